@@ -1,0 +1,11 @@
+"""One keyboard-and-mouse interface over 3D games. Importing this registers the Gymnasium ids."""
+
+import gymnasium
+
+from envwrappers.actions import BUTTONS, noop_action
+from envwrappers.base import CrossViewEnv
+from envwrappers.errors import EngineCrashed, EngineUnavailable
+from envwrappers.goals import Goal, Interaction
+from envwrappers.interaction12 import FIRST_EVALUATION_SEED, INTERACTION12, VIEWPOINTS
+
+gymnasium.register("CrossView-Doom-v0", entry_point="envwrappers.doom:DoomEnv")

@@ -1,0 +1,1 @@
+"""Sprites and textures, drawn from data when an engine starts."""

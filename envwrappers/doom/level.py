@@ -1,0 +1,60 @@
+"""What the Doom adapter needs of whatever it plays."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import vizdoom as vzd
+
+from envwrappers.goals import Goal
+
+#: The order of ``state.game_variables``.
+GAME_VARIABLES = (
+    vzd.GameVariable.POSITION_X,
+    vzd.GameVariable.POSITION_Y,
+    vzd.GameVariable.POSITION_Z,
+    vzd.GameVariable.PITCH,
+    vzd.GameVariable.ANGLE,
+    vzd.GameVariable.SELECTED_WEAPON,
+)
+
+
+@dataclass(frozen=True)
+class Opening:
+    """An episode's first state, and its goal with the instance map of the goal's view."""
+
+    state: vzd.GameState
+    goal: Goal | None = None
+    goal_instances: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The result of a step."""
+
+    reward: float = 0.0
+    terminated: bool = False
+    success: bool = False
+    failure: str | None = None
+    events: list[dict[str, Any]] = field(default_factory=list)
+
+
+class Level(Protocol):
+    """A generated task or a ViZDoom scenario."""
+
+    #: The keys of ``reset(options=...)`` that it understands.
+    reset_options: tuple[str, ...]
+    step_limit: int | None
+
+    def configure(self, game: vzd.DoomGame, folder: Path) -> None:
+        """Set up a game that will start in this folder."""
+
+    def begin(self, game: vzd.DoomGame, seed: int, options: Mapping[str, Any]) -> Opening:
+        """Start an episode."""
+
+    def assess(self, game: vzd.DoomGame, state: vzd.GameState | None, reward: float) -> Verdict:
+        """Judge a step. There is no state once the engine has ended the episode."""

@@ -1,0 +1,48 @@
+"""Plays a stock ViZDoom scenario, a user's config file or a user's own game."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import vizdoom as vzd
+
+from envwrappers.actions import STEPS_PER_SECOND
+from envwrappers.doom.controls import TICS_PER_SECOND
+from envwrappers.doom.level import Opening, Verdict
+
+
+class ScenarioLevel:
+    """Keeps the scenario's map, rules and rewards."""
+
+    reset_options: tuple[str, ...] = ()
+
+    def __init__(self, game: vzd.DoomGame) -> None:
+        # The adapter counts the steps, as the engine draws no frame at its own time limit.
+        timeout_tics = game.get_episode_timeout()
+        self.step_limit = math.ceil(timeout_tics * STEPS_PER_SECOND / TICS_PER_SECOND) or None
+
+    def configure(self, game: vzd.DoomGame, folder: Path) -> None:
+        game.set_episode_timeout(0)
+
+    def begin(self, game: vzd.DoomGame, seed: int, options: Mapping[str, Any]) -> Opening:
+        game.set_seed(seed % 2**32)
+        game.new_episode()
+        return Opening(game.get_state())
+
+    def assess(self, game: vzd.DoomGame, state: vzd.GameState | None, reward: float) -> Verdict:
+        if state is not None:
+            return Verdict(reward)
+        if game.is_player_dead():
+            return Verdict(reward, terminated=True, failure="death")
+        # Scenarios leave the map after a miss too, so the last reward tells a win.
+        won = reward > 0
+        return Verdict(reward, terminated=True, success=won, failure=None if won else "ended")
+
+
+def load_scenario(scenario: str | Path) -> vzd.DoomGame:
+    game = vzd.DoomGame()
+    game.load_config(str(Path(vzd.scenarios_path) / f"{scenario}.cfg"))
+    return game

@@ -1,0 +1,1 @@
+"""The twelve interaction tasks: scenes, judges and scripted teachers."""

@@ -1,0 +1,102 @@
+"""Plays one of the twelve tasks in the engine."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import vizdoom as vzd
+
+from envwrappers.doom.level import Opening, Verdict
+from envwrappers.doom.tasks.actors import SCENE_FILE, editor_numbers, task_wad
+from envwrappers.doom.tasks.catalogue import TASKS
+from envwrappers.doom.tasks.judge import Judge
+from envwrappers.doom.tasks.layout import generate_scene
+from envwrappers.doom.tasks.scene import Camera, Scene
+from envwrappers.doom.tasks.udmf import map_wad
+from envwrappers.doom.tasks.world import Event, World
+from envwrappers.goals import Goal
+from envwrappers.interaction12 import VIEWPOINTS
+
+
+class TaskLevel:
+    """A task's scenes. After ``begin``, ``world`` and ``judge`` describe the episode."""
+
+    reset_options: tuple[str, ...] = ("decoy", "viewpoint")
+    world: World
+    judge: Judge
+
+    def __init__(self, name: str, viewpoint: str) -> None:
+        if name not in TASKS:
+            raise ValueError(f"Unknown task {name!r}; choose from {', '.join(TASKS)}.")
+        self.task = TASKS[name]
+        self.viewpoint = _checked_viewpoint(viewpoint)
+        self.step_limit: int | None = self.task.step_limit
+        self._editor_numbers = editor_numbers(self.task)
+
+    def configure(self, game: vzd.DoomGame, folder: Path) -> None:
+        self._scene_file = folder / SCENE_FILE
+        self._map_is_chosen = False
+        (folder / "task.wad").write_bytes(task_wad(self.task))
+        game.set_doom_scenario_path(str(folder / "task.wad"))
+        game.set_objects_info_enabled(True)
+        game.set_render_hud(False)
+        game.set_render_decals(False)
+        game.set_render_particles(False)
+        game.set_render_messages(False)
+        game.add_game_args("+movebob 0")
+
+    def begin(self, game: vzd.DoomGame, seed: int, options: Mapping[str, Any]) -> Opening:
+        viewpoint = _checked_viewpoint(options.get("viewpoint", self.viewpoint))
+        scene = generate_scene(self.task, seed)
+        self.judge = Judge(self.task, scene)
+        # The goal view is the same scene, loaded with the player standing at the goal camera.
+        state = self._load(game, scene, scene.cameras[viewpoint], seed)
+        view, instances = state.screen_buffer, self.instance_map()
+        marked = self._sites_in_order().index(scene.decoy if options.get("decoy") else scene.target)
+        goal = Goal(view, instances == marked + 1, self.task.interaction)
+        if viewpoint != "first":
+            start = scene.hidden_start if viewpoint == "hidden" else scene.start
+            state = self._load(game, scene, start, seed)
+        return Opening(state, goal, instances)
+
+    def assess(self, game: vzd.DoomGame, state: vzd.GameState | None, reward: float) -> Verdict:
+        if state is None:
+            return Verdict(terminated=True, failure="death")
+        events = self.world.update(state)
+        self.judge.update(self.world, events)
+        success, failure = self.judge.success, self.judge.failure
+        terminated = success or failure is not None
+        return Verdict(float(success), terminated, success, failure, [*map(_described, events)])
+
+    def instance_map(self) -> np.ndarray:
+        """Return uint8 (height, width): 1 on the target, and 2, 3, ... on its look-alikes."""
+        return self.world.instance_map([*map(self.judge.marked_parts, self._sites_in_order())])
+
+    def _sites_in_order(self) -> list[int]:
+        scene = self.world.scene
+        return sorted(range(len(scene.sites)), key=lambda index: index != scene.target)
+
+    def _load(self, game: vzd.DoomGame, scene: Scene, player: Camera, seed: int) -> vzd.GameState:
+        self._scene_file.write_bytes(map_wad(self.task, scene, player, self._editor_numbers))
+        if not self._map_is_chosen:
+            game.set_doom_map(f"file:{SCENE_FILE}")
+            self._map_is_chosen = True
+        game.set_seed(seed % 2**32)
+        game.new_episode()
+        state = game.get_state()
+        self.world = World(scene, state)
+        return state
+
+
+def _checked_viewpoint(viewpoint: str) -> str:
+    if viewpoint not in VIEWPOINTS:
+        raise ValueError(f"Unknown viewpoint {viewpoint!r}; choose from {', '.join(VIEWPOINTS)}.")
+    return viewpoint
+
+
+def _described(event: Event) -> dict[str, Any]:
+    kind = event.thing.kind.name if event.thing else None
+    return {"event": event.name, "object": kind, "x": event.position[0], "y": event.position[1]}

@@ -1,0 +1,105 @@
+"""Writes a scene as a one-map WAD, in the UDMF text format."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from envwrappers.doom.art.textures import FENCE
+from envwrappers.doom.tasks.catalogue import Task
+from envwrappers.doom.tasks.kinds import Kind
+from envwrappers.doom.tasks.scene import Camera, Plot, Point, Rect, Scene
+from envwrappers.doom.wad import pack_wad
+
+_SKY_FLAT = "F_SKY1"
+_SKY_HEIGHT_UNITS = 512
+_CAVE_HEIGHT_UNITS = 160
+_BOUNDARY_HEIGHT_UNITS = 96
+_PLAYER_START = 1
+_ALWAYS_PRESENT = dict.fromkeys(("skill1", "skill2", "skill3", "skill4", "skill5", "single"), True)
+
+
+class _Map:
+    def __init__(self) -> None:
+        self.blocks = ['namespace = "zdoom";']
+        self._counts: dict[str, int] = {}
+
+    def add(self, block: str, **fields: Any) -> int:
+        """Add a block and return its index among those of its type."""
+        body = "".join(f"{name}={json.dumps(value)};" for name, value in fields.items())
+        self.blocks.append(f"{block}{{{body}}}")
+        self._counts[block] = self._counts.get(block, -1) + 1
+        return self._counts[block]
+
+    def add_sector(self, floor: str, floor_height: int, ceiling: str, ceiling_height: int) -> int:
+        return self.add(
+            "sector",
+            texturefloor=floor,
+            heightfloor=floor_height,
+            textureceiling=ceiling,
+            heightceiling=ceiling_height,
+            lightlevel=255,
+        )
+
+    def add_loop(
+        self,
+        outline: Sequence[Point],
+        inside: int,
+        outside: int | None,
+        sides: Sequence[Mapping[str, str]],
+        blocking: bool = True,
+    ) -> None:
+        """Add the lines of a clockwise outline; ``sides`` gives each line's textures."""
+        vertices = [self.add("vertex", x=float(x), y=float(y)) for x, y in outline]
+        for v1, v2, textures in zip(vertices, vertices[1:] + vertices[:1], sides, strict=True):
+            line: dict[str, Any] = {"sidefront": self.add("sidedef", sector=inside, **textures)}
+            if outside is not None:
+                line |= {"sideback": self.add("sidedef", sector=outside, **textures)}
+                line |= {"twosided": True, "dontpegbottom": True}
+            self.add("linedef", v1=v1, v2=v2, blocking=blocking, **line)
+
+
+def map_wad(task: Task, scene: Scene, player: Camera, editor_numbers: Mapping[Kind, int]) -> bytes:
+    """Return the scene with the player standing at a camera."""
+    level = _Map()
+    ceiling = task.biome.ceiling or _SKY_FLAT
+    ceiling_height = _CAVE_HEIGHT_UNITS if task.biome.ceiling else _SKY_HEIGHT_UNITS
+    ground = level.add_sector(task.biome.floor, 0, ceiling, ceiling_height)
+
+    # A closed sector round the arena shows as a wall of its floor's height, with sky above.
+    rim_height = ceiling_height if task.biome.ceiling else _BOUNDARY_HEIGHT_UNITS
+    rim = level.add_sector(task.biome.floor, rim_height, ceiling, rim_height)
+    half_width = task.spacing.arena_half_width
+    walls = [{"texturebottom": texture} for texture in scene.boundary]
+    level.add_loop(Rect.around(0, 0, half_width).outline(), ground, rim, walls)
+    level.add_loop(Rect.around(0, 0, half_width + 16).outline(), rim, None, [{}] * 4)
+
+    for plot in _plots(task, scene):
+        sector = level.add_sector(plot.texture, plot.height, ceiling, ceiling_height)
+        side = {"texturemiddle": FENCE} if plot.fenced else {"texturebottom": plot.texture}
+        blocking = plot.fenced or plot.height > 0
+        level.add_loop(plot.outline, sector, ground, [side] * len(plot.outline), blocking)
+
+    placements = [(_PLAYER_START, player.x, player.y, 0.0, player.heading_degrees)]
+    for thing in scene.things:
+        # The engine stands solid things on whatever lies under them; the others float.
+        lift = 0.0 if thing.kind.solid else thing.z
+        number = editor_numbers[thing.kind]
+        placements.append((number, thing.x, thing.y, lift, thing.heading_degrees))
+    for number, x, y, lift, heading in placements:
+        position = {"x": float(x), "y": float(y), "height": float(lift), "angle": int(heading)}
+        level.add("thing", type=number, **position, **_ALWAYS_PRESENT)
+
+    text = "\n".join(level.blocks).encode("ascii")
+    return pack_wad([("MAP01", b""), ("TEXTMAP", text), ("ENDMAP", b"")])
+
+
+def _plots(task: Task, scene: Scene) -> list[Plot]:
+    plots = [plot for site in scene.sites for plot in site.plots]
+    if barrier := task.barrier:
+        plots += [Plot(rect.outline(), barrier.texture, barrier.height) for rect in scene.barriers]
+    if task.paddock_half_width:
+        paddock = Rect.around(0, 0, task.paddock_half_width)
+        plots.append(Plot(paddock.outline(), task.biome.floor, fenced=True))
+    return plots

@@ -1,0 +1,77 @@
+"""Follows a scene's objects through the engine's reports."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import vizdoom as vzd
+
+from envwrappers.doom.tasks.actors import MARKERS
+from envwrappers.doom.tasks.scene import Camera, Point, Rect, Scene, Thing
+
+
+@dataclass(frozen=True)
+class Event:
+    """``touched`` or ``finished`` happen to a thing; ``misplaced`` happens to none."""
+
+    name: str
+    thing: Thing | None
+    position: Point
+
+
+class World:
+    """The present state of a loaded scene. Build it from the first state after loading."""
+
+    def __init__(self, scene: Scene, state: vzd.GameState) -> None:
+        self.scene = scene
+        # The engine numbers objects in the order that it first sees them, so only their
+        # positions tell which is which.
+        starts = {(thing.kind.name, thing.x, thing.y): thing for thing in scene.things}
+        self._things: dict[int, Thing] = {}
+        for found in state.objects:
+            if thing := starts.get((found.name, round(found.position_x), round(found.position_y))):
+                self._things[found.id] = thing
+        self._positions: dict[Thing, Point] = {thing: (thing.x, thing.y) for thing in scene.things}
+        self._seen_markers: set[int] = set()
+        self.update(state)
+
+    def update(self, state: vzd.GameState) -> list[Event]:
+        """Take in a new state and return the events since the last one."""
+        x, y, self.player_z, self.pitch_degrees, heading, slot = state.game_variables[:6].tolist()
+        self.player = Camera(x, y, heading)
+        self.held_slot = int(slot)
+        self._state = state
+        markers = []
+        for found in state.objects:
+            if found.name in MARKERS:
+                if found.id not in self._seen_markers:
+                    self._seen_markers.add(found.id)
+                    markers.append((MARKERS[found.name], (found.position_x, found.position_y)))
+            elif (thing := self._things.get(found.id)) and thing.kind.roams:
+                self._positions[thing] = (found.position_x, found.position_y)
+        return [
+            Event(name, None if name == "misplaced" else self._thing_at(position), position)
+            for name, position in markers
+        ]
+
+    def position(self, thing: Thing) -> Point:
+        return self._positions[thing]
+
+    def footprint(self, thing: Thing) -> Rect:
+        return Rect.around(*self._positions[thing], thing.kind.radius)
+
+    def instance_map(self, groups: Sequence[Iterable[Thing]]) -> np.ndarray:
+        """Return uint8 (height, width): 1 where the first group shows, 2 the second, and so on."""
+        numbers = {thing: number for number, group in enumerate(groups, 1) for thing in group}
+        number_of_label = np.zeros(256, np.uint8)
+        for label in self._state.labels:
+            if thing := self._things.get(label.object_id):
+                number_of_label[label.value] = numbers.get(thing, 0)
+        return number_of_label.take(self._state.labels_buffer)
+
+    def _thing_at(self, position: Point) -> Thing:
+        reacting = (thing for thing in self._positions if thing.kind.reacts)
+        return min(reacting, key=lambda thing: math.dist(self._positions[thing], position))

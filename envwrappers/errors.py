@@ -1,0 +1,22 @@
+"""Errors that every engine adapter raises."""
+
+from __future__ import annotations
+
+
+class EngineUnavailable(RuntimeError):
+    """The engine is not installed. The message says how to install it."""
+
+
+class EngineCrashed(RuntimeError):
+    """The engine died or passed its deadline. The next ``reset`` starts a new one."""
+
+    def __init__(self, stage: str, cause: str, log: str = "") -> None:
+        # Passing every argument up lets the error cross a process boundary whole.
+        super().__init__(stage, cause, log)
+        self.stage = stage
+        self.cause = cause
+        self.log = log
+
+    def __str__(self) -> str:
+        log = self.log.strip() or "(empty)"
+        return f"The engine failed during {self.stage}: {self.cause}\nEnd of its log:\n{log}"

@@ -1,0 +1,24 @@
+"""Names and conventions of the interaction benchmark, on any engine."""
+
+from typing import Literal, get_args
+
+INTERACTION12 = (
+    "hunt_fence",
+    "hunt_cowonly",
+    "mine_emerald",
+    "mine_coal",
+    "interact_chest",
+    "interact_house",
+    "navigate_village",
+    "navigate_ocean",
+    "tool_fire",
+    "tool_lava",
+    "place_minecart",
+    "place_door",
+)
+
+Viewpoint = Literal["first", "side", "opposite", "hidden"]
+VIEWPOINTS: tuple[Viewpoint, ...] = get_args(Viewpoint)
+
+#: Training uses the seeds below this one, and evaluation the rest.
+FIRST_EVALUATION_SEED = 1_000_000
