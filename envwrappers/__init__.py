@@ -7,5 +7,21 @@ from envwrappers.base import CrossViewEnv
 from envwrappers.errors import EngineCrashed, EngineUnavailable
 from envwrappers.goals import Goal, Interaction
 from envwrappers.interaction12 import FIRST_EVALUATION_SEED, INTERACTION12, VIEWPOINTS
+from envwrappers.wrappers import FlatView, VPTActions
+
+__all__ = [
+    "BUTTONS",
+    "FIRST_EVALUATION_SEED",
+    "INTERACTION12",
+    "VIEWPOINTS",
+    "CrossViewEnv",
+    "EngineCrashed",
+    "EngineUnavailable",
+    "FlatView",
+    "Goal",
+    "Interaction",
+    "VPTActions",
+    "noop_action",
+]
 
 gymnasium.register("CrossView-Doom-v0", entry_point="envwrappers.doom:DoomEnv")

@@ -26,13 +26,7 @@ class CrossViewEnv(gym.Env[Observation, Action]):
     def __init__(self, resolution: tuple[int, int], render_mode: str | None) -> None:
         if render_mode not in (None, "rgb_array"):
             raise ValueError(f"render_mode is None or 'rgb_array', not {render_mode!r}.")
-        sides = np.asarray(resolution)
-        if sides.shape != (2,) or sides.dtype.kind not in "iu" or sides.min() < 1:
-            raise ValueError(f"resolution is (width, height) in whole pixels, not {resolution!r}.")
-        if sides.max() > MAX_SIDE_PIXELS:
-            raise ValueError(f"resolution {resolution!r} has a side over {MAX_SIDE_PIXELS} pixels.")
-        width, height = sides.tolist()
-        self.resolution = (width, height)
+        self.resolution = width, height = checked_resolution(resolution)
         self.render_mode = render_mode
         self.action_space = make_action_space()
         self.observation_space = spaces.Dict(
@@ -74,3 +68,13 @@ class CrossViewEnv(gym.Env[Observation, Action]):
             "goal_mask": self._goal.mask.copy(),
             "interaction": np.int64(self._goal.interaction),
         }
+
+
+def checked_resolution(resolution: Any) -> tuple[int, int]:
+    """Return (width, height) as plain integers, or raise ``ValueError``."""
+    sides = np.asarray(resolution)
+    if sides.shape != (2,) or sides.dtype.kind not in "iu" or sides.min() < 1:
+        raise ValueError(f"resolution is (width, height) in whole pixels, not {resolution!r}.")
+    if sides.max() > MAX_SIDE_PIXELS:
+        raise ValueError(f"resolution {resolution!r} has a side over {MAX_SIDE_PIXELS} pixels.")
+    return int(sides[0]), int(sides[1])

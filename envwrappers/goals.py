@@ -63,13 +63,17 @@ class Goal:
         return cls(view, view[..., 0], Interaction.NONE)
 
     def resized(self, width: int, height: int) -> Goal:
-        """Stretch the goal to another size. A mask never vanishes, however small it gets."""
+        """Stretch the goal to another size."""
         if self.mask.shape == (height, width):
             return self
-        size = (width, height)
-        view = cv2.resize(self.view, size, interpolation=cv2.INTER_AREA)
-        coverage = cv2.resize(self.mask.astype(np.float32), size, interpolation=cv2.INTER_AREA)
-        return Goal(view, coverage > coverage.max() / 2, self.interaction)
+        view = cv2.resize(self.view, (width, height), interpolation=cv2.INTER_AREA)
+        return Goal(view, resize_mask(self.mask, width, height), self.interaction)
+
+
+def resize_mask(mask: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Stretch a 0/1 mask. It never vanishes, however small it gets."""
+    coverage = cv2.resize(mask.astype(np.float32), (width, height), interpolation=cv2.INTER_AREA)
+    return (coverage > coverage.max() / 2).astype(np.uint8)
 
 
 def as_interaction(value: Any) -> Interaction:

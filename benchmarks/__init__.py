@@ -1,0 +1,1 @@
+"""The evaluator, the report writer, and a runnable script for each experiment."""

@@ -1,0 +1,94 @@
+"""Other views of the common interface, for code that wants integer actions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cv2
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from gymnasium.utils import RecordConstructorArgs
+
+from envwrappers import codec
+from envwrappers.actions import Action, make_action_space
+from envwrappers.base import Observation, checked_resolution
+from envwrappers.goals import resize_mask
+
+_FLAT_GROUPS = tuple(group for group in codec.BUTTON_GROUPS if group != ("drop",))
+
+
+class VPTActions(gym.ActionWrapper[Observation, np.ndarray, Action], RecordConstructorArgs):
+    """Takes VPT's actions: a pair (buttons, camera) out of 8,641 x 121."""
+
+    def __init__(self, env: gym.Env[Observation, Action]) -> None:
+        RecordConstructorArgs.__init__(self)
+        super().__init__(_with_common_actions(env))
+        self.action_space = spaces.MultiDiscrete([codec.BUTTON_CLASSES, codec.CAMERA_CLASSES])
+
+    def action(self, action: np.ndarray) -> Action:
+        return codec.decode_action(*_choices(action, self.action_space))
+
+
+class FlatView(gym.Wrapper[Observation, np.ndarray, Observation, Action], RecordConstructorArgs):
+    """Actions and observations that stable-baselines3's ``MultiInputPolicy`` takes as they are.
+
+    An action is nine choices, with 0 pressing nothing: hotbar slot; forward or back; left or
+    right; sprint or sneak; use; attack; jump; then VPT's pitch and yaw bins, with 5 still.
+    Images are resized, and the mask becomes a one-channel 0/255 image.
+
+    Args:
+        resolution: (width, height) of the images. Rollout buffers hold thousands of them.
+    """
+
+    def __init__(
+        self, env: gym.Env[Observation, Action], resolution: tuple[int, int] = (128, 72)
+    ) -> None:
+        RecordConstructorArgs.__init__(self, resolution=resolution)
+        super().__init__(_with_common_actions(env))
+        self._size = width, height = checked_resolution(resolution)
+        sizes = [len(group) + 1 for group in _FLAT_GROUPS] + [codec.CAMERA_BINS] * 2
+        self.action_space = spaces.MultiDiscrete(sizes)
+        assert isinstance(env.observation_space, spaces.Dict)
+        self.observation_space = spaces.Dict(
+            pov=spaces.Box(0, 255, (height, width, 3), np.uint8),
+            goal_view=spaces.Box(0, 255, (height, width, 3), np.uint8),
+            goal_mask=spaces.Box(0, 255, (height, width, 1), np.uint8),
+            interaction=env.observation_space["interaction"],
+        )
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        obs, info = self.env.reset(seed=seed, options=options)
+        return self._observation(obs), info
+
+    def step(self, action: np.ndarray) -> tuple[Observation, Any, bool, bool, dict[str, Any]]:
+        *digits, pitch_bin, yaw_bin = _choices(action, self.action_space)
+        pressed: Action = {
+            group[digit - 1]: 1 for group, digit in zip(_FLAT_GROUPS, digits, strict=True) if digit
+        }
+        pressed["camera"] = codec.bins_to_degrees([pitch_bin, yaw_bin]).astype(np.float32)
+        obs, reward, terminated, truncated, info = self.env.step(pressed)
+        return self._observation(obs), reward, terminated, truncated, info
+
+    def _observation(self, obs: Observation) -> Observation:
+        return {
+            "pov": cv2.resize(obs["pov"], self._size, interpolation=cv2.INTER_AREA),
+            "goal_view": cv2.resize(obs["goal_view"], self._size, interpolation=cv2.INTER_AREA),
+            "goal_mask": 255 * resize_mask(obs["goal_mask"], *self._size)[..., None],
+            "interaction": obs["interaction"],
+        }
+
+
+def _with_common_actions(env: gym.Env[Observation, Action]) -> gym.Env[Observation, Action]:
+    if env.action_space != make_action_space():
+        raise ValueError(f"This wrapper needs the common action dict, not {env.action_space}.")
+    return env
+
+
+def _choices(action: Any, space: spaces.Space[Any]) -> list[int]:
+    values = np.asarray(action)
+    if values.dtype.kind not in "iu" or not space.contains(values.astype(np.int64)):
+        raise ValueError(f"Expected whole numbers within {space}, not {action!r}.")
+    return values.tolist()

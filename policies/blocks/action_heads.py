@@ -1,0 +1,84 @@
+"""Distributions over VPT's 8,641 button and 121 camera classes."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+
+from envwrappers.codec import (
+    BUTTON_CLASSES,
+    CAMERA_BINS,
+    CAMERA_CLASSES,
+    DIGIT_SIZES,
+    INVENTORY_INDEX,
+    STILL_CAMERA_INDEX,
+)
+
+
+class JointHead(nn.Module):
+    """One logit per class, as released."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.buttons = nn.Linear(width, BUTTON_CLASSES)
+        self.camera = nn.Linear(width, CAMERA_CLASSES)
+
+    def forward(self, latent: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the log-probabilities of every button class and every camera class."""
+        buttons, camera = self.buttons(latent).float(), self.camera(latent).float()
+        return buttons.log_softmax(-1), camera.log_softmax(-1)
+
+    def log_prob(self, latent: Tensor, buttons: Tensor, camera: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the log-probabilities of the given classes."""
+        buttons_logp, camera_logp = self(latent)
+        return _pick(buttons_logp, buttons), _pick(camera_logp, camera)
+
+
+class FactoredHead(nn.Module):
+    """Independent digits of each index: 53 logits in place of 8,762, for the same classes."""
+
+    _SIZES = (2, *DIGIT_SIZES, CAMERA_BINS, CAMERA_BINS)  # Inventory, buttons, pitch, yaw.
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.logits = nn.Linear(width, sum(self._SIZES))
+
+    def forward(self, latent: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the log-probabilities of every button class and every camera class."""
+        inventory, *digits, pitch, yaw = self._factors(latent)
+        buttons = _joint([inventory[..., :1], *digits])
+        return torch.cat([buttons, inventory[..., 1:]], dim=-1), _joint([pitch, yaw])
+
+    def log_prob(self, latent: Tensor, buttons: Tensor, camera: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the log-probabilities of the given classes, without listing all the others."""
+        inventory, *digits, pitch, yaw = self._factors(latent)
+        opens_inventory = buttons == INVENTORY_INDEX
+        values = torch.unravel_index(buttons.masked_fill(opens_inventory, 0), DIGIT_SIZES)
+        pressed = torch.stack([*map(_pick, digits, values)]).sum(0)
+        return (
+            _pick(inventory, opens_inventory.long()) + pressed.masked_fill(opens_inventory, 0),
+            _pick(pitch, camera // CAMERA_BINS) + _pick(yaw, camera % CAMERA_BINS),
+        )
+
+    def _factors(self, latent: Tensor) -> list[Tensor]:
+        return [x.log_softmax(-1) for x in self.logits(latent).float().split(self._SIZES, -1)]
+
+
+def cloning_loss(buttons_logp: Tensor, camera_logp: Tensor, camera: Tensor, real: Tensor) -> Tensor:
+    """Return MineStudio's loss: the sum over each clip's real steps, averaged over clips.
+
+    All arguments are (clip, step). A still camera is already told by the button index, so its
+    own term is left out.
+    """
+    return -(real * (buttons_logp + (camera != STILL_CAMERA_INDEX) * camera_logp)).sum(1).mean()
+
+
+def _pick(logp: Tensor, index: Tensor) -> Tensor:
+    return logp.gather(-1, index[..., None])[..., 0]
+
+
+def _joint(factors: list[Tensor]) -> Tensor:
+    joint = factors[0]
+    for factor in factors[1:]:
+        joint = (joint[..., :, None] + factor[..., None, :]).flatten(-2)
+    return joint

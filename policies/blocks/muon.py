@@ -1,0 +1,47 @@
+"""The Muon optimiser (Jordan et al., 2024), for a network's hidden matrices.
+
+torch's own takes no convolutions and always iterates in bfloat16, which is many times slower
+than float32 on CPUs that lack it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+_ITERATIONS = 5
+_MOMENTUM = 0.95
+
+
+class Muon(torch.optim.Optimizer):
+    """Steps along the orthogonalised momentum, scaled so that AdamW's learning rates carry over."""
+
+    def __init__(self, parameters: Iterable[Tensor], lr: float, weight_decay: float) -> None:
+        super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for group in self.param_groups:
+            for weight in group["params"]:
+                momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
+                momentum.lerp_(weight.grad, 1 - _MOMENTUM)
+                update = orthogonalised(weight.grad.lerp(momentum, _MOMENTUM).flatten(1))
+                weight.mul_(1 - group["lr"] * group["weight_decay"])
+                scale = 0.2 * max(update.shape) ** 0.5
+                weight.sub_(update.reshape(weight.shape), alpha=group["lr"] * scale)
+
+
+def orthogonalised(matrix: Tensor) -> Tensor:
+    """Return the matrix with its singular values moved close to 1."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return orthogonalised(matrix.T).T
+    a, b, c = _NEWTON_SCHULZ
+    x = matrix / (matrix.norm() + 1e-7)
+    for _ in range(_ITERATIONS):
+        gram = x @ x.T
+        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return x

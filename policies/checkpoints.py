@@ -1,0 +1,142 @@
+"""Finds, reads and writes checkpoints: a folder of JSON settings and safetensors."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import pickle
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from envwrappers.files import write_atomically
+
+FORMAT_VERSION = 1
+CONFIG_FILE = "config.json"
+WEIGHTS_FILE = "model.safetensors"
+MAX_CONFIG_BYTES = 1_000_000
+
+_SHIPPED = Path(__file__).parent / "weights"
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+
+
+class CheckpointError(ValueError):
+    """A checkpoint is missing, damaged or not of the kind asked for."""
+
+    def __init__(self, file: str | Path, cause: str) -> None:
+        super().__init__(file, cause)
+        self.file = file
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"Cannot load {self.file}: {self.cause}"
+
+
+def locate(source: str | Path) -> Path:
+    """Return the folder or Lightning file for a shipped name, a path or a hub id."""
+    shipped = sorted(folder.name for folder in _SHIPPED.glob("*"))
+    if source in shipped:  # Only a str can equal one, so Path("nano") is a local folder.
+        return _SHIPPED / source
+    path = Path(source).expanduser()
+    if path.is_file() and path.name in (CONFIG_FILE, WEIGHTS_FILE):
+        return path.parent
+    if path.exists():
+        return path
+    if isinstance(source, str) and _HUB_ID.fullmatch(source) and not path.parent.is_dir():
+        return _download(source)
+    raise CheckpointError(
+        source, f"there is no such file or folder, and the shipped presets are {shipped}."
+    )
+
+
+def _download(hub_id: str) -> Path:
+    import huggingface_hub
+
+    try:
+        files = [CONFIG_FILE, WEIGHTS_FILE]
+        return Path(huggingface_hub.snapshot_download(hub_id, allow_patterns=files))
+    except (OSError, ValueError, huggingface_hub.errors.HfHubHTTPError) as error:
+        cause = f"there is no such file or folder, and the hub did not supply it ({error})."
+        raise CheckpointError(hub_id, cause) from error
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    file = _existing(folder / CONFIG_FILE)
+    if file.stat().st_size > MAX_CONFIG_BYTES:
+        raise CheckpointError(file, f"it is over the limit of {MAX_CONFIG_BYTES:,} bytes.")
+    try:
+        config = json.loads(file.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise CheckpointError(file, f"it is not valid JSON ({error}).") from error
+    if not isinstance(config, dict):
+        raise CheckpointError(file, "it does not hold a JSON object.")
+    if "policy" in config and (version := config.get("format_version")) != FORMAT_VERSION:
+        cause = f"its format version is {version!r}, and this crossview reads {FORMAT_VERSION}."
+        raise CheckpointError(file, cause)
+    return config
+
+
+def read_tensors(file: Path) -> dict[str, Tensor]:
+    try:
+        return safetensors.torch.load_file(_existing(file))
+    except safetensors.SafetensorError as error:
+        raise CheckpointError(file, f"it is truncated or not safetensors ({error}).") from error
+
+
+def read_torch_file(file: Path) -> Any:
+    """Read a ``torch.save`` file that holds only tensors and plain containers."""
+    try:
+        return torch.load(_existing(file), map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        cause = "it is not a torch file, or holds objects that are unsafe to unpickle."
+        raise CheckpointError(file, cause) from error
+    except (RuntimeError, EOFError, OSError, KeyError, IndexError) as error:
+        raise CheckpointError(file, f"it is truncated or not a torch file ({error}).") from error
+
+
+def assign_weights(network: nn.Module, tensors: Mapping[str, Tensor], file: Path) -> None:
+    """Give a network these tensors, which must be exactly the ones that it has."""
+    expected = network.state_dict()
+    problems = [f"{name} is missing" for name in expected if name not in tensors]
+    for name, tensor in tensors.items():
+        if name not in expected:
+            problems.append(f"{name} is unknown")
+        elif tensor.shape != expected[name].shape:
+            problems.append(f"{name} is {list(tensor.shape)}, not {list(expected[name].shape)}")
+    if problems:
+        more = f", and {len(problems) - 3} more" if len(problems) > 3 else ""
+        raise CheckpointError(file, f"mismatched tensors: {'; '.join(problems[:3])}{more}.")
+    # The copy frees the network from the file, which safetensors maps into memory.
+    owned = {name: tensors[name].to(expected[name].dtype, copy=True) for name in expected}
+    network.load_state_dict(owned, assign=True)
+
+
+def write_checkpoint(
+    folder: str | Path,
+    policy: str,
+    details: Mapping[str, Any],
+    tensors: Mapping[str, Tensor] | None = None,
+) -> None:
+    folder = Path(folder).expanduser()
+    folder.mkdir(parents=True, exist_ok=True)
+    if tensors is not None:
+        packed = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
+        write_atomically(folder / WEIGHTS_FILE, safetensors.torch.save(packed))
+    config = {"format_version": FORMAT_VERSION, "policy": policy, **details}
+    write_atomically(folder / CONFIG_FILE, json.dumps(config, indent=2).encode() + b"\n")
+
+
+def sha256_of(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _existing(file: Path) -> Path:
+    if not file.is_file():
+        raise CheckpointError(file, "the file is missing.")
+    return file

@@ -1,0 +1,34 @@
+"""Puts a network on a device, at a precision, for inference."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Literal, get_args
+
+import torch
+from torch import nn
+
+Precision = Literal["float32", "bfloat16", "int8"]
+
+
+def checked_device(device: str | torch.device) -> torch.device:
+    try:
+        device = torch.device(device)
+    except RuntimeError as error:
+        raise ValueError(f"Unknown device {device!r}; try 'cpu' or 'cuda'.") from error
+    if device.type == "cuda" and not torch.cuda.is_available():
+        raise ValueError("device='cuda' needs a GPU and a CUDA build of torch; one is missing.")
+    return device
+
+
+def prepare_for_inference(network: nn.Module, device: torch.device, precision: Precision) -> None:
+    """Change the network in place. ``int8`` quantises its linear layers, on a CPU."""
+    if precision not in get_args(Precision):
+        raise ValueError(f"Unknown precision {precision!r}; choose from {get_args(Precision)}.")
+    if precision == "int8" and device.type != "cpu":
+        raise ValueError("precision='int8' runs only on a CPU.")
+    network.eval().to(device, torch.bfloat16 if precision == "bfloat16" else torch.float32)
+    if precision == "int8":
+        with warnings.catch_warnings(action="ignore"):  # torch announces a move to torchao.
+            per_channel = {nn.Linear: torch.ao.quantization.per_channel_dynamic_qconfig}
+            torch.ao.quantization.quantize_dynamic(network, per_channel, inplace=True)

@@ -1,0 +1,106 @@
+"""The ROCKET-2 network: vision, then a causal transformer over steps, then the heads."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from envwrappers.actions import HOTBAR
+from policies.blocks.action_heads import FactoredHead, JointHead
+from policies.blocks.temporal import Memory, NormedLinear, TemporalTransformer
+from policies.rocket2.fusion import FusionVision
+from policies.rocket2.pointer import PointerVision
+from policies.rocket2.records import Prediction
+from policies.rocket2.settings import FusionSettings, Rocket2Settings
+
+#: The buttons of the previous action that the release embeds. ``drop`` is not among them.
+EMBEDDED_BUTTONS = (
+    *("forward", "back", "left", "right", "inventory", "sprint", "sneak", "jump", "attack", "use"),
+    *HOTBAR,
+)
+# The release numbers interactions -1, 0, 2, 3, 4, 5, 6 and reads row id + 1 of ten.
+_ROW_OF_INTERACTION = (0, 1, 3, 4, 5, 6, 7)
+_INTERACTION_ROWS = 10
+
+
+def action_vector(action: Mapping[str, Any]) -> np.ndarray:
+    """Return a whole action as the network reads it: its buttons, then pitch and yaw degrees."""
+    return np.array([*(action[name] for name in EMBEDDED_BUTTONS), *action["camera"]], np.float32)
+
+
+class _PreviousAction(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.camera = nn.Linear(2, width)
+        nn.init.normal_(self.camera.weight, std=0.03)  # The input is raw degrees, up to 10.
+        #: (button, released or pressed, width).
+        self.buttons = nn.Parameter(0.05 * torch.randn(len(EMBEDDED_BUTTONS), 2, width))
+        self.unknown = nn.Parameter(torch.zeros(width))
+
+    def forward(self, vectors: Tensor, known: Tensor | None) -> Tensor:
+        pressed, camera = vectors.to(self.buttons.dtype).split([len(EMBEDDED_BUTTONS), 2], dim=-1)
+        token = (1 - pressed) @ self.buttons[:, 0] + pressed @ self.buttons[:, 1]
+        token = token + self.camera(camera)
+        return token if known is None else torch.where(known[..., None], token, self.unknown)
+
+
+class Rocket2Network(nn.Module):
+    """Encode frames and goals with ``vision``, once each, and pass the results to ``forward``."""
+
+    def __init__(self, settings: Rocket2Settings) -> None:
+        super().__init__()
+        self.settings = settings
+        width = settings.width
+        self.vision: FusionVision | PointerVision = (
+            FusionVision(settings.vision, width, settings.heads)
+            if isinstance(settings.vision, FusionSettings)
+            else PointerVision(settings.vision, width)
+        )
+        self.interaction = nn.Embedding(_INTERACTION_ROWS, width)
+        nn.init.normal_(self.interaction.weight, std=0.2)
+        self.previous_action = _PreviousAction(width) if settings.use_prev_action else None
+        listed_tokens = self.vision.token_count + 1 + settings.use_prev_action
+        window = settings.memory_steps * (1 if settings.merge_step_tokens else listed_tokens)
+        self.recurrent = TemporalTransformer(
+            width, settings.heads, settings.temporal_layers, window
+        )
+        self.lastlayer = NormedLinear(width, width)
+        self.final_ln = nn.LayerNorm(width)
+        self.action_head = FactoredHead(width) if settings.factored_actions else JointHead(width)
+
+    def forward(
+        self,
+        frames: Tensor,
+        goals: Tensor,
+        interactions: Tensor,
+        previous_actions: Tensor,
+        memory: Memory | None = None,
+        previous_known: Tensor | None = None,
+    ) -> tuple[Prediction, Memory]:
+        """Advance each row by some steps towards one goal.
+
+        Args:
+            frames: (batch, step, ...), from ``vision.encode_views``.
+            goals: (batch, ...), from ``vision.encode_goals``.
+            interactions: (batch,) values of ``Interaction``.
+            previous_actions: (batch, step, 21), from ``action_vector``.
+            memory: from the last call, or ``None`` at the start.
+            previous_known: (batch, step); where false, the previous action is hidden.
+        """
+        fused = self.vision.fuse(frames, goals)
+        batch, steps = frames.shape[:2]
+        rows = interactions.new_tensor(_ROW_OF_INTERACTION)[interactions]
+        parts = [fused.tokens, self.interaction(rows)[:, None, None].expand(batch, steps, 1, -1)]
+        if self.previous_action is not None:
+            parts.append(self.previous_action(previous_actions, previous_known)[:, :, None])
+        tokens = torch.cat(parts, dim=2)
+        if self.settings.merge_step_tokens:
+            tokens = tokens.sum(dim=2, keepdim=True)
+        stream, memory = self.recurrent(tokens.flatten(1, 2), memory)
+        remembered = self.final_ln(self.lastlayer(F.relu(stream))).reshape(tokens.shape)
+        return self.vision.read_out(fused, remembered), memory

@@ -1,0 +1,226 @@
+"""Runs a ROCKET-2 network on observations."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from envwrappers.actions import Action, complete_action, noop_action
+from envwrappers.base import Observation
+from envwrappers.codec import decode_action
+from envwrappers.goals import Goal
+from policies import checkpoints
+from policies.base import Policy, check_observation
+from policies.blocks.temporal import Memory
+from policies.precision import Precision, checked_device, prepare_for_inference
+from policies.rocket2.loading import POLICY_NAME, load_network
+from policies.rocket2.network import Rocket2Network, action_vector
+
+
+@dataclass(frozen=True)
+class Inference:
+    """One step's outputs. Positions are fractions of the frame from its top left, unclamped.
+
+    Attributes:
+        buttons_logp: (8641,) log-probabilities, after guidance and before temperature.
+        camera_logp: (121,) likewise.
+        visibility: the probability that the target is in view.
+        point: the target's centre, (x, y).
+        bbox: (left, top, right, bottom).
+    """
+
+    buttons_logp: np.ndarray
+    camera_logp: np.ndarray
+    visibility: np.floating
+    point: np.ndarray
+    bbox: np.ndarray
+
+
+@dataclass(frozen=True)
+class _EncodedGoal:
+    view: np.ndarray
+    mask: np.ndarray
+    interaction: int
+    code: Tensor
+
+    def is_shown_in(self, obs: Observation) -> bool:
+        return (
+            np.array_equal(self.interaction, obs["interaction"])
+            and np.array_equal(self.mask, obs["goal_mask"])
+            and np.array_equal(self.view, obs["goal_view"])
+        )
+
+
+class Rocket2Policy(Policy):
+    """ROCKET-2. Changing the goal keeps the memory; ``reset`` clears it.
+
+    Attributes:
+        last_inference: the outputs behind the latest action of the first row.
+    """
+
+    def __init__(
+        self,
+        network: Rocket2Network,
+        *,
+        device: str | torch.device = "cpu",
+        precision: Precision = "float32",
+        guidance: float = 0.0,
+        temperature: float | None = None,
+    ) -> None:
+        self.temperature = network.settings.temperature if temperature is None else temperature
+        for name, value in (("guidance", guidance), ("temperature", self.temperature)):
+            if not 0 <= value < math.inf:
+                raise ValueError(f"{name} must be a finite number, 0 or more, not {value}.")
+        self.device = checked_device(device)
+        prepare_for_inference(network, self.device, precision)
+        self.network = network
+        self.precision = precision
+        self._guidance = guidance
+        self._no_goal = self._encode_goal(*_NO_GOAL) if guidance else None
+        self._rng = np.random.default_rng()
+        self.reset()
+
+    @classmethod
+    def load(
+        cls,
+        source: str | Path = "nano",
+        device: str | torch.device = "cpu",
+        precision: Precision = "float32",
+        guidance: float = 0.0,
+        temperature: float | None = None,
+    ) -> Self:
+        """Open ``"nano"``, a checkpoint folder, a Lightning file or a hub id.
+
+        Args:
+            guidance: classifier-free guidance k. Actions are scored (1 + k) log p(goal) minus
+                k log p(no goal). The paper uses none; the release's demo starts at 1.5.
+            temperature: in place of the checkpoint's; 0 takes the likeliest action.
+        """
+        network, weights_file = load_network(checkpoints.locate(source))
+        policy = cls(
+            network, device=device, precision=precision, guidance=guidance, temperature=temperature
+        )
+        policy.checkpoint_sha256 = checkpoints.sha256_of(weights_file)
+        return policy
+
+    @property
+    def guidance(self) -> float:
+        return self._guidance
+
+    def save(self, folder: str | Path) -> None:
+        if self.precision != "float32":
+            raise ValueError(f"{self.precision} weights have lost precision; load as float32 to save.")
+        save_network(self.network, folder)
+
+    def reset(self, seed: int | None = None) -> None:
+        if seed is not None:
+            self._rng = np.random.default_rng(seed)
+        self._memory: Memory | None = None
+        self._goals: list[_EncodedGoal | None] = []
+        self._last_actions: list[Action] = []
+        self.last_inference: Inference | None = None
+
+    def reset_rows(self, rows: ArrayLike) -> None:
+        if self._memory is None:
+            return
+        chosen = np.asarray(rows)
+        if chosen.dtype != bool or chosen.shape != (len(self._goals),):
+            raise ValueError(f"Expected {len(self._goals)} booleans, one per row; got {rows!r}.")
+        passes = 2 if self._no_goal else 1
+        self._memory = self._memory.forgetting(self._tensor(np.tile(chosen, passes)))
+        for row in np.flatnonzero(chosen):
+            self._last_actions[row] = noop_action()
+
+    def infer(self, obs: Observation, prev_action: Action | None = None) -> Inference:
+        """Advance the memory by one step, without choosing an action."""
+        check_observation(obs)
+        return self._infer_rows([obs], None if prev_action is None else [prev_action])[0]
+
+    def act_rows(
+        self, observations: Sequence[Observation], prev_actions: Sequence[Action] | None = None
+    ) -> list[Action]:
+        actions = [
+            decode_action(self._sample(row.buttons_logp), self._sample(row.camera_logp))
+            for row in self._infer_rows(observations, prev_actions)
+        ]
+        self._last_actions = [complete_action(action) for action in actions]
+        return actions
+
+    @torch.inference_mode()
+    def _infer_rows(
+        self, observations: Sequence[Observation], prev_actions: Sequence[Action] | None
+    ) -> list[Inference]:
+        rows = len(observations)
+        if self._memory is None:
+            self._goals = [None] * rows
+            self._last_actions = [noop_action()] * rows
+        if rows != len(self._goals):
+            raise ValueError(f"Got {rows} rows after {len(self._goals)}. Call reset() first.")
+        done = self._last_actions if prev_actions is None else map(complete_action, prev_actions)
+        previous = self._tensor(np.stack([action_vector(action) for action in done]))
+        goals = [self._goal_of(row, obs) for row, obs in enumerate(observations)]
+        vision = self.network.vision
+        views = np.stack([vision.resize_view(np.asarray(obs["pov"])) for obs in observations])
+        frames = vision.encode_views(self._tensor(views))
+        if self._no_goal:
+            # The pass without a goal runs as further rows, with their own memory.
+            goals += [self._no_goal] * rows
+            frames, previous = torch.cat([frames, frames]), torch.cat([previous, previous])
+
+        prediction, self._memory = self.network(
+            frames[:, None],
+            torch.stack([goal.code for goal in goals]),
+            self._tensor([goal.interaction for goal in goals]),
+            previous[:, None],
+            self._memory,
+        )
+        self._last_actions = [noop_action()] * rows
+        heads = self.network.action_head(prediction.latent)
+        if self._no_goal:
+            k = self._guidance
+            heads = [((1 + k) * logp[:rows] - k * logp[rows:]).log_softmax(-1) for logp in heads]
+        outputs = (*heads, prediction.visibility_logit.sigmoid(), prediction.point, prediction.bbox)
+        columns = [output[:rows, 0].cpu().numpy() for output in outputs]
+        inferences = [Inference(*row) for row in zip(*columns, strict=True)]
+        self.last_inference = inferences[0]
+        return inferences
+
+    def _goal_of(self, row: int, obs: Observation) -> _EncodedGoal:
+        goal = self._goals[row]
+        if goal is None or not goal.is_shown_in(obs):
+            goal = self._encode_goal(obs["goal_view"], obs["goal_mask"], obs["interaction"])
+            self._goals[row] = goal
+        return goal
+
+    @torch.inference_mode()
+    def _encode_goal(self, view: ArrayLike, mask: ArrayLike, interaction: Any) -> _EncodedGoal:
+        goal, vision = Goal(view, mask, interaction), self.network.vision
+        features = vision.encode_views(self._tensor(vision.resize_view(goal.view)[None]))
+        code = vision.encode_goals(features, self._tensor(vision.resize_mask(goal.mask)[None]))
+        return _EncodedGoal(np.array(view), np.array(mask), int(goal.interaction), code[0])
+
+    def _tensor(self, values: Any) -> Tensor:
+        return torch.as_tensor(values, device=self.device)
+
+    def _sample(self, logp: np.ndarray) -> int:
+        if self.temperature == 0:
+            return int(logp.argmax())
+        cumulative = np.exp((logp.astype(np.float64) - logp.max()) / self.temperature).cumsum()
+        return int(cumulative.searchsorted(self._rng.random() * cumulative[-1], side="right"))
+
+
+def save_network(network: Rocket2Network, folder: str | Path, **details: Any) -> None:
+    """Write a checkpoint, with any further details of where it came from."""
+    details = {"settings": asdict(network.settings), **details}
+    checkpoints.write_checkpoint(folder, POLICY_NAME, details, network.state_dict())
+
+
+_NO_GOAL = (np.zeros((1, 1, 3), np.uint8), np.zeros((1, 1), np.uint8), 0)

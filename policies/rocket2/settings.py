@@ -1,0 +1,81 @@
+"""The sizes and choices that make one ROCKET-2 network."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from policies.blocks.vit import ViTSize
+
+
+@dataclass(frozen=True)
+class FusionSettings:
+    """The released vision: two ViTs, and a transformer over both views' tokens."""
+
+    kind: Literal["fusion"] = "fusion"
+    view: ViTSize = ViTSize(768, 12, 3072)
+    mask: ViTSize = ViTSize(192, 12, 768)
+    layers: int = 4
+    view_tokens: int = 9
+
+
+@dataclass(frozen=True)
+class PointerSettings:
+    """A small convolutional vision that points at the cell which matches the goal.
+
+    Attributes:
+        image_size: (width, height); a cell is 8 pixels square.
+        kernels: (rows, columns, dilation) of each residual convolution. Together they
+            set how far from an object a landmark can be and still identify it.
+    """
+
+    kind: Literal["pointer"] = "pointer"
+    image_size: tuple[int, int] = (128, 72)
+    stem_channels: int = 32
+    channels: int = 48
+    kernels: tuple[tuple[int, int, int], ...] = ((3, 3, 1), (3, 3, 2), (1, 5, 1), (1, 1, 1))
+    key_size: int = 32
+
+
+@dataclass(frozen=True)
+class Rocket2Settings:
+    """The defaults are the released 1x model.
+
+    Attributes:
+        memory_steps: how many steps each temporal layer looks back over.
+        merge_step_tokens: add a step's tokens into one, in place of listing them.
+        temperature: for sampling actions; 0 takes the likeliest.
+    """
+
+    vision: FusionSettings | PointerSettings = FusionSettings()
+    width: int = 1024
+    heads: int = 8
+    temporal_layers: int = 4
+    memory_steps: int = 128
+    use_prev_action: bool = True
+    merge_step_tokens: bool = False
+    factored_actions: bool = False
+    temperature: float = 1.0
+
+    def __post_init__(self) -> None:
+        if min(self.width, self.heads, self.temporal_layers, self.memory_steps) < 1:
+            raise ValueError("width, heads, temporal_layers and memory_steps must be positive.")
+        if self.width % self.heads:
+            raise ValueError(f"A width of {self.width} cannot be split into {self.heads} heads.")
+        if not self.temperature >= 0:
+            raise ValueError(f"temperature must be 0 or more, not {self.temperature}.")
+
+
+PRESETS = {
+    "paper": Rocket2Settings(),
+    "nano": Rocket2Settings(
+        vision=PointerSettings(),
+        width=96,
+        heads=4,
+        temporal_layers=2,
+        memory_steps=6,
+        merge_step_tokens=True,
+        factored_actions=True,
+        temperature=0.5,
+    ),
+}

@@ -1,0 +1,1 @@
+"""Trains ROCKET-2 from scripted teachers."""

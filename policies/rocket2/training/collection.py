@@ -1,0 +1,154 @@
+"""Plays one round of episodes, with the teacher's action as the label of every step.
+
+After the first rounds the learner itself plays most episodes (DAgger), so that it is also
+taught the way out of its own mistakes.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+import gymnasium as gym
+import numpy as np
+import torch
+
+from envwrappers.actions import Action, noop_action
+from envwrappers.base import Observation
+from envwrappers.codec import decode_action, encode_action
+from envwrappers.interaction12 import FIRST_EVALUATION_SEED
+from policies.rocket2.network import action_vector
+from policies.rocket2.pointer import PointerVision
+from policies.rocket2.policy import Rocket2Policy
+from policies.rocket2.training.replay import Episode, labelled_image, write_round
+from policies.rocket2.training.settings import TrainingSettings
+
+_VIEWPOINT_SHARES = {"first": 0.2, "side": 0.45, "opposite": 0.15, "hidden": 0.2}
+_STORED_VIEWPOINTS = ("side", "opposite")
+# Telling look-alikes apart takes many scenes and few steps of each, so half are only glimpsed.
+_GLIMPSE_STEPS = 3
+_MAX_STEPS = 140
+_LEARNER_SHARE = 0.7
+_STUMBLE_CHANCE = 0.035
+_STUMBLE_STEPS = (2, 8)
+
+
+class Teacher(Protocol):
+    def act(self, obs: Observation) -> Action:
+        """Return the best action in the environment's present state."""
+
+
+#: Makes a task's environment at a (width, height), and its teacher. The environment takes
+#: ``options={"viewpoint": ...}`` and reports ``instances`` and ``goal_instances`` in ``info``.
+LessonFactory = Callable[[str, tuple[int, int]], tuple[gym.Env[Any, Any], Teacher]]
+
+
+@dataclass
+class _Round:
+    """What a round's tasks share."""
+
+    vision: PointerVision
+    learner_plays: bool
+    episodes: list[Episode] = field(default_factory=list)
+    learner_successes: list[bool] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Turn:
+    """A request for the learner's action."""
+
+    obs: Observation
+    previous_action: Action
+    is_first: bool
+
+
+def collect_round(
+    make_lesson: LessonFactory,
+    settings: TrainingSettings,
+    number: int,
+    learner_folder: Path,
+    folder: Path,
+) -> float | None:
+    """Write a round's episodes to a folder, and return the learner's success rate if it played."""
+    torch.set_num_threads(1)
+    learner = Rocket2Policy.load(learner_folder)
+    learner.reset(seed=number)
+    vision = learner.network.vision
+    assert isinstance(vision, PointerVision)
+    shared = _Round(vision, learner_plays=number >= settings.teacher_rounds)
+    resolution = (2 * vision.image_size[0], 2 * vision.image_size[1])
+    episodes_per_task = settings.episodes_per_round // len(settings.tasks)
+    with contextlib.ExitStack() as stack:
+        players = []
+        for index, task in enumerate(settings.tasks):
+            env, teacher = make_lesson(task, resolution)
+            stack.enter_context(env)
+            rng = np.random.default_rng([settings.seed, number, index])
+            players.append(_play_task(env, teacher, episodes_per_task, shared, rng))
+        _serve_turns(players, learner)
+    write_round(folder, shared.episodes)
+    return float(np.mean(shared.learner_successes)) if shared.learner_successes else None
+
+
+def _serve_turns(players: list[Generator[_Turn, Action, None]], learner: Rocket2Policy) -> None:
+    """Run all the tasks side by side, since the network is far quicker on a batch."""
+    turns = {player: turn for player in players if (turn := next(player, None))}
+    playing = set(turns)
+    while playing:
+        learner.reset_rows([turn.is_first for turn in turns.values()])
+        actions = learner.act_rows(
+            [turn.obs for turn in turns.values()], [turn.previous_action for turn in turns.values()]
+        )
+        for player, action in zip(list(turns), actions, strict=True):
+            try:
+                turns[player] = player.send(action)
+            except StopIteration:
+                playing.discard(player)
+
+
+def _play_task(
+    env: gym.Env[Any, Any], teacher: Teacher, episodes: int, shared: _Round, rng: np.random.Generator
+) -> Generator[_Turn, Action, None]:
+    for number, seed in enumerate(rng.choice(FIRST_EVALUATION_SEED, episodes, replace=False)):
+        glimpse = number % 2 == 1
+        learner_plays = shared.learner_plays and not glimpse and rng.random() < _LEARNER_SHARE
+        viewpoint = rng.choice(list(_VIEWPOINT_SHARES), p=list(_VIEWPOINT_SHARES.values()))
+        viewpoint = "side" if glimpse else str(viewpoint)
+
+        views = []
+        for each in (*(other for other in _STORED_VIEWPOINTS if other != viewpoint), viewpoint):
+            obs, info = env.reset(seed=int(seed), options={"viewpoint": each})
+            if each != "first":
+                views.append(labelled_image(shared.vision, obs["goal_view"], info["goal_instances"]))
+        episode = Episode(int(obs["interaction"]), views, [])
+
+        action = noop_action()
+        stumbles: list[Action] = []
+        for step in range(_GLIMPSE_STEPS if glimpse else _MAX_STEPS):
+            label = encode_action(teacher.act(obs))
+            row = labelled_image(shared.vision, obs["pov"], info["instances"])
+            row["previous_action"], row["teacher_action"] = action_vector(action), label
+            episode.steps.append(row)
+            if learner_plays:
+                action = yield _Turn(obs, action, is_first=step == 0)
+            else:
+                if not stumbles and rng.random() < _STUMBLE_CHANCE:
+                    stumbles = [_stumble(rng)] * int(rng.integers(*_STUMBLE_STEPS))
+                action = stumbles.pop() if stumbles else decode_action(*label)
+            obs, _, terminated, truncated, info = env.step(action)
+            if terminated or truncated:
+                break
+        shared.episodes.append(episode)
+        if learner_plays:
+            shared.learner_successes.append(info["success"])
+
+
+def _stumble(rng: np.random.Generator) -> Action:
+    """Return a random move, for the teacher to show the recovery from."""
+    keys = rng.random(4) < (0.6, 0.1, 0.25, 0.25)
+    action: Action = dict(zip(("forward", "back", "left", "right"), keys.tolist(), strict=True))
+    action["camera"] = rng.normal(0, (2, 5))
+    return decode_action(*encode_action(action))

@@ -1,0 +1,152 @@
+"""Collected episodes on disk, and batches of clips drawn from them.
+
+The files are a cache: a run collects again any round that is missing.
+"""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from policies.rocket2.network import EMBEDDED_BUTTONS
+from policies.rocket2.pointer import PointerVision
+
+#: Objects labelled in each image: the target, then its look-alikes.
+OBJECTS = 3
+GOAL_VIEWS_PER_CLIP = 2
+
+_EPISODE = np.dtype([("first_row", int), ("views", int), ("steps", int), ("interaction", int)])
+_NO_GOAL_SHARE = 0.03
+_EARLIER_FRAME_GOAL_SHARE = 0.12
+_FIRST_FRAME_GOAL_SHARE = 0.2
+
+
+def labelled_image(vision: PointerVision, image: np.ndarray, instances: np.ndarray) -> np.ndarray:
+    """Return a row: an image as the network takes it, and where each object lies in it."""
+    (width, height), (columns, rows) = vision.image_size, vision.grid_size
+    row = np.zeros(
+        (),
+        [
+            ("image", np.uint8, (height, width, 3)),
+            ("coverage", np.float32, (OBJECTS, rows, columns)),
+            ("place", np.float32, (OBJECTS, 6)),  # x, y, left, top, right, bottom.
+            ("previous_action", np.float32, len(EMBEDDED_BUTTONS) + 2),
+            ("teacher_action", np.int64, 2),
+        ],
+    )
+    row["image"] = vision.resize_view(image)
+    for index in range(OBJECTS):
+        mask = (instances == index + 1).view(np.uint8)
+        left, top, box_width, box_height = cv2.boundingRect(mask)
+        if box_width:
+            moments = cv2.moments(mask[top : top + box_height, left : left + box_width])
+            x = left + moments["m10"] / moments["m00"] + 0.5
+            y = top + moments["m01"] / moments["m00"] + 0.5
+            pixels = (x, y, left, top, left + box_width, top + box_height)
+            row["place"][index] = np.divide(pixels, mask.shape[::-1] * 3)
+            row["coverage"][index] = vision.resize_mask(mask)
+    return row
+
+
+@dataclass(frozen=True)
+class Episode:
+    """Rows for several goal views of one scene, and a row for each step played in it."""
+
+    interaction: int
+    views: list[np.ndarray]
+    steps: list[np.ndarray]
+
+
+def write_round(folder: Path, episodes: Sequence[Episode]) -> None:
+    index = np.zeros(len(episodes), _EPISODE)
+    rows: list[np.ndarray] = []
+    for number, episode in enumerate(episodes):
+        index[number] = (len(rows), len(episode.views), len(episode.steps), episode.interaction)
+        rows += [*episode.views, *episode.steps]
+    partial = folder.with_suffix(".partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir(parents=True)
+    np.save(partial / "episodes.npy", index)
+    np.save(partial / "rows.npy", np.array(rows))
+    partial.rename(folder)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Clips. Along the image axis come the goal views, then the steps.
+
+    Attributes:
+        images: uint8 (clip, image, height, width, 3). The policy is given the first goal view.
+        coverage: (clip, image, object, rows, columns) share of each cell that an object covers.
+        place: (clip, image, object, 6) centre and box.
+        interactions: (clip,).
+        previous_actions: (clip, step, 21), as carried out.
+        teacher_actions: (clip, step, 2) button and camera classes.
+        real: (clip, step), false on padding.
+    """
+
+    images: Tensor
+    coverage: Tensor
+    place: Tensor
+    interactions: Tensor
+    previous_actions: Tensor
+    teacher_actions: Tensor
+    real: Tensor
+
+
+class Replay:
+    """Draws clips from some rounds' folders, which it maps into memory."""
+
+    def __init__(self, folders: Sequence[Path]) -> None:
+        self._rows = [np.asarray(np.load(folder / "rows.npy", mmap_mode="r")) for folder in folders]
+        indexes = [np.load(folder / "episodes.npy") for folder in folders]
+        self._episodes = np.concatenate(indexes)
+        self._round_of = np.repeat(np.arange(len(indexes)), [len(index) for index in indexes])
+
+    def sample(
+        self, clips: int, steps: int, by_scene: bool, rng: np.random.Generator, device: torch.device
+    ) -> Batch:
+        """Draw clips evenly over the steps played or, ``by_scene``, evenly over the scenes."""
+        lengths = self._episodes["steps"]
+        odds = np.ones(len(lengths)) if by_scene else lengths * np.minimum(lengths / steps, 1) ** 2
+        chosen = rng.choice(len(odds), clips, p=odds / odds.sum())
+        rows = np.stack([self._clip(number, steps, rng) for number in chosen])
+        interactions = self._episodes["interaction"][chosen]
+
+        # Guidance needs a network that has also acted without a goal.
+        goalless = rng.random(clips) < _NO_GOAL_SHARE
+        interactions[goalless] = 0
+        rows["image"][goalless, :GOAL_VIEWS_PER_CLIP] = 0
+        rows["coverage"][goalless] = 0
+
+        played = rows[:, GOAL_VIEWS_PER_CLIP:]
+        arrays = (
+            *(rows[name] for name in ("image", "coverage", "place")),
+            interactions,
+            *(played[name] for name in ("previous_action", "teacher_action")),
+            np.arange(steps) < lengths[chosen, None],
+        )
+        return Batch(*(torch.from_numpy(np.ascontiguousarray(x)).to(device) for x in arrays))
+
+    def _clip(self, number: int, steps: int, rng: np.random.Generator) -> np.ndarray:
+        rows = self._rows[self._round_of[number]]
+        first_row, views, length, _ = self._episodes[number].tolist()
+        first_step = first_row + views
+        # Overshooting both ends gives the first look and the last press their full share.
+        start = min(max(rng.integers(-steps, length), 0), max(length - steps, 0))
+        played = first_step + np.minimum(np.arange(start, start + steps), length - 1)
+
+        goals = first_row + rng.permutation(views)[:GOAL_VIEWS_PER_CLIP]
+        draw = rng.random()
+        if draw < _FIRST_FRAME_GOAL_SHARE + _EARLIER_FRAME_GOAL_SHARE:
+            own_frame = first_step + (0 if draw < _FIRST_FRAME_GOAL_SHARE else rng.integers(start + 1))
+            if rows["coverage"][own_frame, 0].any():
+                goals[0] = own_frame
+        return rows[np.concatenate([goals, played])]
