@@ -61,7 +61,9 @@ def draw_frame(obs: Observation, inference: Any | None) -> np.ndarray:
         _caption(view, "agent")
     else:
         _caption(view, f"agent   visibility {inference.visibility:.2f}")
-        cv2.line(view, (0, 18), (round(float(inference.visibility) * view.shape[1]), 18), _MAGENTA, 2)
+        cv2.line(
+            view, (0, 18), (round(float(inference.visibility) * view.shape[1]), 18), _MAGENTA, 2
+        )
         if inference.visibility > 0.5:
             centre = (np.clip(inference.point, 0, 1) * _PANEL_SIZE).round().astype(int).tolist()
             cv2.circle(view, centre, 5, _WHITE, cv2.FILLED, cv2.LINE_AA)

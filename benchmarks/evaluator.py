@@ -141,7 +141,9 @@ def _play(trial: Trial, env: gym.Env[Any, Any], agent: Agent, seed: int) -> dict
     success = bool(info.get("success", False))
     return {
         "success": success,
-        "failure": None if success else info.get("failure") or ("timeout" if truncated else "ended"),
+        "failure": None
+        if success
+        else info.get("failure") or ("timeout" if truncated else "ended"),
         "steps": steps,
         "reward": total_reward,
         "seconds": seconds,

@@ -64,9 +64,13 @@ class Settings:
 
     def __post_init__(self) -> None:
         if unknown := [task for task in self.task if task not in INTERACTION12]:
-            raise ValueError(f"Unknown task {unknown[0]!r}; choose from {', '.join(INTERACTION12)}.")
+            raise ValueError(
+                f"Unknown task {unknown[0]!r}; choose from {', '.join(INTERACTION12)}."
+            )
         if self.episodes < 1 or self.workers < 1 or self.seed < 0 or not self.viewpoint:
-            raise ValueError("Give a viewpoint, episodes and workers above 0, and no negative seed.")
+            raise ValueError(
+                "Give a viewpoint, episodes and workers above 0, and no negative seed."
+            )
 
     @property
     def tasks(self) -> tuple[str, ...]:

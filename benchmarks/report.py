@@ -99,7 +99,11 @@ def _percent(share: float | None) -> str:
 
 
 def _interval(score: Score) -> str:
-    return "-" if score.interval is None else "{:.0f}-{:.0%}".format(100 * score.interval[0], score.interval[1])
+    return (
+        "-"
+        if score.interval is None
+        else "{:.0f}-{:.0%}".format(100 * score.interval[0], score.interval[1])
+    )
 
 
 def _describe_system() -> dict[str, Any]:

@@ -39,7 +39,9 @@ def score(episodes: Sequence[Episode]) -> Score:
     if judged:
         low, high = binomtest(successes, len(judged)).proportion_ci(method="wilson")
         rate, interval = successes / len(judged), (float(low), float(high))
-        speed = sum(episode.steps for episode in judged) / sum(episode.seconds for episode in judged)
+        speed = sum(episode.steps for episode in judged) / sum(
+            episode.seconds for episode in judged
+        )
     return Score(
         judged=len(judged),
         successes=successes,

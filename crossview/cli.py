@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import gymnasium as gym
 import torch
@@ -15,24 +14,30 @@ from envwrappers.doom import Teacher
 from policies.rocket2.training.run import train
 from policies.rocket2.training.settings import TrainingSettings
 
+_crossview = tyro.extras.SubcommandApp()
+_train = tyro.extras.SubcommandApp()
+_crossview.command(_train, name="train", help="Train a policy.")
 
-@dataclass(frozen=True)
-class TrainRocket2:
-    """Train the nano ROCKET-2 from the scripted Doom teachers. Run it again to resume."""
 
-    settings: tyro.conf.OmitArgPrefixes[TrainingSettings]
-    out: Path = Path("runs/rocket2")
-    """The run's folder. The checkpoint is its policy/ folder."""
-    device: str = "cpu"
-    """Where the network learns."""
-    threads: int = 1
-    """CPU threads for learning. Collecting takes one more core."""
+@_train.command(name="rocket2")
+def train_rocket2(
+    settings: tyro.conf.OmitArgPrefixes[TrainingSettings],
+    out: Path = Path("runs/rocket2"),
+    device: str = "cpu",
+    threads: int = 1,
+) -> None:
+    """Train the nano ROCKET-2 from the scripted Doom teachers. Run it again to resume.
 
-    def run(self) -> None:
-        if self.threads < 1:
-            raise ValueError(f"threads must be above zero, not {self.threads}.")
-        torch.set_num_threads(self.threads)
-        print(f"Saved {train(doom_lesson, self.settings, self.out, self.device)}")
+    Args:
+        out: The run's folder. The checkpoint is its policy/ folder.
+        device: Where the network learns.
+        threads: CPU threads for learning. Collecting takes one more core.
+    """
+    if threads < 1:
+        raise ValueError(f"threads must be above zero, not {threads}.")
+    torch.set_num_threads(threads)
+    with reporting_errors(on_interrupt="Interrupted. Run the same command again to resume."):
+        print(f"Saved {train(doom_lesson, settings, out, device)}")
 
 
 def doom_lesson(task: str, resolution: tuple[int, int]) -> tuple[gym.Env[Any, Any], Teacher]:
@@ -41,7 +46,5 @@ def doom_lesson(task: str, resolution: tuple[int, int]) -> tuple[gym.Env[Any, An
 
 
 def main(arguments: list[str] | None = None) -> None:
-    with reporting_errors(on_interrupt="Interrupted. Run the same command again to resume."):
-        tyro.extras.subcommand_cli_from_dict(
-            {"train": {"rocket2": TrainRocket2}}, prog="crossview", args=arguments
-        ).run()
+    with reporting_errors():
+        _crossview.cli(prog="crossview", args=arguments)

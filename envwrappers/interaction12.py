@@ -22,3 +22,7 @@ VIEWPOINTS: tuple[Viewpoint, ...] = get_args(Viewpoint)
 
 #: Training uses the seeds below this one, and evaluation the rest.
 FIRST_EVALUATION_SEED = 1_000_000
+
+#: In an instance map the target is 1, its look-alikes are 2, 3, ..., and the landmark beside
+#: each has that number plus this offset.
+LANDMARK_OFFSET = 100

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from policies.blocks.vit import ViT, attend
-from policies.rocket2.records import Fused, Prediction
+from policies.rocket2.prediction import Prediction, ReadOut
 from policies.rocket2.settings import FusionSettings
 
 _SIDE_PIXELS = 224
@@ -67,16 +67,16 @@ class FusionVision(nn.Module):
         mask_features = self.mask_backbone(masks[:, None].to(features.dtype))
         return self.updim_cross(torch.cat([features, mask_features], dim=-1))
 
-    def fuse(self, features: Tensor, goals: Tensor) -> Fused:
+    def fuse(self, features: Tensor, goals: Tensor) -> tuple[Tensor, ReadOut]:
+        """Return each step's tokens, and what reads the step once memory has passed over it."""
         batch, steps = features.shape[:2]
         parts = [self.view_cls_tokens[:, None], self.updim_obs(features), goals[:, None]]
         x = torch.cat([part.expand(batch, steps, -1, -1) for part in parts], dim=2).flatten(0, 1)
         for layer in self.layers:
             x = layer(x, self.token_count if layer is self.layers[-1] else None)
-        return Fused(x.unflatten(0, (batch, steps)))
+        return x.unflatten(0, (batch, steps)), self._read_out
 
-    def read_out(self, fused: Fused, remembered: Tensor) -> Prediction:
-        """Read (batch, step, token, width) from the temporal transformer."""
+    def _read_out(self, remembered: Tensor) -> Prediction:
         last_view_token = min(self.token_count, remembered.shape[2]) - 1
         aux = self.aux_head(remembered[:, :, last_view_token]).float()
         # The release gives its point as (y, x) and its box as (x, y, x, y).

@@ -112,7 +112,9 @@ def _take(name: str, like: Tensor, released: dict[str, Tensor]) -> Tensor:
 
 def _settings_from_shapes(tensors: Mapping[str, Tensor]) -> Rocket2Settings:
     def count(prefix: str) -> int:
-        return len({name[len(prefix) :].split(".")[0] for name in tensors if name.startswith(prefix)})
+        return len(
+            {name[len(prefix) :].split(".")[0] for name in tensors if name.startswith(prefix)}
+        )
 
     def vit(prefix: str) -> ViTSize:
         mlp_width, width = tensors[f"{prefix}.model.blocks.0.mlp.fc1.weight"].shape

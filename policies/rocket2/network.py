@@ -15,7 +15,7 @@ from policies.blocks.action_heads import FactoredHead, JointHead
 from policies.blocks.temporal import Memory, NormedLinear, TemporalTransformer
 from policies.rocket2.fusion import FusionVision
 from policies.rocket2.pointer import PointerVision
-from policies.rocket2.records import Prediction
+from policies.rocket2.prediction import Prediction
 from policies.rocket2.settings import FusionSettings, Rocket2Settings
 
 #: The buttons of the previous action that the release embeds. ``drop`` is not among them.
@@ -92,10 +92,10 @@ class Rocket2Network(nn.Module):
             memory: from the last call, or ``None`` at the start.
             previous_known: (batch, step); where false, the previous action is hidden.
         """
-        fused = self.vision.fuse(frames, goals)
+        view_tokens, read_out = self.vision.fuse(frames, goals)
         batch, steps = frames.shape[:2]
         rows = interactions.new_tensor(_ROW_OF_INTERACTION)[interactions]
-        parts = [fused.tokens, self.interaction(rows)[:, None, None].expand(batch, steps, 1, -1)]
+        parts = [view_tokens, self.interaction(rows)[:, None, None].expand(batch, steps, 1, -1)]
         if self.previous_action is not None:
             parts.append(self.previous_action(previous_actions, previous_known)[:, :, None])
         tokens = torch.cat(parts, dim=2)
@@ -103,4 +103,4 @@ class Rocket2Network(nn.Module):
             tokens = tokens.sum(dim=2, keepdim=True)
         stream, memory = self.recurrent(tokens.flatten(1, 2), memory)
         remembered = self.final_ln(self.lastlayer(F.relu(stream))).reshape(tokens.shape)
-        return self.vision.read_out(fused, remembered), memory
+        return read_out(remembered), memory

@@ -8,18 +8,24 @@ told where the second pointer lands and what lies there.
 
 from __future__ import annotations
 
+import functools
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from policies.rocket2.records import Fused, Prediction
+from policies.rocket2.prediction import Prediction, ReadOut
 from policies.rocket2.settings import PointerSettings
 
 _PATCH_PIXELS = 4
 _CELL_PIXELS = 2 * _PATCH_PIXELS
 _SCENE_CHANNELS = 4
+_ATTENTION_SIZE = 16
+_ATTENTION_REACH = (0.08, 0.15)  # At first, in shares of the frame's width and height.
+_MATCH_SHARPNESS = 8.0
 _OFFSET_SCALE = 0.1
 # Votes further than about this share of the frame from the best cell's are for another object.
 _SAME_OBJECT_DISTANCE = 0.06
@@ -37,6 +43,50 @@ def _convolution(
 
 def _mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, hidden), nn.GELU(), nn.Linear(hidden, outputs))
+
+
+class _LandmarkAttention(nn.Module):
+    """Lets each cell read the landmark that goes with it.
+
+    Scores fall with the squared distance between two cells. That is written as three more
+    channels of the dot product, which keeps the fused attention kernel usable.
+    """
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self._parts = (_ATTENTION_SIZE - 3, _ATTENTION_SIZE - 3, _ATTENTION_SIZE)
+        self.qkv = nn.Linear(channels, sum(self._parts))
+        self.out = nn.Linear(_ATTENTION_SIZE, channels)
+        self.log_reach = nn.Parameter(torch.tensor(_ATTENTION_REACH).log())
+
+    def forward(self, x: Tensor, centres: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return what each cell of (image, cell, channel) read, and the queries and keys."""
+        queries, keys, values = self.qkv(x).split(self._parts, dim=-1)
+        place = ((centres - 0.5) / self.log_reach.exp()).expand(len(x), -1, -1)
+        half_square = place.square().sum(-1, keepdim=True) / 2
+        queries = torch.cat([queries / _ATTENTION_SIZE**0.5, place, half_square**0], dim=-1)
+        keys = torch.cat([keys, place, -half_square], dim=-1)
+        heads = (part[:, None] for part in (queries, keys, values))
+        return self.out(F.scaled_dot_product_attention(*heads, scale=1.0)[:, 0]), queries, keys
+
+
+class CellParts(NamedTuple):
+    """The channels that ``encode_views`` gives each cell.
+
+    Attributes:
+        features: what lies there.
+        key: a unit vector that says which object it is, then how much it is an object at all.
+        offsets: from the cell to its object's centre and box.
+        scene: a few channels for the summary of the whole frame.
+        landmark_query, landmark_key: the two sides of the landmark attention.
+    """
+
+    features: Tensor
+    key: Tensor
+    offsets: Tensor
+    scene: Tensor
+    landmark_query: Tensor
+    landmark_key: Tensor
 
 
 class PointerVision(nn.Module):
@@ -61,17 +111,17 @@ class PointerVision(nn.Module):
             _convolution(channels, channels, *kernel) for kernel in settings.kernels
         )
         self.cell_norm = nn.BatchNorm2d(channels)
-        # Each cell offers a key to match, a vote for its object's centre and box, and a few
-        # channels that describe the scene.
-        self._cell_parts = (channels, settings.key_size, 6, _SCENE_CHANNELS)
-        self.cell_head = nn.Linear(channels, sum(self._cell_parts[1:]))
+        self.attention = _LandmarkAttention(channels)
+        head_parts = (settings.key_size, 6, _SCENE_CHANNELS)
+        self.cell_head = nn.Linear(channels, sum(head_parts))
+        self._part_sizes = (channels, *head_parts, _ATTENTION_SIZE, _ATTENTION_SIZE)
+        self.log_sharpness = nn.Parameter(torch.tensor(_MATCH_SHARPNESS).log())
 
-        self.query = _mlp(channels, 2 * channels, settings.key_size)
         self.goal_token = nn.Linear(2 * channels + 3, width)
         self.scene_token = nn.Linear(rows * columns * _SCENE_CHANNELS, width)
         self.match_token = nn.Linear(channels + _SUMMARY_SIZE, width)
 
-        self._correction_parts = (1, 1, settings.key_size, rows * columns)
+        self._correction_parts = (1, 1, settings.key_size - 1, rows * columns)
         self.correction_head = nn.Linear(width, sum(self._correction_parts))
         nn.init.zeros_(self.correction_head.weight)
         self.control = _mlp(2 * width + channels + _SUMMARY_SIZE, 2 * width, width)
@@ -96,65 +146,69 @@ class PointerVision(nn.Module):
         for residual in self.residuals:
             x = x + residual(x)
         features = self.cell_norm(x).permute(0, 2, 3, 1).flatten(1, 2)
-        return torch.cat([features, self.cell_head(features)], dim=-1)
+        read, *attention = self.attention(features, self.cell_centres)
+        features = features + read
+        look, salience, rest = self.cell_head(features).tensor_split(
+            [self.key_size - 1, self.key_size], dim=-1
+        )
+        # The offset starts every cell below "not in view", even one that matches perfectly.
+        salience = 3 * (salience - 1) - self.log_sharpness.exp()
+        return torch.cat([features, F.normalize(look, dim=-1), salience, rest, *attention], dim=-1)
 
-    def encode_goals(self, cells: Tensor, masks: Tensor) -> Tensor:
-        """Return each goal's query, followed by its share of the temporal token."""
-        features = cells.split(self._cell_parts, dim=-1)[0]
-        coverage = masks.flatten(-2).to(cells.dtype)[..., None, :]
-        marked = (_normalised(coverage) @ features)[..., 0, :]
-        centre = (_normalised(coverage) @ self.cell_centres)[..., 0, :]
-        area = (coverage.sum(-1) + 0.01).log()
-        description = torch.cat([marked, features.mean(-2), 4 * centre - 2, area / 2], dim=-1)
-        return torch.cat([self.query(marked), self.goal_token(description)], dim=-1)
+    def parts(self, cells: Tensor) -> CellParts:
+        return CellParts(*cells.split(self._part_sizes, dim=-1))
 
-    def match(self, goal_cells: Tensor, masks: Tensor, cells: Tensor) -> Tensor:
-        """Score every masked object of every goal view against every cell of some images.
+    def looks(self, cells: CellParts, coverage: Tensor) -> Tensor:
+        """Return a unit vector for each of an image's objects, from (..., object, cell) masks."""
+        return F.normalize(coverage @ cells.key[..., :-1], dim=-1)
 
-        Args:
-            goal_cells: (scene, view, cell, channel).
-            masks: (scene, view, object, rows, columns).
-            cells: (scene, image, cell, channel).
+    def queries(self, looks: Tensor) -> Tensor:
+        """Return what scores a cell's key: as a logit, against 0 for "not in view"."""
+        return F.pad(self.log_sharpness.exp() * looks, (0, 1), value=1.0)
 
-        Returns:
-            Logits (scene, view, image, object, cell), against 0 for "not in this image".
-        """
-        features = goal_cells.split(self._cell_parts, dim=-1)[0]
-        queries = self.query(_normalised(masks.flatten(-2)) @ features)
-        return torch.einsum("svok,sick->svioc", queries, cells.split(self._cell_parts, -1)[1])
-
-    def votes(self, cells: Tensor) -> Tensor:
+    def votes(self, cells: CellParts) -> Tensor:
         """Return each cell's guess at its object's (x, y, left, top, right, bottom)."""
-        offsets = cells.split(self._cell_parts, dim=-1)[2]
-        return self.cell_centres.repeat(1, 3) + _OFFSET_SCALE * offsets
+        return self.cell_centres.repeat(1, 3) + _OFFSET_SCALE * cells.offsets
 
-    def fuse(self, cells: Tensor, goals: Tensor) -> Fused:
-        _, keys, _, scene = cells.split(self._cell_parts, dim=-1)
-        query, goal_token = goals[:, : self.key_size], goals[:, self.key_size :]
-        logits = torch.einsum("btck,bk->btc", keys, query)
-        _, found = self._follow(cells, logits, logits.logsumexp(-1))
-        scene_token = self.scene_token(scene.flatten(2))
-        token = self.match_token(found) + scene_token + goal_token[:, None]
-        return Fused(token[:, :, None], cells, logits, scene_token)
+    def encode_goals(self, features: Tensor, masks: Tensor) -> Tensor:
+        """Return each goal's query, followed by its share of the temporal token."""
+        cells = self.parts(features)
+        coverage = masks.flatten(1).to(features.dtype)[:, None]
+        marked = (_normalised(coverage) @ cells.features)[:, 0]
+        centre = (_normalised(coverage) @ self.cell_centres)[:, 0]
+        area = (coverage.sum(-1) + 0.01).log()
+        description = torch.cat([marked, cells.features.mean(1), 4 * centre - 2, area / 2], dim=-1)
+        query = self.queries(self.looks(cells, coverage))[:, 0]
+        return torch.cat([query, self.goal_token(description)], dim=-1)
 
-    def read_out(self, fused: Fused, remembered: Tensor) -> Prediction:
-        """Read (batch, step, token, width) from the temporal transformer."""
-        assert fused.cells is not None and fused.match_logits is not None
-        assert fused.scene is not None
+    def fuse(self, features: Tensor, goals: Tensor) -> tuple[Tensor, ReadOut]:
+        """Return each step's token, and what reads the step once memory has passed over it."""
+        cells = self.parts(features)
+        query, goal_token = goals.tensor_split([self.key_size], dim=-1)
+        match_logits = torch.einsum("btck,bk->btc", cells.key, query)
+        _, found = self._follow(cells, match_logits, match_logits.logsumexp(-1))
+        scene = self.scene_token(cells.scene.flatten(2))
+        token = self.match_token(found) + scene + goal_token[:, None]
+        return token[:, :, None], functools.partial(self._read_out, cells, match_logits, scene)
+
+    def _read_out(
+        self, cells: CellParts, match_logits: Tensor, scene: Tensor, remembered: Tensor
+    ) -> Prediction:
         latent = remembered[:, :, -1]
         trust, absence, query, prior = self.correction_head(latent).split(
             self._correction_parts, dim=-1
         )
-        keys = fused.cells.split(self._cell_parts, dim=-1)[1]
-        logits = 2 * trust.sigmoid() * fused.match_logits + prior
-        logits = logits + torch.einsum("btck,btk->btc", keys, query) / self.key_size**0.5
+        logits = 2 * trust.sigmoid() * match_logits + prior
+        logits = logits + torch.einsum("btck,btk->btc", cells.key[..., :-1], query)
         visibility_logit = logits.logsumexp(-1) - absence[..., 0]
-        place, found = self._follow(fused.cells, logits, visibility_logit)
-        latent = F.gelu(self.control(torch.cat([latent, fused.scene, found], dim=-1)))
+        place, found = self._follow(cells, logits, visibility_logit)
+        latent = F.gelu(self.control(torch.cat([latent, scene, found], dim=-1)))
         place = place.float()
         return Prediction(latent, visibility_logit.float(), place[..., :2], place[..., 2:], logits)
 
-    def _follow(self, cells: Tensor, logits: Tensor, visibility: Tensor) -> tuple[Tensor, Tensor]:
+    def _follow(
+        self, cells: CellParts, logits: Tensor, visibility: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """Return the best-scoring object's centre and box, and a description of it.
 
         Averaging over all cells would point between two look-alikes, so only the cells that
@@ -172,7 +226,7 @@ class PointerVision(nn.Module):
             size = (place[..., 4:] - place[..., 2:4]).clamp(min=0.01).log() + 2
             sureness = 4 * agreeing.sum(-1, keepdim=True) - 2
             summary = 2 * torch.cat([*off_centre, size, sureness], dim=-1)
-        features = (weights @ cells.split(self._cell_parts, dim=-1)[0])[..., 0, :]
+        features = (weights @ cells.features)[..., 0, :]
         return place, torch.cat([seen * features, seen * summary, 4 * seen - 2], dim=-1)
 
 

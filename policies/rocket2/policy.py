@@ -117,7 +117,9 @@ class Rocket2Policy(Policy):
 
     def save(self, folder: str | Path) -> None:
         if self.precision != "float32":
-            raise ValueError(f"{self.precision} weights have lost precision; load as float32 to save.")
+            raise ValueError(
+                f"{self.precision} weights have lost precision; load as float32 to save."
+            )
         save_network(self.network, folder)
 
     def reset(self, seed: int | None = None) -> None:

@@ -164,7 +164,9 @@ FLINT_AND_STEEL = _held(
     _box((-2, 2), (-12, 4), (26, 31), "iron"),
     _box((-4, 4), (0, 12), (8, 20), "coal"),
 )
-BUCKET = _held(_slab(10, (8, 18), "iron"), _slab(13, (18, 30), "iron"), _slab(10, (20, 31), "slate"))
+BUCKET = _held(
+    _slab(10, (8, 18), "iron"), _slab(13, (18, 30), "iron"), _slab(10, (20, 31), "slate")
+)
 MINECART = _held(_slab(16, (8, 26), "stone"), _slab(12, (10, 27), "coal"))
 HELD_DOOR = _held(
     _box((-2, 2), (-10, 10), (8, 46), "bark"), *_pair((-3, 3), (1, 7), (32, 42), "foam")

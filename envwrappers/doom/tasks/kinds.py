@@ -59,7 +59,12 @@ LAVA_POOL = Kind("LavaPool", models.LAVA_POOL, 30, 8, solid=False, finished=mode
 WATER_POOL = Kind("WaterPool", models.WATER_POOL, 30, 8, solid=False)
 RAIL = Kind("Rail", models.RAIL, 24, 8, solid=False, finished=models.RAIL_WITH_CART)
 DIAMOND_BLOCK = Kind(
-    "DiamondBlock", models.DIAMOND_BLOCK, 28, 8, solid=False, finished=models.DIAMOND_BLOCK_WITH_DOOR
+    "DiamondBlock",
+    models.DIAMOND_BLOCK,
+    28,
+    8,
+    solid=False,
+    finished=models.DIAMOND_BLOCK_WITH_DOOR,
 )
 COAL_BLOCK = Kind("CoalBlock", models.COAL_BLOCK, 28, 8, solid=False)
 STONE_BLOCK = Kind("StoneBlock", models.STONE_BLOCK, 28, 8, solid=False)

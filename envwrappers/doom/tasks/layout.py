@@ -213,7 +213,8 @@ def _shows_every_site(
     ]
     for bearing, distance in sightings[: len(sites)]:
         if abs(bearing) > _USABLE_HALF_VIEW_DEGREES or any(
-            nearer < distance and abs(bearing - its_bearing) < math.degrees(math.atan2(half, nearer))
+            nearer < distance
+            and abs(bearing - its_bearing) < math.degrees(math.atan2(half, nearer))
             for (its_bearing, nearer), half in zip(sightings, widths, strict=True)
         ):
             return False

@@ -18,7 +18,7 @@ from envwrappers.doom.tasks.scene import Camera, Scene
 from envwrappers.doom.tasks.udmf import map_wad
 from envwrappers.doom.tasks.world import Event, World
 from envwrappers.goals import Goal
-from envwrappers.interaction12 import VIEWPOINTS
+from envwrappers.interaction12 import LANDMARK_OFFSET, VIEWPOINTS
 
 
 class TaskLevel:
@@ -72,8 +72,12 @@ class TaskLevel:
         return Verdict(float(success), terminated, success, failure, [*map(_described, events)])
 
     def instance_map(self) -> np.ndarray:
-        """Return uint8 (height, width): 1 on the target, and 2, 3, ... on its look-alikes."""
-        return self.world.instance_map([*map(self.judge.marked_parts, self._sites_in_order())])
+        """Return the latest frame's look-alikes and landmarks, as ``LANDMARK_OFFSET`` numbers them."""
+        numbers = {}
+        for number, site in enumerate(self._sites_in_order(), 1):
+            numbers |= dict.fromkeys(self.judge.marked_parts(site), number)
+            numbers[self.world.scene.landmarks[site]] = number + LANDMARK_OFFSET
+        return self.world.instance_map(numbers)
 
     def _sites_in_order(self) -> list[int]:
         scene = self.world.scene

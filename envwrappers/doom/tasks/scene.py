@@ -102,6 +102,7 @@ class Scene:
     Attributes:
         boundary: textures of the west, north, east and south walls.
         bystanders: objects of other kinds, which it is also wrong to act on.
+        landmarks: one beside each site, in the same order, then any others.
         barriers: obstacles between the agent and the sites.
         cameras: the goal camera of each viewpoint.
         hidden_start: the start when the agent must not see the target.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -63,9 +63,8 @@ class World:
     def footprint(self, thing: Thing) -> Rect:
         return Rect.around(*self._positions[thing], thing.kind.radius)
 
-    def instance_map(self, groups: Sequence[Iterable[Thing]]) -> np.ndarray:
-        """Return uint8 (height, width): 1 where the first group shows, 2 the second, and so on."""
-        numbers = {thing: number for number, group in enumerate(groups, 1) for thing in group}
+    def instance_map(self, numbers: Mapping[Thing, int]) -> np.ndarray:
+        """Return uint8 (height, width): a thing's number wherever it shows, and 0 elsewhere."""
         number_of_label = np.zeros(256, np.uint8)
         for label in self._state.labels:
             if thing := self._things.get(label.object_id):

@@ -110,7 +110,11 @@ def _serve_turns(players: list[Generator[_Turn, Action, None]], learner: Rocket2
 
 
 def _play_task(
-    env: gym.Env[Any, Any], teacher: Teacher, episodes: int, shared: _Round, rng: np.random.Generator
+    env: gym.Env[Any, Any],
+    teacher: Teacher,
+    episodes: int,
+    shared: _Round,
+    rng: np.random.Generator,
 ) -> Generator[_Turn, Action, None]:
     for number, seed in enumerate(rng.choice(FIRST_EVALUATION_SEED, episodes, replace=False)):
         glimpse = number % 2 == 1
@@ -122,7 +126,9 @@ def _play_task(
         for each in (*(other for other in _STORED_VIEWPOINTS if other != viewpoint), viewpoint):
             obs, info = env.reset(seed=int(seed), options={"viewpoint": each})
             if each != "first":
-                views.append(labelled_image(shared.vision, obs["goal_view"], info["goal_instances"]))
+                views.append(
+                    labelled_image(shared.vision, obs["goal_view"], info["goal_instances"])
+                )
         episode = Episode(int(obs["interaction"]), views, [])
 
         action = noop_action()

@@ -18,7 +18,7 @@ from policies.rocket2.training.settings import TrainingSettings
 # Updates alternate: long clips teach control and memory, and short ones cover many more scenes.
 _LONG_CLIP_STEPS = 9
 _SHORT_CLIP_STEPS = 2
-_WARM_UP_UPDATES = 100
+_WARM_UP_UPDATES = 40
 _DECAY_SHARE = 0.5
 _MIN_MUON_SIDE = 16
 
@@ -41,7 +41,9 @@ class Learner:
         parameters = dict(self.network.named_parameters())
         rate = settings.learning_rate
         self._optimisers = (
-            Muon([x for name, x in parameters.items() if name in hidden], rate, settings.weight_decay),
+            Muon(
+                [x for name, x in parameters.items() if name in hidden], rate, settings.weight_decay
+            ),
             torch.optim.Adam(
                 [x for name, x in parameters.items() if name not in hidden],
                 rate,

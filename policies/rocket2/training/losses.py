@@ -5,6 +5,9 @@ cells plus the L1 error of its centre and box, and visibility is a binary cross-
 are taken at the network's output, and also at its memoryless match, for every look-alike and
 between every goal view and every other image of the scene. That costs almost nothing, as the
 images are already encoded.
+
+Matching has to discover at once that colours matter and which landmark goes with which object,
+and by itself it stays near chance for a long time. So consistency also has a term for each.
 """
 
 from __future__ import annotations
@@ -17,11 +20,14 @@ from torch.nn import functional as F
 
 from policies.blocks.action_heads import cloning_loss
 from policies.rocket2.network import Rocket2Network
-from policies.rocket2.pointer import PointerVision
+from policies.rocket2.pointer import CellParts, PointerVision
 from policies.rocket2.training.replay import GOAL_VIEWS_PER_CLIP, Batch
 
 _MATCH_WEIGHT = 2.0
+_LANDMARK_WEIGHT = 2.0
+_LANDMARK_SHARPNESS = 8.0
 _PLACE_WEIGHTS = (10.0, 10.0, 2.0, 2.0, 2.0, 2.0)  # The centre, then the box.
+_VIEWS = GOAL_VIEWS_PER_CLIP
 
 
 @dataclass(frozen=True)
@@ -38,36 +44,62 @@ class Losses:
     match_accuracy: Tensor
 
 
-def compute_losses(network: Rocket2Network, batch: Batch) -> Losses:
-    vision, views = network.vision, GOAL_VIEWS_PER_CLIP
-    assert isinstance(vision, PointerVision)
-    cells = vision.encode_views(batch.images.flatten(0, 1)).unflatten(0, batch.images.shape[:2])
-    coverage = batch.coverage.flatten(-2)
-    visible = coverage.sum(-1) > 0  # (clip, image, object)
-    shares = coverage / coverage.sum(-1, keepdim=True).clamp(min=1e-8)
+@dataclass(frozen=True)
+class _Masks:
+    """Three objects in each image, as (clip, image, object, cell).
 
-    goals = vision.encode_goals(cells[:, 0], batch.coverage[:, 0, 0])
-    prediction, _ = network(cells[:, views:], goals, batch.interactions, batch.previous_actions)
+    Attributes:
+        shares: each cell's share of the object.
+        strength: each cell's coverage, against that of the object's fullest cell.
+        visible: (clip, image, object).
+    """
+
+    shares: Tensor
+    strength: Tensor
+    visible: Tensor
+
+    @classmethod
+    def of(cls, coverage: Tensor) -> _Masks:
+        coverage = coverage.flatten(-2)
+        total, fullest = coverage.sum(-1, keepdim=True), coverage.amax(-1, keepdim=True)
+        return cls(coverage / (total + 1e-8), coverage / (fullest + 1e-8), total[..., 0] > 0)
+
+
+def compute_losses(network: Rocket2Network, batch: Batch) -> Losses:
+    vision = network.vision
+    assert isinstance(vision, PointerVision)
+    encoded = vision.encode_views(batch.images.flatten(0, 1)).unflatten(0, batch.images.shape[:2])
+    objects, landmarks = _Masks.of(batch.coverage), _Masks.of(batch.landmarks)
+
+    goal_views, _, frames = encoded.tensor_split([1, _VIEWS], dim=1)
+    goals = vision.encode_goals(goal_views[:, 0], batch.coverage[:, 0, 0])
+    prediction, _ = network(frames, goals, batch.interactions, batch.previous_actions)
     buttons, camera = batch.teacher_actions.unbind(-1)
     buttons_logp, camera_logp = network.action_head.log_prob(prediction.latent, buttons, camera)
     cloning = cloning_loss(buttons_logp, camera_logp, camera, batch.real)
-    target_visible = visible[:, views:, 0]
-    pointing = _cell_loss(prediction.cell_logits, shares[:, views:, 0], target_visible & batch.real)
+    target, target_visible = objects.shares[:, _VIEWS:, 0], objects.visible[:, _VIEWS:, 0]
+    pointing = _cell_loss(prediction.cell_logits, target, target_visible & batch.real)
     seeing = _visibility_loss(prediction.visibility_logit, target_visible, batch.real)
 
-    # From here the axes are (clip, goal view, image, object).
-    logits = vision.match(cells[:, :views], batch.coverage[:, :views], cells)
-    other_image = ~torch.eye(views, cells.shape[1], dtype=torch.bool, device=cells.device)
-    asked = visible[:, :views, None] & other_image[..., None]
-    answered = asked & visible[:, None]
-    matching = _cell_loss(logits, shares[:, None], answered)
-    match_seeing = _visibility_loss(logits.logsumexp(-1), visible[:, None].expand_as(asked), asked)
+    # The match's axes are (clip, goal view, image, object).
+    cells = vision.parts(encoded)
+    looks = vision.looks(cells, objects.shares)
+    logits = torch.einsum("svok,sick->svioc", vision.queries(looks[:, :_VIEWS]), cells.key)
+    other_image = ~torch.eye(_VIEWS, encoded.shape[1], dtype=torch.bool, device=encoded.device)
+    asked = objects.visible[:, :_VIEWS, None] & other_image[..., None]
+    answered = asked & objects.visible[:, None]
+    matching = _cell_loss(logits, objects.shares[:, None], answered)
+    match_seeing = _visibility_loss(logits.logsumexp(-1), answered, asked)
 
+    placing = _place_loss(vision.votes(cells), batch.place, objects)
+    pairing = _pairing_loss(cells, objects, landmarks)
+    likeness = _likeness_loss(looks, vision.looks(cells, landmarks.shares), objects, landmarks)
+    consistency = pointing + placing + _MATCH_WEIGHT * matching
     return Losses(
         cloning=cloning / batch.real.sum(1).float().mean(),
-        consistency=pointing + _MATCH_WEIGHT * matching + _place_loss(vision, cells, batch, shares),
+        consistency=consistency + _LANDMARK_WEIGHT * (pairing + likeness),
         visibility=seeing + _MATCH_WEIGHT * match_seeing,
-        match_accuracy=_match_accuracy(logits.detach(), shares, answered),
+        match_accuracy=_match_accuracy(logits.detach(), objects, answered),
     )
 
 
@@ -86,14 +118,32 @@ def _visibility_loss(logits: Tensor, visible: Tensor, counted: Tensor) -> Tensor
     return _mean_where(losses, counted)
 
 
-def _place_loss(vision: PointerVision, cells: Tensor, batch: Batch, shares: Tensor) -> Tensor:
+def _place_loss(votes: Tensor, place: Tensor, objects: _Masks) -> Tensor:
     """Return the error of the votes of the cells that each object covers."""
-    clip, image, which, cell = shares.nonzero(as_tuple=True)
-    error = (vision.votes(cells)[clip, image, cell] - batch.place[clip, image, which]).abs()
-    return _mean_where(error @ error.new_tensor(_PLACE_WEIGHTS), shares[clip, image, which, cell])
+    clip, image, which, cell = covered = objects.shares.nonzero(as_tuple=True)
+    error = (votes[clip, image, cell] - place[clip, image, which]).abs()
+    return _mean_where(error @ error.new_tensor(_PLACE_WEIGHTS), objects.shares[covered])
 
 
-def _match_accuracy(logits: Tensor, shares: Tensor, answered: Tensor) -> Tensor:
-    belief = torch.einsum("svioc,sipc->sviop", logits.softmax(-1), shares / shares.amax(-1, True).clamp(min=1e-8))
+def _pairing_loss(cells: CellParts, objects: _Masks, landmarks: _Masks) -> Tensor:
+    """Ask an object's cells to attend to its own landmark."""
+    attention = ((objects.shares @ cells.landmark_query) @ cells.landmark_key.mT).softmax(-1)
+    on_landmark = (attention * landmarks.strength).sum(-1)
+    return _mean_where(-(on_landmark + 1e-4).log(), objects.visible & landmarks.visible)
+
+
+def _likeness_loss(
+    object_looks: Tensor, landmark_looks: Tensor, objects: _Masks, landmarks: _Masks
+) -> Tensor:
+    """Ask an object, and its landmark in any image, to look like that landmark in a goal view."""
+    looks = torch.cat([object_looks, landmark_looks], dim=1)
+    visible = torch.cat([objects.visible, landmarks.visible], dim=1)
+    cosines = torch.einsum("siok,svpk->sivop", looks, landmark_looks[:, :_VIEWS])
+    logp = (_LANDMARK_SHARPNESS * cosines).log_softmax(-1).diagonal(dim1=-2, dim2=-1)
+    return _mean_where(-logp, visible[:, :, None] & landmarks.visible[:, None, :_VIEWS])
+
+
+def _match_accuracy(logits: Tensor, objects: _Masks, answered: Tensor) -> Tensor:
+    belief = torch.einsum("svioc,sipc->sviop", logits.softmax(-1), objects.strength)
     right = belief.argmax(-1) == torch.arange(belief.shape[-1], device=belief.device)
     return _mean_where(right, answered)

@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from envwrappers.interaction12 import LANDMARK_OFFSET
 from policies.rocket2.network import EMBEDDED_BUTTONS
 from policies.rocket2.pointer import PointerVision
 
@@ -36,6 +37,7 @@ def labelled_image(vision: PointerVision, image: np.ndarray, instances: np.ndarr
         [
             ("image", np.uint8, (height, width, 3)),
             ("coverage", np.float32, (OBJECTS, rows, columns)),
+            ("landmarks", np.float32, (OBJECTS, rows, columns)),
             ("place", np.float32, (OBJECTS, 6)),  # x, y, left, top, right, bottom.
             ("previous_action", np.float32, len(EMBEDDED_BUTTONS) + 2),
             ("teacher_action", np.int64, 2),
@@ -43,6 +45,7 @@ def labelled_image(vision: PointerVision, image: np.ndarray, instances: np.ndarr
     )
     row["image"] = vision.resize_view(image)
     for index in range(OBJECTS):
+        row["landmarks"][index] = vision.resize_mask(instances == index + 1 + LANDMARK_OFFSET)
         mask = (instances == index + 1).view(np.uint8)
         left, top, box_width, box_height = cv2.boundingRect(mask)
         if box_width:
@@ -85,6 +88,7 @@ class Batch:
     Attributes:
         images: uint8 (clip, image, height, width, 3). The policy is given the first goal view.
         coverage: (clip, image, object, rows, columns) share of each cell that an object covers.
+        landmarks: the same for the landmark beside each object.
         place: (clip, image, object, 6) centre and box.
         interactions: (clip,).
         previous_actions: (clip, step, 21), as carried out.
@@ -94,6 +98,7 @@ class Batch:
 
     images: Tensor
     coverage: Tensor
+    landmarks: Tensor
     place: Tensor
     interactions: Tensor
     previous_actions: Tensor
@@ -124,11 +129,11 @@ class Replay:
         goalless = rng.random(clips) < _NO_GOAL_SHARE
         interactions[goalless] = 0
         rows["image"][goalless, :GOAL_VIEWS_PER_CLIP] = 0
-        rows["coverage"][goalless] = 0
+        rows["coverage"][goalless] = rows["landmarks"][goalless] = 0
 
         played = rows[:, GOAL_VIEWS_PER_CLIP:]
         arrays = (
-            *(rows[name] for name in ("image", "coverage", "place")),
+            *(rows[name] for name in ("image", "coverage", "landmarks", "place")),
             interactions,
             *(played[name] for name in ("previous_action", "teacher_action")),
             np.arange(steps) < lengths[chosen, None],
@@ -146,7 +151,9 @@ class Replay:
         goals = first_row + rng.permutation(views)[:GOAL_VIEWS_PER_CLIP]
         draw = rng.random()
         if draw < _FIRST_FRAME_GOAL_SHARE + _EARLIER_FRAME_GOAL_SHARE:
-            own_frame = first_step + (0 if draw < _FIRST_FRAME_GOAL_SHARE else rng.integers(start + 1))
+            own_frame = first_step + (
+                0 if draw < _FIRST_FRAME_GOAL_SHARE else rng.integers(start + 1)
+            )
             if rows["coverage"][own_frame, 0].any():
                 goals[0] = own_frame
         return rows[np.concatenate([goals, played])]

@@ -39,7 +39,9 @@ def train(
     run = _Run(settings, Path(folder).expanduser(), checked_device(device))
     with worker_pool(1) as collector, Progress() as progress:
         total = settings.rounds * settings.updates_per_round
-        bar = progress.add_task("", total=total, completed=len(run.log) * settings.updates_per_round)
+        bar = progress.add_task(
+            "", total=total, completed=len(run.log) * settings.updates_per_round
+        )
 
         def collect(number: int) -> Future[float | None] | None:
             episodes = run.episodes_folder(number)
@@ -66,12 +68,16 @@ def train(
                 measured.append(run.learner.update(replay, update))
                 progress.advance(bar)
 
-            record = {name: np.mean([each[name] for each in measured]).item() for name in measured[0]}
+            record = {
+                name: np.mean([each[name] for each in measured]).item() for name in measured[0]
+            }
             if upcoming and (success := upcoming.result()) is not None:
                 record["learner_success"] = success
             record["seconds"] = time.monotonic() - started
             run.finish_round(record)
-            shutil.rmtree(run.episodes_folder(number + 1 - settings.replay_rounds), ignore_errors=True)
+            shutil.rmtree(
+                run.episodes_folder(number + 1 - settings.replay_rounds), ignore_errors=True
+            )
             figures = "  ".join(f"{name} {value:.3f}" for name, value in record.items())
             progress.console.print(f"round {number + 1}  {figures}", soft_wrap=True)
     shutil.rmtree(run.episodes_folder(0).parent, ignore_errors=True)

@@ -13,19 +13,19 @@ class TrainingSettings:
 
     tasks: tuple[str, ...] = INTERACTION12
     """The tasks to learn."""
-    rounds: int = 40
+    rounds: int = 16
     """How many rounds to run."""
-    episodes_per_round: int = 1200
+    episodes_per_round: int = 960
     """New scenes in each round, shared among the tasks."""
-    updates_per_round: int = 500
+    updates_per_round: int = 480
     """Gradient steps in each round."""
-    teacher_rounds: int = 4
+    teacher_rounds: int = 2
     """Rounds that the teachers play alone. After them the learner plays and they label."""
-    replay_rounds: int = 12
+    replay_rounds: int = 10
     """Rounds of episodes to keep on disk and learn from, at about 1 GB each."""
     images_per_update: int = 176
     """Frames and goal views in one gradient step."""
-    learning_rate: float = 4e-3
+    learning_rate: float = 6e-3
     """The peak rate. It warms up, holds, and falls to zero over the last half of the run."""
     weight_decay: float = 0.05
     """Decay of the hidden matrices."""

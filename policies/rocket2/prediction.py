@@ -1,27 +1,11 @@
-"""What the parts of the network hand each other. Leading axes are (batch, step)."""
+"""What the network outputs. Leading axes are (batch, step)."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from torch import Tensor
-
-
-@dataclass(frozen=True)
-class Fused:
-    """Frames combined with the goal, before memory.
-
-    Attributes:
-        tokens: (batch, step, token, width), for the temporal transformer.
-        cells: a pointer's image features, (batch, step, cell, channel).
-        match_logits: how well each of those cells matches the goal.
-        scene: a pointer's summary of each whole frame.
-    """
-
-    tokens: Tensor
-    cells: Tensor | None = None
-    match_logits: Tensor | None = None
-    scene: Tensor | None = None
 
 
 @dataclass(frozen=True)
@@ -41,3 +25,7 @@ class Prediction:
     point: Tensor
     bbox: Tensor
     cell_logits: Tensor | None = None
+
+
+#: Turns the temporal transformer's (batch, step, token, width) output into a prediction.
+ReadOut = Callable[[Tensor], Prediction]
