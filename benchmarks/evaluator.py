@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import as_completed
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import gymnasium as gym
 from rich.console import Console
@@ -14,18 +14,11 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from benchmarks.clips import ClipRecorder
 from envwrappers import EngineCrashed
+from envwrappers.base import Agent
 from envwrappers.workers import worker_pool
 
 ATTEMPTS_PER_EPISODE = 3
 _SEEDS_PER_JOB = 16  # Enough to repay starting an engine, few enough to share out evenly.
-
-
-class Agent(Protocol):
-    """A policy or a scripted teacher."""
-
-    def reset(self, seed: int | None = None) -> None: ...
-
-    def act(self, obs: Any) -> Any: ...
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,11 @@ import torch
 import tyro
 
 import policies
-from benchmarks.evaluator import Agent, Trial, evaluate
+from benchmarks.evaluator import Trial, evaluate
 from benchmarks.mask_only import MaskOnlyScript
 from benchmarks.report import Report
 from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
-from envwrappers.base import DEFAULT_RESOLUTION
+from envwrappers.base import DEFAULT_RESOLUTION, Agent
 from envwrappers.commands import reporting_errors
 from envwrappers.doom import MAPPINGS, Teacher
 from envwrappers.interaction12 import Viewpoint

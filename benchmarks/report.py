@@ -100,9 +100,7 @@ def _percent(share: float | None) -> str:
 
 def _interval(score: Score) -> str:
     return (
-        "-"
-        if score.interval is None
-        else "{:.0f}-{:.0%}".format(100 * score.interval[0], score.interval[1])
+        "-" if score.interval is None else f"{100 * score.interval[0]:.0f}-{score.interval[1]:.0%}"
     )
 
 

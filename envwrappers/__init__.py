@@ -1,12 +1,12 @@
 """One keyboard-and-mouse interface over 3D games. Importing this registers the Gymnasium ids."""
 
-import gymnasium
-
 from envwrappers.actions import BUTTONS, noop_action
 from envwrappers.base import CrossViewEnv
+from envwrappers.conformance import check_adapter
 from envwrappers.errors import EngineCrashed, EngineUnavailable
 from envwrappers.goals import Goal, Interaction
 from envwrappers.interaction12 import FIRST_EVALUATION_SEED, INTERACTION12, VIEWPOINTS
+from envwrappers.registry import engines, register_ids
 from envwrappers.wrappers import FlatView, VPTActions
 
 __all__ = [
@@ -21,7 +21,9 @@ __all__ = [
     "Goal",
     "Interaction",
     "VPTActions",
+    "check_adapter",
+    "engines",
     "noop_action",
 ]
 
-gymnasium.register("CrossView-Doom-v0", entry_point="envwrappers.doom:DoomEnv")
+register_ids()

@@ -1,15 +1,23 @@
-"""What every engine adapter shares: the spaces, the goal and rendering."""
+"""What every engine adapter shares: the spaces, the goal, seeding, the step limit and rendering."""
 
 from __future__ import annotations
 
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
 
+import cv2
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from envwrappers.actions import STEPS_PER_SECOND, Action, make_action_space
+from envwrappers.actions import STEPS_PER_SECOND, Action, complete_action, make_action_space
+from envwrappers.diagnosis import Finding
 from envwrappers.goals import Goal, Interaction
+from envwrappers.interaction12 import FIRST_EVALUATION_SEED
+from envwrappers.mapping import ActionMapping
 
 Observation = dict[str, Any]
 Info = dict[str, Any]
@@ -18,15 +26,73 @@ DEFAULT_RESOLUTION = (640, 360)
 MAX_SIDE_PIXELS = 4096
 
 
-class CrossViewEnv(gym.Env[Observation, Action]):
-    """Base class of the adapters. A subclass passes each new frame to ``_observe``."""
+class Agent(Protocol):
+    """A policy or a scripted teacher."""
+
+    def reset(self, seed: int | None = None) -> None:
+        """Begin an episode."""
+
+    def act(self, obs: Observation) -> Action:
+        """Return the next action."""
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What an adapter reports after a reset or a step.
+
+    Attributes:
+        pov: uint8 RGB (height, width, 3), of any size and stride.
+        info: added to the step's ``info``, such as ``pose`` and ``events``.
+        truncated: the engine's own time limit was reached.
+        failure: why the episode was lost, in a word such as ``"wrong_target"`` or ``"death"``.
+        goal: after a reset, the task's goal.
+    """
+
+    pov: np.ndarray
+    info: Mapping[str, Any] = field(default_factory=dict)
+    reward: float = 0.0
+    terminated: bool = False
+    truncated: bool = False
+    success: bool = False
+    failure: str | None = None
+    goal: Goal | None = None
+
+
+class CrossViewEnv(gym.Env[Observation, Action], ABC):
+    """Base class of the adapters. A subclass writes ``_begin``, ``_advance`` and ``_stop``.
+
+    Attributes:
+        mappings: the engine's action mappings by name; ``"calibrated"`` is the default.
+        real_time: true when the game does not wait for the agent.
+        interaction_tasks: which of ``INTERACTION12`` the adapter takes as ``task=``.
+        reset_options: the keys of ``reset(options=...)`` besides ``"goal"``.
+    """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": STEPS_PER_SECOND}  # noqa: RUF012
+    mappings: ClassVar[Mapping[str, ActionMapping]]
+    real_time: ClassVar[bool] = False
+    interaction_tasks: ClassVar[tuple[str, ...]] = ()
+    reset_options: tuple[str, ...] = ()
 
-    def __init__(self, resolution: tuple[int, int], render_mode: str | None) -> None:
+    def __init__(
+        self,
+        *,
+        mapping: str = "calibrated",
+        resolution: tuple[int, int] = DEFAULT_RESOLUTION,
+        step_limit: int | None = None,
+        render_mode: str | None = None,
+    ) -> None:
         if render_mode not in (None, "rgb_array"):
             raise ValueError(f"render_mode is None or 'rgb_array', not {render_mode!r}.")
+        if mapping not in self.mappings:
+            raise ValueError(
+                f"Unknown mapping {mapping!r}; choose from {', '.join(self.mappings)}."
+            )
+        if step_limit is not None and not step_limit >= 1:
+            raise ValueError(f"step_limit must be at least 1, not {step_limit}.")
+        self.mapping = self.mappings[mapping]
         self.resolution = width, height = checked_resolution(resolution)
+        self.step_limit = step_limit
         self.render_mode = render_mode
         self.action_space = make_action_space()
         self.observation_space = spaces.Dict(
@@ -35,8 +101,71 @@ class CrossViewEnv(gym.Env[Observation, Action]):
             goal_mask=spaces.Box(0, 1, (height, width), np.uint8),
             interaction=spaces.Discrete(len(Interaction)),
         )
+        #: Steps completed in this episode.
+        self.steps = 0
         self._goal = Goal.none(width, height)
         self._pov: np.ndarray | None = None
+        self._in_episode = False
+
+    @abstractmethod
+    def _begin(self, seed: int, options: Mapping[str, Any]) -> Frame:
+        """Start the engine unless it is running, and start an episode."""
+
+    @abstractmethod
+    def _advance(self, action: Action) -> Frame:
+        """Carry out a checked action that has every key, with plain int buttons."""
+
+    @abstractmethod
+    def _stop(self) -> None:
+        """End the engine, if it is running."""
+
+    @classmethod
+    def diagnose(cls, python: str | Path | None = None) -> list[Finding]:
+        """Say what the engine needs and whether this machine has it, without starting it."""
+        return []
+
+    def make_teacher(self, decoy: bool = False) -> Agent:
+        """Return the task's scripted teacher; with ``decoy``, one that goes for the decoy."""
+        raise ValueError(f"{type(self).__name__} has no scripted teacher.")
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, Info]:
+        """Start an episode. Without a seed, a training seed is drawn; ``info`` names it."""
+        options = options or {}
+        known = ("goal", *self.reset_options)
+        if unknown := options.keys() - known:
+            raise ValueError(f"Unknown reset options {sorted(unknown)}; the options are {known}.")
+        users_goal = self._fitted_goal(options["goal"]) if "goal" in options else None
+        seed = int(seed) if isinstance(seed, np.integer) else seed
+        super().reset(seed=seed)
+        if seed is None:
+            seed = int(self.np_random.integers(FIRST_EVALUATION_SEED))
+        self._in_episode, self.steps = False, 0
+        frame = self._begin(seed, options)
+        self.set_goal(users_goal or frame.goal)
+        self._in_episode = True
+        return self._observe(frame), {"success": False, "failure": None, "seed": seed, **frame.info}
+
+    def step(self, action: Action) -> tuple[Observation, float, bool, bool, Info]:
+        action = complete_action(action)
+        if not self._in_episode:
+            raise gym.error.ResetNeeded("No episode is running. Call reset() first.")
+        self._in_episode = False  # Stays so if the engine fails.
+        frame = self._advance(action)
+        self.steps += 1
+        terminated = bool(frame.terminated)
+        out_of_steps = self.step_limit is not None and self.steps >= self.step_limit
+        truncated = not terminated and bool(frame.truncated or out_of_steps)
+        self._in_episode = not (terminated or truncated)
+        failure = frame.failure or ("timeout" if truncated and not frame.success else None)
+        info = {"success": bool(frame.success), "failure": failure, **frame.info}
+        return self._observe(frame), float(frame.reward), terminated, truncated, info
+
+    def close(self) -> None:
+        """End the engine. A later ``reset`` starts a new one."""
+        self._in_episode = False
+        self._stop()
 
     @property
     def goal(self) -> Goal:
@@ -48,11 +177,7 @@ class CrossViewEnv(gym.Env[Observation, Action]):
 
         A task's judge is not affected.
         """
-        if goal is None:
-            goal = Goal.none(*self.resolution)
-        if not isinstance(goal, Goal):
-            raise ValueError(f"Expected Goal(view, mask, interaction), not {type(goal).__name__}.")
-        self._goal = goal.resized(*self.resolution)
+        self._goal = self._fitted_goal(goal)
 
     def render(self) -> Any:
         """Return the latest frame when ``render_mode`` is ``"rgb_array"``."""
@@ -60,7 +185,17 @@ class CrossViewEnv(gym.Env[Observation, Action]):
             return None
         return self._pov.copy()
 
-    def _observe(self, pov: np.ndarray) -> Observation:
+    def _fitted_goal(self, goal: Goal | None) -> Goal:
+        if goal is None:
+            return Goal.none(*self.resolution)
+        if not isinstance(goal, Goal):
+            raise ValueError(f"Expected Goal(view, mask, interaction), not {type(goal).__name__}.")
+        return goal.resized(*self.resolution)
+
+    def _observe(self, frame: Frame) -> Observation:
+        pov = np.ascontiguousarray(frame.pov)
+        if pov.shape[1::-1] != self.resolution:
+            pov = cv2.resize(pov, self.resolution, interpolation=cv2.INTER_AREA)
         self._pov = pov
         return {
             "pov": pov.copy(),

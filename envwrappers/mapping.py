@@ -27,11 +27,18 @@ def dropped(note: str) -> Binding:
 
 @dataclass(frozen=True)
 class ActionMapping:
-    """A binding for every control, so that none disappears silently."""
+    """A binding for every control, so that none disappears silently.
+
+    Attributes:
+        camera_resolution: the smallest turn that the engine makes, in words.
+        step_length: what one step is in the engine, in words.
+    """
 
     engine: str
     name: str
     bindings: Mapping[str, Binding]
+    camera_resolution: str
+    step_length: str
 
     def __post_init__(self) -> None:
         if mismatch := set(CONTROLS) ^ self.bindings.keys():
@@ -41,11 +48,9 @@ class ActionMapping:
         """Return the mapping as plain data, for a run's record."""
         return asdict(self)
 
-    def to_markdown(self) -> str:
-        """Return the table that the docs show."""
-        rows = [f"| Control | {self.engine} input | Fidelity | Note |", "| --- | --- | --- | --- |"]
+    def rows(self) -> list[tuple[list[str], Binding]]:
+        """Return each binding with the controls that have it, joining alike dropped ones."""
+        grouped: dict[Binding, list[str]] = {}
         for control in CONTROLS:
-            binding = self.bindings[control]
-            native = ", ".join(f"`{name}`" for name in binding.native)
-            rows.append(f"| `{control}` | {native} | {binding.fidelity} | {binding.note} |")
-        return "\n".join(rows)
+            grouped.setdefault(self.bindings[control], []).append(control)
+        return [(controls, binding) for binding, controls in grouped.items()]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import vizdoom as vzd
 
 from envwrappers.actions import HOTBAR, STEPS_PER_SECOND, Action
+from envwrappers.camera import CarryingAxis, wrap_degrees
 from envwrappers.mapping import ActionMapping, Binding, dropped
 
 TICS_PER_SECOND = 35
@@ -30,13 +31,14 @@ _CALIBRATED = {
         for key in ("ESC", "drop", "inventory", "pickItem", "swapHands")
     },
     "pitch": Binding(("LOOK_UP_DOWN_DELTA",), "approximate", "stops 32 degrees up and 56 down"),
-    "yaw": Binding(("TURN_LEFT_RIGHT_DELTA",), "exact", "in units of 0.0055 degrees"),
+    "yaw": Binding(("TURN_LEFT_RIGHT_DELTA",), "exact"),
 }
+_CAMERA_RESOLUTION = "0.0055 degrees, with the remainder carried"
+_STEP_LENGTH = "50 ms, as 2, 2, 2 and 1 tics in turn"
+_PAPER = {**_CALIBRATED, "pitch": dropped("masked in ROCKET-2's Table 1")}
 MAPPINGS = {
-    "calibrated": ActionMapping("Doom", "calibrated", _CALIBRATED),
-    "paper": ActionMapping(
-        "Doom", "paper", {**_CALIBRATED, "pitch": dropped("masked in ROCKET-2's Table 1")}
-    ),
+    name: ActionMapping("Doom", name, bindings, _CAMERA_RESOLUTION, _STEP_LENGTH)
+    for name, bindings in (("calibrated", _CALIBRATED), ("paper", _PAPER))
 }
 
 
@@ -54,7 +56,7 @@ class Controller:
 
     def reset(self) -> None:
         self._steps = 0
-        self._owed_degrees = {"pitch": 0.0, "yaw": 0.0}
+        self._axes = {"pitch": CarryingAxis(), "yaw": CarryingAxis()}
 
     def translate(self, action: Action) -> tuple[list[float], int]:
         """Return a value for each of ``buttons``, and the tics to hold them."""
@@ -70,10 +72,7 @@ class Controller:
         return [float(values[control]) for control, _ in self._inputs], tics
 
     def _degrees_per_tic(self, axis: str, degrees: float, tics: int) -> float:
-        """Round to the engine's unit and carry the remainder, so that small moves add up."""
-        wanted = degrees + self._owed_degrees[axis]
-        units = round(wanted / tics / _DEGREES_PER_UNIT)
-        self._owed_degrees[axis] = wanted - units * tics * _DEGREES_PER_UNIT
+        units = self._axes[axis].units(degrees, tics * _DEGREES_PER_UNIT)
         # The engine floors, so aim inside the unit and not at its edge.
         return (units + 0.25) * _DEGREES_PER_UNIT if units else 0.0
 
@@ -85,8 +84,3 @@ def tics_after(steps: int) -> int:
     [2, 4, 6, 7, 35]
     """
     return -(-steps * TICS_PER_SECOND // STEPS_PER_SECOND)
-
-
-def wrap_degrees(degrees: float) -> float:
-    """Return the same angle within [-180, 180)."""
-    return (degrees + 180.0) % 360.0 - 180.0

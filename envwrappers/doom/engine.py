@@ -15,8 +15,6 @@ import vizdoom as vzd
 from envwrappers.errors import EngineCrashed
 from envwrappers.reaper import Workspace
 
-_LOG_NAME = "engine.log"
-_LOG_TAIL_LINES = 12
 _WATCH_INTERVAL_S = 0.25
 _SHARED_MEMORY_PREFIXES = ("ViZDoomSM", "ViZDoomMQCtr", "ViZDoomMQDoom")
 _ENGINE_ERRORS = (
@@ -74,7 +72,7 @@ class Engine:
         return next((process.pid for process in self._workspace.processes()), None)
 
     def start(self) -> None:
-        self.game.add_game_args(f"+logfile {_LOG_NAME}")
+        self.game.add_game_args(f"+logfile {self._workspace.log_file.name}")
         # ViZDoom has no setting for where it writes its own folder: it uses the directory that
         # it inherits.
         with self.stage("start"), _working_directory_lock, contextlib.chdir(self.folder):
@@ -92,7 +90,7 @@ class Engine:
             yield self.game
         except _ENGINE_ERRORS as error:
             cause = f"no answer in {self._deadline_s:g} s" if self._watchdog.fired else str(error)
-            log = self._log_tail()
+            log = self._workspace.log_tail()
             self.close()
             raise EngineCrashed(name, cause, log) from error
         finally:
@@ -100,11 +98,6 @@ class Engine:
 
     def close(self) -> None:
         self._shut_down()
-
-    def _log_tail(self) -> str:
-        log = self.folder / _LOG_NAME
-        lines = log.read_text(errors="replace").splitlines() if log.exists() else []
-        return "\n".join(lines[-_LOG_TAIL_LINES:])
 
 
 def _shut_down(game: vzd.DoomGame, workspace: Workspace, watchdog: _Watchdog, owner: int) -> None:

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from envwrappers.doom.controls import wrap_degrees
+from envwrappers.camera import wrap_degrees
 from envwrappers.doom.tasks.kinds import Kind
 
 Point = tuple[float, float]

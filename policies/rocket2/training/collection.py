@@ -10,14 +10,14 @@ import contextlib
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import torch
 
 from envwrappers.actions import Action, noop_action
-from envwrappers.base import Observation
+from envwrappers.base import Agent, Observation
 from envwrappers.codec import decode_action, encode_action
 from envwrappers.interaction12 import FIRST_EVALUATION_SEED
 from policies.rocket2.network import action_vector
@@ -36,14 +36,9 @@ _STUMBLE_CHANCE = 0.035
 _STUMBLE_STEPS = (2, 8)
 
 
-class Teacher(Protocol):
-    def act(self, obs: Observation) -> Action:
-        """Return the best action in the environment's present state."""
-
-
 #: Makes a task's environment at a (width, height), and its teacher. The environment takes
 #: ``options={"viewpoint": ...}`` and reports ``instances`` and ``goal_instances`` in ``info``.
-LessonFactory = Callable[[str, tuple[int, int]], tuple[gym.Env[Any, Any], Teacher]]
+LessonFactory = Callable[[str, tuple[int, int]], tuple[gym.Env[Any, Any], Agent]]
 
 
 @dataclass
@@ -111,7 +106,7 @@ def _serve_turns(players: list[Generator[_Turn, Action, None]], learner: Rocket2
 
 def _play_task(
     env: gym.Env[Any, Any],
-    teacher: Teacher,
+    teacher: Agent,
     episodes: int,
     shared: _Round,
     rng: np.random.Generator,

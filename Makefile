@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+# A second environment with an old numpy and gym, where tests run the engines' Python layers.
+ENGINES_VENV := .venv-engines
+ENGINE_REQUIREMENTS := $(wildcard tests/engine_requirements/*.txt)
+
+.PHONY: benchmark test lint install
+
+benchmark: install
+	$(BIN)/python benchmarks/interaction12.py $(ARGS)
+
+test: $(VENV)/.dev $(ENGINES_VENV)/.installed
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: $(VENV)/.installed
+
+$(VENV)/.installed: setup.cfg
+	$(PYTHON) -m venv $(VENV)
+	sh scripts/install-torch.sh $(BIN)/python
+	$(BIN)/python -m pip install --quiet -e .
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.installed
+	$(BIN)/python -m pip install --quiet -e '.[dev,desktop]'
+	touch $@
+
+# The engines' declared pins cannot be met together, so the files list every package, pinned.
+$(ENGINES_VENV)/.installed: $(ENGINE_REQUIREMENTS)
+	$(PYTHON) -m venv $(ENGINES_VENV)
+	$(ENGINES_VENV)/bin/python -m pip install --quiet --no-deps $(addprefix -r ,$^)
+	touch $@

@@ -1,0 +1,121 @@
+"""The two ways to reach a driver: in another Python, or here, round the caller's own engine."""
+
+from __future__ import annotations
+
+import contextlib
+import socket
+import subprocess
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NoReturn, Protocol
+
+from envwrappers.bridge import wire, worker
+from envwrappers.errors import EngineCrashed, EngineUnavailable
+from envwrappers.reaper import Workspace
+
+_CLOSE_DEADLINE_S = 5.0
+_EXIT_WAIT_S = 1.0
+
+
+class Link(Protocol):
+    def call(self, stage: str, method: str, arguments: Mapping[str, Any], deadline_s: float) -> Any:
+        """Call a method of the driver. The first call builds it, from the arguments."""
+
+    def log_tail(self) -> str:
+        """Return the end of what the engine printed."""
+
+    def close(self, politely: bool) -> None:
+        """End the engine; ``politely`` lets its driver close it first."""
+
+
+class WorkerLink:
+    """A worker process. It works in a temporary folder, which gets whatever the engine writes."""
+
+    def __init__(self, python: str, driver_file: Path) -> None:
+        self._workspace = Workspace()
+        self._connection, theirs = socket.socketpair()
+        environment = self._workspace.environment()
+        environment.pop("PYTHONHOME", None)
+        # The engine's own tools, such as a Java from conda, lie beside its Python.
+        environment["PATH"] = f"{Path(python).parent}:{environment.get('PATH', '')}"
+        with theirs, self._workspace.log_file.open("ab") as log:
+            self.process = subprocess.Popen(
+                [python, "-u", worker.__file__, driver_file, str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=self._workspace.folder,
+                env=environment,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+
+    def call(self, stage: str, method: str, arguments: Mapping[str, Any], deadline_s: float) -> Any:
+        request = wire.encode({"method": method, "arguments": arguments})
+        deadline = time.monotonic() + deadline_s
+        try:
+            self._connection.settimeout(deadline_s)
+            wire.send(self._connection, request)
+            reply = wire.receive(self._connection, deadline)
+        except TimeoutError:
+            raise EngineCrashed(stage, f"no answer in {deadline_s:g} s", self.log_tail()) from None
+        except (EOFError, OSError, ValueError) as error:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.process.wait(_EXIT_WAIT_S)
+            status = self.process.returncode
+            cause = str(error) if status is None else f"its Python exited with status {status}"
+            raise EngineCrashed(stage, cause, self.log_tail()) from error
+        if "error" in reply:
+            _raise(reply, stage, self.log_tail())
+        return reply["result"]
+
+    def log_tail(self) -> str:
+        return self._workspace.log_tail()
+
+    def close(self, politely: bool) -> None:
+        try:
+            if politely:
+                with contextlib.suppress(EngineCrashed):
+                    self.call("close", "close", {}, _CLOSE_DEADLINE_S)
+        finally:
+            self._connection.close()
+            self.process.kill()
+            self.process.wait()
+            self._workspace.close()
+
+
+class LocalLink:
+    """A driver round an engine that the caller made. No deadline can interrupt it."""
+
+    def __init__(self, engine: Any, driver_file: Path) -> None:
+        self._engine = engine
+        self._driver_class = worker.load_file(driver_file).Driver
+        self._driver: Any = None
+
+    def call(self, stage: str, method: str, arguments: Mapping[str, Any], deadline_s: float) -> Any:
+        arguments = wire.as_received(arguments)
+        try:
+            if self._driver is None:
+                self._driver = self._driver_class(**arguments, engine=self._engine)
+                return None
+            return wire.as_received(getattr(self._driver, method)(**arguments))
+        except (Exception, SystemExit) as error:
+            _raise(worker.failure_reply(error), stage, "")
+
+    def log_tail(self) -> str:
+        return ""
+
+    def close(self, politely: bool) -> None:
+        """Close the engine only when asked: after a failure it is all there is to reset."""
+        if politely and self._driver is not None:
+            self._driver.close()
+
+
+def _raise(reply: Mapping[str, str], stage: str, log: str) -> NoReturn:
+    if reply["error"] == "BadSetting":
+        raise ValueError(reply["message"])
+    if reply["error"] == "Unavailable":
+        advice = "Run `crossview doctor` for the steps to install it."
+        raise EngineUnavailable(f"{reply['message']}\n{advice}")
+    raise EngineCrashed(stage, reply["message"], log)

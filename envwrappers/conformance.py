@@ -1,0 +1,152 @@
+"""Checks that an adapter keeps the common interface. Run it on your own."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.utils.env_checker import data_equivalence
+
+from envwrappers.actions import make_action_space, noop_action
+from envwrappers.base import CrossViewEnv, Info, Observation
+from envwrappers.camera import wrap_degrees
+from envwrappers.goals import Goal, Interaction
+
+_POSE_KEYS = {"x", "y", "z", "pitch", "yaw"}
+_BAD_ACTIONS = ({"fly": 1}, {"camera": [0.0, np.nan]}, {"camera": [1.0]}, {"forward": 2})
+_SETTLING_STEPS = 6
+_TURN_TOLERANCE_DEGREES = 1.0
+_REAL_TIME_TURN_TOLERANCE_DEGREES = 3.0
+
+
+class NotConforming(AssertionError):
+    """An adapter broke a rule of the common interface. The message says which."""
+
+
+def check_adapter(make_env: Callable[..., gym.Env[Any, Any]]) -> None:
+    """Play a few short episodes, and raise ``NotConforming`` at the first broken rule.
+
+    Args:
+        make_env: builds the environment and passes on ``resolution``, ``step_limit`` and
+            ``render_mode``, such as ``functools.partial(gym.make, "CrossView-Doom-v0")``.
+    """
+    step_limit = 40
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message=".*symmetric and normalized space")
+        env = make_env(resolution=(320, 200), step_limit=step_limit, render_mode="rgb_array")
+    with env:
+        adapter = env.unwrapped
+        _expect(isinstance(adapter, CrossViewEnv), "env.unwrapped is a CrossViewEnv")
+        assert isinstance(adapter, CrossViewEnv)
+        _expect(env.action_space == make_action_space(), "the action space is the common one")
+        _check_reset(adapter)
+        _check_actions(adapter)
+        _check_goals(adapter)
+        _check_camera(adapter)
+        _check_truncation(adapter, step_limit)
+        adapter.close()
+        adapter.close()
+        _check_observation(adapter, *adapter.reset(seed=0))
+
+
+def measure_turn(env: gym.Env[Any, Any], steps: int = 10, degrees: float = 3.0) -> float | None:
+    """Reset, turn right at each step, and return the pose's turn, or ``None`` without a pose."""
+    _, info = env.reset(seed=0)
+    if "pose" not in info:
+        return None
+    start = info["pose"]["yaw"]
+    for action in [{"camera": [0.0, degrees]}] * steps + [{}] * _SETTLING_STEPS:
+        *_, terminated, truncated, info = env.step(action)
+        _expect(not (terminated or truncated), "turning on the spot does not end an episode")
+    return float(wrap_degrees(info["pose"]["yaw"] - start))
+
+
+def turn_is_true(adapter: CrossViewEnv, asked_degrees: float, turned_degrees: float) -> bool:
+    tolerance = _REAL_TIME_TURN_TOLERANCE_DEGREES if adapter.real_time else _TURN_TOLERANCE_DEGREES
+    return abs(turned_degrees - asked_degrees) <= tolerance
+
+
+def _expect(holds: Any, rule: str) -> None:
+    if not holds:
+        raise NotConforming(f"The adapter breaks this rule: {rule}.")
+
+
+def _refuses(error: type[Exception], call: Callable[..., Any], *args: Any, **kwargs: Any) -> bool:
+    try:
+        call(*args, **kwargs)
+    except error:
+        return True
+    return False
+
+
+def _check_observation(env: CrossViewEnv, obs: Observation, info: Info) -> None:
+    _expect(env.observation_space.contains(obs), "every observation is in the observation space")
+    _expect(obs["pov"].shape == (200, 320, 3), "resolution is (width, height)")
+    _expect(isinstance(info.get("success"), bool), "info has a boolean 'success'")
+    pose = info.get("pose", dict.fromkeys(_POSE_KEYS, 0.0))
+    _expect(pose.keys() == _POSE_KEYS, f"a pose has exactly the keys {sorted(_POSE_KEYS)}")
+    _expect(all(type(x) is float for x in pose.values()), "a pose holds plain floats")
+    _expect(np.array_equal(env.render(), obs["pov"]), "render() returns the latest frame")
+
+
+def _check_reset(env: CrossViewEnv) -> None:
+    _expect(_refuses(gym.error.ResetNeeded, env.step, {}), "step() before reset() is refused")
+    _expect(_refuses(ValueError, env.reset, options={"?": 1}), "an unknown option is refused")
+    runs = []
+    for _ in range(2):
+        obs, info = env.reset(seed=0)
+        _check_observation(env, obs, info)
+        runs.append([obs, *(env.step({"forward": 1, "camera": [0, 2]})[0] for _ in range(3))])
+    if not env.real_time:
+        _expect(data_equivalence(*runs, exact=True), "a seed, 0 included, repeats its episode")
+
+
+def _check_actions(env: CrossViewEnv) -> None:
+    env.reset(seed=1)
+    for bad in _BAD_ACTIONS:
+        _expect(_refuses(ValueError, env.step, bad), f"the action {bad} raises ValueError")
+    earlier: list[tuple[Any, Any]] = []
+    for action in ({}, noop_action(), {"forward": True, "camera": np.float32([1, -1])}):
+        untouched = copy.deepcopy(action)
+        obs, reward, terminated, truncated, info = result = env.step(action)
+        _check_observation(env, obs, info)
+        _expect(data_equivalence(action, untouched), "step() leaves the action as it was")
+        kinds = type(reward), type(terminated), type(truncated)
+        _expect(kinds == (float, bool, bool), "step() returns a float and two bools")
+        if env.real_time:
+            _expect(info.get("step_seconds", 0) > 0, "a real-time step reports 'step_seconds'")
+        earlier.append((result, copy.deepcopy(result)))
+    for result, kept in earlier:
+        _expect(repr(result) == repr(kept), "a later step leaves earlier results as they were")
+
+
+def _check_goals(env: CrossViewEnv) -> None:
+    mask = np.zeros((30, 50), bool)
+    mask[:15, :25] = True
+    goal = Goal(np.full((30, 50, 3), 77, np.uint8), mask, Interaction.APPROACH)
+    obs, _ = env.reset(seed=2, options={"goal": goal})
+    shown = (obs["goal_view"] == 77).all() and obs["goal_mask"][:100, :160].all()
+    _expect(shown and obs["interaction"] == goal.interaction, "a goal given to reset() is shown")
+    env.set_goal(None)
+    obs = env.step({})[0]
+    _expect(not obs["goal_view"].any() and not obs["interaction"], "set_goal() acts at once")
+
+
+def _check_camera(env: CrossViewEnv) -> None:
+    turned = measure_turn(env, steps=10, degrees=3.0)
+    if turned is not None:
+        rule = f"ten 3 degree moves turn the pose 30 degrees right, not {turned:.1f}"
+        _expect(turn_is_true(env, 30.0, turned), rule)
+
+
+def _check_truncation(env: CrossViewEnv, step_limit: int) -> None:
+    env.reset(seed=3)
+    for step in range(1, step_limit + 1):
+        obs, _, terminated, truncated, info = env.step({})
+        _expect((terminated, truncated) == (False, step == step_limit), "the step limit truncates")
+    _check_observation(env, obs, info)
+    _expect(_refuses(gym.error.ResetNeeded, env.step, {}), "step() after the end is refused")

@@ -1,0 +1,62 @@
+"""Checks of what an engine needs from this machine."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from envwrappers.errors import EngineUnavailable
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One need, such as a package, an interpreter, Java, a display or a binary.
+
+    Attributes:
+        detail: what was found.
+        fix: the commands or steps that would meet the need, one per line.
+    """
+
+    need: str
+    met: bool
+    detail: str
+    fix: str = ""
+
+
+def require(engine: str, findings: Iterable[Finding]) -> None:
+    """Raise ``EngineUnavailable``, with the fixes, unless every need is met."""
+    if unmet := [finding for finding in findings if not finding.met]:
+        steps = "\n".join(f"{each.need}: {each.detail}\n{each.fix}" for each in unmet)
+        raise EngineUnavailable(f"{engine} cannot run here.\n{steps}")
+
+
+def find_program(name: str, fix: str, also_in: Iterable[str] = ()) -> Finding:
+    """Look on PATH and in some further folders. When found, ``detail`` is the path."""
+    folders = os.pathsep.join([os.environ.get("PATH", os.defpath), *also_in])
+    path = shutil.which(name, path=folders)
+    return Finding(name, path is not None, path or "not found on PATH", fix)
+
+
+def find_java_8() -> Finding:
+    """Check that ``java`` is version 8, which every Minecraft engine needs."""
+    fix = (
+        "Install JDK 8 and put it first on PATH, with one of:\n"
+        "sudo apt install openjdk-8-jdk\nconda install -c conda-forge openjdk=8"
+    )
+    java = find_program("java", fix)
+    if not java.met:
+        return Finding("Java 8", False, java.detail, fix)
+    said = subprocess.run([java.detail, "-version"], capture_output=True, text=True).stderr
+    version = match[1] if (match := re.search(r'version "([^"]+)"', said)) else "unknown"
+    return Finding("Java 8", version.startswith("1.8"), f"{java.detail}, version {version}", fix)
+
+
+def find_display() -> Finding:
+    """Check that an X display is named."""
+    display = os.environ.get("DISPLAY")
+    fix = "Without a screen: sudo apt install xvfb, then put xvfb-run -a before your command."
+    return Finding("display", bool(display), display or "DISPLAY is not set", fix)
