@@ -1,0 +1,102 @@
+"""Reads ATEC's test-case files: one JSON object per line."""
+
+from __future__ import annotations
+
+import difflib
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from PIL import Image
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+MAX_FILE_BYTES = 16 * 2**20
+DEFAULT_TIMEOUT_S = 180.0
+
+_Pose = Annotated[tuple[float, ...], Field(min_length=6, max_length=6)]
+
+
+class RescueCase(BaseModel):
+    """One rescue, under the file's own key names.
+
+    Attributes:
+        env_id: ``UnrealRescue-<map>``.
+        agent_loc: x, y, z in centimetres, then three angles in degrees, yaw in the middle.
+            The other ``_loc`` fields are alike.
+        injured_agent_id: the victim's appearance.
+        reference_text: the clue in words.
+        reference_image_path: the clue images' file names. The first is the one used.
+        timeout: wall-clock seconds.
+    """
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    env_id: str = Field(pattern=r"^UnrealRescue-\S+$")
+    level: int = Field(ge=0)
+    agent_loc: _Pose
+    injured_player_loc: _Pose
+    injured_agent_id: int = Field(ge=0)
+    stretcher_loc: _Pose
+    ambulance_loc: _Pose
+    reference_text: tuple[str, ...] = ()
+    reference_image_path: tuple[str, ...] = ()
+    timeout: float = Field(DEFAULT_TIMEOUT_S, gt=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_misspelt_keys(cls, fields: Any) -> Any:
+        """Let further keys pass, unless one would leave a field silently at its default."""
+        if isinstance(fields, dict):
+            absent = cls.model_fields.keys() - fields.keys()
+            for key in fields.keys() - cls.model_fields.keys():
+                if meant := difflib.get_close_matches(str(key).lower(), absent, n=1, cutoff=0.8):
+                    raise ValueError(f"the key {key!r} should be {meant[0]!r}")
+        return fields
+
+    @field_validator("reference_text", "reference_image_path", mode="before")
+    @classmethod
+    def _listed(cls, value: Any) -> Any:
+        if value is None or value == "":
+            return ()
+        return (value,) if isinstance(value, str) else value
+
+
+def read_cases(file: str | Path) -> tuple[RescueCase, ...]:
+    """Return the cases of a UTF-8 ``.jsonl`` file of at most 16 MiB, or raise ``ValueError``."""
+    try:
+        with Path(file).expanduser().open("rb") as stream:
+            content = stream.read(MAX_FILE_BYTES + 1)
+        if len(content) > MAX_FILE_BYTES:
+            raise ValueError(f"{file} is over the limit of {MAX_FILE_BYTES:,} bytes.")
+        text = content.decode("utf-8-sig")
+    except OSError as error:
+        raise ValueError(f"Cannot read the test cases in {file}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{file} is not UTF-8 text ({error}). Save it as UTF-8.") from error
+    # Not splitlines(), which also cuts at characters that a JSON string may hold.
+    lines = enumerate(text.split("\n"), 1)
+    cases = tuple(_case(line, f"{file}, line {number}") for number, line in lines if line.strip())
+    if not cases:
+        raise ValueError(f"{file} holds no test cases.")
+    return cases
+
+
+def read_clue_image(file: Path) -> np.ndarray:
+    """Return an image file as uint8 RGB, or raise ``ValueError``."""
+    try:
+        with Image.open(file) as image:
+            return np.array(image.convert("RGB"))
+    except (OSError, Image.DecompressionBombError) as error:
+        raise ValueError(f"Cannot read the clue image {file}: {error}") from error
+
+
+def _case(line: str, where: str) -> RescueCase:
+    try:
+        return RescueCase.model_validate(json.loads(line))
+    except ValidationError as error:
+        first = error.errors()[0]  # Later ones often just follow from it.
+        field = ".".join(map(str, first["loc"])) or "the case"
+        raise ValueError(f"{where}: {field}: {first['msg']}.") from None
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{where}: expected one whole JSON object per line ({error}).") from None
