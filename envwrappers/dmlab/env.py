@@ -1,0 +1,149 @@
+"""The DeepMind Lab adapter."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from envwrappers.actions import STEPS_PER_SECOND, Action
+from envwrappers.base import DEFAULT_RESOLUTION, Frame, Info, checked_resolution
+from envwrappers.bridge import BridgedEnv, EnginePackage
+from envwrappers.camera import wrap_degrees
+from envwrappers.dmlab.controls import MAPPINGS, Controller
+
+_DEFAULT_LEVEL = "seekavoid_arena_01"
+_SEED_COUNT = 2**31  # The engine takes a C int.
+# The episodeLengthSeconds in these levels' scripts, which the Python module does not tell.
+_LEVEL_SECONDS = {
+    _DEFAULT_LEVEL: 20,
+    "stairway_to_melon": 60,
+    **{
+        f"nav_maze_{goal}_0{size}": seconds
+        for goal in ("static", "random_goal")
+        for size, seconds in ((1, 60), (2, 150), (3, 300))
+    },
+}
+_INSTALL = """\
+DeepMind Lab is compiled from source, on Linux, with Bazel. Its docs/users/build.md covers porting.
+sudo apt install libffi-dev gettext freeglut3-dev libsdl2-dev libosmesa6-dev python3-dev zip
+python3 -m venv ~/.venvs/dmlab && . ~/.venvs/dmlab/bin/activate
+pip install 'numpy<2' six setuptools wheel
+git clone https://github.com/google-deepmind/lab && cd lab
+bazel build -c opt --python_version=PY3 //python/pip_package:build_pip_package
+./bazel-bin/python/pip_package/build_pip_package "$PWD/dist"
+pip install dist/*.whl && deactivate
+crossview use dmlab ~/.venvs/dmlab/bin/python"""
+
+
+class DMLabEnv(BridgedEnv):
+    """DeepMind Lab behind the common interface. The engine starts at the first ``reset``.
+
+    The engine shows nothing once a level is over. That last step repeats the previous frame and
+    pose, and says so in ``info["repeated_frame"]``.
+
+    Args:
+        level: a level script's name; ``seekavoid_arena_01`` by default.
+        config: the engine's and the level's settings, as text, numbers, booleans or paths.
+        renderer: ``"software"`` or ``"hardware"``.
+        level_seconds: the level's own time limit, by which its time-out is told from its
+            completion. Known for the classic levels, and when ``config`` sets
+            ``episodeLengthSeconds``. Without it, the level's end counts as termination.
+        engine: a ``deepmind_lab.Lab`` that the caller made, in place of the first three.
+        resolution: (width, height) of the observations, at which the engine renders.
+        options: the arguments of ``BridgedEnv``, such as ``python`` and ``mapping``.
+    """
+
+    mappings = MAPPINGS
+    package = EnginePackage("dmlab", "deepmind_lab", _INSTALL)
+    driver_file = Path(__file__).with_name("driver.py")
+
+    def __init__(
+        self,
+        level: str | None = None,
+        *,
+        config: Mapping[str, Any] | None = None,
+        renderer: str | None = None,
+        level_seconds: float | None = None,
+        engine: Any = None,
+        resolution: tuple[int, int] = DEFAULT_RESOLUTION,
+        **options: Any,
+    ) -> None:
+        if engine is not None and (level, config, renderer) != (None, None, None):
+            raise ValueError("An engine that you made has its own level, config and renderer.")
+        if level is not None and not (isinstance(level, str) and level):
+            raise ValueError(f"level is a name such as {_DEFAULT_LEVEL!r}, not {level!r}.")
+        if renderer not in (None, "software", "hardware"):
+            raise ValueError(f"renderer is 'software' or 'hardware', not {renderer!r}.")
+        self.level = None if engine is not None else level or _DEFAULT_LEVEL
+        texts = _config_as_text(config or {}, checked_resolution(resolution))
+        self._level_seconds = _time_limit(level_seconds, texts, self.level)
+        settings = {"level": self.level, "config": texts, "renderer": renderer or "software"}
+        super().__init__(settings, engine=engine, resolution=resolution, **options)
+
+    def _begin(self, seed: int, options: Mapping[str, Any]) -> Frame:
+        self._controller = Controller(self.mapping)
+        self._latest_view = self._call("reset", seed=seed % _SEED_COUNT)
+        return Frame(self._latest_view["pov"], self._info(self._latest_view))
+
+    def _advance(self, action: Action) -> Frame:
+        report = self._call("step", values=self._controller.translate(action))
+        over = report["pov"] is None
+        if not over:
+            self._latest_view = report
+        out_of_time = (self.steps + 1) / STEPS_PER_SECOND >= self._level_seconds
+        return Frame(
+            self._latest_view["pov"],
+            self._info(report),
+            reward=report["reward"],
+            terminated=over and not out_of_time,
+            truncated=over and out_of_time,
+        )
+
+    def _info(self, report: Mapping[str, Any]) -> Info:
+        info: Info = {
+            "repeated_frame": report["pov"] is None,
+            "level_events": [(name, values) for name, values in report["events"]],
+        }
+        if self._latest_view["pose"]:
+            (x, y, z), (pitch, heading, _) = self._latest_view["pose"]
+            # The engine's heading grows to the left.
+            angles = {"pitch": wrap_degrees(pitch), "yaw": wrap_degrees(-heading)}
+            info["pose"] = {"x": x, "y": y, "z": z, **angles}
+        return info
+
+
+def _config_as_text(config: Mapping[str, Any], resolution: tuple[int, int]) -> dict[str, str]:
+    """Return the whole config as the engine takes it: text only, with Lua's booleans."""
+    if not isinstance(config, Mapping):
+        raise ValueError(f"config is a dict of settings, not {config!r}.")
+    if config.keys() & {"width", "height"}:
+        raise ValueError("Give resolution=(width, height), and leave the size out of config.")
+    texts = {"width": str(resolution[0]), "height": str(resolution[1]), "fps": "60"}
+    for key, value in config.items():
+        if isinstance(value, bool):
+            texts[key] = str(value).lower()
+        elif isinstance(value, os.PathLike):
+            texts[key] = str(Path(value).absolute())  # The engine works in another folder.
+        elif isinstance(value, str | int | float):
+            texts[key] = str(value)
+        else:
+            raise ValueError(f"config[{key!r}] is text, a number, a bool or a path, not {value!r}.")
+    return texts
+
+
+def _time_limit(given_seconds: float | None, config: Mapping[str, str], level: str | None) -> float:
+    """Return the level's time limit in seconds, or infinity if it has none that we know."""
+    seconds: float | str | None = given_seconds
+    if seconds is None:
+        seconds = config.get("episodeLengthSeconds", _LEVEL_SECONDS.get(level or "", math.inf))
+    problem = f"A level's time limit is seconds above zero, not {seconds!r}."
+    try:
+        limit = math.inf if seconds == "false" else float(seconds)
+    except (TypeError, ValueError):
+        raise ValueError(problem) from None
+    if not limit > 0:
+        raise ValueError(problem)
+    return limit
