@@ -1,0 +1,166 @@
+"""The Minetest adapter."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from envwrappers.actions import Action
+from envwrappers.base import CrossViewEnv, Frame, Info
+from envwrappers.desktop.window import WindowLost
+from envwrappers.diagnosis import Finding, require
+from envwrappers.errors import EngineCrashed
+from envwrappers.goals import Goal, resize_mask
+from envwrappers.minetest.controls import MAPPINGS
+from envwrappers.minetest.episode import Episode
+from envwrappers.minetest.game import Game
+from envwrappers.minetest.geometry import Pose
+from envwrappers.minetest.install import find_binary, find_needs
+from envwrappers.minetest.layout import generate_scene
+from envwrappers.minetest.scene import mask_of
+from envwrappers.minetest.tasks import TASKS
+from envwrappers.minetest.teacher import Teacher
+
+_VIEWPOINTS = ("first", "side")
+_MIN_SCREEN_SCALE = 40  # Times 16 by 9.
+
+
+class MinetestEnv(CrossViewEnv):
+    """Eight interaction tasks in Minetest. Its display and game start at the first ``reset``.
+
+    To play a Minetest that you started yourself, use ``CrossView-Desktop-v0``.
+
+    Args:
+        task: one of ``interaction_tasks``.
+        viewpoint: where the goal is drawn from, ``"side"`` or ``"first"``.
+        target_mask: add the target, as it shows in each frame, to ``info``.
+        binary: the ``minetest`` program, if it is not on PATH or in ``/usr/games``.
+        deadline_s: how long any one wait for the game may take.
+        options: ``mapping``, ``resolution``, ``step_limit`` and ``render_mode``.
+
+    Attributes:
+        episode: the scene and its state, after a ``reset``. A learned policy may not read it.
+    """
+
+    mappings = MAPPINGS
+    real_time = True
+    interaction_tasks = tuple(TASKS)
+    reset_options = ("decoy", "viewpoint")
+    episode: Episode
+
+    def __init__(
+        self,
+        task: str = "mine_emerald",
+        *,
+        viewpoint: str = "side",
+        target_mask: bool = False,
+        binary: str | Path | None = None,
+        deadline_s: float = 60.0,
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        if task not in TASKS:
+            raise ValueError(f"Minetest has no task {task!r}; choose from {', '.join(TASKS)}.")
+        if not 0 < deadline_s < math.inf:
+            raise ValueError(f"deadline_s must be finite and above zero, not {deadline_s}.")
+        self._viewpoint = _checked_viewpoint(viewpoint)
+        require("Minetest", find_needs(binary))
+        self._task = TASKS[task]
+        self.step_limit = self.step_limit or self._task.step_limit
+        self._target_mask = target_mask
+        self._binary = str(Path(find_binary(binary).detail).absolute())
+        self._deadline_s = deadline_s
+        # Always 16:9, since the game's field of view changes with its window's shape.
+        width, height = self.resolution
+        scale = max(_MIN_SCREEN_SCALE, math.ceil(width / 16), math.ceil(height / 9))
+        self._screen_size = 16 * scale, 9 * scale
+        self._game: Game | None = None
+
+    @property
+    def engine_pid(self) -> int | None:
+        """The game's process id, while it runs."""
+        return self._game.process.pid if self._game else None
+
+    @classmethod
+    def diagnose(cls, python: str | Path | None = None) -> list[Finding]:
+        return find_needs(None)
+
+    def make_teacher(self, decoy: bool = False) -> Teacher:
+        return Teacher(lambda: self.episode, decoy)
+
+    def _begin(self, seed: int, options: Mapping[str, Any]) -> Frame:
+        viewpoint = _checked_viewpoint(options.get("viewpoint", self._viewpoint))
+        scene = generate_scene(self._task, seed)
+        camera = scene.side_camera if viewpoint == "side" else scene.start
+        if self._game is None:
+            with self._stage("start") as game:
+                game.start(self._binary, self._screen_size, self.mapping)
+        with self._stage("reset") as game:
+            game.build(self._task, scene)
+            view, stamp = game.place(camera)
+            pov, stamp = game.place(scene.start) if viewpoint == "side" else (view, stamp)
+            game.start_judging(self._task, scene)
+        self.episode = Episode(self._task, scene, stamp)
+        mask = self._site_mask(scene.decoy if options.get("decoy") else scene.target, camera)
+        return Frame(pov, self._info([]), goal=Goal(view, mask, self._task.interaction))
+
+    def _advance(self, action: Action) -> Frame:
+        with self._stage("step") as game:
+            pov, stamp = game.play(action)
+            step_seconds = game.window.lap_seconds()
+            events = self.episode.update(stamp, game.reports())
+            if outcome := self.episode.outcome:
+                game.window.release_all()
+        success = outcome == "success"
+        return Frame(
+            pov,
+            {**self._info(events), "step_seconds": step_seconds},
+            reward=float(success),
+            terminated=outcome is not None,
+            success=success,
+            failure=None if success else outcome,
+        )
+
+    def _stop(self) -> None:
+        game, self._game = self._game, None
+        if game:
+            game.close()
+
+    @contextlib.contextmanager
+    def _stage(self, name: str) -> Iterator[Game]:
+        game = self._game = self._game or Game(self._deadline_s)
+        try:
+            yield game
+        except WindowLost as error:
+            log = game.log_tail()
+            self._stop()
+            raise EngineCrashed(name, str(error), log) from error
+        except BaseException:
+            self._stop()
+            raise
+
+    def _site_mask(self, site_index: int, pose: Pose) -> np.ndarray:
+        episode = self.episode
+        return mask_of(episode.marked(site_index), episode.objects(), pose, self._screen_size)
+
+    def _info(self, events: list[dict[str, Any]]) -> Info:
+        pose = self.episode.stamp.pose
+        info: Info = {"pose": pose._asdict(), "events": events}
+        if self._target_mask:
+            mask = self._site_mask(self.episode.scene.target, pose)
+            fits = self.resolution == self._screen_size
+            info["target_mask"] = (
+                mask.astype(np.uint8) if fits else resize_mask(mask, *self.resolution)
+            )
+        return info
+
+
+def _checked_viewpoint(viewpoint: str) -> str:
+    if viewpoint not in _VIEWPOINTS:
+        raise ValueError(f"Minetest has no viewpoint {viewpoint!r}; choose 'first' or 'side'.")
+    return viewpoint

@@ -1,0 +1,159 @@
+"""A running Minetest: its display, its window, and the files through which its mod talks."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import json
+import math
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from envwrappers.actions import Action, complete_action
+from envwrappers.camera import wrap_degrees
+from envwrappers.desktop.window import GameWindow, WindowLost, WindowSettings
+from envwrappers.desktop.xvfb import VirtualDisplay
+from envwrappers.files import write_atomically
+from envwrappers.mapping import ActionMapping
+from envwrappers.minetest.geometry import GROUND_Y, Pose
+from envwrappers.minetest.install import lay_out
+from envwrappers.minetest.scene import Scene, bounds_of
+from envwrappers.minetest.stamp import Stamp, take_stamp
+from envwrappers.minetest.tasks import Task
+
+Shot = tuple[np.ndarray, Stamp]
+
+_POLL_S = 0.005
+# The client meshes blocks on another thread, and chooses which to draw every 0.2 s.
+_STILL_S, _STILL_FRAMES = 0.3, 6
+_PLACED_WITHIN_NODES, _PLACED_WITHIN_DEGREES = 0.01, 0.05
+_SCENE_NUMBERS = range(1, 256)  # A node's param2 holds one, and 0 means none.
+
+
+class Game:
+    """Every wait raises ``WindowLost`` if the game exits or passes the deadline."""
+
+    window: GameWindow
+
+    def __init__(self, deadline_s: float) -> None:
+        self._deadline_s = deadline_s
+        self._display = VirtualDisplay()
+        self._world = self._display.workspace.folder / "world"
+        self._serials = itertools.count(1)
+        self._scene_numbers = itertools.cycle(_SCENE_NUMBERS)
+        self._reports_read_bytes = 0
+        self._last_frame: int | None = None
+
+    def start(self, binary: str, size: tuple[int, int], mapping: ActionMapping) -> None:
+        display, home = self._display, self._display.workspace.folder
+        display.start(size, self._deadline_s)
+        settings = WindowSettings(
+            display.environment["DISPLAY"], "Minetest*", mapping, self._deadline_s, refocus=True
+        )
+        self.window = GameWindow(settings, display.environment)
+        # The user's own worlds, mods and settings stay out of it, and it stays out of them.
+        for name in [name for name in display.environment if name.startswith(("MINETEST", "XDG"))]:
+            del display.environment[name]
+        display.environment |= {"HOME": str(home), "LIBGL_ALWAYS_SOFTWARE": "1"}
+        self.process = display.run([binary, *lay_out(home, size)])
+        self._command("greet")
+        self.window.begin()
+
+    def build(self, task: Task, scene: Scene) -> None:
+        """Replace the world and the player's items, with the first in hand."""
+        self.window.release_all()
+        self._scene_number = next(self._scene_numbers)
+        boxes = [dataclasses.asdict(box) for box in (*scene.ground, *scene.objects)]
+        self._command("build", boxes=boxes, number=self._scene_number, hotbar=task.hotbar)
+
+    def place(self, pose: Pose) -> Shot:
+        """Put the player's eye where the pose has it, and return the picture once it is still."""
+        standing = pose._replace(y=GROUND_Y)
+        # Momentum or a late mouse move can carry the player off the spot, and then it is redone.
+        for _ in self._until_deadline("the player did not come to rest in the scene"):
+            self._command("place", **standing._asdict(), lift=pose.y - GROUND_Y)
+            picture, stamp = self._still_shot()
+            if stamp.slot != 1:  # Only the client can change it.
+                self.window.play(complete_action({"hotbar.1": 1}))
+            elif _is_at(stamp.pose, standing):
+                break
+        return picture, stamp
+
+    def start_judging(self, task: Task, scene: Scene) -> None:
+        bounds = (bounds_of(site.parts).tolist() for site in scene.sites)
+        sites = [{"low": low, "high": high} for low, high in bounds]
+        self._command(
+            "judge", rule=task.rule, sites=sites, target=scene.target, arrival=task.arrival
+        )
+        self.window.begin()
+
+    def play(self, action: Action) -> Shot:
+        self.window.play(action)
+        return self._new_shot()
+
+    def reports(self) -> Iterator[dict[str, Any]]:
+        """Yield the whole lines from the mod that have not been yielded before."""
+        with (self._world / "reports.jsonl").open("rb") as file:
+            file.seek(self._reports_read_bytes)
+            lines = [line for line in file if line.endswith(b"\n")]
+        for line in lines:
+            self._reports_read_bytes += len(line)
+            yield json.loads(line)
+
+    def log_tail(self) -> str:
+        return self._display.workspace.log_tail()
+
+    def close(self) -> None:
+        self._display.close()
+        if hasattr(self, "window"):
+            self.window.close()
+
+    def _command(self, name: str, **arguments: Any) -> None:
+        """Have the mod carry out a command. Reports from before it are dropped."""
+        serial = next(self._serials)
+        command = json.dumps({"name": name, "serial": serial, **arguments})
+        write_atomically(self._world / "command.json", command.encode())
+        for _ in self._until_deadline(f"the mod did not answer {name!r}"):
+            if {"done": serial} in self.reports():
+                return
+
+    def _new_shot(self) -> Shot:
+        """Return a frame that has not been returned before."""
+        for _ in self._until_deadline("the game drew no new frame"):
+            picture = self.window.capture()
+            stamp = take_stamp(picture)
+            if stamp and stamp.frame != self._last_frame:
+                break
+        assert stamp is not None
+        self._last_frame = stamp.frame
+        return picture, stamp
+
+    def _still_shot(self) -> Shot:
+        picture, stamp = self._new_shot()
+        since, frames = time.monotonic(), 0
+        for _ in self._until_deadline("the scene did not settle"):
+            earlier, (picture, stamp) = picture, self._new_shot()
+            frames += 1
+            if stamp.scene != self._scene_number or not np.array_equal(picture, earlier):
+                since, frames = time.monotonic(), 0
+            elif frames >= _STILL_FRAMES and time.monotonic() - since >= _STILL_S:
+                break
+        return picture, stamp
+
+    def _until_deadline(self, complaint: str) -> Iterator[None]:
+        give_up = time.monotonic() + self._deadline_s
+        while self.process.poll() is None:
+            if time.monotonic() > give_up:
+                raise WindowLost(f"{complaint} in {self._deadline_s:g} s")
+            yield
+            time.sleep(_POLL_S)
+        raise WindowLost(f"Minetest exited with status {self.process.returncode}")
+
+
+def _is_at(pose: Pose, wanted: Pose) -> bool:
+    turned = max(abs(pose.pitch - wanted.pitch), abs(wrap_degrees(pose.yaw - wanted.yaw)))
+    moved = math.dist(pose[:3], wanted[:3])
+    return moved < _PLACED_WITHIN_NODES and turned < _PLACED_WITHIN_DEGREES

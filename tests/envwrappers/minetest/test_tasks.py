@@ -1,0 +1,147 @@
+"""The judge, the masks and the scripted teacher, in the real game."""
+
+import math
+
+import numpy as np
+import pytest
+
+from envwrappers import Interaction
+from envwrappers.camera import wrap_degrees
+from envwrappers.minetest.scene import bounds_of, mask_of, shapes_of
+from tests.envwrappers.minetest.playing import make, resting_pose, step_until, teach
+
+
+def events_of(steps):
+    return [(event["event"], event["object"]) for _, info in steps for event in info["events"]]
+
+
+def overlap(a, b):
+    return (a & b).sum() / (a | b).sum()
+
+
+def wins(env, seed, *events):
+    steps, reward = teach(env, seed)
+    last = steps[-1][1]
+    assert (last["success"], last["failure"], reward) == (True, None, 1.0)
+    assert events_of(steps)[-len(events) :] == list(events)
+    scene, event = env.unwrapped.episode.scene, last["events"][-1]
+    centres = [bounds_of(site.parts).mean(axis=0) for site in scene.sites]
+    distances = [math.dist(centre, [event[axis] for axis in "xyz"]) for centre in centres]
+    assert np.argmin(distances) == scene.target
+    return steps
+
+
+def loses_to_the_decoy(env, seed, true_goal):
+    steps, reward = teach(env, seed, decoy=True)
+    last, goal = steps[-1][1], steps[0][0]
+    assert (last["success"], last["failure"], reward) == (False, "wrong_target", 0.0)
+    assert (goal["goal_view"] == true_goal["goal_view"]).all(axis=2).mean() > 0.99
+    assert not (goal["goal_mask"] & true_goal["goal_mask"]).any()
+
+
+@pytest.mark.parametrize(
+    ("task", "interaction", "event"),
+    [
+        ("mine_emerald", Interaction.MINE, ("dug", "crossview:emerald_ore")),
+        ("interact_chest", Interaction.USE, ("opened", "default:chest")),
+        ("place_minecart", Interaction.USE, ("placed", "carts:cart")),
+    ],
+)
+def test_the_marked_object_wins_and_its_look_alike_loses(task, interaction, event):
+    with make(task) as env:
+        first_obs = wins(env, 1, event)[0][0]
+        assert first_obs["interaction"] == interaction
+        loses_to_the_decoy(env, 1, first_obs)
+
+
+def test_coal_on_a_ledge_takes_the_pickaxe_and_an_upward_look():
+    with make("mine_coal", target_mask=True, resolution=(160, 120)) as env:
+        steps = wins(env, 1, ("dug", "default:stone_with_coal"))
+        first, last = steps[0][1], steps[-1][1]
+        assert last["pose"]["pitch"] < -5
+        assert first["target_mask"].shape == (120, 160)
+        assert first["target_mask"].any()
+        assert not last["target_mask"].any()
+
+
+def test_a_houses_mask_moves_to_the_chest_once_the_door_is_open():
+    with make("interact_house", target_mask=True) as env:
+        steps = wins(env, 1, ("opened", "doors:door_wood"), ("opened", "default:chest"))
+        opened = next(index for index, (_, info) in enumerate(steps) if info["events"])
+        before, after = (steps[index][1]["target_mask"].mean() for index in (opened - 1, opened))
+        assert after < 0.1 < before
+        loses_to_the_decoy(env, 1, steps[0][0])
+
+
+def head_straight_for_the_target(env, seed):
+    env.reset(seed=seed, options={"viewpoint": "first"})
+    scene = env.unwrapped.episode.scene
+    heading = scene.start.facing(bounds_of(scene.sites[scene.target].marked).mean(axis=0)).yaw
+    env.step({"camera": [0, wrap_degrees(heading - scene.start.yaw)]})
+    resting_pose(env)
+    return scene
+
+
+def test_the_village_is_reached_round_walls_too_high_to_jump():
+    with make("navigate_village") as env:
+        wins(env, 1, ("arrived", "site"))
+        scene = head_straight_for_the_target(env, 1)
+        walls = shapes_of(box for box in scene.scenery if "low_wall" in box.node)[..., ::2]
+
+        def gap(info):
+            here = info["pose"]["x"], info["pose"]["z"]
+            return np.maximum(walls[:, 0] - here, here - walls[:, 1]).max(axis=1).min()
+
+        step_until(env, {"forward": 1}, lambda info: gap(info) < 0.5)
+        jumps = [env.step({"forward": 1, "jump": 1})[4] for _ in range(20)]
+        assert max(info["pose"]["y"] for info in jumps) > 3
+        assert min(map(gap, jumps)) > 0.25  # The player is 0.6 wide.
+
+
+def test_the_ocean_is_reached_round_the_lava_and_not_through_it():
+    with make("navigate_ocean") as env:
+        wins(env, 1, ("arrived", "site"))
+        head_straight_for_the_target(env, 1)
+        assert step_until(env, {"forward": 1}, lambda info: info["failure"])["failure"] == "death"
+
+
+@pytest.fixture(scope="module")
+def doors():
+    with make("place_door", target_mask=True) as env:
+        yield env
+
+
+def test_masks_cover_the_diamond_blocks_pixels_even_in_mid_turn(doors):
+    def is_diamond(picture):
+        red, green, blue = picture.astype(int).transpose(2, 0, 1)
+        return (abs(green - blue) < 25) & (green - red > 8) & (blue > 90)
+
+    obs, info = doors.reset(seed=1)
+    scene = doors.unwrapped.episode.scene
+    blocks = [site.marked[0] for site in scene.sites]
+    shown = mask_of(blocks, scene.objects, scene.side_camera, (640, 360))
+    assert overlap(shown, is_diamond(obs["goal_view"])) > 0.9
+    assert is_diamond(obs["goal_view"])[obs["goal_mask"] == 1].mean() > 0.9
+    for turn in (0, 10, 10, -10, -10, -10, -10, 10):
+        obs, *_, info = doors.step({"camera": [1, turn], "forward": 1})
+        pose = scene.start._replace(**info["pose"])
+        assert (
+            overlap(mask_of(blocks, scene.objects, pose, (640, 360)), is_diamond(obs["pov"])) > 0.9
+        )
+        assert is_diamond(obs["pov"])[info["target_mask"] == 1].mean() > 0.9
+
+
+def test_a_door_must_touch_the_marked_block(doors):
+    steps = wins(doors, 1, ("placed", "doors:door_wood_a"))
+    assert steps[-1][1]["pose"]["pitch"] > 5
+    loses_to_the_decoy(doors, 1, steps[0][0])
+    doors.reset(seed=1)
+    doors.step({"camera": [50, 0]})
+    resting_pose(doors)
+    assert step_until(doors, {"use": 1}, lambda info: info["failure"])["failure"] == "misplaced"
+
+
+def test_the_first_viewpoint_is_the_first_frame(doors):
+    obs, info = doors.reset(seed=2, options={"viewpoint": "first"})
+    assert np.array_equal(obs["goal_view"], obs["pov"])
+    assert (obs["goal_mask"] != info["target_mask"]).sum() <= 2
