@@ -2,6 +2,7 @@
 
 import os
 import sys
+from importlib import import_module
 from importlib.machinery import PathFinder
 from types import SimpleNamespace
 from unittest.mock import MagicMock
@@ -28,6 +29,9 @@ class _PatchOnImport:
         def run_and_patch(module):
             run(module)
             module._MultiAgentEnv._get_new_instance = _loopback_instance
+            # Each reset declares a space per statistic, which is slow. Their values never use it.
+            statistics = import_module(name.replace("env._multiagent", "herobraine.hero.mc"))
+            statistics.ALL_STAT_KEYS = statistics.ALL_STAT_KEYS[::50]
 
         spec.loader.exec_module = run_and_patch
         return spec
