@@ -3,6 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 # A second environment with an old numpy and gym, where tests run the engines' Python layers.
 ENGINES_VENV := .venv-engines
+OLDEST_VENV := .venv-oldest
 ENGINE_REQUIREMENTS := $(wildcard tests/engine_requirements/*.txt)
 
 .PHONY: benchmark test lint install
@@ -10,7 +11,8 @@ ENGINE_REQUIREMENTS := $(wildcard tests/engine_requirements/*.txt)
 benchmark: install
 	$(BIN)/python benchmarks/interaction12.py $(ARGS)
 
-test: $(VENV)/.dev $(ENGINES_VENV)/.installed
+test: $(VENV)/.dev $(ENGINES_VENV)/.installed $(OLDEST_VENV)
+	sh scripts/install-minetest.sh
 	$(BIN)/python -m pytest $(ARGS)
 
 lint: $(VENV)/.dev
@@ -32,7 +34,10 @@ $(VENV)/.dev: $(VENV)/.installed
 	touch $@
 
 # The engines' declared pins cannot be met together, so the files list every package, pinned.
-$(ENGINES_VENV)/.installed: $(ENGINE_REQUIREMENTS)
+$(ENGINES_VENV)/.installed: $(ENGINE_REQUIREMENTS) envwrappers/minedojo/requirements.txt
 	$(PYTHON) -m venv $(ENGINES_VENV)
-	$(ENGINES_VENV)/bin/python -m pip install --quiet --no-deps $(addprefix -r ,$^)
+	$(ENGINES_VENV)/bin/python -m pip install --quiet --no-deps $(addprefix -r ,$(ENGINE_REQUIREMENTS))
 	touch $@
+
+$(OLDEST_VENV):
+	sh scripts/make-oldest-python.sh $@

@@ -1,4 +1,4 @@
-"""Runs a policy and its controls on the twelve interaction tasks, in Doom."""
+"""Runs a policy and its controls on the twelve interaction tasks."""
 
 from __future__ import annotations
 
@@ -15,32 +15,64 @@ import tyro
 
 import policies
 from benchmarks.evaluator import Trial, evaluate
-from benchmarks.mask_only import MaskOnlyScript
+from benchmarks.mask_only import DOOM_BODY, MINETEST_BODY, Body, MaskOnlyScript
 from benchmarks.report import Report
-from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
+from envwrappers import FIRST_EVALUATION_SEED, CrossViewEnv
 from envwrappers.base import DEFAULT_RESOLUTION, Agent
 from envwrappers.commands import reporting_errors
-from envwrappers.doom import MAPPINGS, Teacher
 from envwrappers.interaction12 import Viewpoint
+from envwrappers.registry import find_engine
 from policies.precision import Precision
 
-ENV_ID = "CrossView-Doom-v0"
-CAVEAT = (
-    "These are Doom counterparts of the Minecraft Interaction Benchmark, run in ViZDoom. "
+
+@dataclass(frozen=True)
+class _Engine:
+    """How the benchmark treats an engine.
+
+    Attributes:
+        body: for the mask-only script; ``None`` when the engine gives no masks.
+        blind_resolution: for agents that see no frame, where a smaller one is quicker and the
+            scene plays the same.
+    """
+
+    game: str
+    caveat: str
+    body: Body | None
+    workers: int = 1
+    blind_resolution: tuple[int, int] = DEFAULT_RESOLUTION
+
+
+_COUNTERPARTS = (
+    "These are {0} counterparts of the Minecraft Interaction Benchmark's tasks, run in {1}. "
     "Their scores do not compare with the ROCKET-2 paper's Minecraft scores."
 )
-# A scene plays the same at any resolution, so agents that see no frame get the quickest.
-_BLIND_RESOLUTION = (256, 144)
+_ENGINES = {
+    "doom": _Engine("Doom", _COUNTERPARTS.format("Doom", "ViZDoom"), DOOM_BODY, 2, (256, 144)),
+    "minetest": _Engine("Minetest", _COUNTERPARTS.format("Minetest", "real time"), MINETEST_BODY),
+    "minestudio": _Engine(
+        "Minecraft",
+        "These are the benchmark's Minecraft scenes, and most of their judges are crossview's own. "
+        "The engine gives no masks, so the policy is given no goal, and its scores do not compare "
+        "with the ROCKET-2 paper's.",
+        body=None,
+    ),
+}
+_CONDITIONS = {
+    "policy": "The policy, with the task's own goal.",
+    "decoy": "The policy, with a look-alike masked. One that follows the mask scores 0.",
+    "mask-only": "A script that gets the mask and the interaction, and sees no frame.",
+    "random": "Random buttons and camera moves.",
+}
 
 
 @dataclass(frozen=True)
 class Settings:
-    """Run a policy and its controls on the twelve interaction tasks, in Doom."""
+    """Run a policy and its controls on the twelve interaction tasks."""
 
     policy: str = "nano"
     """nano, teacher, random, a checkpoint's path or a hub id."""
-    task: tyro.conf.UseAppendAction[tuple[str, ...]] = ()
-    """A task to run; repeat the flag for more. All twelve by default."""
+    task: tuple[str, ...] = ()
+    """The tasks to run; all of the engine's by default."""
     viewpoint: tuple[Viewpoint, ...] = ("side",)
     """Where goals are drawn from."""
     episodes: int = 16
@@ -49,56 +81,73 @@ class Settings:
     """The first episode's seed. Smaller seeds are for training, so they count on from 1000000."""
     out: Path | None = None
     """The folder for results.json and report.html; a new one under runs/ by default."""
+    env: Literal["doom", "minetest", "minestudio"] = "doom"
+    """The engine."""
+    python: str | None = None
+    """MineStudio's interpreter, in place of the remembered one."""
     controls: bool = True
     """Also run the decoy mask, the mask-only script and random play."""
     mapping: Literal["calibrated", "paper"] = "calibrated"
-    """How actions reach Doom; paper masks pitch."""
+    """How actions reach the engine; paper masks pitch in Doom."""
     device: str = "cpu"
     """Where a network runs."""
     precision: Precision = "float32"
     """A network's precision."""
     guidance: float = 0.0
     """ROCKET-2's classifier-free guidance."""
-    workers: int = 2
-    """Processes that play episodes. Results do not depend on it."""
+    workers: int | None = None
+    """Processes that play episodes; 2 in Doom and 1 elsewhere by default."""
 
     def __post_init__(self) -> None:
-        if unknown := [task for task in self.task if task not in INTERACTION12]:
-            raise ValueError(
-                f"Unknown task {unknown[0]!r}; choose from {', '.join(INTERACTION12)}."
-            )
-        if self.episodes < 1 or self.workers < 1 or self.seed < 0 or not self.viewpoint:
-            raise ValueError(
-                "Give a viewpoint, episodes and workers above 0, and no negative seed."
-            )
+        known = self.adapter.interaction_tasks
+        if unknown := [task for task in self.task if task not in known]:
+            raise ValueError(f"{self.env} has no task {unknown[0]!r}; it has {', '.join(known)}.")
+        for name, least in (("episodes", 1), ("workers", 1), ("seed", 0)):
+            if (value := getattr(self, name)) is not None and value < least:
+                raise ValueError(f"{name} must be at least {least}, not {value}.")
+        if not self.viewpoint:
+            raise ValueError("Give at least one viewpoint.")
+        if self.python and self.env != "minestudio":
+            raise ValueError(f"{self.env} runs in the current Python, so leave out --python.")
+
+    @property
+    def adapter(self) -> type[CrossViewEnv]:
+        return find_engine(self.env).load()
 
     @property
     def tasks(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(self.task)) or INTERACTION12
+        return tuple(dict.fromkeys(self.task)) or self.adapter.interaction_tasks
 
     @property
     def seeds(self) -> range:
         first = self.seed + (FIRST_EVALUATION_SEED if self.seed < FIRST_EVALUATION_SEED else 0)
         return range(first, first + self.episodes)
 
+    @property
+    def worker_count(self) -> int:
+        return self.workers or _ENGINES[self.env].workers
+
 
 def run(settings: Settings) -> Report:
     """Play the episodes and return their report."""
-    checkpoint_sha256 = None if settings.policy == "teacher" else _load(settings).checkpoint_sha256
+    engine = _ENGINES[settings.env]
+    names = list(_CONDITIONS) if engine.body else ["policy", "random"]
     trials, conditions = [], {}
-    for viewpoint in dict.fromkeys(settings.viewpoint):
-        for name, agent, decoy, meaning in _CONDITIONS[: None if settings.controls else 1]:
-            condition = f"{name} ({viewpoint})"
-            conditions[condition] = meaning
-            resolution = DEFAULT_RESOLUTION if agent == "policy" else _BLIND_RESOLUTION
+    for viewpoint in dict.fromkeys(settings.viewpoint) if engine.body else [None]:
+        # Whatever is wrong with the engine or the policy should show before the run.
+        with _make_env(settings, settings.tasks[0], viewpoint, "policy") as env:
+            agent = _make_agent(settings, "policy", env)
+        for name in names if settings.controls else ["policy"]:
+            condition = f"{name} ({viewpoint})" if viewpoint else name
+            conditions[condition] = _CONDITIONS[name]
             trials += [
                 Trial(
                     condition,
                     task,
-                    functools.partial(_make_env, settings, task, viewpoint, resolution),
-                    functools.partial(_make_agent, settings, agent, decoy),
+                    functools.partial(_make_env, settings, task, viewpoint, name),
+                    functools.partial(_make_agent, settings, name),
                     settings.seeds,
-                    reset_options={"decoy": decoy},
+                    reset_options={"decoy": True} if name == "decoy" else {},
                     clip=name == "policy",
                 )
                 for task in settings.tasks
@@ -107,45 +156,46 @@ def run(settings: Settings) -> Report:
         **{name: value for name, value in asdict(settings).items() if name != "out"},
         "task": settings.tasks,
         "seed": settings.seeds[0],
-        "checkpoint_sha256": checkpoint_sha256,
-        "env_id": ENV_ID,
+        "workers": settings.worker_count,
+        "checkpoint_sha256": getattr(agent, "checkpoint_sha256", None),
+        "env_id": find_engine(settings.env).id,
         "resolution": DEFAULT_RESOLUTION,
-        "blind_resolution": _BLIND_RESOLUTION,
-        "action_mapping": MAPPINGS[settings.mapping].to_dict(),
+        "blind_resolution": engine.blind_resolution,
+        "action_mapping": settings.adapter.mappings[settings.mapping].to_dict(),
     }
-    title = f"Twelve interaction tasks in Doom: {settings.policy}"
-    return Report(title, CAVEAT, conditions, record, evaluate(trials, settings.workers))
-
-
-# Column, agent, whether the mask is on a wrong object, and what the column means.
-_CONDITIONS = (
-    ("policy", "policy", False, "The policy, with the target masked."),
-    ("decoy", "policy", True, "The policy, with a look-alike masked. Following masks scores 0."),
-    ("mask-only", "mask-only", False, "A script that gets the mask and interaction, and no frame."),
-    ("random", "random", False, "Random buttons and camera moves."),
-)
+    title = f"Interaction tasks in {engine.game}: {settings.policy}"
+    return Report(title, engine.caveat, conditions, record, evaluate(trials, settings.worker_count))
 
 
 def _make_env(
-    settings: Settings, task: str, viewpoint: str, resolution: tuple[int, int]
+    settings: Settings, task: str, viewpoint: str | None, condition: str
 ) -> gym.Env[Any, Any]:
-    return gym.make(
-        ENV_ID, task=task, viewpoint=viewpoint, mapping=settings.mapping, resolution=resolution
-    )
+    blind = condition in ("mask-only", "random")
+    arguments: dict[str, Any] = {
+        "task": task,
+        "viewpoint": viewpoint,
+        "python": settings.python,
+        "mapping": settings.mapping,
+        "resolution": _ENGINES[settings.env].blind_resolution if blind else DEFAULT_RESOLUTION,
+    }
+    given = {name: value for name, value in arguments.items() if value is not None}
+    return gym.make(find_engine(settings.env).id, **given)
 
 
-def _make_agent(settings: Settings, name: str, decoy: bool, env: gym.Env[Any, Any]) -> Agent:
-    if name == "mask-only":
-        return MaskOnlyScript()
-    if name == "random":
+def _make_agent(settings: Settings, condition: str, env: gym.Env[Any, Any]) -> Agent:
+    if condition == "mask-only" and (body := _ENGINES[settings.env].body):
+        return MaskOnlyScript(body)
+    if condition == "random":
         return policies.RandomPolicy()
-    return Teacher(env, decoy) if settings.policy == "teacher" else _load(settings)
+    if settings.policy == "teacher":
+        return env.get_wrapper_attr("make_teacher")(decoy=condition == "decoy")
+    return _load_policy(settings)
 
 
 @functools.lru_cache(maxsize=1)
-def _load(settings: Settings) -> policies.Policy:
-    # Each worker's engine needs a core too.
-    torch.set_num_threads(max(1, (psutil.cpu_count(logical=False) or 1) // (2 * settings.workers)))
+def _load_policy(settings: Settings) -> policies.Policy:
+    cores = psutil.cpu_count(logical=False) or 1
+    torch.set_num_threads(max(1, cores // settings.worker_count - 1))  # One is for the engine.
     options = {
         name: value
         for name in ("device", "precision", "guidance")

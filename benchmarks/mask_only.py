@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,16 +12,30 @@ from envwrappers.actions import Action
 from envwrappers.base import Observation
 from envwrappers.codec import MAX_CAMERA_DEGREES
 
-# The Doom tasks' camera and walk. Focal lengths are shares of the frame's width and height.
-_FOCAL_WIDTHS, _FOCAL_HEIGHTS = 0.375, 0.8
-_EYE_HEIGHT_UNITS = 41
-_WALK_UNITS_PER_STEP = 9.5
-_SPRITE_OVERHANG_UNITS = 4
-_STAND_OFF_UNITS = 70
-_PRESS_WITHIN_UNITS = 140
-_LOOK_UP_DEGREES = -22.0
 _STEPS_PER_SLOT = 12
 _SLOTS_TO_TRY = 3
+_LOOK_UP_DEGREES = -22.0
+
+
+@dataclass(frozen=True)
+class Body:
+    """What the script knows of an engine's camera and walk. Lengths are in blocks.
+
+    Attributes:
+        focal_length: (horizontal, vertical), as shares of the frame's width and height.
+        overhang: how far below the ground an object's lowest pixels seem to lie.
+        stand_off: how far from an object to stop and act.
+    """
+
+    focal_length: tuple[float, float]
+    eye_height: float
+    walk_per_step: float
+    overhang: float
+    stand_off: float
+
+
+DOOM_BODY = Body((0.375, 0.8), 41 / 48, 9.5 / 48, overhang=4 / 48, stand_off=70 / 48)
+MINETEST_BODY = Body((0.387, 0.688), 1.625, 0.2, overhang=0.0, stand_off=2.2)
 
 
 class MaskOnlyScript:
@@ -31,48 +46,50 @@ class MaskOnlyScript:
     a protocol gives away without any vision.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, body: Body = DOOM_BODY) -> None:
+        self._body = body
         self.reset()
 
     def reset(self, seed: int | None = None) -> None:
-        self._steps = 0
+        self._has_plan = False
+        self._steps_there = 0
 
     def act(self, obs: Observation) -> Action:
         action = noop_action()
         if not obs["goal_mask"].any():
             return action
-        if self._steps == 0:
+        if not self._has_plan:
             self._plan(obs["goal_mask"])
-        self._steps += 1
+            self._has_plan = True
 
         move = self._turn_to_go.clip(-MAX_CAMERA_DEGREES, MAX_CAMERA_DEGREES)
         self._turn_to_go -= move
         action["camera"] = move.astype(np.float32)
         if self._turn_to_go.any():
             return action
-        # Something upright stops the walk by itself, but something flat would be overrun.
-        if not self._is_flat or self._distance_units > _STAND_OFF_UNITS:
-            action["forward"] = 1
-            self._distance_units -= _WALK_UNITS_PER_STEP
-        if self._distance_units <= (_STAND_OFF_UNITS if self._is_flat else _PRESS_WITHIN_UNITS):
+        self._distance -= self._body.walk_per_step
+        arrived = self._distance <= self._body.stand_off
+        approaches = obs["interaction"] == Interaction.APPROACH
+        self._steps_there += arrived
+        # It waits long enough to try each item, and then presses on in case it stopped short.
+        waits = 0 < self._steps_there <= _STEPS_PER_SLOT * _SLOTS_TO_TRY
+        action["forward"] = int(approaches or not waits)
+        if arrived and not approaches:
             strikes = obs["interaction"] in (Interaction.HUNT, Interaction.MINE)
             action["attack" if strikes else "use"] = 1
-            action[f"hotbar.{self._steps // _STEPS_PER_SLOT % _SLOTS_TO_TRY + 1}"] = 1
+            action[f"hotbar.{self._steps_there // _STEPS_PER_SLOT % _SLOTS_TO_TRY + 1}"] = 1
         return action
 
     def _plan(self, mask: np.ndarray) -> None:
-        height, width = mask.shape
-        rows, columns = np.nonzero(mask)
-        bearing = math.atan(((columns.mean() + 0.5) / width - 0.5) / _FOCAL_WIDTHS)
-        slopes = ((rows + 0.5) / height - 0.5) / _FOCAL_HEIGHTS  # Drop below the eye, per unit.
-        self._is_flat = False
-        if slopes.max() <= 0:  # Wholly above the horizon, which tells no distance.
-            depth, pitch = 0.0, _LOOK_UP_DEGREES
-        elif slopes.min() > 0.25 * slopes.max():
-            self._is_flat = True
-            drop = _EYE_HEIGHT_UNITS - _SPRITE_OVERHANG_UNITS
-            depth, pitch = drop / slopes.mean(), math.degrees(math.atan(drop / _STAND_OFF_UNITS))
+        body, (height, width), (rows, columns) = self._body, mask.shape, np.nonzero(mask)
+        bearing = math.atan(((columns.mean() + 0.5) / width - 0.5) / body.focal_length[0])
+        slopes = ((rows + 0.5) / height - 0.5) / body.focal_length[1]  # Drop below the eye.
+        if slopes.max() <= 0:  # Wholly above the horizon: take it for a block on a block.
+            depth, pitch = (body.eye_height - 2) / min(slopes.min(), -1e-3), _LOOK_UP_DEGREES
+        elif slopes.min() > 0.25 * slopes.max():  # Wholly below it, so low on the ground.
+            drop = body.eye_height - body.overhang
+            depth, pitch = drop / slopes.mean(), math.degrees(math.atan(drop / body.stand_off))
         else:
-            depth, pitch = (_EYE_HEIGHT_UNITS + _SPRITE_OVERHANG_UNITS) / slopes.max(), 0.0
-        self._distance_units = depth / math.cos(bearing)
+            depth, pitch = (body.eye_height + body.overhang) / slopes.max(), 0.0
+        self._distance = depth / math.cos(bearing)
         self._turn_to_go = np.array([pitch, math.degrees(bearing)])

@@ -85,9 +85,7 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
         if render_mode not in (None, "rgb_array"):
             raise ValueError(f"render_mode is None or 'rgb_array', not {render_mode!r}.")
         if mapping not in self.mappings:
-            raise ValueError(
-                f"Unknown mapping {mapping!r}; choose from {', '.join(self.mappings)}."
-            )
+            raise ValueError(f"Unknown mapping {mapping!r}; choose from {list(self.mappings)}.")
         if step_limit is not None and not step_limit >= 1:
             raise ValueError(f"step_limit must be at least 1, not {step_limit}.")
         self.mapping = self.mappings[mapping]

@@ -65,7 +65,7 @@ def measure_turn(env: gym.Env[Any, Any], steps: int = 10, degrees: float = 3.0) 
     return float(wrap_degrees(info["pose"]["yaw"] - start))
 
 
-def turn_is_true(adapter: CrossViewEnv, asked_degrees: float, turned_degrees: float) -> bool:
+def turn_is_true(adapter: type[CrossViewEnv], asked_degrees: float, turned_degrees: float) -> bool:
     tolerance = _REAL_TIME_TURN_TOLERANCE_DEGREES if adapter.real_time else _TURN_TOLERANCE_DEGREES
     return abs(turned_degrees - asked_degrees) <= tolerance
 
@@ -140,7 +140,7 @@ def _check_camera(env: CrossViewEnv) -> None:
     turned = measure_turn(env, steps=10, degrees=3.0)
     if turned is not None:
         rule = f"ten 3 degree moves turn the pose 30 degrees right, not {turned:.1f}"
-        _expect(turn_is_true(env, 30.0, turned), rule)
+        _expect(turn_is_true(type(env), 30.0, turned), rule)
 
 
 def _check_truncation(env: CrossViewEnv, step_limit: int) -> None:

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 from envwrappers.errors import EngineUnavailable
 
@@ -41,18 +42,18 @@ def find_program(name: str, fix: str, also_in: Iterable[str] = ()) -> Finding:
     return Finding(name, path is not None, path or "not found on PATH", fix)
 
 
-def find_java_8() -> Finding:
-    """Check that ``java`` is version 8, which every Minecraft engine needs."""
+def find_java_8(python: str) -> Finding:
+    """Check for Minecraft's Java as the bridge finds it: beside the engine's Python, or on PATH."""
     fix = (
         "Install JDK 8 and put it first on PATH, with one of:\n"
         "sudo apt install openjdk-8-jdk\nconda install -c conda-forge openjdk=8"
     )
-    java = find_program("java", fix)
-    if not java.met:
-        return Finding("Java 8", False, java.detail, fix)
-    said = subprocess.run([java.detail, "-version"], capture_output=True, text=True).stderr
+    java = shutil.which("java", path=Path(python).parent) or shutil.which("java")
+    if java is None:
+        return Finding("Java 8", False, "not found on PATH", fix)
+    said = subprocess.run([java, "-version"], capture_output=True, text=True).stderr
     version = match[1] if (match := re.search(r'version "([^"]+)"', said)) else "unknown"
-    return Finding("Java 8", version.startswith("1.8"), f"{java.detail}, version {version}", fix)
+    return Finding("Java 8", version.startswith("1.8"), f"{java}, version {version}", fix)
 
 
 def find_display() -> Finding:

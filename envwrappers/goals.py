@@ -9,6 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
+from PIL import Image
 
 
 class Interaction(IntEnum):
@@ -72,7 +73,9 @@ class Goal:
 
 def resize_mask(mask: np.ndarray, width: int, height: int) -> np.ndarray:
     """Stretch a 0/1 mask. It never vanishes, however small it gets."""
-    coverage = cv2.resize(mask.astype(np.float32), (width, height), interpolation=cv2.INTER_AREA)
+    # OpenCV's area filter skips pixels when one side grows while the other shrinks.
+    image = Image.fromarray(mask.astype(np.float32))
+    coverage = np.asarray(image.resize((width, height), Image.Resampling.BOX))
     return (coverage > coverage.max() / 2).astype(np.uint8)
 
 

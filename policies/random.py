@@ -47,3 +47,6 @@ class RandomPolicy(Policy):
     ) -> list[Action]:
         draws = self._rng.integers((BUTTON_CLASSES, CAMERA_CLASSES), size=(len(observations), 2))
         return [decode_action(buttons, camera) for buttons, camera in draws.tolist()]
+
+
+POLICY_CLASS = RandomPolicy

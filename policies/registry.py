@@ -1,29 +1,50 @@
-"""Finds the policy class that a checkpoint belongs to."""
+"""Finds the policy class that a checkpoint belongs to.
+
+One of ours is the module ``policies.NAME``, with a ``POLICY_CLASS``. An outside one is an entry
+point called NAME in the group ``crossview.policies``. A checkpoint's ``"policy"`` is that name.
+"""
 
 from __future__ import annotations
 
+import importlib
+import inspect
+import pkgutil
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from policies import checkpoints
 from policies.base import Policy
-from policies.random import RandomPolicy
-from policies.rocket2 import Rocket2Policy
 
-_CLASSES: dict[str, type[Policy]] = {"random": RandomPolicy, "rocket2": Rocket2Policy}
+ENTRY_POINT_GROUP = "crossview.policies"
 
 
 def load(source: str | Path, **options: Any) -> Policy:
-    """Open any policy: ``"nano"``, ``"random"``, a checkpoint or a hub id.
+    """Open any policy: ``"nano"``, a checkpoint, a hub id, or a name such as ``"random"``.
 
     Options go to the ``load`` of its class.
     """
-    if source == "random":
-        return RandomPolicy.load(**options)
+    if isinstance(source, str) and not Path(source).exists() and (named := _class_named(source)):
+        return _load_with(named, source, options)
     path = checkpoints.locate(source)
     # The release's own files name no policy.
     name = checkpoints.read_config(path).get("policy", "rocket2") if path.is_dir() else "rocket2"
-    if not isinstance(name, str) or name not in _CLASSES:
-        cause = f"its policy {name!r} is not one of {sorted(_CLASSES)}."
+    if (policy_class := _class_named(str(name))) is None:
+        cause = f"no installed package offers its policy, {name!r}."
         raise checkpoints.CheckpointError(path / checkpoints.CONFIG_FILE, cause)
-    return _CLASSES[name].load(path, **options)
+    return _load_with(policy_class, path, options)
+
+
+def _load_with(policy_class: type[Policy], source: str | Path, options: dict[str, Any]) -> Policy:
+    try:
+        inspect.signature(policy_class.load).bind(source, **options)
+    except TypeError as error:
+        raise ValueError(f"{policy_class.__name__}.load {error}.") from error
+    return policy_class.load(source, **options)
+
+
+def _class_named(name: str) -> type[Policy] | None:
+    if name in {module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])}:
+        return getattr(importlib.import_module(f"policies.{name}"), "POLICY_CLASS", None)
+    points = metadata.entry_points(group=ENTRY_POINT_GROUP, name=name)
+    return next((point.load() for point in points), None)

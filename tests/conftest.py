@@ -2,8 +2,15 @@ import os
 from pathlib import Path
 
 import pytest
+from hypothesis import settings
 
 ROOT = Path(__file__).parent.parent
+
+# Tests run engines and workers beside torch, whose threads would only fight them for the cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
@@ -20,10 +27,20 @@ def golden():
     return Path(reference) / "golden"
 
 
+def _python_of(environment):
+    python = ROOT / environment / "bin/python"
+    if not python.exists():
+        pytest.skip(f"There is no {environment}; `make test` builds it.")
+    return python
+
+
 @pytest.fixture(scope="session")
 def engines_python():
     """The Python that has an old numpy and the engines' own Python layers."""
-    python = ROOT / ".venv-engines/bin/python"
-    if not python.exists():
-        pytest.skip("`make test` builds the engines' environment.")
-    return python
+    return _python_of(".venv-engines")
+
+
+@pytest.fixture(scope="session")
+def oldest_python():
+    """Python 3.8 with numpy alone."""
+    return _python_of(".venv-oldest")

@@ -33,7 +33,7 @@ class BridgedEnv(CrossViewEnv):
         restart_every: start a new engine after this many episodes, to contain a memory leak.
     """
 
-    package: ClassVar[EnginePackage]
+    package: EnginePackage
     driver_file: ClassVar[Path]
 
     def __init__(

@@ -75,7 +75,7 @@ class EnginePackage:
 
 
 def interpreter_path(python: str | Path) -> str:
-    """Return the absolute path of a Python, given as a path, a command or its environment's folder.
+    """Return the absolute path of a Python given as a path, a command or an environment folder.
 
     Links stay unresolved: following one would leave its virtual environment.
     """

@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import os
+import queue
 import threading
-import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable
+from concurrent.futures import Future
 from pathlib import Path
+from typing import Any, TypeVar
 
 import vizdoom as vzd
 
 from envwrappers.errors import EngineCrashed
 from envwrappers.reaper import Workspace
 
-_WATCH_INTERVAL_S = 0.25
+T = TypeVar("T")
+_Calls = queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
+
+_CLOSE_DEADLINE_S = 2.0
 _SHARED_MEMORY_PREFIXES = ("ViZDoomSM", "ViZDoomMQCtr", "ViZDoomMQDoom")
 _ENGINE_ERRORS = (
     vzd.ViZDoomErrorException,
@@ -24,38 +29,25 @@ _ENGINE_ERRORS = (
     vzd.MessageQueueException,
     vzd.SharedMemoryException,
 )
-_working_directory_lock = threading.Lock()
-
-
-class _Watchdog(threading.Thread):
-    """Kills the engine when a call passes its deadline, which makes that call raise."""
-
-    def __init__(self, workspace: Workspace) -> None:
-        super().__init__(daemon=True, name="crossview-doom-watchdog")
-        self.deadline: float | None = None
-        self.fired = False
-        self.stopped = threading.Event()
-        self._workspace = workspace
-
-    def run(self) -> None:
-        while not self.stopped.wait(_WATCH_INTERVAL_S):
-            deadline = self.deadline
-            if deadline is not None and time.monotonic() > deadline:
-                self.fired = True
-                self._workspace.kill_processes()
+#: Held while the process's working directory is changed for ViZDoom's sake.
+working_directory_lock = threading.Lock()
 
 
 class Engine:
-    """Owns a ``DoomGame``. Configure ``game``, call ``start``, and make calls inside ``stage``."""
+    """Owns a ``DoomGame``. Configure the game, ``start`` it, and then use it only through ``call``.
+
+    Calls run on a thread of their own. A ViZDoom call can block for ever, even after its
+    process is killed, and this way a deadline or Ctrl-C can leave it behind.
+    """
 
     def __init__(self, game: vzd.DoomGame, deadline_s: float) -> None:
-        self.game = game
+        self._game = game
         self._deadline_s = deadline_s
         self._workspace = Workspace("vizdoom")
-        self._watchdog = _Watchdog(self._workspace)
-        self._watchdog.start()
+        self._calls: _Calls = queue.SimpleQueue()
+        threading.Thread(target=_serve, args=(self._calls,), daemon=True).start()
         self._shut_down = weakref.finalize(
-            self, _shut_down, game, self._workspace, self._watchdog, os.getpid()
+            self, _shut_down, game, self._calls, self._workspace, os.getpid()
         )
 
     @property
@@ -72,41 +64,63 @@ class Engine:
         return next((process.pid for process in self._workspace.processes()), None)
 
     def start(self) -> None:
-        self.game.add_game_args(f"+logfile {self._workspace.log_file.name}")
+        self._game.add_game_args(f"+logfile {self._workspace.log_file.name}")
         # ViZDoom has no setting for where it writes its own folder: it uses the directory that
         # it inherits.
-        with self.stage("start"), _working_directory_lock, contextlib.chdir(self.folder):
-            self.game.init()
-        instance = self.game.get_instance_id()
+        with working_directory_lock, contextlib.chdir(self.folder):
+            self.call("start", lambda game: game.init())
+        instance = self._game.get_instance_id()
         self._workspace.also_remove(
             [f"/dev/shm/{prefix}{instance}" for prefix in _SHARED_MEMORY_PREFIXES]
         )
 
-    @contextlib.contextmanager
-    def stage(self, name: str) -> Iterator[vzd.DoomGame]:
-        """Turn a death or a hang within the block into ``EngineCrashed``."""
-        self._watchdog.deadline = time.monotonic() + self._deadline_s
+    def call(self, stage: str, work: Callable[[vzd.DoomGame], T]) -> T:
+        """Return ``work(game)``. A death or a hang closes the engine and raises."""
+        game = self._game
+        answer = _submit(self._calls, lambda: work(game))
         try:
-            yield self.game
-        except _ENGINE_ERRORS as error:
-            cause = f"no answer in {self._deadline_s:g} s" if self._watchdog.fired else str(error)
+            return answer.result(self._deadline_s)
+        except (TimeoutError, *_ENGINE_ERRORS) as error:
+            cause = str(error) or f"no answer in {self._deadline_s:g} s"
             log = self._workspace.log_tail()
-            self.close()
-            raise EngineCrashed(name, cause, log) from error
-        finally:
-            self._watchdog.deadline = None
+            self._abandon()
+            raise EngineCrashed(stage, cause, log) from error
+        except KeyboardInterrupt:
+            self._abandon()
+            raise
 
     def close(self) -> None:
         self._shut_down()
 
+    def _abandon(self) -> None:
+        self._workspace.kill_processes()
+        self.close()
 
-def _shut_down(game: vzd.DoomGame, workspace: Workspace, watchdog: _Watchdog, owner: int) -> None:
+
+def _submit(calls: _Calls, work: Callable[[], T]) -> Future[T]:
+    answer: Future[T] = Future()
+    calls.put((work, answer))
+    return answer
+
+
+def _serve(calls: _Calls) -> None:
+    """Run calls in order. An executor would do, but Python waits for its threads at exit."""
+    while call := calls.get():
+        work, answer = call
+        try:
+            answer.set_result(work())
+        except Exception as error:
+            answer.set_exception(error)
+        # These refer to the environment, which would then never be collected and closed.
+        del call, work, answer
+
+
+def _shut_down(game: vzd.DoomGame, calls: _Calls, workspace: Workspace, owner: int) -> None:
     if os.getpid() != owner:  # A forked child must leave its parent's engine alone.
         return
-    watchdog.deadline = time.monotonic() + 2.0
     try:
-        with contextlib.suppress(*_ENGINE_ERRORS):
-            game.close()
+        with contextlib.suppress(TimeoutError, *_ENGINE_ERRORS):
+            _submit(calls, game.close).result(_CLOSE_DEADLINE_S)
     finally:
-        watchdog.stopped.set()
+        calls.put(None)
         workspace.close()

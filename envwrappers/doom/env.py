@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,11 @@ from envwrappers.actions import Action
 from envwrappers.base import DEFAULT_RESOLUTION, CrossViewEnv, Frame, Info
 from envwrappers.camera import wrap_degrees
 from envwrappers.diagnosis import Finding
+from envwrappers.doom.configs import find_config, game_from_config, resolve_files
 from envwrappers.doom.controls import MAPPINGS, Controller
 from envwrappers.doom.engine import Engine
 from envwrappers.doom.level import GAME_VARIABLES, Level, Verdict
-from envwrappers.doom.scenario import ScenarioLevel, load_scenario
+from envwrappers.doom.scenario import ScenarioLevel
 from envwrappers.doom.tasks.level import TaskLevel
 from envwrappers.doom.tasks.teacher import Teacher
 from envwrappers.interaction12 import INTERACTION12
@@ -50,6 +52,7 @@ class DoomEnv(CrossViewEnv):
 
     mappings = MAPPINGS
     interaction_tasks = INTERACTION12
+    reset_options = TaskLevel.reset_options
 
     def __init__(
         self,
@@ -74,14 +77,22 @@ class DoomEnv(CrossViewEnv):
         if not deadline_s > 0:
             raise ValueError(f"deadline_s must be above zero, not {deadline_s}.")
         self.level: Level
+        # A game that has hung cannot be used again, so each engine gets a new one where it can.
+        self._new_game: Callable[[], vzd.DoomGame] = vzd.DoomGame
         if scenario is None and engine is None:
-            self._game = vzd.DoomGame()
             self.level = TaskLevel(INTERACTION12[0] if task is None else task, viewpoint)
         elif target_mask or instance_masks:
             raise ValueError("Only tasks have a target. In a scenario, use object_mask(name).")
         else:
-            self._game = engine if scenario is None else load_scenario(scenario)
-            self.level = ScenarioLevel(self._game)
+            if scenario is not None:
+                self._new_game = functools.partial(game_from_config, find_config(scenario))
+            elif isinstance(engine, vzd.DoomGame):
+                engine.close()  # Settings only apply at a start.
+                resolve_files(engine, "The game")
+                self._new_game = lambda: engine
+            else:
+                raise ValueError(f"engine is a vizdoom.DoomGame, not {type(engine).__name__}.")
+            self.level = ScenarioLevel(self._new_game())
         self.reset_options = self.level.reset_options
         self.step_limit = step_limit or self.level.step_limit
         self._controller = Controller(self.mapping)
@@ -103,8 +114,8 @@ class DoomEnv(CrossViewEnv):
         return Teacher(self, decoy)
 
     def _begin(self, seed: int, options: Mapping[str, Any]) -> Frame:
-        with self._running_engine().stage("reset") as game:
-            opening = self.level.begin(game, seed, options)
+        engine = self._running_engine()
+        opening = engine.call("reset", lambda game: self.level.begin(game, seed, options))
         self._state = opening.state
         self._controller.reset()
         info = self._info(Verdict())
@@ -115,10 +126,13 @@ class DoomEnv(CrossViewEnv):
     def _advance(self, action: Action) -> Frame:
         assert self._engine is not None
         values, tics = self._controller.translate(action)
-        with self._engine.stage("step") as game:
+
+        def play(game: vzd.DoomGame) -> tuple[vzd.GameState | None, Verdict]:
             reward = game.make_action(values, tics)
             state = game.get_state()
-            verdict = self.level.assess(game, state, reward)
+            return state, self.level.assess(game, state, reward)
+
+        state, verdict = self._engine.call("step", play)
         # The engine draws nothing once it has ended an episode, so the last frame stands.
         self._state = state or self._state
         return Frame(
@@ -143,8 +157,7 @@ class DoomEnv(CrossViewEnv):
 
     def _running_engine(self) -> Engine:
         if self._engine is None or self._engine.closed:
-            game = self._game
-            game.close()  # A caller's game may be running, and settings only apply at the start.
+            game = self._new_game()
             self._engine = Engine(game, self._deadline_s)
             self.level.configure(game, self._engine.folder)
             game.set_mode(vzd.Mode.PLAYER)

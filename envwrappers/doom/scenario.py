@@ -30,19 +30,15 @@ class ScenarioLevel:
     def begin(self, game: vzd.DoomGame, seed: int, options: Mapping[str, Any]) -> Opening:
         game.set_seed(seed % 2**32)
         game.new_episode()
+        self._was_rewarded = False
         return Opening(game.get_state())
 
     def assess(self, game: vzd.DoomGame, state: vzd.GameState | None, reward: float) -> Verdict:
+        self._was_rewarded |= reward > 0
         if state is not None:
             return Verdict(reward)
         if game.is_player_dead():
             return Verdict(reward, terminated=True, failure="death")
-        # Scenarios leave the map after a miss too, so the last reward tells a win.
-        won = reward > 0
+        # Scenarios leave the map after a miss too, so only a reward tells a win.
+        won = self._was_rewarded
         return Verdict(reward, terminated=True, success=won, failure=None if won else "ended")
-
-
-def load_scenario(scenario: str | Path) -> vzd.DoomGame:
-    game = vzd.DoomGame()
-    game.load_config(str(Path(vzd.scenarios_path) / f"{scenario}.cfg"))
-    return game

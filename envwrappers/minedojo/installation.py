@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shlex
-import subprocess
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,17 +23,7 @@ PACKAGE = EnginePackage(
 
 def find_game_needs(python: str) -> list[Finding]:
     """Check for Java and a display as the worker sees them, with its Python's folder on PATH."""
-    folder = Path(python).parent
-    return [_find_java(folder), _find_screen(folder)]
-
-
-def _find_java(python_folder: Path) -> Finding:
-    on_path, own = find_java_8(), python_folder / "java"
-    if not os.access(own, os.X_OK):
-        return on_path
-    said = subprocess.run([own, "-version"], capture_output=True, text=True).stderr
-    version = said.partition('version "')[2].partition('"')[0] or "unknown"
-    return replace(on_path, met=version.startswith("1.8"), detail=f"{own}, version {version}")
+    return [find_java_8(python), _find_screen(Path(python).parent)]
 
 
 def _find_screen(python_folder: Path) -> Finding:

@@ -10,10 +10,10 @@ from typing import Any
 from envwrappers.actions import Action
 from envwrappers.base import Frame, Info
 from envwrappers.bridge import BridgedEnv
-from envwrappers.diagnosis import Finding, find_display, require
+from envwrappers.diagnosis import Finding, find_display, find_java_8, require
 from envwrappers.mapping import ActionMapping
 from envwrappers.minerl.controls import LEGACY, MAPPINGS, fitted_to_task, native_action, without
-from envwrappers.minerl.needs import PACKAGE, find_engines_java, find_version
+from envwrappers.minerl.needs import PACKAGE, find_version
 from envwrappers.minerl.pose import pose_of
 
 BASALT_TASKS = ("FindCave", "MakeWaterfall", "CreateVillageAnimalPen", "BuildVillageHouse")
@@ -45,7 +45,7 @@ class MineRLEnv(BridgedEnv):
             raise ValueError("Give only one of task and engine.")
         super().__init__({"task_id": _task_id(task)}, **options)
         if not borrowed:
-            require("MineRL", [find_engines_java(self.python)])
+            require("MineRL", [find_java_8(self.python)])
         self._chosen_mapping = self.mapping
         self._disable_esc = disable_esc
         self._use_mapping(self.mapping)
@@ -56,7 +56,7 @@ class MineRLEnv(BridgedEnv):
         findings = PACKAGE.diagnose(python)
         if all(finding.met for finding in findings):
             findings.append(find_version(python))
-        return [*findings, find_engines_java(python), find_display()]
+        return [*findings, find_java_8(python), find_display()]
 
     def _begin(self, seed: int, options: Mapping[str, Any]) -> Frame:
         self._fit_to(self._call("describe"))

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import re
 import shlex
 import subprocess
-from dataclasses import replace
 from pathlib import Path
 
 from envwrappers.bridge import EnginePackage
-from envwrappers.diagnosis import Finding, find_java_8
+from envwrappers.diagnosis import Finding
 
 _HOME = "~/crossview-minerl"
 _REQUIREMENTS = shlex.quote(str(Path(__file__).with_name("requirements.txt")))
@@ -23,17 +21,6 @@ PACKAGE = EnginePackage(
 )
 _ASK_VERSION = "from importlib.metadata import version; print(version('minerl'))"
 _DEADLINE_S = 20
-
-
-def find_engines_java(python: str) -> Finding:
-    """Check the Java that the engine would start: the one beside its Python, else PATH's."""
-    java = Path(python).with_name("java")
-    on_path = find_java_8()
-    if not java.is_file():
-        return on_path
-    said = _run(str(java), "-version").stderr
-    version = match[1] if (match := re.search(r'version "([^"]+)"', said)) else "unknown"
-    return replace(on_path, met=version.startswith("1.8"), detail=f"{java}, version {version}")
 
 
 def find_version(python: str) -> Finding:

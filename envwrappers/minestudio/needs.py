@@ -9,8 +9,7 @@ import tempfile
 from pathlib import Path
 
 from envwrappers.bridge import EnginePackage
-from envwrappers.diagnosis import Finding, find_program
-from envwrappers.minerl.needs import find_engines_java
+from envwrappers.diagnosis import Finding, find_java_8, find_program
 
 _HOME = "~/crossview-minestudio"
 _PIP = f"{_HOME}/bin/python -m pip install"
@@ -48,7 +47,7 @@ def find_game_needs(python: str, game_folder: Path, downloader: str | None = Non
     )
     findings = [
         Finding("game", jar.is_file(), str(jar) if jar.is_file() else f"{jar} is missing", fix),
-        find_engines_java(python),
+        find_java_8(python),
     ]
     if sys.platform == "linux":  # It starts a display of its own, whatever DISPLAY says.
         beside = [str(Path(python).parent)]

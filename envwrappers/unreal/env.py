@@ -99,7 +99,7 @@ class UnrealEnv(BridgedEnv):
         checkout = checkout and Path(checkout).expanduser().absolute()
         if self.cases:
             self.reset_options = ("case",)
-            self.package = needs.rescue_package(checkout or None)  # type: ignore[misc]
+            self.package = needs.rescue_package(checkout or None)
         drawn = render_resolution or (_RESCUE_RESOLUTION if self.cases else resolution)
         settings = {
             "zoo_id": None if self.cases else zoo_id or _DEFAULT_ZOO_ID,

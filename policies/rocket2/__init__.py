@@ -4,3 +4,5 @@ from policies.rocket2.policy import Inference, Rocket2Policy
 from policies.rocket2.settings import PRESETS, Rocket2Settings
 
 __all__ = ["PRESETS", "Inference", "Rocket2Policy", "Rocket2Settings"]
+
+POLICY_CLASS = Rocket2Policy

@@ -5,9 +5,17 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+import pydantic
+
 from policies.blocks.vit import ViTSize
 
+#: Far above any real network, so that a damaged file cannot ask for an endless one.
+MAX_LAYERS = 100
 
+_no_unknown_keys = pydantic.with_config(pydantic.ConfigDict(extra="forbid"))
+
+
+@_no_unknown_keys
 @dataclass(frozen=True)
 class FusionSettings:
     """The released vision: two ViTs, and a transformer over both views' tokens."""
@@ -18,7 +26,12 @@ class FusionSettings:
     layers: int = 4
     view_tokens: int = 9
 
+    @property
+    def deepest(self) -> int:
+        return max(self.view.depth, self.mask.depth, self.layers)
 
+
+@_no_unknown_keys
 @dataclass(frozen=True)
 class PointerSettings:
     """A small convolutional vision that points at the cell which matches the goal.
@@ -36,7 +49,12 @@ class PointerSettings:
     kernels: tuple[tuple[int, int, int], ...] = ((3, 3, 1), (3, 3, 2), (1, 5, 1), (1, 1, 1))
     key_size: int = 32
 
+    @property
+    def deepest(self) -> int:
+        return len(self.kernels)
 
+
+@_no_unknown_keys
 @dataclass(frozen=True)
 class Rocket2Settings:
     """The defaults are the released 1x model.
@@ -60,6 +78,8 @@ class Rocket2Settings:
     def __post_init__(self) -> None:
         if min(self.width, self.heads, self.temporal_layers, self.memory_steps) < 1:
             raise ValueError("width, heads, temporal_layers and memory_steps must be positive.")
+        if max(self.temporal_layers, self.vision.deepest) > MAX_LAYERS:
+            raise ValueError(f"A part of the network has at most {MAX_LAYERS} layers.")
         if self.width % self.heads:
             raise ValueError(f"A width of {self.width} cannot be split into {self.heads} heads.")
         if not self.temperature >= 0:

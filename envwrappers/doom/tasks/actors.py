@@ -135,9 +135,9 @@ def _weapon(item: Item, sprite: str) -> str:
                 States {{ Spawn: TNT1 A 1\n Stop\n {miss} }}
             }}
         """)
-        reach = REACH_UNITS[button]
+        ray = f'A_FireBullets(0, 0, 1, 1, "{effect}Puff", FBF_NORANDOM, {REACH_UNITS[button]})'
         states.append(f"""
-            {state}: {sprite} B {_COOL_DOWN_TICS - 2} A_FireBullets(0, 0, 1, 1, "{effect}Puff", FBF_NORANDOM, {reach})
+            {state}: {sprite} B {_COOL_DOWN_TICS - 2} {ray}
                 {sprite} A 2
                 Goto Ready
         """)

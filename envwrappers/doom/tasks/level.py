@@ -72,7 +72,7 @@ class TaskLevel:
         return Verdict(float(success), terminated, success, failure, [*map(_described, events)])
 
     def instance_map(self) -> np.ndarray:
-        """Return the latest frame's look-alikes and landmarks, as ``LANDMARK_OFFSET`` numbers them."""
+        """Return the latest frame's look-alikes and landmarks; see ``LANDMARK_OFFSET``."""
         numbers = {}
         for number, site in enumerate(self._sites_in_order(), 1):
             numbers |= dict.fromkeys(self.judge.marked_parts(site), number)

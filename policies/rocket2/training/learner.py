@@ -19,7 +19,6 @@ from policies.rocket2.training.settings import TrainingSettings
 _LONG_CLIP_STEPS = 9
 _SHORT_CLIP_STEPS = 2
 _WARM_UP_UPDATES = 40
-_DECAY_SHARE = 0.5
 _MIN_MUON_SIDE = 16
 
 
@@ -83,6 +82,7 @@ class Learner:
             optimiser.load_state_dict(saved)
 
     def _learning_rate(self, number: int) -> float:
-        left = 1 - number / (self._settings.rounds * self._settings.updates_per_round)
-        share = min((number + 1) / _WARM_UP_UPDATES, 1, left / _DECAY_SHARE)
-        return self._settings.learning_rate * share
+        settings = self._settings
+        rounds_left = settings.rounds - number / settings.updates_per_round
+        share = min((number + 1) / _WARM_UP_UPDATES, 1, rounds_left / settings.decay_rounds)
+        return settings.learning_rate * share

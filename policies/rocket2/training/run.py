@@ -19,6 +19,7 @@ import numpy as np
 import torch
 from rich.progress import Progress
 
+from envwrappers.base import DEFAULT_RESOLUTION
 from envwrappers.files import write_atomically
 from envwrappers.workers import worker_pool
 from policies.checkpoints import CheckpointError, read_torch_file
@@ -36,6 +37,8 @@ def train(
     make_lesson: LessonFactory, settings: TrainingSettings, folder: str | Path, device: str = "cpu"
 ) -> Path:
     """Train ``nano``, or resume the run in the folder, and return the checkpoint's path."""
+    for task in settings.tasks:  # A mistyped one should fail before anything is written.
+        make_lesson(task, DEFAULT_RESOLUTION)[0].close()
     run = _Run(settings, Path(folder).expanduser(), checked_device(device))
     with worker_pool(1) as collector, Progress() as progress:
         total = settings.rounds * settings.updates_per_round

@@ -13,7 +13,7 @@ class TrainingSettings:
 
     tasks: tuple[str, ...] = INTERACTION12
     """The tasks to learn."""
-    rounds: int = 16
+    rounds: int = 11
     """How many rounds to run."""
     episodes_per_round: int = 960
     """New scenes in each round, shared among the tasks."""
@@ -26,7 +26,9 @@ class TrainingSettings:
     images_per_update: int = 176
     """Frames and goal views in one gradient step."""
     learning_rate: float = 6e-3
-    """The peak rate. It warms up, holds, and falls to zero over the last half of the run."""
+    """The peak rate. It warms up, holds, and falls to zero."""
+    decay_rounds: int = 4
+    """The last rounds, over which the rate falls."""
     weight_decay: float = 0.05
     """Decay of the hidden matrices."""
     consistency_weight: float = 1.0
@@ -38,7 +40,7 @@ class TrainingSettings:
 
     def __post_init__(self) -> None:
         counts = ("rounds", "updates_per_round", "teacher_rounds", "replay_rounds", "learning_rate")
-        for name in (*counts, "images_per_update"):
+        for name in (*counts, "images_per_update", "decay_rounds"):
             if not getattr(self, name) > 0:
                 raise ValueError(f"{name} must be above zero, not {getattr(self, name)}.")
         for name in ("weight_decay", "consistency_weight", "visibility_weight", "seed"):

@@ -1,0 +1,92 @@
+import functools
+import io
+import json
+from types import SimpleNamespace
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from PIL import Image
+
+from benchmarks.clips import ClipRecorder, draw_frame
+from benchmarks.evaluator import Episode, Trial, evaluate
+from benchmarks.report import Report
+from benchmarks.scores import score
+from policies import RandomPolicy
+from tests.envwrappers.bridge.toy import ToyEnv
+
+
+class PushesLeft:
+    def __init__(self, env):
+        pass
+
+    def reset(self, seed=None):
+        pass
+
+    def act(self, obs):
+        return 0
+
+
+def test_any_policy_runs_in_any_environment_whatever_the_workers():
+    trial = Trial(
+        "left",
+        "pole",
+        functools.partial(gym.make, "CartPole-v1"),
+        PushesLeft,
+        range(20),
+        clip=False,
+    )
+    one, two = ([(e.seed, e.steps, e.reward) for e in evaluate([trial], n)] for n in (1, 2))
+    assert one == two and [seed for seed, *_ in one] == [*range(20)]
+    assert all(5 < steps == reward < 15 for _, steps, reward in one)
+
+
+@pytest.mark.parametrize("recovers", [True, False])
+def test_an_engine_that_dies_in_episode_40_of_100_is_retried_and_counted_apart(recovers, tmp_path):
+    once = tmp_path / "died" if recovers else None
+    make_env = functools.partial(ToyEnv, "die", "seed 40", once, step_limit=2, resolution=(64, 36))
+    episodes = evaluate(
+        [Trial("random", "toy", make_env, lambda env: RandomPolicy(), range(1, 101))]
+    )
+    total = score(episodes)
+    assert [episode.seed for episode in episodes if episode.crashes] == [40]
+    assert (len(episodes), total.rate, total.failures) == (100, 1.0, {})
+    assert (total.judged, total.crashes, total.unjudged) == (
+        (100, 1, 0) if recovers else (99, 3, 1)
+    )
+
+
+def test_hand_worked_score():
+    outcomes = [(True, None)] * 8 + [(False, "timeout"), (False, "wrong_target")]
+    total = score([Episode("a", "b", 0, *outcome, steps=30, seconds=0.5) for outcome in outcomes])
+    assert (total.rate, total.steps_per_second) == (0.8, 60)
+    assert total.interval == pytest.approx((0.4902, 0.9433), abs=1e-4)
+    assert total.failures == {"timeout": 1, "wrong_target": 1}
+
+
+def test_users_text_stays_text_and_lost_episodes_still_report(tmp_path, capsys):
+    name = "<script>alert(1)</script>[/bold]"
+    episodes = [Episode(name, name, 0, crashes=("gone",) * 3)]
+    report = Report(name, name, {name: name}, {"policy": name}, episodes)
+    report.write(tmp_path)
+    report.print()
+    assert "<script>" not in (tmp_path / "report.html").read_text()
+    assert "[/bold]" in capsys.readouterr().out
+    assert json.loads((tmp_path / "results.json").read_text())["episodes"][0]["success"] is None
+
+
+BLANK = np.zeros((36, 64, 3), np.uint8)
+OBS = {"pov": BLANK, "goal_view": BLANK, "goal_mask": BLANK[..., 0], "interaction": 0}
+
+
+def test_a_clip_draws_the_point_where_the_policy_put_it():
+    frame = draw_frame(OBS, SimpleNamespace(point=np.array([0.25, 0.75]), visibility=0.9))
+    drawn = np.argwhere(frame[30:].any(axis=-1)).mean(axis=0)
+    assert drawn == pytest.approx([0.75 * 180 - 30, 320 + 0.25 * 320], abs=1)
+
+
+def test_a_long_episodes_clip_is_bounded():
+    recorder = ClipRecorder()
+    for step in range(700):
+        recorder.add({**OBS, "pov": BLANK + np.uint8(step * 37 % 256)}, None)
+    assert Image.open(io.BytesIO(recorder.encode())).n_frames == 175

@@ -1,0 +1,77 @@
+import hashlib
+import json
+import re
+import subprocess
+import sys
+
+import gymnasium as gym
+import pytest
+
+from benchmarks import interaction12
+from benchmarks.evaluator import Trial, evaluate
+from benchmarks.mask_only import MaskOnlyScript
+from tests.conftest import ROOT
+
+
+def outcomes(episodes):
+    return [(e["condition"], e["seed"], e["success"], e["failure"], e["steps"]) for e in episodes]
+
+
+def test_the_script_writes_a_report_and_results_that_repeat_the_run(tmp_path):
+    script = ROOT / "benchmarks/interaction12.py"
+    flags = ["--task", "interact_chest", "--episodes", "2", "--seed", "5", "--out", "my results"]
+    printed = subprocess.check_output([sys.executable, script, *flags], cwd=tmp_path, text=True)
+    assert [file.name for file in tmp_path.iterdir()] == ["my results"]
+    assert "interact_chest" in printed and "Doom counterparts" in printed
+
+    page = (tmp_path / "my results/report.html").read_text()
+    assert "do not compare" in page and page.count("data:image/webp") == 1
+    assert not re.search(r'(src|href)="(?!data:)', page)
+
+    results = json.loads((tmp_path / "my results/results.json").read_text())
+    weights = (ROOT / "policies/weights/nano/model.safetensors").read_bytes()
+    assert results["settings"]["checkpoint_sha256"] == hashlib.sha256(weights).hexdigest()
+    assert results["format_version"] == 1 and results["system"]["vizdoom"]
+    assert [episode["seed"] for episode in results["episodes"]] == [1_000_005, 1_000_006] * 4
+
+    fields = interaction12.Settings.__dataclass_fields__
+    saved = {k: tuple(v) if isinstance(v, list) else v for k, v in results["settings"].items()}
+    again = {name: saved[name] for name in fields.keys() & saved.keys()} | {"workers": 1}
+    repeated = interaction12.run(interaction12.Settings(**again)).episodes
+    assert outcomes(map(vars, repeated)) == outcomes(results["episodes"])
+
+
+def test_the_teacher_wins_and_its_decoy_loses():
+    settings = interaction12.Settings("teacher", ("place_door",), episodes=2, workers=1)
+    episodes = interaction12.run(settings).episodes
+    assert [(e.success, e.failure) for e in episodes[:4]] == [
+        *[(True, None)] * 2,
+        *[(False, "wrong_target")] * 2,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--task hunt", "no task 'hunt'"),
+        ("--env minetest --task hunt_fence", "no task 'hunt_fence'"),
+        ("--episodes 0", "episodes must be"),
+        ("--policy missing.ckpt", "missing.ckpt"),
+        ("--policy random --guidance 1", "guidance"),
+        ("--env minestudio", "cannot run here"),
+    ],
+)
+def test_bad_flags_end_with_a_message(flags, cause, tmp_path):
+    with pytest.raises(SystemExit, match=cause):
+        interaction12.main([*flags.split(), "--out", str(tmp_path)])
+
+
+@pytest.mark.parametrize("task", ["interact_chest", "mine_coal", "tool_lava", "tool_fire"])
+def test_the_mask_only_script_passes_the_first_frame_protocol_without_vision(task):
+    def blindfolded():
+        env = gym.make("CrossView-Doom-v0", task=task, viewpoint="first", resolution=(256, 144))
+        keys = ("goal_mask", "interaction")
+        return gym.wrappers.FilterObservation(env, keys)
+
+    episodes = evaluate([Trial("", task, blindfolded, lambda env: MaskOnlyScript(), range(8))])
+    assert sum(episode.success for episode in episodes) >= 6

@@ -1,0 +1,92 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from crossview.cli import main
+from envwrappers import engines
+from envwrappers.bridge.interpreters import remembered_pythons
+from envwrappers.mapping import CONTROLS
+from tests.conftest import ROOT
+
+
+def test_the_doctor_lists_every_engine_and_the_commands_that_install_it(capsys):
+    main(["doctor"])
+    said = capsys.readouterr().out
+    assert all(entry.id in said for entry in engines().values())
+    for name in ("minerl", "minestudio", "minedojo"):
+        requirements = ROOT / f"envwrappers/{name}/requirements.txt"
+        assert requirements.exists() and str(requirements) in said
+        assert f"crossview use {name}" in said
+
+
+def test_the_doctor_fails_for_a_named_engine_that_is_not_ready(capsys):
+    with pytest.raises(SystemExit) as ended:
+        main(["doctor", "MineRL", "--python", "/no/such/python"])
+    assert ended.value.code == 1
+    assert "MISSING  interpreter: /no/such/python" in capsys.readouterr().out
+
+
+def test_the_probe_compares_a_turn_with_the_pose(capsys):
+    main(["doctor", "doom", "--probe"])
+    assert (
+        "ok       probe: asked for 30.0 degrees, and the pose turned 30.0"
+        in capsys.readouterr().out
+    )
+
+
+def test_use_remembers_checks_and_forgets(engines_python, capsys):
+    main(["use", "minedojo", str(engines_python)])
+    with pytest.raises(SystemExit, match="No such file"):
+        main(["use", "minedojo", "/no/such/python"])
+    main(["doctor"])
+    assert f"minedojo installed in {engines_python}" in capsys.readouterr().out
+    main(["use", "minedojo"])
+    assert remembered_pythons() == {}
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("doctor quake", "choose from desktop"),
+        ("use doom python", "needs no other"),
+        ("train rocket2 --rounds 0", "rounds must be above zero"),
+    ],
+)
+def test_bad_words_end_with_a_message(words, cause):
+    with pytest.raises(SystemExit, match=cause):
+        main(words.split())
+
+
+def test_the_docs_hold_the_current_mappings_with_every_key(capsys):
+    main(["mappings", "--markdown"])
+    printed = capsys.readouterr().out
+    assert printed == (ROOT / "docs/mappings.md").read_text()
+    for section in printed.split("\n## ")[1:]:
+        assert all(f"`{control}`" in section for control in CONTROLS)
+
+
+def test_an_outside_package_adds_an_engine_and_a_policy_by_entry_point(tmp_path):
+    record = tmp_path / "toy_game-1.0.dist-info"
+    record.mkdir()
+    (record / "METADATA").write_text("Metadata-Version: 2.1\nName: toy-game\nVersion: 1.0\n")
+    (record / "entry_points.txt").write_text(
+        "[crossview.engines]\nToy-v0 = tests.envwrappers.bridge.toy:ToyEnv\n"
+        "[crossview.policies]\nspinner = spinner:Spinner\n"
+    )
+    (tmp_path / "spinner.py").write_text(
+        "import policies\n"
+        "class Spinner(policies.RandomPolicy):\n"
+        "    load = classmethod(lambda cls, source: cls())\n"
+        "    def act_rows(self, observations, prev_actions): return [{'camera': [0, 9]}]\n"
+    )
+    program = (
+        "import gymnasium as gym, policies, crossview.cli\n"
+        "env = gym.make('Toy-v0')\n"
+        "print(env.step(policies.load('spinner').act(env.reset()[0]))[-1]['pose']['yaw'])\n"
+        "crossview.cli.main(['doctor', 'toy', '--probe'])"
+    )
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(tmp_path), str(ROOT)])}
+    said = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+    assert said.startswith("9.0") and "the pose turned 30.0" in said

@@ -1,0 +1,104 @@
+"""Real training runs in Doom, on tiny budgets."""
+
+import json
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import psutil
+import pytest
+import torch
+
+from crossview.train import doom_lesson
+from envwrappers.interaction12 import LANDMARK_OFFSET
+from policies import Rocket2Policy
+from policies.rocket2.training.collection import collect_round
+from policies.rocket2.training.learner import Learner
+from policies.rocket2.training.replay import Replay, labelled_image
+from policies.rocket2.training.run import train
+from policies.rocket2.training.settings import TrainingSettings
+from tests.processes import wait_until, wait_until_gone
+
+TINY = TrainingSettings(
+    tasks=("interact_chest",),
+    rounds=3,
+    episodes_per_round=4,
+    updates_per_round=4,
+    teacher_rounds=1,
+    images_per_update=22,
+)
+TINY_FLAGS = (
+    "--tasks interact_chest --rounds 3 --episodes-per-round 4 --updates-per-round 4 "
+    "--teacher-rounds 1 --images-per-update 22"
+)
+
+
+def test_hand_worked_labels():
+    vision = Rocket2Policy.load("nano").network.vision
+    instances = np.zeros((144, 256), np.uint8)
+    instances[16:32, 32:56] = 1  # One and a half cells of 16 pixels.
+    instances[0:16, 0:16] = 3 + LANDMARK_OFFSET
+    row = labelled_image(vision, np.zeros((144, 256, 3), np.uint8), instances)
+    expected = [44 / 256, 24 / 144, 32 / 256, 16 / 144, 56 / 256, 32 / 144]
+    np.testing.assert_allclose(row["place"][0], expected, 1e-6)
+    assert row["coverage"][0, 1, 2:4].tolist() == [1, 0.5] and row["coverage"].sum() == 1.5
+    assert row["landmarks"][2, 0, 0] == row["landmarks"].sum() == 1
+
+
+def test_all_three_losses_fall_and_only_training_seeds_are_played(tmp_path):
+    seeds = []
+
+    def spied_lesson(task, resolution):
+        env, teacher = doom_lesson(task, resolution)
+        reset = env.reset
+        env.reset = lambda seed, options: seeds.append(seed) or reset(seed=seed, options=options)
+        return env, teacher
+
+    settings = replace(TINY, rounds=1, decay_rounds=1, updates_per_round=80)
+    collect_round(spied_lesson, settings, 0, "nano", tmp_path / "round")
+    learner, replay = Learner(settings, torch.device("cpu")), Replay([tmp_path / "round"])
+    log = [learner.update(replay, number) for number in range(80)]
+    for name in ("cloning", "consistency", "visibility"):
+        early, late = (np.mean([row[name] for row in part]) for part in (log[:6], log[-6:]))
+        assert late < early / 2, name
+    assert len(set(seeds)) == 4 and max(seeds) < 1_000_000
+
+
+@pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_command_resumes_to_the_same_weights(tmp_path, unbroken_run, interruption):
+    out = tmp_path / "my run"
+    command = [sys.executable, "-m", "crossview", "train", "rocket2", *TINY_FLAGS.split()]
+    with psutil.Popen([*command, "--out", out], stderr=subprocess.PIPE, text=True) as run:
+        log = out / "log.jsonl"
+        wait_until(lambda: log.exists() and log.read_text(), "a round is done", 200)
+        descendants = run.children(recursive=True)
+        run.send_signal(interruption)
+        said = run.communicate()[1]
+    wait_until_gone(descendants)
+    assert len(log.read_text().splitlines()) < 3
+    assert ("again to resume" in said) == (interruption == signal.SIGINT)
+
+    resumed = Rocket2Policy.load(train(doom_lesson, TINY, out))
+    assert resumed.checkpoint_sha256 == Rocket2Policy.load(unbroken_run).checkpoint_sha256
+    assert [json.loads(line)["round"] for line in log.read_text().splitlines()] == [1, 2, 3]
+
+
+@pytest.fixture(scope="module")
+def unbroken_run(tmp_path_factory):
+    return train(doom_lesson, TINY, tmp_path_factory.mktemp("unbroken"))
+
+
+def test_other_settings_or_files_are_never_overwritten(unbroken_run, tmp_path):
+    with pytest.raises(ValueError, match="seed was 0, not 1"):
+        train(doom_lesson, replace(TINY, seed=1), unbroken_run.parent)
+    (tmp_path / "thesis.tex").write_text("")
+    with pytest.raises(ValueError, match="holds other files"):
+        train(doom_lesson, TINY, tmp_path)
+
+
+def test_a_mistyped_task_leaves_no_run_behind(tmp_path):
+    with pytest.raises(ValueError, match="Unknown task 'hunt'"):
+        train(doom_lesson, replace(TINY, tasks=("hunt",)), tmp_path / "run")
+    assert not (tmp_path / "run").exists()
