@@ -39,6 +39,7 @@ class Teacher:
 
     def reset(self, seed: int | None = None) -> None:
         self._steps_since_click = _CLICK_EVERY_STEPS
+        self._walked_from: tuple[float, ...] = ()
         self._planned: tuple[Episode, list[Box], Routes] | None = None
 
     def act(self, obs: Observation | None = None, prev_action: Action | None = None) -> Action:
@@ -65,7 +66,7 @@ class Teacher:
             action |= self._work(episode, can_press)
         if not near_enough and abs(error[1]) < _WALK_WITHIN_DEGREES:
             x, z = self._routes(episode, site_index, wanted).waypoint(np.array([pose.x, pose.z]))
-            action |= _keys_towards(wrap_degrees(pose.facing((x, GROUND_Y, z)).yaw - pose.yaw))
+            action |= self._walk(pose, wrap_degrees(pose.facing((x, GROUND_Y, z)).yaw - pose.yaw))
         return action
 
     def _work(self, episode: Episode, can_press: bool) -> dict[str, int]:
@@ -78,6 +79,17 @@ class Teacher:
         if can_press and self._steps_since_click >= _CLICK_EVERY_STEPS:
             self._steps_since_click = 0
         return {"use": int(self._steps_since_click == 0)}
+
+    def _walk(self, pose: Pose, bearing_degrees: float) -> dict[str, int]:
+        # Straight ahead can catch on a doorpost or the open door. A sidestep frees it.
+        is_caught, self._walked_from = pose[:3] == self._walked_from, pose[:3]
+        sidestep_from = 0.0 if is_caught else 22.5
+        return {
+            "forward": int(abs(bearing_degrees) < 67.5),
+            "back": int(abs(bearing_degrees) > 112.5),
+            "right": int(sidestep_from < bearing_degrees < 157.5),
+            "left": int(-157.5 < bearing_degrees < -sidestep_from),
+        }
 
     def _routes(self, episode: Episode, site_index: int, wanted: list[Box]) -> Routes:
         if self._planned is None or self._planned[:2] != (episode, wanted):
@@ -110,12 +122,3 @@ def _surely_hits(pose: Pose, wanted: np.ndarray, others: np.ndarray, reach: floa
         if not ray_lengths(wanted, pose.eye, ray).min() < min(reach, nearest_other):
             return False
     return True
-
-
-def _keys_towards(bearing_degrees: float) -> dict[str, int]:
-    return {
-        "forward": int(abs(bearing_degrees) < 67.5),
-        "back": int(abs(bearing_degrees) > 112.5),
-        "right": int(22.5 < bearing_degrees < 157.5),
-        "left": int(-157.5 < bearing_degrees < -22.5),
-    }

@@ -5,23 +5,19 @@ import functools
 import json
 import os
 import sys
-import time
 from pathlib import Path
 from unittest import mock
 
 import gymnasium as gym
 
 from envwrappers.desktop.xvfb import VirtualDisplay
+from tests.processes import wait_until
 
 PATIENCE_S = 60
 
 
 def wait_for(condition):
-    give_up = time.monotonic() + PATIENCE_S
-    while not (result := condition()):
-        assert time.monotonic() < give_up, "The state never came."
-        time.sleep(0.01)
-    return result
+    return wait_until(condition, "the state came", PATIENCE_S)
 
 
 class ToyGame:

@@ -13,6 +13,7 @@ from Xlib.display import Display
 
 from envwrappers import EngineCrashed
 from tests.envwrappers.desktop.harness import ToyGame, private_display, wait_for
+from tests.processes import wait_until_gone
 
 OWNER = """
 import ctypes, os, sys, time
@@ -88,7 +89,7 @@ def test_nothing_stays_down_however_the_owner_ends(owner, anything_held, ending)
     else:
         process.send_signal(ending)
     wait_for(lambda: not anything_held())
-    wait_for(lambda: not operator.is_running() or operator.status() == psutil.STATUS_ZOMBIE)
+    wait_until_gone([operator])
 
 
 def test_keys_lapse_even_when_the_owner_cannot_run(owner):

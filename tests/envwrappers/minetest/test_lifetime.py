@@ -12,8 +12,8 @@ import pytest
 
 from envwrappers import EngineCrashed, EngineUnavailable
 from envwrappers.minetest import MinetestEnv
-from tests.envwrappers.desktop.harness import wait_for
 from tests.envwrappers.minetest.playing import make, step_until
+from tests.processes import is_alive, wait_until_gone
 
 OWNER = """
 import gymnasium as gym, envwrappers
@@ -23,17 +23,6 @@ print(env.unwrapped.engine_pid, flush=True)
 while True:
     env.step({})
 """
-
-
-def all_gone(processes):
-    return not any(_is_alive(process) for process in processes)
-
-
-def _is_alive(process):
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def script(folder, body):
@@ -97,7 +86,7 @@ def test_the_game_stays_on_loopback_comes_back_after_dying_and_leaves_nothing(
         game.kill()
         with pytest.raises(EngineCrashed, match="during step"):
             step_until(env, {}, lambda _: False)
-        assert all_gone(ours)
+        assert not any(map(is_alive, ours))
         assert env.reset(seed=0)[1]["pose"] == opening["pose"]
         folder = Path(psutil.Process(env.unwrapped.engine_pid).cwd())
     assert set(psutil.Process().children()) <= before
@@ -113,7 +102,7 @@ def test_a_frozen_game_gives_an_error_and_not_its_last_frame_again():
         game.suspend()
         with pytest.raises(EngineCrashed, match="drew no new frame"):
             step_until(env, {}, lambda _: env.unwrapped.steps > 2)
-        assert all_gone([game])
+        assert not is_alive(game)
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
@@ -125,6 +114,7 @@ def test_nothing_outlives_the_owner(ending):
             descendants = psutil.Process(owner.pid).children(recursive=True)
             assert {"Xvfb", "minetest"} <= {process.name() for process in descendants}
             os.kill(owner.pid, ending)
-            wait_for(lambda: all_gone(descendants) and not folder.exists())
+            wait_until_gone(descendants)
+            assert not folder.exists()
         finally:
             owner.kill()
