@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -48,27 +50,41 @@ class Driver:
                 layer.num_steps = 0
             layer = layer.env
         self._core.seed(seed)  # It holds for one reset only.
-        return _report(self._guarded(self._env.reset), 0.0, False, {})
+        with self._guarded():
+            return self._report(self._env.reset(), 0.0, False, {})
 
     def step(self, action: dict[str, Any]) -> dict[str, Any]:
         whole = {**self._core.action_space.no_op(), **action}
         whole["camera"] = np.array(whole["camera"])
-        return _report(*self._guarded(self._checked_step, whole))
+        with self._guarded():
+            return self._report(*self._env.step(whole))
 
     def close(self) -> None:
         self._env.close()
         # MineRL would try its dead game again at the next reset, and never close another.
         self._core.instances, self._core._already_closed = [], False
 
-    def _checked_step(self, action: dict[str, Any]) -> Any:
-        obs, reward, done, info = self._env.step(action)
+    def _report(self, obs: Any, reward: float, done: bool, info: Any) -> dict[str, Any]:
         if "error" in info:  # The observation is then random noise.
             raise ConnectionError("Minecraft closed its connection or stopped answering")
-        return obs, reward, done, info
+        pov = obs["pov"]
+        # An empty frame either fails to reshape or is made up in black. Java's are flipped views.
+        if pov.strides[0] > 0 and not pov.any():
+            raise ConnectionError(_NO_FRAME)
+        location = obs.get("location_stats") or info.get("location_stats")
+        return {
+            "pov": pov,
+            "reward": float(reward),
+            "done": bool(done),
+            "ended_by_game": bool(self._core.done),  # Not by one of the task's wrappers.
+            "timed_out": bool(info.get("TimeLimit.truncated")),
+            "location": location and {key: float(location[key]) for key in _LOCATION_KEYS},
+        }
 
-    def _guarded(self, call: Any, *arguments: Any) -> Any:
+    @contextlib.contextmanager
+    def _guarded(self) -> Iterator[None]:
         try:
-            return call(*arguments)
+            yield
         except BaseException as error:
             if self._borrowed:  # No worker ends with the failure to take the game along.
                 self.close()
@@ -91,18 +107,3 @@ def _make(task_id: str) -> Any:
 
 def _starting_stacks(task: Any) -> Any:
     return task.inventory if task.name.startswith("MineRLBasalt") else ()
-
-
-def _report(obs: Any, reward: float, done: bool, info: Any) -> dict[str, Any]:
-    pov = obs["pov"]
-    # An empty frame either fails to reshape or is made up in black. Java's are flipped views.
-    if pov.strides[0] > 0 and not pov.any():
-        raise ConnectionError(_NO_FRAME)
-    location = obs.get("location_stats") or info.get("location_stats")
-    return {
-        "pov": pov,
-        "reward": float(reward),
-        "done": bool(done),
-        "timed_out": bool(info.get("TimeLimit.truncated")),
-        "location": location and {key: float(location[key]) for key in _LOCATION_KEYS},
-    }

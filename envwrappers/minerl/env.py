@@ -20,6 +20,8 @@ BASALT_TASKS = ("FindCave", "MakeWaterfall", "CreateVillageAnimalPen", "BuildVil
 _DEFAULT_TASK = "MineRLHumanSurvival-v0"
 # As long as MineStudio waits for the loading screen to go.
 _MAX_LOADING_TICKS = 20
+# The task declares no threshold. Only the shovel's 2,048 gets there: the rest add up to 1,571.
+_UNDECLARED_THRESHOLDS = {"MineRLObtainDiamondShovel-v0": 2048.0}
 
 
 class MineRLEnv(BridgedEnv):
@@ -71,18 +73,19 @@ class MineRLEnv(BridgedEnv):
     def _advance(self, action: Action) -> Frame:
         report = self._tick(native_action(action, self.mapping, self._task["starting_items"]))
         self._total_reward += report["reward"]
-        threshold, limit = self._task["reward_threshold"], self._task["tick_limit"]
+        threshold = _UNDECLARED_THRESHOLDS.get(self._task["id"], self._task["reward_threshold"])
+        limit = self._task["tick_limit"]
         success = threshold is not None and self._total_reward >= threshold
         escaped = self._basalt and action["ESC"] and bool(self.mapping.bindings["ESC"].native)
         out_of_time = report["timed_out"] or (limit is not None and self._ticks >= limit)
         ended_early = report["done"] and not out_of_time
-        # Besides ESC and the clock, only death ends 1.0's BASALT. In 0.4.4 a snowball does too.
-        died = ended_early and self._basalt and not escaped and not self._legacy
+        # Only 1.0 has ESC, and its game ends an episode for death alone. 0.4.4's has other ends.
+        died = report["ended_by_game"] and "ESC" in self._task["action_keys"] and not success
         return Frame(
             report["pov"],
             _info(report),
             report["reward"],
-            terminated=escaped or ended_early or (report["done"] and success),
+            terminated=escaped or died or ended_early or (report["done"] and success),
             truncated=report["done"],
             success=success,
             failure="death" if died else None,
@@ -97,14 +100,14 @@ class MineRLEnv(BridgedEnv):
         self._task = task
         self._basalt = task["id"].startswith("MineRLBasalt")
         # Both releases use the same ids, so only the actions tell them apart.
-        self._legacy = "equip" in keys and "inventory" not in keys
-        if self._legacy and self._chosen_mapping.name != LEGACY:
+        legacy = "equip" in keys and "inventory" not in keys
+        if legacy and self._chosen_mapping.name != LEGACY:
             warnings.warn(
                 "This is MineRL 0.4.4: an older Minecraft with no GUI or hotbar, under the same "
                 "ids. `crossview doctor` shows how to install 1.0; mapping='0.4.4' accepts this.",
                 stacklevel=1,
             )
-        mapping = MAPPINGS[LEGACY] if self._legacy else self._chosen_mapping
+        mapping = MAPPINGS[LEGACY] if legacy else self._chosen_mapping
         self._use_mapping(fitted_to_task(mapping, keys, task["starting_items"], self._basalt))
 
     def _use_mapping(self, mapping: ActionMapping) -> None:

@@ -90,15 +90,30 @@ def test_basalt_tasks_start_their_missions_with_esc_disabled(
         assert env.unwrapped.mapping.bindings["ESC"].fidelity == "dropped"
 
 
-def test_death_terminates(find_cave, server):
-    find_cave.reset(seed=0)
-    server.game.done = True
-    _, _, terminated, truncated, info = find_cave.step({})
-    assert (terminated, truncated, info["failure"]) == (True, False, "death")
+def test_death_terminates_in_and_out_of_basalt(find_cave, survival, server):
+    for env in (find_cave, survival):
+        env.reset(seed=0)
+        server.game.done = True
+        _, _, terminated, truncated, info = env.step({})
+        assert (terminated, truncated, info["failure"]) == (True, False, "death")
 
 
-def test_find_cave_is_truncated_after_3600_steps_whatever_came_before(
-    tmp_path, engines_python, server
+def test_the_diamond_shovel_is_a_success_and_the_diamond_is_not(make_env, server):
+    with make_env(task="MineRLObtainDiamondShovel-v0") as env:
+        env.reset(seed=0)
+        server.game.items = ["iron_pickaxe", "diamond"]
+        _, reward, terminated, _, info = env.step({})
+        assert (reward, terminated, info["success"]) == (1280.0, False, False)
+        server.game.items = ["diamond_shovel"]
+        _, reward, terminated, _, info = env.step({})
+        assert (reward, terminated, info["success"], info["failure"]) == (2048.0, True, True, None)
+
+
+@pytest.mark.parametrize(
+    ("dies", "ending"), [(False, (False, True, "timeout")), (True, (True, False, "death"))]
+)
+def test_find_caves_3600th_step_is_its_last_whatever_came_before(
+    tmp_path, engines_python, server, dies, ending
 ):
     make_env = maker(tmp_path, engines_python, server, MINERL_TEST_SMALL_FRAMES=1)
     with make_env(task="FindCave", resolution=(64, 64)) as env:
@@ -106,8 +121,9 @@ def test_find_cave_is_truncated_after_3600_steps_whatever_came_before(
         env.step({})
         env.reset(seed=0)
         assert not any(any(env.step({})[2:4]) for _ in range(3599))
+        server.game.done = dies
         _, _, terminated, truncated, info = env.step({})
-    assert (terminated, truncated, info["failure"]) == (False, True, "timeout")
+    assert (terminated, truncated, info["failure"]) == ending
 
 
 def test_treechop_drops_the_keys_it_lacks_and_succeeds_at_its_threshold(make_env, server):

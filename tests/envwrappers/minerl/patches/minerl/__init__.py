@@ -8,7 +8,7 @@ empty frame reaches the code that makes up a black one, where it otherwise fails
 
 import os
 
-from minestudio.simulator.minerl.herobraine.env_specs import basalt_specs
+from minestudio.simulator.minerl.herobraine.env_specs import basalt_specs, obtain_specs
 from minestudio.simulator.minerl.herobraine.env_specs.human_controls import HumanControlEnvSpec
 from minestudio.simulator.minerl.herobraine.env_specs.human_survival_specs import HumanSurvival
 from minestudio.simulator.minerl.herobraine.hero import handlers
@@ -22,6 +22,9 @@ def _legacy_actions(spec):
 
 
 basalt_specs.BASALT_GYM_ENTRY_POINT = f"{basalt_specs.__name__}:_basalt_gym_entrypoint"
+obtain_specs.OBTAIN_DIAMOND_SHOVEL_ENTRY_POINT = (
+    f"{obtain_specs.__name__}:_obtain_diamond_shovel_gym_entrypoint"
+)
 HumanSurvival.create_actionables = HumanControlEnvSpec.create_actionables
 HumanSurvival.create_observables = lambda spec: [
     *HumanControlEnvSpec.create_observables(spec),
