@@ -77,14 +77,14 @@ class MineStudioEnv(BridgedEnv):
         before, self._state = self._state, State.from_report(report)
         events = [_event(name) for name in self._state.counts - before.counts]
         verdict = self._judge.verdict(action, self._state) if self._judge else None
-        if verdict is None and self._judge and report["terminated"]:
-            verdict = "game_over"
+        # The simulator sets both flags when the game ends. Only a callback sets just one.
+        if verdict is None and report["terminated"] and (self._judge or report["truncated"]):
+            verdict = "game_over" if self._state.alive else "death"
         success = verdict == SUCCESS
         return Frame(
             report["pov"],
             {"pose": dict(self._state.pose), "events": events},
             report["reward"] + success,
-            # The simulator sets both flags when the game ends. Only a callback sets just one.
             terminated=verdict is not None or report["terminated"],
             truncated=report["truncated"],
             success=success,

@@ -55,10 +55,12 @@ def test_events_are_the_counters_that_rose_in_the_step(world, server):
     assert world.step({})[4]["events"] == []
 
 
-def test_the_games_end_is_termination_alone(world, server):
+@pytest.mark.parametrize(("health", "cause"), [(20.0, "game_over"), (0.0, "death")])
+def test_the_games_end_is_termination_alone_and_has_a_cause(world, server, health, cause):
     world.reset(seed=0)
-    server.game.done = True
-    assert world.step({})[2:4] == (True, False)
+    server.game.done, server.game.health = True, health
+    _, _, terminated, truncated, info = world.step({})
+    assert (terminated, truncated, info["failure"]) == (True, False, cause)
 
 
 @pytest.mark.parametrize(
