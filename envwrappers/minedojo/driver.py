@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import os
 import tempfile
 import types
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +32,7 @@ class Driver:
         engine: Any = None,
     ) -> None:
         self._prompt = None
+        self._borrowed = engine is not None
         if engine is None:
             _prepare_process()
             options = {**task_options, "image_size": tuple(image_size)}
@@ -48,19 +51,30 @@ class Driver:
             for wrapper in fast_resetters:
                 # Left in place, the old world's counters would be what success is measured from.
                 wrapper._server_start, wrapper._info_prev_reset = False, None
-            obs = self._reset_in_new_world(seed)
+        with self._guarded():
+            obs = self._reset_in_new_world(seed) if new_world else self._env.reset()
             self._has_world = True
-        else:
-            obs = self._env.reset()
-        return {**self._report(obs), "new_world": new_world, "prompt": self._prompt}
+            return {**self._report(obs), "new_world": new_world, "prompt": self._prompt}
 
     def step(self, keys: dict[str, Any]) -> dict[str, Any]:
-        obs, reward, done, _ = self._env.step({**self._env.action_space.no_op(), **keys})
-        success = bool(getattr(self._env, "is_successful", False))
-        return {**self._report(obs), "reward": reward, "done": done, "success": success}
+        with self._guarded():
+            obs, reward, done, _ = self._env.step({**self._env.action_space.no_op(), **keys})
+            success = bool(getattr(self._env, "is_successful", False))
+            return {**self._report(obs), "reward": reward, "done": done, "success": success}
 
     def close(self) -> None:
         self._env.close()
+        # MineDojo would try its dead game again at the next reset, and never close another.
+        self._sim._bridge_env._instances, self._sim._bridge_env._already_closed = [], False
+
+    @contextlib.contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            if self._borrowed:  # No worker ends with the failure to take the game along.
+                self.close()
+            raise
 
     def _seed_generators(self, seed: int) -> None:
         """Seed what MineDojo seeds only in its constructors: spawns, and the game's launch."""

@@ -11,11 +11,12 @@ from typing import Any
 from envwrappers.actions import Action
 from envwrappers.base import DEFAULT_RESOLUTION, Frame, Info, Observation, checked_resolution
 from envwrappers.bridge import BridgedEnv
-from envwrappers.camera import wrap_degrees
 from envwrappers.diagnosis import Finding, require
-from envwrappers.minedojo.controls import MAPPINGS, translate
+from envwrappers.minedojo.controls import MAPPINGS
 from envwrappers.minedojo.installation import PACKAGE, find_game_needs
 from envwrappers.minedojo.tasks import Task, find_task
+from envwrappers.minerl.controls import native_action
+from envwrappers.minerl.pose import pose_of
 
 _DEFAULT_TASK = "harvest_log"
 _FIRST_LAUNCH_DEADLINE_S = 1800.0  # Gradle downloads and compiles the game.
@@ -116,7 +117,7 @@ class MineDojoEnv(BridgedEnv):
         return Frame(report["rgb"], {**_info(report), **about})
 
     def _advance(self, action: Action) -> Frame:
-        report = self._call("step", keys=translate(action))
+        report = self._call("step", keys=native_action(action, self.mapping))
         died = self._end_on_death and _is_dying(report) and not report["success"]
         return Frame(
             report["rgb"],
@@ -149,11 +150,7 @@ def _info(report: Mapping[str, Any]) -> Info:
         if name != "air" and quantity:
             inventory[name] += quantity
     return {
-        "pose": {
-            **{axis: float(player[f"{axis}pos"]) for axis in "xyz"},
-            "pitch": float(player["pitch"]),
-            "yaw": wrap_degrees(player["yaw"]),
-        },
+        "pose": pose_of(player),
         "health": float(player["life"]),
         "inventory": dict(inventory),
     }

@@ -9,7 +9,7 @@ def main():
     import gymnasium as gym
     from minedojo.tasks import HarvestMeta
 
-    import envwrappers  # noqa: F401
+    import envwrappers
 
     settings = {"target_names": "dirt", "target_quantities": 1, "image_size": (20, 40)}
     outcome = {}
@@ -23,6 +23,17 @@ def main():
         outcome["new_world"] = env.reset()[1]["new_world"]
         obs, _, _, _, info = env.step({"hotbar.4": 1})
         outcome.update(shape=obs["pov"].shape, success=info["success"])
+        games = [*task.unwrapped._bridge_env._instances]
+        try:
+            env.reset(seed=5)
+            env.step({})
+        except envwrappers.EngineCrashed as error:
+            outcome["crash"] = error.cause
+        for _ in ("after the crash", "after a close"):
+            env.reset(seed=6)
+            games += task.unwrapped._bridge_env._instances
+            env.close()
+        outcome["games"] = len({id(game) for game in games})
     print(json.dumps(outcome))
 
 

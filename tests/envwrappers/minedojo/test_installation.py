@@ -78,11 +78,14 @@ def test_a_numpy_without_the_unicode_alias_will_do(make_env, monkeypatch):
 
 def test_a_users_own_task_is_wrapped_if_it_takes_keyboard_and_mouse(python, game):
     game.then(items={"dirt": 1})
+    game.then(hung_up=True)
     script = Path(__file__).with_name("own_engine.py")
     command = [python, "-P", script, ROOT, sysconfig.get_path("purelib")]
     ran = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert ran.returncode == 0, ran.stderr
     outcome = json.loads(ran.stdout.splitlines()[-1])
     assert "event_level_control=False" in outcome.pop("refusal")
+    assert "closed its connection" in outcome.pop("crash")
+    assert outcome.pop("games") == 3, "A crash and a close each lead to a new game."
     assert outcome == {"new_world": True, "shape": [10, 20, 3], "success": True}
-    assert [step["hotbar.4"] for step in game.steps] == ["1"]
+    assert [step["hotbar.4"] for step in game.steps] == ["1", "0"]
