@@ -49,9 +49,9 @@ def loses_to_the_decoy(env, seed, true_goal):
 )
 def test_the_marked_object_wins_and_its_look_alike_loses(task, interaction, event):
     with make(task) as env:
-        first_obs = wins(env, 1, event)[0][0]
+        first_obs = wins(env, 5, event)[0][0]
         assert first_obs["interaction"] == interaction
-        loses_to_the_decoy(env, 1, first_obs)
+        loses_to_the_decoy(env, 5, first_obs)
 
 
 def test_coal_on_a_ledge_takes_the_pickaxe_and_an_upward_look():
@@ -66,11 +66,11 @@ def test_coal_on_a_ledge_takes_the_pickaxe_and_an_upward_look():
 
 def test_a_houses_mask_moves_to_the_chest_once_the_door_is_open():
     with make("interact_house", target_mask=True) as env:
-        steps = wins(env, 1, ("opened", "doors:door_wood"), ("opened", "default:chest"))
+        steps = wins(env, 4, ("opened", "doors:door_wood"), ("opened", "default:chest"))
         opened = next(index for index, (_, info) in enumerate(steps) if info["events"])
         before, after = (steps[index][1]["target_mask"].mean() for index in (opened - 1, opened))
         assert after < 0.1 < before
-        loses_to_the_decoy(env, 1, steps[0][0])
+        loses_to_the_decoy(env, 4, steps[0][0])
 
 
 def head_straight_for_the_target(env, seed):
