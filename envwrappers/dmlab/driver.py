@@ -16,11 +16,16 @@ class BadSetting(Exception):
     """The bridge raises this as ``ValueError``."""
 
 
+class Unavailable(Exception):
+    """The bridge raises this as ``EngineUnavailable``."""
+
+
 class Driver:
     def __init__(
         self, level: str, config: dict[str, str], renderer: str, engine: Any = None
     ) -> None:
         self._lab = _open(level, config, renderer) if engine is None else engine
+        self._borrowed = engine is not None
         fps = self._lab.fps()
         if fps <= 0 or fps % _STEPS_PER_SECOND:
             raise BadSetting(
@@ -45,7 +50,9 @@ class Driver:
         return self._report(reward)
 
     def close(self) -> None:
-        self._lab.close()
+        # Closing unloads the native code, so a later reset would crash the caller's process.
+        if not self._borrowed:
+            self._lab.close()
 
     def _report(self, reward: float) -> dict[str, Any]:
         """Describe the game. Once the episode is over, the engine shows nothing."""
@@ -70,6 +77,11 @@ def _open(level: str, config: dict[str, str], renderer: str) -> Any:
         except ValueError:  # Only levels with the usual decorators know the pose.
             return build([_INTERLEAVED[0]])
     except RuntimeError as error:
+        if "Failed to connect" in str(error):  # It has not looked at the level yet.
+            raise Unavailable(
+                f"DeepMind Lab cannot load the library of its {renderer} renderer. The software "
+                "one needs OSMesa (sudo apt install libosmesa6), the hardware one a GPU's driver."
+            ) from error
         raise BadSetting(f"Cannot load level {level!r} with config {config}: {error}") from error
 
 

@@ -28,9 +28,10 @@ _LEVEL_SECONDS = {
 }
 _INSTALL = """\
 DeepMind Lab is compiled from source, on Linux, with Bazel. Its docs/users/build.md covers porting.
-sudo apt install libffi-dev gettext freeglut3-dev libsdl2-dev libosmesa6-dev python3-dev zip
-python3 -m venv ~/.venvs/dmlab && . ~/.venvs/dmlab/bin/activate
-pip install 'numpy<2' six setuptools wheel
+Its package imports imp, pkg_resources and dm_env, so it needs Python 3.11 or older, and these pins.
+sudo apt install libffi-dev gettext freeglut3-dev libsdl2-dev libosmesa6-dev python3.11-dev zip
+python3.11 -m venv ~/.venvs/dmlab && . ~/.venvs/dmlab/bin/activate
+pip install 'numpy<2' 'setuptools<81' dm-env six wheel
 git clone https://github.com/google-deepmind/lab && cd lab
 bazel build -c opt --python_version=PY3 //python/pip_package:build_pip_package
 ./bazel-bin/python/pip_package/build_pip_package "$PWD/dist"
@@ -51,7 +52,8 @@ class DMLabEnv(BridgedEnv):
         level_seconds: the level's own time limit, by which its time-out is told from its
             completion. Known for the classic levels, and when ``config`` sets
             ``episodeLengthSeconds``. Without it, the level's end counts as termination.
-        engine: a ``deepmind_lab.Lab`` that the caller made, in place of the first three.
+        engine: a ``deepmind_lab.Lab`` that the caller made, in place of the first three. It
+            stays open after ``close``.
         resolution: (width, height) of the observations, at which the engine renders.
         options: the arguments of ``BridgedEnv``, such as ``python`` and ``mapping``.
     """

@@ -220,6 +220,20 @@ def test_an_own_lab_without_an_image_is_refused():
         around_own_lab(["DEBUG.POS.ROT"]).reset(seed=0)
 
 
+def test_an_own_lab_can_be_reset_after_close():
+    env = around_own_lab()
+    pose = env.reset(seed=0)[1]["pose"]
+    env.close()
+    assert env.reset(seed=0)[1]["pose"] == pose
+
+
+def test_a_renderer_that_does_not_load_is_not_blamed_on_the_level(make_env):
+    env = make_env(level="lacks_the_renderers_library")
+    with env, pytest.raises(EngineUnavailable, match=r"software renderer.*libosmesa6"):
+        env.reset(seed=0)
+
+
 def test_an_absent_engine_is_reported_at_once_with_the_steps():
-    with pytest.raises(EngineUnavailable, match=r"(?s)bazel build.*crossview use dmlab"):
+    steps = r"(?s)python3\.11 -m venv.*setuptools<81' dm-env.*bazel build.*crossview use dmlab"
+    with pytest.raises(EngineUnavailable, match=steps):
         gym.make("CrossView-DMLab-v0", python=sys.executable)

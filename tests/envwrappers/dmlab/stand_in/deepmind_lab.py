@@ -50,6 +50,8 @@ class Lab:
             raise TypeError("bad argument type for built-in operation")
         if renderer not in ("software", "hardware"):
             raise RuntimeError("Failed to set renderer")
+        if level == "lacks_the_renderers_library":
+            raise RuntimeError("Failed to connect RL API")
         if level not in LEVEL_SECONDS:
             raise RuntimeError(f'Failed to init environment - "cannot open {level}.lua"')
         offered = IMAGES + ["DEBUG.POS.TRANS", "DEBUG.POS.ROT"] * (level != "has_no_pose")
@@ -64,6 +66,7 @@ class Lab:
         extra = [("SWITCH_GADGET", -1, 1), ("GEAR", 1, 3)] * (level == "has_extra_actions")
         self._actions = ACTIONS + extra
         self._episode, self._running, self._events = 0, False, []
+        self._closed = False
 
     def fps(self):
         return ENGINE_MS_PER_SECOND // self._frame_ms
@@ -76,6 +79,7 @@ class Lab:
             raise ValueError(f"'seed' must be int or None, was '{type(seed).__name__}'.")
         if seed is not None and seed >= 2**31:
             raise OverflowError("The seed does not fit a C int.")
+        assert not self._closed, "The real module calls into unloaded code here."
         _record("reset", episode=episode, seed=seed)
         self._episode = episode if episode >= 0 else self._episode
         chance = random.Random(f"{seed} {self._episode}")
@@ -137,7 +141,7 @@ class Lab:
 
     def close(self):
         _record("close")
-        self._running = False
+        self._running, self._closed = False, True
 
     def _play_frame(self, turn, look, strafe, move):
         degrees_per_unit = DEGREES_PER_UNIT_PER_MS * self._frame_ms
