@@ -174,6 +174,7 @@ class _Game:
 class _Zoo(_Game):
     def __init__(self, settings: dict[str, Any], engine: Any = None) -> None:
         super().__init__(settings, engine)
+        self._first_rotation: list[float] | None = None
         if engine is None:
             self._make(settings["zoo_id"])
         ancestors = [ancestor.__name__ for ancestor in type(self.core).__mro__]
@@ -189,6 +190,9 @@ class _Zoo(_Game):
             core.init_agents()
             core.init_objects()
             core.set_population(max(2, len(core.player_list)))
+        if self._first_rotation:  # Or an episode would begin facing where the last one ended.
+            angles = " ".join(map(str, self._first_rotation))
+            self._request(f"vset /object/{self.player}/rotation {angles}")
         self.env.reset()
         self._episode_began()
         offered = core.agents[self.player].get("animation_action", [])
@@ -200,6 +204,8 @@ class _Zoo(_Game):
         images, core.obj_poses, _ = core.update_observation(
             core.player_list, core.cam_list, core.cam_flag, core.observation_type
         )
+        if not (self._first_rotation or self.is_callers):
+            self._first_rotation = list(core.obj_poses[core.protagonist_id][3:])
         return self._report(images[core.protagonist_id], self._target())
 
     def step(self, action: tuple[Any, ...]) -> dict[str, Any]:

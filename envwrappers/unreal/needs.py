@@ -26,7 +26,9 @@ _RESCUE_INSTALL = (
 _BINARY_FIX = (
     "Download a packaged game: UnrealZoo's are linked from "
     "https://github.com/UnrealZoo/unrealzoo-gym, and ATEC's comes with the competition.\n"
-    "Unpack it into a folder, then: export UnrealEnv=PATH/TO/THAT/FOLDER"
+    "Unpack it into a folder, then: export UnrealEnv=PATH/TO/THAT/FOLDER\n"
+    "If unpacking lost the permissions: "
+    """find "$UnrealEnv" -path '*/Binaries/Linux/*' -type f -exec chmod +x {} +"""
 )
 _BINARY_PATTERNS = (*(f"{'*/' * depth}Binaries/Linux/*" for depth in range(5)), "*/*.app")
 

@@ -1,6 +1,7 @@
 """UnrealZoo's real Python layer, against the loopback server."""
 
 import json
+import os
 import pickle
 import subprocess
 import time
@@ -12,6 +13,8 @@ import pytest
 from envwrappers import EngineCrashed, EngineUnavailable
 from envwrappers.conformance import measure_turn
 from envwrappers.unreal import UnrealEnv
+from envwrappers.unreal.needs import find_binary
+from tests.envwrappers.unreal.harness import BINARY
 from tests.envwrappers.unreal.server import CAR, PLAYER, SKY_RGB
 from tests.processes import wait_until, wait_until_gone
 
@@ -41,6 +44,12 @@ def test_frames_are_rgb_and_upright(env):
 def test_a_seed_fixes_the_start_though_navigation_ignores_seeds(env):
     starts = [env.reset(seed=seed)[1]["pose"]["x"] for seed in (0, 5, 0, 2**40 + 5)]
     assert starts[0] == starts[2] != starts[1] == starts[3]
+
+
+def test_an_episode_does_not_begin_facing_where_the_last_one_ended(env, server):
+    start = env.reset(seed=0)[1]["pose"]
+    server.player.rotation = [0.0, start["yaw"] + 75, 0.0]
+    assert env.reset(seed=0)[1]["pose"] == start
 
 
 def test_the_step_limit_is_the_registered_one(env):
@@ -190,6 +199,18 @@ def test_zoos_own_rescue_ends_on_reaching_the_victim(game, server, engines_pytho
     ]
 
 
+@pytest.mark.parametrize(("task", "met"), [("Rendezvous", True), ("Agent", False)])
+def test_21_steps_in_company_end_only_a_rendezvous(game, server, engines_python, task, met):
+    [settings] = engines_python.parents[1].glob(f"lib/*/*/gym_unrealcv/*/*/Track/{SUBURB}.json")
+    zoo_id = f"Unreal{task}-{SUBURB}-MixedColor-v0"
+    with game.zoo(zoo_id=zoo_id, zoo_settings=settings, resolution=SMALL) as env:
+        env.reset(seed=0)
+        x, y, z = server.player.location
+        server.actors["player_EP0_1"].location = [x + 390, y, z]
+        steps = [env.step({}) for _ in range(21)]
+    assert [(step[2], step[4]["success"]) for step in steps] == [(False, False)] * 20 + [(met, met)]
+
+
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
@@ -238,6 +259,18 @@ def test_an_absent_package_or_binary_is_reported_at_once(game, tmp_path, monkeyp
     monkeypatch.setenv("UnrealEnv", str(game.folder))
     findings = [(finding.need, finding.met) for finding in UnrealEnv.diagnose(game.python)]
     assert findings == [("interpreter", True), ("package", True), ("binary", True)]
+
+
+def test_the_fix_mends_a_binary_that_lost_its_permissions(tmp_path):
+    binary = tmp_path / "my games" / BINARY
+    binary.parent.mkdir(parents=True)
+    binary.touch()
+    finding = find_binary(tmp_path / "my games")
+    assert not finding.met
+    command = finding.fix.rpartition(": ")[2]
+    environment = {"UnrealEnv": str(tmp_path / "my games"), "PATH": os.defpath}
+    subprocess.run(["sh", "-c", command], env=environment, check=True)
+    assert find_binary(tmp_path / "my games").met
 
 
 @pytest.mark.parametrize(
