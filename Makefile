@@ -13,7 +13,7 @@ benchmark: install
 
 test: $(VENV)/.dev $(ENGINES_VENV)/.installed $(OLDEST_VENV)
 	sh scripts/install-minetest.sh
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import as_completed
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -13,9 +16,10 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from benchmarks.clips import ClipRecorder
-from envwrappers import EngineCrashed
+from envwrappers import CrossViewEnv, EngineCrashed
 from envwrappers.base import Agent
 from envwrappers.workers import worker_pool
+from policies import Policy
 
 ATTEMPTS_PER_EPISODE = 3
 _SEEDS_PER_JOB = 16  # Enough to repay starting an engine, few enough to share out evenly.
@@ -65,9 +69,19 @@ class Episode:
     crashes: tuple[str, ...] = ()
     clip: bytes | None = field(default=None, repr=False)
 
+    def to_dict(self) -> dict[str, Any]:
+        """Return all but the clip, as JSON data."""
+        return {name: value for name, value in vars(self).items() if name != "clip"}
 
-def evaluate(trials: Sequence[Trial], workers: int = 1) -> list[Episode]:
-    """Play every trial's seeds, showing progress. Results keep that order, whatever ``workers``."""
+
+def evaluate(
+    trials: Sequence[Trial], workers: int = 1, journal: Path | None = None
+) -> list[Episode]:
+    """Play every trial's seeds, showing progress. Results keep that order, whatever ``workers``.
+
+    An episode is won when its last ``info`` has a true ``success`` or ``is_success``. Episodes
+    are appended to ``journal`` as JSON lines as they come in, so an interrupted run keeps them.
+    """
     jobs = [
         (trial, trial.seeds[start : start + _SEEDS_PER_JOB])
         for trial in trials
@@ -80,6 +94,9 @@ def evaluate(trials: Sequence[Trial], workers: int = 1) -> list[Episode]:
         bar = progress.add_task("Episodes", total=total)
         for index, episodes in _run_jobs(jobs, workers):
             finished[index] = episodes
+            if journal:
+                with journal.open("a") as lines:
+                    lines.writelines(json.dumps(each.to_dict()) + "\n" for each in episodes)
             progress.advance(bar, len(episodes))
             if not progress.console.is_terminal:  # A log gets no live bar.
                 progress.console.print(f"{progress.tasks[0].completed:.0f}/{total} episodes")
@@ -99,7 +116,7 @@ def _run_jobs(
 
 
 def _play_seeds(trial: Trial, seeds: Sequence[int]) -> list[Episode]:
-    with trial.make_env() as env:
+    with contextlib.closing(trial.make_env()) as env:
         agent = trial.make_agent(env)
         return [_play_with_retries(trial, env, agent, seed) for seed in seeds]
 
@@ -121,9 +138,14 @@ def _play(trial: Trial, env: gym.Env[Any, Any], agent: Agent, seed: int) -> dict
     agent.reset(seed=seed)
     steps, total_reward, seconds = 0, 0.0, 0.0
     terminated = truncated = False
+    action: Any = None
     while not (terminated or truncated):
         started, seen = time.perf_counter(), obs
-        obs, reward, terminated, truncated, info = env.step(agent.act(seen))
+        if steps and isinstance(agent, Policy) and isinstance(env.unwrapped, CrossViewEnv):
+            action = agent.act(seen, prev_action=env.unwrapped.mapping.carried_out(action))
+        else:
+            action = agent.act(seen)
+        obs, reward, terminated, truncated, info = env.step(action)
         seconds += time.perf_counter() - started
         steps += 1
         total_reward += float(reward)
@@ -131,7 +153,9 @@ def _play(trial: Trial, env: gym.Env[Any, Any], agent: Agent, seed: int) -> dict
             recorder.add(seen, getattr(agent, "last_inference", None))
     if recorder:
         recorder.add(obs, None)
-    success = bool(info.get("success", False))
+    if not info.keys() & {"success", "is_success"}:
+        raise ValueError(f"{trial.task} has no judge: its info lacks 'success' and 'is_success'.")
+    success = bool(info.get("success", info.get("is_success")))
     return {
         "success": success,
         "failure": None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -19,7 +20,7 @@ from benchmarks.mask_only import DOOM_BODY, MINETEST_BODY, Body, MaskOnlyScript
 from benchmarks.report import Report
 from envwrappers import FIRST_EVALUATION_SEED, CrossViewEnv
 from envwrappers.base import DEFAULT_RESOLUTION, Agent
-from envwrappers.commands import reporting_errors
+from envwrappers.commands import reporting_errors, without_repeats
 from envwrappers.interaction12 import Viewpoint
 from envwrappers.registry import find_engine
 from policies.precision import Precision
@@ -78,7 +79,8 @@ class Settings:
     episodes: int = 16
     """Episodes of each task in each condition."""
     seed: int = FIRST_EVALUATION_SEED
-    """The first episode's seed. Smaller seeds are for training, so they count on from 1000000."""
+    """The first episode's seed. Seeds below 1000000 are for training, so 0, 1, 2, ... start at
+    1000000, 2000000, 3000000, ... and share no episode."""
     out: Path | None = None
     """The folder for results.json and report.html; a new one under runs/ by default."""
     env: Literal["doom", "minetest", "minestudio"] = "doom"
@@ -107,6 +109,8 @@ class Settings:
                 raise ValueError(f"{name} must be at least {least}, not {value}.")
         if not self.viewpoint:
             raise ValueError("Give at least one viewpoint.")
+        if self.policy == "teacher" and self.network_options:
+            raise ValueError(f"The teacher is a script, so it takes no {[*self.network_options]}.")
         if self.python and self.env != "minestudio":
             raise ValueError(f"{self.env} runs in the current Python, so leave out --python.")
 
@@ -120,23 +124,34 @@ class Settings:
 
     @property
     def seeds(self) -> range:
-        first = self.seed + (FIRST_EVALUATION_SEED if self.seed < FIRST_EVALUATION_SEED else 0)
+        first = self.seed
+        if first < FIRST_EVALUATION_SEED:
+            first = (first + 1) * FIRST_EVALUATION_SEED
         return range(first, first + self.episodes)
+
+    @property
+    def network_options(self) -> dict[str, Any]:
+        """The options for ``policies.load`` that are not at their defaults."""
+        values = {name: getattr(self, name) for name in ("device", "precision", "guidance")}
+        return {name: value for name, value in values.items() if value != getattr(Settings, name)}
 
     @property
     def worker_count(self) -> int:
         return self.workers or _ENGINES[self.env].workers
 
 
-def run(settings: Settings) -> Report:
-    """Play the episodes and return their report."""
+def run(settings: Settings, journal: Path | None = None) -> Report:
+    """Play the episodes and return their report. ``journal`` is as for ``evaluate``."""
     engine = _ENGINES[settings.env]
     names = list(_CONDITIONS) if engine.body else ["policy", "random"]
+    # Whatever is wrong with the policy or the engine should show before the run.
+    _load_policy.cache_clear()
+    policy = None if settings.policy == "teacher" else _load_policy(settings)
+    sha256 = policy.checkpoint_sha256 if policy else None
     trials, conditions = [], {}
     for viewpoint in dict.fromkeys(settings.viewpoint) if engine.body else [None]:
-        # Whatever is wrong with the engine or the policy should show before the run.
         with _make_env(settings, settings.tasks[0], viewpoint, "policy") as env:
-            agent = _make_agent(settings, "policy", env)
+            _make_agent(settings, sha256, "policy", env)
         for name in names if settings.controls else ["policy"]:
             condition = f"{name} ({viewpoint})" if viewpoint else name
             conditions[condition] = _CONDITIONS[name]
@@ -145,7 +160,7 @@ def run(settings: Settings) -> Report:
                     condition,
                     task,
                     functools.partial(_make_env, settings, task, viewpoint, name),
-                    functools.partial(_make_agent, settings, name),
+                    functools.partial(_make_agent, settings, sha256, name),
                     settings.seeds,
                     reset_options={"decoy": True} if name == "decoy" else {},
                     clip=name == "policy",
@@ -157,14 +172,19 @@ def run(settings: Settings) -> Report:
         "task": settings.tasks,
         "seed": settings.seeds[0],
         "workers": settings.worker_count,
-        "checkpoint_sha256": getattr(agent, "checkpoint_sha256", None),
+        "checkpoint_sha256": sha256,
+        "temperature": getattr(policy, "temperature", None),
         "env_id": find_engine(settings.env).id,
         "resolution": DEFAULT_RESOLUTION,
         "blind_resolution": engine.blind_resolution,
         "action_mapping": settings.adapter.mappings[settings.mapping].to_dict(),
     }
     title = f"Interaction tasks in {engine.game}: {settings.policy}"
-    return Report(title, engine.caveat, conditions, record, evaluate(trials, settings.worker_count))
+    caveat = engine.caveat
+    if settings.adapter.mappings[settings.mapping].bindings["pitch"].fidelity == "dropped":
+        caveat += " This mapping masks pitch, so the tasks that need it cannot be won."
+    episodes = evaluate(trials, settings.worker_count, journal)
+    return Report(title, caveat, conditions, record, episodes)
 
 
 def _make_env(
@@ -182,38 +202,42 @@ def _make_env(
     return gym.make(find_engine(settings.env).id, **given)
 
 
-def _make_agent(settings: Settings, condition: str, env: gym.Env[Any, Any]) -> Agent:
+def _make_agent(
+    settings: Settings, sha256: str | None, condition: str, env: gym.Env[Any, Any]
+) -> Agent:
     if condition == "mask-only" and (body := _ENGINES[settings.env].body):
         return MaskOnlyScript(body)
     if condition == "random":
         return policies.RandomPolicy()
     if settings.policy == "teacher":
         return env.get_wrapper_attr("make_teacher")(decoy=condition == "decoy")
-    return _load_policy(settings)
+    policy = _load_policy(settings)
+    if policy.checkpoint_sha256 != sha256:
+        raise ValueError(f"{settings.policy} changed during the run. Evaluate a copy of it.")
+    return policy
 
 
 @functools.lru_cache(maxsize=1)
 def _load_policy(settings: Settings) -> policies.Policy:
     cores = psutil.cpu_count(logical=False) or 1
     torch.set_num_threads(max(1, cores // settings.worker_count - 1))  # One is for the engine.
-    options = {
-        name: value
-        for name in ("device", "precision", "guidance")
-        if (value := getattr(settings, name)) != getattr(Settings, name)
-    }
-    return policies.load(settings.policy, **options)
+    return policies.load(settings.policy, **settings.network_options)
 
 
 def main(arguments: list[str] | None = None) -> None:
     with reporting_errors():
-        settings = tyro.cli(Settings, args=arguments)
+        settings = tyro.cli(Settings, args=without_repeats(arguments))
         out = settings.out or Path("runs") / time.strftime("interaction12-%Y%m%d-%H%M%S")
         out = out.expanduser()
         out.mkdir(parents=True, exist_ok=True)  # A bad folder should fail before the run.
-        report = run(settings)
+        journal = out / f"unfinished-{time.strftime('%Y%m%d-%H%M%S')}.jsonl"
+        report = run(settings, journal)
         report.print()
         report.write(out)
+        journal.unlink()
         print(f"Wrote {out / 'report.html'} and {out / 'results.json'}")
+        if lost := [episode for episode in report.episodes if episode.success is None]:
+            sys.exit(f"{len(lost)} episodes were lost to crashes. The last: {lost[-1].crashes[-1]}")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import os
 import platform
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from datetime import datetime
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,7 @@ class Report:
     episodes: Sequence[Episode]
 
     def write(self, folder: Path) -> None:
+        """Write both files. Those of an earlier run move into ``earlier/``."""
         scores, system = score_table(self.episodes), _describe_system()
         results = {
             "format_version": FORMAT_VERSION,
@@ -55,12 +57,10 @@ class Report:
                 task: {condition: asdict(score) for condition, score in row.items()}
                 for task, row in scores.items()
             },
-            "episodes": [
-                {name: value for name, value in vars(episode).items() if name != "clip"}
-                for episode in self.episodes
-            ],
+            "episodes": [episode.to_dict() for episode in self.episodes],
         }
         folder.mkdir(parents=True, exist_ok=True)
+        _set_aside_earlier_run(folder)
         write_atomically(folder / "results.json", json.dumps(results, indent=1).encode())
 
         templates = jinja2.Environment(
@@ -92,6 +92,16 @@ class Report:
         table.add_row("engine crashes", *(str(score.crashes) for score in totals.values()))
         console.print(table)
         console.print(Text(self.caveat))
+
+
+def _set_aside_earlier_run(folder: Path) -> None:
+    earlier = [file for file in (folder / "results.json", folder / "report.html") if file.exists()]
+    if earlier:
+        written = datetime.fromtimestamp(earlier[0].stat().st_mtime)
+        shelf = folder / "earlier" / written.strftime("%Y%m%d-%H%M%S.%f")
+        shelf.mkdir(parents=True, exist_ok=True)
+        for file in earlier:
+            file.rename(shelf / file.name)
 
 
 def _percent(share: float | None) -> str:

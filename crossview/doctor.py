@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import textwrap
 from pathlib import Path
+from typing import Any
 
 import gymnasium as gym
 import tyro
@@ -77,10 +78,9 @@ def _diagnose(entry: EngineEntry, python: Path | None) -> list[Finding]:
 
 def _probe(entry: EngineEntry, python: Path | None) -> Finding:
     adapter, asked = entry.load(), _PROBE_STEPS * _PROBE_DEGREES
+    options: dict[str, Any] = {"python": python} if issubclass(adapter, BridgedEnv) else {}
     try:
-        with gym.make(
-            entry.id, **{"python": python} if issubclass(adapter, BridgedEnv) else {}
-        ) as env:
+        with gym.make(entry.id, **options) as env:
             turned = measure_turn(env, _PROBE_STEPS, _PROBE_DEGREES)
     except (EngineUnavailable, EngineCrashed, NotConforming, ValueError) as error:
         return Finding("probe", False, str(error))

@@ -1,10 +1,11 @@
-"""How command lines end when something goes wrong."""
+"""What every command line does about mistakes and failures."""
 
 from __future__ import annotations
 
 import contextlib
 import sys
 from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor
 
 from envwrappers.errors import EngineCrashed, EngineUnavailable
 
@@ -18,6 +19,18 @@ def reporting_errors(on_interrupt: str = "Interrupted.") -> Iterator[None]:
         yield
     except (ValueError, OSError, EngineCrashed, EngineUnavailable) as error:
         sys.exit(f"Error: {error}")
+    except BrokenExecutor:
+        sys.exit("Error: a worker process was killed, perhaps for want of memory.")
     except KeyboardInterrupt:
         print(on_interrupt, file=sys.stderr)
         sys.exit(_INTERRUPTED_EXIT_CODE)
+
+
+def without_repeats(arguments: list[str] | None) -> list[str]:
+    """Return a command's arguments, refusing a repeated flag, whose first values would be lost."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    flags = [argument.partition("=")[0] for argument in arguments if argument.startswith("--")]
+    for flag in flags:
+        if flags.count(flag) > 1:
+            raise ValueError(f"{flag} is given twice. Give it once, with all its values after it.")
+    return arguments

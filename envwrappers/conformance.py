@@ -102,7 +102,7 @@ def _check_reset(env: CrossViewEnv) -> None:
         _check_observation(env, obs, info)
         runs.append([obs, *(env.step({"forward": 1, "camera": [0, 2]})[0] for _ in range(3))])
     if not env.real_time:
-        _expect(data_equivalence(*runs, exact=True), "a seed, 0 included, repeats its episode")
+        _expect(data_equivalence(runs[0], runs[1], exact=True), "a seed, 0 included, repeats its episode")
 
 
 def _check_actions(env: CrossViewEnv) -> None:
@@ -110,7 +110,7 @@ def _check_actions(env: CrossViewEnv) -> None:
     for bad in _BAD_ACTIONS:
         _expect(_refuses(ValueError, env.step, bad), f"the action {bad} raises ValueError")
     earlier: list[tuple[Any, Any]] = []
-    for action in ({}, noop_action(), {"forward": True, "camera": np.float32([1, -1])}):
+    for action in ({}, noop_action(), {"forward": True, "camera": np.array([1.0, -1.0])}):
         untouched = copy.deepcopy(action)
         obs, reward, terminated, truncated, info = result = env.step(action)
         _check_observation(env, obs, info)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from envwrappers.actions import BUTTONS
+from envwrappers.actions import BUTTONS, Action, complete_action
 
 CONTROLS = (*BUTTONS, "pitch", "yaw")
 
@@ -43,6 +43,13 @@ class ActionMapping:
     def __post_init__(self) -> None:
         if mismatch := set(CONTROLS) ^ self.bindings.keys():
             raise ValueError(f"Mapping {self.name!r} lacks or invents {sorted(mismatch)}.")
+
+    def carried_out(self, action: Action) -> Action:
+        """Return an action less what is dropped: a policy's true ``prev_action``."""
+        kept = {name: binding.fidelity != "dropped" for name, binding in self.bindings.items()}
+        action = complete_action(action)
+        camera = action["camera"] * (kept["pitch"], kept["yaw"])
+        return {**{name: action[name] * kept[name] for name in BUTTONS}, "camera": camera}
 
     def to_dict(self) -> dict[str, Any]:
         """Return the mapping as plain data, for a run's record."""

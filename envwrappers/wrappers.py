@@ -30,7 +30,7 @@ class VPTActions(gym.ActionWrapper[Observation, np.ndarray, Action], RecordConst
         return codec.decode_action(*_choices(action, self.action_space))
 
 
-class FlatView(gym.Wrapper[Observation, np.ndarray, Observation, Action], RecordConstructorArgs):
+class FlatView(gym.Wrapper[Observation, Any, Observation, Any], RecordConstructorArgs):
     """Actions and observations that stable-baselines3's ``MultiInputPolicy`` takes as they are.
 
     An action is nine choices, with 0 pressing nothing: hotbar slot; forward or back; left or
@@ -81,7 +81,7 @@ class FlatView(gym.Wrapper[Observation, np.ndarray, Observation, Action], Record
         }
 
 
-def _with_common_actions(env: gym.Env[Observation, Action]) -> gym.Env[Observation, Action]:
+def _with_common_actions(env: gym.Env[Observation, Action]) -> gym.Env[Observation, Any]:
     if env.action_space != make_action_space():
         raise ValueError(f"This wrapper needs the common action dict, not {env.action_space}.")
     return env

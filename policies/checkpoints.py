@@ -45,6 +45,8 @@ def locate(source: str | Path) -> Path:
     path = Path(source).expanduser()
     if path.is_file() and path.name in (CONFIG_FILE, WEIGHTS_FILE):
         return path.parent
+    if (path / "state.pt").is_file():  # A training run's folder stands for its checkpoint.
+        return path / "policy"
     if path.exists():
         return path
     if isinstance(source, str) and _HUB_ID.fullmatch(source) and not path.parent.is_dir():
@@ -55,7 +57,7 @@ def locate(source: str | Path) -> Path:
 
 
 def _download(hub_id: str) -> Path:
-    import huggingface_hub
+    import huggingface_hub.errors
 
     try:
         files = [CONFIG_FILE, WEIGHTS_FILE]

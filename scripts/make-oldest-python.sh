@@ -5,7 +5,9 @@ folder=$1
 
 for python in python3.8 "${PYENV_ROOT:-$HOME/.pyenv}"/versions/3.8.*/bin/python; do
     if "$python" -m venv "$folder" 2>/dev/null; then
-        exec "$folder/bin/python" -m pip install --quiet numpy==1.19.5
+        "$folder/bin/python" -m pip install --quiet numpy==1.19.5 && exit 0
+        rm -r "$folder"  # Or make would take it as built.
+        exit 1
     fi
 done
 echo "Python 3.8 was not found, so the tests that need it will skip."

@@ -72,6 +72,7 @@ class BridgedEnv(CrossViewEnv):
         self._users_engine = engine
         self._restart_every = restart_every
         self._link: Link | None = None
+        self._failed_link: Link | None = None
         self._episodes_on_link = 0
         self._stage = "start"
 
@@ -122,6 +123,8 @@ class BridgedEnv(CrossViewEnv):
         return LocalLink(self._users_engine, self.driver_file)
 
     def _drop_link(self, politely: bool) -> None:
-        link, self._link, self._episodes_on_link = self._link, None, 0
+        link, self._link, self._episodes_on_link = self._link or self._failed_link, None, 0
+        # A caller's engine outlives a failure, and still has to be closed in the end.
+        self._failed_link = link if isinstance(link, LocalLink) and not politely else None
         if link:
             link.close(politely)

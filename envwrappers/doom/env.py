@@ -96,6 +96,7 @@ class DoomEnv(CrossViewEnv):
         self.reset_options = self.level.reset_options
         self.step_limit = step_limit or self.level.step_limit
         self._controller = Controller(self.mapping)
+        self._users_game = engine
         self._target_mask = target_mask
         self._instance_masks = instance_masks
         self._deadline_s = deadline_s
@@ -154,6 +155,8 @@ class DoomEnv(CrossViewEnv):
     def _stop(self) -> None:
         if self._engine:
             self._engine.close()
+            if self._users_game is not None and isinstance(self.level, ScenarioLevel):
+                self.level.restore(self._users_game)
 
     def _running_engine(self) -> Engine:
         if self._engine is None or self._engine.closed:

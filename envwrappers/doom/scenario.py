@@ -21,11 +21,15 @@ class ScenarioLevel:
 
     def __init__(self, game: vzd.DoomGame) -> None:
         # The adapter counts the steps, as the engine draws no frame at its own time limit.
-        timeout_tics = game.get_episode_timeout()
+        timeout_tics = self._timeout_tics = game.get_episode_timeout()
         self.step_limit = math.ceil(timeout_tics * STEPS_PER_SECOND / TICS_PER_SECOND) or None
 
     def configure(self, game: vzd.DoomGame, folder: Path) -> None:
         game.set_episode_timeout(0)
+
+    def restore(self, game: vzd.DoomGame) -> None:
+        """Give a caller's game its time limit back."""
+        game.set_episode_timeout(self._timeout_tics)
 
     def begin(self, game: vzd.DoomGame, seed: int, options: Mapping[str, Any]) -> Opening:
         game.set_seed(seed % 2**32)
@@ -34,7 +38,8 @@ class ScenarioLevel:
         return Opening(game.get_state())
 
     def assess(self, game: vzd.DoomGame, state: vzd.GameState | None, reward: float) -> Verdict:
-        self._was_rewarded |= reward > 0
+        # A step is two tics at most, and what they earn for staying alive is no achievement.
+        self._was_rewarded |= reward > 2 * max(game.get_living_reward(), 0) + 1e-9
         if state is not None:
             return Verdict(reward)
         if game.is_player_dead():

@@ -51,6 +51,10 @@ def load_network(path: Path) -> tuple[Rocket2Network, Path]:
     try:
         settings = pydantic.TypeAdapter(Rocket2Settings).validate_python(config.get("settings"))
         network = _skeleton(settings)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, ("settings", *first["loc"])))
+        raise CheckpointError(config_file, f"its {where}: {first['msg']}") from error
     except (ValueError, RuntimeError) as error:
         raise CheckpointError(config_file, f"its settings are not valid ({error})") from error
     checkpoints.assign_weights(network, checkpoints.read_tensors(file), file)

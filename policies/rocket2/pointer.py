@@ -66,8 +66,10 @@ class _LandmarkAttention(nn.Module):
         half_square = place.square().sum(-1, keepdim=True) / 2
         queries = torch.cat([queries / _ATTENTION_SIZE**0.5, place, half_square**0], dim=-1)
         keys = torch.cat([keys, place, -half_square], dim=-1)
-        heads = (part[:, None] for part in (queries, keys, values))
-        return self.out(F.scaled_dot_product_attention(*heads, scale=1.0)[:, 0]), queries, keys
+        read = F.scaled_dot_product_attention(
+            queries[:, None], keys[:, None], values[:, None], scale=1.0
+        )
+        return self.out(read[:, 0]), queries, keys
 
 
 class CellParts(NamedTuple):

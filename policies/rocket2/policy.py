@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -120,7 +120,8 @@ class Rocket2Policy(Policy):
             raise ValueError(
                 f"{self.precision} weights have lost precision; load as float32 to save."
             )
-        save_network(self.network, folder)
+        settings = replace(self.network.settings, temperature=self.temperature)
+        save_network(self.network, folder, settings=asdict(settings))
 
     def reset(self, seed: int | None = None) -> None:
         if seed is not None:

@@ -1,6 +1,7 @@
 import functools
 import io
 import json
+from dataclasses import replace
 from types import SimpleNamespace
 
 import gymnasium as gym
@@ -27,18 +28,51 @@ class PushesLeft:
         return 0
 
 
+class JudgedPole(gym.Wrapper):
+    def __init__(self):
+        super().__init__(gym.make("CartPole-v1"))
+
+    def step(self, action):
+        obs, *rest, _ = self.env.step(action)
+        return obs, *rest, {"is_success": obs[2] > 0}
+
+
 def test_any_policy_runs_in_any_environment_whatever_the_workers():
-    trial = Trial(
-        "left",
-        "pole",
-        functools.partial(gym.make, "CartPole-v1"),
-        PushesLeft,
-        range(20),
-        clip=False,
+    trial = Trial("left", "pole", JudgedPole, PushesLeft, range(20))
+    one, two = (
+        [(e.seed, e.steps, e.reward, e.success) for e in evaluate([trial], n)] for n in (1, 2)
     )
-    one, two = ([(e.seed, e.steps, e.reward) for e in evaluate([trial], n)] for n in (1, 2))
     assert one == two and [seed for seed, *_ in one] == [*range(20)]
-    assert all(5 < steps == reward < 15 for _, steps, reward in one)
+    assert all(5 < steps == reward < 15 and success for _, steps, reward, success in one)
+
+
+def test_an_unjudged_environment_is_refused_and_finished_episodes_are_kept(tmp_path):
+    judged = Trial("left", "pole", JudgedPole, PushesLeft, range(3))
+    unjudged = replace(judged, make_env=functools.partial(gym.make, "CartPole-v1"))
+    with pytest.raises(ValueError, match="no judge"):
+        evaluate([judged, unjudged], journal=tmp_path / "journal")
+    lines = (tmp_path / "journal").read_text().splitlines()
+    assert [json.loads(line)["seed"] for line in lines] == [0, 1, 2]
+
+
+def test_a_policy_is_told_only_what_the_mapping_let_through():
+    told = []
+
+    class Flails(RandomPolicy):
+        def act_rows(self, observations, prev_actions=None):
+            told.append(prev_actions)
+            return [{"jump": 1, "camera": [3, 4]}]
+
+    evaluate([Trial("", "", functools.partial(ToyEnv, step_limit=2), lambda env: Flails(), [0])])
+    assert told[0] is None
+    assert (told[1][0]["jump"], told[1][0]["camera"].tolist()) == (0, [0, 4])
+
+
+def test_a_second_report_keeps_the_first(tmp_path):
+    for title in ("first", "second"):
+        Report(title, "", {}, {}, [Episode("a", "b", 0, True, seconds=1)]).write(tmp_path)
+    titles = {json.loads(file.read_text())["title"] for file in tmp_path.rglob("results.json")}
+    assert titles == {"first", "second"}
 
 
 @pytest.mark.parametrize("recovers", [True, False])

@@ -10,6 +10,7 @@ import pytest
 from benchmarks import interaction12
 from benchmarks.evaluator import Trial, evaluate
 from benchmarks.mask_only import MaskOnlyScript
+from policies import Rocket2Policy
 from tests.conftest import ROOT
 
 
@@ -32,7 +33,7 @@ def test_the_script_writes_a_report_and_results_that_repeat_the_run(tmp_path):
     weights = (ROOT / "policies/weights/nano/model.safetensors").read_bytes()
     assert results["settings"]["checkpoint_sha256"] == hashlib.sha256(weights).hexdigest()
     assert results["format_version"] == 1 and results["system"]["vizdoom"]
-    assert [episode["seed"] for episode in results["episodes"]] == [1_000_005, 1_000_006] * 4
+    assert [episode["seed"] for episode in results["episodes"]] == [6_000_000, 6_000_001] * 4
 
     fields = interaction12.Settings.__dataclass_fields__
     saved = {k: tuple(v) if isinstance(v, list) else v for k, v in results["settings"].items()}
@@ -55,6 +56,8 @@ def test_the_teacher_wins_and_its_decoy_loses():
     [
         ("--task hunt", "no task 'hunt'"),
         ("--env minetest --task hunt_fence", "no task 'hunt_fence'"),
+        ("--task tool_lava --task tool_fire", "--task is given twice"),
+        ("--policy teacher --guidance 1", "takes no"),
         ("--episodes 0", "episodes must be"),
         ("--policy missing.ckpt", "missing.ckpt"),
         ("--policy random --guidance 1", "guidance"),
@@ -75,3 +78,23 @@ def test_the_mask_only_script_passes_the_first_frame_protocol_without_vision(tas
 
     episodes = evaluate([Trial("", task, blindfolded, lambda env: MaskOnlyScript(), range(8))])
     assert sum(episode.success for episode in episodes) >= 6
+
+
+def test_the_mask_only_script_is_lost_with_side_goals():
+    def make_env():
+        return gym.make("CrossView-Doom-v0", task="interact_chest", resolution=(256, 144))
+
+    episodes = evaluate([Trial("", "chest", make_env, lambda env: MaskOnlyScript(), range(15))])
+    assert sum(episode.success for episode in episodes) <= 0.4 * 15
+
+
+def test_a_checkpoint_that_is_rewritten_is_loaded_afresh(tmp_path):
+    policy, hashes = Rocket2Policy.load("nano"), set()
+    settings = interaction12.Settings(
+        str(tmp_path), ("interact_chest",), episodes=1, controls=False, workers=1
+    )
+    for _ in range(2):
+        policy.network.final_ln.bias.data += 0.001
+        policy.save(tmp_path)
+        hashes.add(interaction12.run(settings).settings["checkpoint_sha256"])
+    assert len(hashes) == 2

@@ -12,7 +12,7 @@ from envwrappers.doom.art.palette import palette_lumps, png_bytes
 from envwrappers.doom.art.sprites import draw, sprite_lumps
 from envwrappers.doom.art.textures import SKY, texture_lumps
 from envwrappers.doom.tasks.catalogue import Stage, Task
-from envwrappers.doom.tasks.kinds import EYE_HEIGHT_UNITS, REACH_UNITS, Item, Kind
+from envwrappers.doom.tasks.kinds import EYE_HEIGHT_UNITS, PLAYER_RADIUS_UNITS, REACH_UNITS, Button, Item, Kind
 from envwrappers.doom.tasks.layout import generate_scene
 from envwrappers.doom.wad import Lump, pack_wad
 
@@ -25,6 +25,7 @@ _FIRST_EDITOR_NUMBER = 20000
 _COOL_DOWN_TICS = 5  # Longer than a step, so that one step acts on one object at most.
 _HAND_POSITION = (270, 182)  # On the 320x200 screen that weapon sprites are laid out for.
 _PLAYER_HEIGHT_UNITS = 56
+_WEAPON_STATES: dict[Button, str] = {"attack": "Fire", "use": "AltFire"}
 
 
 def editor_numbers(task: Task) -> dict[Kind, int]:
@@ -123,7 +124,7 @@ def _object_sprites(kind: Kind, sprite: str, stage: Stage | None) -> list[Lump]:
 
 def _weapon(item: Item, sprite: str) -> str:
     puffs, states = [], []
-    for state, button in (("Fire", "attack"), ("AltFire", "use")):
+    for button, state in _WEAPON_STATES.items():
         effect = f"{item.name}{button}"
         # A puff enters its Crash state when it meets the floor or a wall, and not an object.
         miss = ""
@@ -177,7 +178,7 @@ def _player(hotbar: tuple[Item, ...]) -> str:
     return f"""
         actor Agent : PlayerPawn {{
             Player.DisplayName "Agent" Health 100 ReactionTime 0
-            Radius 16 Height {_PLAYER_HEIGHT_UNITS}
+            Radius {PLAYER_RADIUS_UNITS} Height {_PLAYER_HEIGHT_UNITS}
             Player.ViewHeight {EYE_HEIGHT_UNITS}
             Player.AttackZOffset {EYE_HEIGHT_UNITS - _PLAYER_HEIGHT_UNITS // 2}
             Player.ForwardMove 3.8, 2.5

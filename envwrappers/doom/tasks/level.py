@@ -14,7 +14,7 @@ from envwrappers.doom.tasks.actors import SCENE_FILE, editor_numbers, task_wad
 from envwrappers.doom.tasks.catalogue import TASKS
 from envwrappers.doom.tasks.judge import Judge
 from envwrappers.doom.tasks.layout import generate_scene
-from envwrappers.doom.tasks.scene import Camera, Scene
+from envwrappers.doom.tasks.scene import Camera, Scene, Thing
 from envwrappers.doom.tasks.udmf import map_wad
 from envwrappers.doom.tasks.world import Event, World
 from envwrappers.goals import Goal
@@ -73,7 +73,7 @@ class TaskLevel:
 
     def instance_map(self) -> np.ndarray:
         """Return the latest frame's look-alikes and landmarks; see ``LANDMARK_OFFSET``."""
-        numbers = {}
+        numbers: dict[Thing, int] = {}
         for number, site in enumerate(self._sites_in_order(), 1):
             numbers |= dict.fromkeys(self.judge.marked_parts(site), number)
             numbers[self.world.scene.landmarks[site]] = number + LANDMARK_OFFSET

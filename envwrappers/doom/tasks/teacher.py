@@ -48,6 +48,8 @@ class Teacher:
         """Do nothing: the teacher has no state."""
 
     def act(self, obs: Observation | None = None, prev_action: Action | None = None) -> Action:
+        if not hasattr(self._level, "world"):
+            raise gym.error.ResetNeeded("The teacher has no scene yet. Reset its environment.")
         task, world = self._level.task, self._level.world
         site = world.scene.sites[world.scene.decoy if self._decoy else world.scene.target]
         stages_done = min(self._level.judge.stages_done, len(task.stages) - 1)

@@ -15,6 +15,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import filelock
 import numpy as np
 import torch
 from rich.progress import Progress
@@ -31,6 +32,7 @@ from policies.rocket2.training.replay import Replay
 from policies.rocket2.training.settings import TrainingSettings
 
 STATE_FORMAT_VERSION = 1
+_STATE_FILE = "state.pt"
 
 
 def train(
@@ -39,7 +41,21 @@ def train(
     """Train ``nano``, or resume the run in the folder, and return the checkpoint's path."""
     for task in settings.tasks:  # A mistyped one should fail before anything is written.
         make_lesson(task, DEFAULT_RESOLUTION)[0].close()
-    run = _Run(settings, Path(folder).expanduser(), checked_device(device))
+    folder, learning_device = Path(folder).expanduser(), checked_device(device)
+    if not (folder / _STATE_FILE).exists() and any(
+        file.suffix not in (".lock", ".partial") for file in folder.glob("*")
+    ):
+        raise ValueError(f"{folder} holds other files, and no run to resume. Choose a new one.")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder / "run.lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise ValueError(f"Another command is training in {folder}.") from None
+    with lock:
+        return _run_rounds(make_lesson, settings, _Run(settings, folder, learning_device))
+
+
+def _run_rounds(make_lesson: LessonFactory, settings: TrainingSettings, run: _Run) -> Path:
     with worker_pool(1) as collector, Progress() as progress:
         total = settings.rounds * settings.updates_per_round
         bar = progress.add_task(
@@ -93,14 +109,12 @@ class _Run:
     def __init__(self, settings: TrainingSettings, folder: Path, device: torch.device) -> None:
         self._settings = asdict(settings)
         self._folder = folder
-        self._state_file = folder / "state.pt"
+        self._state_file = folder / _STATE_FILE
         self.policy_folder = folder / "policy"
         self.learner = Learner(settings, device)
         self.log: list[dict[str, float]] = []
         if self._state_file.exists():
             self._resume(read_torch_file(self._state_file))
-        elif folder.exists() and any(file.suffix != ".partial" for file in folder.iterdir()):
-            raise ValueError(f"{folder} holds other files, and no run to resume. Choose a new one.")
         self._save()
 
     def episodes_folder(self, number: int) -> Path:
@@ -114,10 +128,11 @@ class _Run:
         if not isinstance(state, dict) or state.get("format_version") != STATE_FORMAT_VERSION:
             cause = f"it is not a training state of format version {STATE_FORMAT_VERSION}."
             raise CheckpointError(self._state_file, cause)
+        saved = state["settings"]
         changed = [
-            f"{name} was {value}, not {self._settings[name]}"
-            for name, value in state["settings"].items()
-            if value != self._settings[name]
+            f"{name} was {saved.get(name)}, not {self._settings.get(name)}"
+            for name in {**saved, **self._settings}
+            if saved.get(name) != self._settings.get(name)
         ]
         if changed:
             raise ValueError(
@@ -136,7 +151,6 @@ class _Run:
         }
         packed = io.BytesIO()
         torch.save(state, packed)
-        self._folder.mkdir(parents=True, exist_ok=True)
         # The state goes first: the other files are written again from it on resuming.
         write_atomically(self._state_file, packed.getvalue())
         training = {**self._settings, "rounds_done": len(self.log)}

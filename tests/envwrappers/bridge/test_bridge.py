@@ -55,8 +55,7 @@ def test_a_failure_names_its_stage_and_log_and_the_next_reset_recovers(
     deadline = {f"{stage}_deadline_s": 3} if fault == "hang" else {}
     with ToyEnv(fault, stage, once=tmp_path / "failed", **deadline) as env:
         with pytest.raises(EngineCrashed, match=cause) as caught:
-            env.reset()
-            env.step({})
+            env.reset() and env.step({})
         assert caught.value.stage == stage and f"engine log: {stage}" in caught.value.log
         env.reset()
         assert env.step({"camera": [0, 4]})[-1]["pose"]["yaw"] == 4
@@ -129,6 +128,13 @@ def test_a_users_own_engine_runs_in_this_process():
         env.step({"camera": [0, 7]})
         assert env.engine_pid is None
     assert engine == {"yaw": 7, "closed": True}
+
+
+def test_a_users_own_engine_is_closed_after_a_failure_too():
+    engine = {"yaw": 0.0}
+    with ToyEnv("raise", "reset", engine=engine) as env, pytest.raises(EngineCrashed):
+        env.reset()
+    assert engine["closed"]
 
 
 def test_a_remembered_python_is_used_until_it_is_forgotten(engines_python, monkeypatch):

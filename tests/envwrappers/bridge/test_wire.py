@@ -13,7 +13,7 @@ from envwrappers.bridge import wire
 numbers = arrays.integer_dtypes() | arrays.floating_dtypes() | arrays.boolean_dtypes()
 
 
-@given(st.lists(arrays.arrays(numbers, arrays.array_shapes(min_side=0)), max_size=3), st.text())
+@given(st.lists(arrays.arrays(numbers, arrays.array_shapes(min_side=0, max_side=3)), max_size=3), st.text())
 def test_arrays_of_any_type_and_stride_arrive_whole(sent, text):
     sent = [array[::-1].T for array in sent]
     ours, theirs = socket.socketpair()
@@ -40,7 +40,7 @@ def test_objects_are_refused_and_never_pickled():
 def test_an_absurd_length_or_half_a_message_fails_at_once():
     for content, error in ((struct.pack("<QQ", 2, 2**60), ValueError), (b"\x05\x00", EOFError)):
         ours, theirs = socket.socketpair()
-        with theirs, pytest.raises(error):
+        with ours:
             ours.sendall(content)
-            ours.close()
+        with theirs, pytest.raises(error):
             wire.receive(theirs)

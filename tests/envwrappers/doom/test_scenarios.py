@@ -48,6 +48,13 @@ def test_killing_the_monster_in_basic_is_a_success():
         assert env.step({})[0]["goal_mask"].any()
 
 
+def test_a_miss_is_no_success_even_when_living_is_rewarded(config):
+    config.write_text("doom_scenario_path = predict_position.wad\nliving_reward = 0.001")
+    with DoomEnv(scenario=config, resolution=(256, 144), step_limit=300) as env:
+        terminated, _, info, _ = play(env, lambda: {"camera": [10, 0], "attack": env.steps > 12})
+    assert (terminated, info["success"]) == (True, False)
+
+
 def test_death_terminates():
     with DoomEnv(scenario="health_gathering", resolution=(256, 144)) as env:
         terminated, truncated, info, _ = play(env, dict)
@@ -110,7 +117,7 @@ def test_a_users_own_running_game_is_wrapped(config, monkeypatch):
     game.init()
     with DoomEnv(engine=game) as env:
         assert sum(play(env, dict)[-1]) == -70
-    assert not game.is_running()
+    assert not game.is_running() and game.get_episode_timeout() == 35
 
 
 @pytest.mark.parametrize(

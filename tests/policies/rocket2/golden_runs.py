@@ -4,20 +4,8 @@ import numpy as np
 
 from envwrappers import Interaction
 
-BUTTONS = [
-    "attack",
-    "back",
-    "forward",
-    "jump",
-    "left",
-    "right",
-    "sneak",
-    "sprint",
-    "use",
-    "drop",
-    "inventory",
-]
-BUTTONS += [f"hotbar.{slot}" for slot in range(1, 10)]
+BUTTONS = ["attack", "back", "forward", "jump", "left", "right", "sneak", "sprint", "use", "drop"]
+BUTTONS += ["inventory", *(f"hotbar.{slot}" for slot in range(1, 10))]
 INTERACTION_OF_ID = dict(zip((-1, 0, 2, 3, 4, 5, 6), Interaction, strict=True))
 
 

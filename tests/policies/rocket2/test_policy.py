@@ -60,7 +60,7 @@ def test_the_paper_architecture_keeps_its_regression_values():
     for image in images[1:]:
         result = policy.infer({"pov": image, **goal}, {"jump": 1, "camera": [1, -2]})
     values = [result.buttons_logp[289], result.camera_logp[65], result.visibility, *result.point]
-    np.testing.assert_allclose(values, [0, 0, 0, 0, 0], atol=2e-4)
+    np.testing.assert_allclose(values, [-9.88264, -5.55022, 0.14587, -0.29269, 1.35471], atol=2e-4)
 
 
 def test_inference_has_the_published_shapes(make_policy, episodes):
@@ -170,9 +170,10 @@ def test_lower_precisions_stay_close(make_policy, episodes, precision, tmp_path)
 
 
 def test_saving_and_loading_changes_nothing(make_policy, episodes, tmp_path):
-    policy = make_policy()
+    policy = make_policy(temperature=0.25)
     policy.save(tmp_path / "new folder")
     loaded = policies.load(str(tmp_path / "new folder"))
+    assert loaded.temperature == 0.25
     for obs in episodes[0][:3]:
         np.testing.assert_allclose(
             policy.infer(obs).buttons_logp, loaded.infer(obs).buttons_logp, 1e-5, 1e-5

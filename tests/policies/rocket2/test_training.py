@@ -6,6 +6,7 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import filelock
 import numpy as np
 import psutil
 import pytest
@@ -81,7 +82,7 @@ def test_an_interrupted_command_resumes_to_the_same_weights(tmp_path, unbroken_r
     assert ("again to resume" in said) == (interruption == signal.SIGINT)
 
     resumed = Rocket2Policy.load(train(doom_lesson, TINY, out))
-    assert resumed.checkpoint_sha256 == Rocket2Policy.load(unbroken_run).checkpoint_sha256
+    assert resumed.checkpoint_sha256 == Rocket2Policy.load(unbroken_run.parent).checkpoint_sha256
     assert [json.loads(line)["round"] for line in log.read_text().splitlines()] == [1, 2, 3]
 
 
@@ -93,6 +94,11 @@ def unbroken_run(tmp_path_factory):
 def test_other_settings_or_files_are_never_overwritten(unbroken_run, tmp_path):
     with pytest.raises(ValueError, match="seed was 0, not 1"):
         train(doom_lesson, replace(TINY, seed=1), unbroken_run.parent)
+    with (
+        filelock.FileLock(unbroken_run.parent / "run.lock"),
+        pytest.raises(ValueError, match="Another"),
+    ):
+        train(doom_lesson, TINY, unbroken_run.parent)
     (tmp_path / "thesis.tex").write_text("")
     with pytest.raises(ValueError, match="holds other files"):
         train(doom_lesson, TINY, tmp_path)

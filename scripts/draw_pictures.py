@@ -1,0 +1,47 @@
+"""Redraws the README's animation of nano at work, and the docs' sheet of the twelve tasks."""
+
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+from PIL import Image, ImageDraw
+
+import policies
+from benchmarks.clips import ClipRecorder, draw_frame
+from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
+
+DOCS = Path(__file__).parent.parent / "docs"
+FILMED_TASKS = ("hunt_fence", "interact_house", "tool_lava")
+
+
+def film_nano() -> None:
+    policy, recorder = policies.Rocket2Policy.load("nano"), ClipRecorder()
+    for task in FILMED_TASKS:
+        with gym.make("CrossView-Doom-v0", task=task) as env:
+            obs, info = env.reset(seed=FIRST_EVALUATION_SEED)
+            policy.reset(seed=0)
+            while not (info["success"] or info["failure"]):
+                action = policy.act(obs)
+                recorder.add(obs, policy.last_inference)
+                obs, *_, info = env.step(action)
+            for _ in range(8):  # Linger on the outcome.
+                recorder.add(obs, None)
+            print(task, info["failure"] or "success")
+    (DOCS / "agent.webp").write_bytes(recorder.encode())
+
+
+def draw_tasks() -> None:
+    tiles = []
+    for task in INTERACTION12:
+        with gym.make("CrossView-Doom-v0", task=task) as env:
+            goal_panel, _ = np.hsplit(draw_frame(env.reset(seed=1)[0], None), 2)
+        tile = Image.fromarray(goal_panel)
+        ImageDraw.Draw(tile).text((tile.width - 6, 3), task, anchor="ra", font_size=12)
+        tiles.append(np.asarray(tile))
+    sheet = np.vstack([np.hstack(tiles[start : start + 3]) for start in range(0, len(tiles), 3)])
+    Image.fromarray(sheet).save(DOCS / "engines/tasks.jpg", quality=85)
+
+
+if __name__ == "__main__":
+    film_nano()
+    draw_tasks()
