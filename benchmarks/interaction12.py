@@ -87,6 +87,8 @@ class Settings:
     """The engine."""
     python: str | None = None
     """MineStudio's interpreter, in place of the remembered one."""
+    step_limit: int | None = None
+    """Steps in an episode, in place of each task's own limit."""
     controls: bool = True
     """Also run the decoy mask, the mask-only script and random play."""
     mapping: Literal["calibrated", "paper"] = "calibrated"
@@ -195,6 +197,7 @@ def _make_env(
         "task": task,
         "viewpoint": viewpoint,
         "python": settings.python,
+        "step_limit": settings.step_limit,
         "mapping": settings.mapping,
         "resolution": _ENGINES[settings.env].blind_resolution if blind else DEFAULT_RESOLUTION,
     }

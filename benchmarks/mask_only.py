@@ -35,7 +35,7 @@ class Body:
 
 
 DOOM_BODY = Body((0.375, 0.8), 41 / 48, 9.5 / 48, overhang=4 / 48, stand_off=70 / 48)
-MINETEST_BODY = Body((0.387, 0.688), 1.625, 0.2, overhang=0.0, stand_off=2.2)
+MINETEST_BODY = Body((0.387, 0.688), 1.47, 0.2, overhang=0.0, stand_off=2.2)
 
 
 class MaskOnlyScript:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 import textwrap
 from pathlib import Path
@@ -23,7 +24,10 @@ _PROBE_DEGREES = 3.0
 
 
 def doctor(
-    engine: tyro.conf.Positional[str | None] = None, python: Path | None = None, probe: bool = False
+    engine: tyro.conf.Positional[str | None] = None,
+    python: Path | None = None,
+    probe: bool = False,
+    window: str | None = None,
 ) -> None:
     """Say what each engine needs, what is missing, and how to fix it.
 
@@ -31,6 +35,7 @@ def doctor(
         engine: Check only this one, and exit with status 1 unless it is ready.
         python: The engine's interpreter, in place of the remembered or the current one.
         probe: Also start each ready engine, turn the camera, and compare the turn with the pose.
+        window: The window that the desktop adapter's probe may send input to.
     """
     console = Console(soft_wrap=True, highlight=False)  # Wrapped commands would not paste.
     for entry in [find_engine(engine)] if engine else engines().values():
@@ -40,7 +45,7 @@ def doctor(
             _show(console, finding)
         if probe and all(finding.met for finding in findings):
             with console.status(f"Starting {entry.name}"):
-                findings.append(_probe(entry, python))
+                findings.append(_probe(entry, python, window))
             _show(console, findings[-1])
         console.print()
         if engine and not all(finding.met for finding in findings):
@@ -72,13 +77,17 @@ def use(
 def _diagnose(entry: EngineEntry, python: Path | None) -> list[Finding]:
     try:
         return entry.load().diagnose(python)
-    except (EngineUnavailable, ImportError) as error:
+    except (EngineUnavailable, ImportError, AttributeError) as error:
         return [Finding("package", False, str(error))]
 
 
-def _probe(entry: EngineEntry, python: Path | None) -> Finding:
+def _probe(entry: EngineEntry, python: Path | None, window: str | None) -> Finding:
     adapter, asked = entry.load(), _PROBE_STEPS * _PROBE_DEGREES
     options: dict[str, Any] = {"python": python} if issubclass(adapter, BridgedEnv) else {}
+    if "window" in inspect.signature(adapter).parameters:
+        if window is None:
+            return Finding("probe", False, "no window was named", "Add --window TITLE")
+        options["window"] = window
     try:
         with gym.make(entry.id, **options) as env:
             turned = measure_turn(env, _PROBE_STEPS, _PROBE_DEGREES)

@@ -53,16 +53,17 @@ def check_adapter(make_env: Callable[..., gym.Env[Any, Any]]) -> None:
         _check_observation(adapter, *adapter.reset(seed=0))
 
 
-def measure_turn(env: gym.Env[Any, Any], steps: int = 10, degrees: float = 3.0) -> float | None:
-    """Reset, turn right at each step, and return the pose's turn, or ``None`` without a pose."""
+def measure_turn(env: gym.Env[Any, Any], steps: int = 10, degrees: float = 3.0, axis: str = "yaw") -> float | None:
+    """Reset, turn about one axis at each step, and return the pose's turn, if there is a pose."""
     _, info = env.reset(seed=0)
     if "pose" not in info:
         return None
-    start = info["pose"]["yaw"]
-    for action in [{"camera": [0.0, degrees]}] * steps + [{}] * _SETTLING_STEPS:
+    start = info["pose"][axis]
+    move = [degrees, 0.0] if axis == "pitch" else [0.0, degrees]
+    for action in [{"camera": move}] * steps + [{}] * _SETTLING_STEPS:
         *_, terminated, truncated, info = env.step(action)
         _expect(not (terminated or truncated), "turning on the spot does not end an episode")
-    return float(wrap_degrees(info["pose"]["yaw"] - start))
+    return float(wrap_degrees(info["pose"][axis] - start))
 
 
 def turn_is_true(adapter: type[CrossViewEnv], asked_degrees: float, turned_degrees: float) -> bool:
@@ -121,7 +122,7 @@ def _check_actions(env: CrossViewEnv) -> None:
             _expect(info.get("step_seconds", 0) > 0, "a real-time step reports 'step_seconds'")
         earlier.append((result, copy.deepcopy(result)))
     for result, kept in earlier:
-        _expect(repr(result) == repr(kept), "a later step leaves earlier results as they were")
+        _expect(data_equivalence(result, kept, exact=True), "a later step leaves earlier results as they were")
 
 
 def _check_goals(env: CrossViewEnv) -> None:
@@ -137,10 +138,13 @@ def _check_goals(env: CrossViewEnv) -> None:
 
 
 def _check_camera(env: CrossViewEnv) -> None:
-    turned = measure_turn(env, steps=10, degrees=3.0)
-    if turned is not None:
-        rule = f"ten 3 degree moves turn the pose 30 degrees right, not {turned:.1f}"
-        _expect(turn_is_true(type(env), 30.0, turned), rule)
+    for axis, direction in (("yaw", "right"), ("pitch", "down")):
+        if env.mapping.bindings[axis].fidelity == "dropped":
+            continue
+        turned = measure_turn(env, steps=10, degrees=3.0, axis=axis)
+        if turned is not None:
+            rule = f"ten 3 degree moves turn the pose 30 degrees {direction}, not {turned:.1f}"
+            _expect(turn_is_true(type(env), 30.0, turned), rule)
 
 
 def _check_truncation(env: CrossViewEnv, step_limit: int) -> None:

@@ -46,12 +46,15 @@ def find_java_8(python: str) -> Finding:
     """Check for Minecraft's Java as the bridge finds it: beside the engine's Python, or on PATH."""
     fix = (
         "Install JDK 8 and put it first on PATH, with one of:\n"
-        "sudo apt install openjdk-8-jdk\nconda install -c conda-forge openjdk=8"
+        "conda install -c conda-forge openjdk=8\nsudo apt install openjdk-8-jdk  # On Ubuntu."
     )
     java = shutil.which("java", path=Path(python).parent) or shutil.which("java")
     if java is None:
         return Finding("Java 8", False, "not found on PATH", fix)
-    said = subprocess.run([java, "-version"], capture_output=True, text=True).stderr
+    try:
+        said = subprocess.run([java, "-version"], capture_output=True, text=True, timeout=30).stderr
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return Finding("Java 8", False, f"{java} does not run: {error}", fix)
     version = match[1] if (match := re.search(r'version "([^"]+)"', said)) else "unknown"
     return Finding("Java 8", version.startswith("1.8"), f"{java}, version {version}", fix)
 

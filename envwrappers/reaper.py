@@ -94,7 +94,8 @@ def _processes_of(folder: Path, name: str) -> list[psutil.Process]:
                 if process.cwd() == str(folder):
                     found.append(process)
             elif process.environ().get(_MARK) == str(folder):
-                found.append(process)
+                # A launcher may give its child an environment of its own, without the mark.
+                found += [process, *process.children(recursive=True)]
     return found
 
 
@@ -104,7 +105,7 @@ def _kill_all(folder: Path, name: str) -> None:
         if not (processes := _processes_of(folder, name)):
             return
         for process in processes:
-            with contextlib.suppress(psutil.NoSuchProcess):
+            with contextlib.suppress(psutil.Error):
                 process.kill()
         time.sleep(0.01)
 

@@ -7,7 +7,9 @@ group ``crossview.engines``, named by its id.
 from __future__ import annotations
 
 import functools
+import re
 import tomllib
+import warnings
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -30,7 +32,7 @@ class EngineEntry:
     @property
     def name(self) -> str:
         """The short name that commands take: ``minerl`` for ``CrossView-MineRL-v0``."""
-        return gym.envs.registration.parse_env_id(self.id)[1].removeprefix("CrossView-").lower()
+        return re.sub(r"^CrossView-|-v\d+$", "", self.id).lower()
 
     def load(self) -> type[CrossViewEnv]:
         return load_env_creator(self.adapter)  # type: ignore[return-value]
@@ -44,7 +46,8 @@ def engines() -> dict[str, EngineEntry]:
     points = metadata.entry_points(group=ENTRY_POINT_GROUP)
     found: dict[str, EngineEntry] = {}
     for entry in (*ours, *(EngineEntry(point.name, point.value) for point in points)):
-        found.setdefault(entry.name, entry)
+        # A second version, such as Quake-v1, goes by its whole id.
+        found.setdefault(entry.id.lower() if entry.name in found else entry.name, entry)
     return found
 
 
@@ -58,4 +61,7 @@ def find_engine(name: str) -> EngineEntry:
 
 def register_ids() -> None:
     for entry in engines().values():
-        gym.register(entry.id, entry_point=entry.adapter)
+        try:
+            gym.register(entry.id, entry_point=entry.adapter)
+        except gym.error.Error as error:  # One package's mistake must not break the other engines.
+            warnings.warn(f"Cannot register {entry.adapter}: {error}", stacklevel=2)

@@ -1,4 +1,6 @@
 import os
+import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,14 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    """Skip the tests of Minetest and the desktop without their programs, except in CI."""
+    if not os.environ.get("CI") and re.search("minetest|desktop", item.nodeid):
+        for program in ("Xvfb", "minetest"):
+            if not shutil.which(program, path=f"{os.environ['PATH']}:/usr/games"):
+                pytest.skip(f"{program} is not installed; see scripts/install-minetest.sh.")
 
 
 @pytest.fixture(autouse=True)

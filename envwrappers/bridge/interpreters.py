@@ -7,6 +7,8 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,6 +58,8 @@ class EnginePackage:
             said = subprocess.run(
                 [python, "-c", _PROBE, self.module, "numpy"],
                 stdin=subprocess.DEVNULL,
+                cwd=tempfile.gettempdir(),  # The worker does not run in the caller's folder either.
+                env=engine_environment(python, os.environ),
                 capture_output=True,
                 check=True,
                 timeout=_PROBE_DEADLINE_S,
@@ -72,6 +76,14 @@ class EnginePackage:
             ),
             Finding("package", not missing, f"{state} in {python}", self.install),
         ]
+
+
+def engine_environment(python: str, ours: Mapping[str, str]) -> dict[str, str]:
+    """Return the environment variables for an engine's Python."""
+    environment = {name: value for name, value in ours.items() if name != "PYTHONHOME"}
+    # The engine's own tools, such as a Java from conda, lie beside its Python.
+    environment["PATH"] = os.pathsep.join([str(Path(python).parent), ours.get("PATH", os.defpath)])
+    return environment
 
 
 def interpreter_path(python: str | Path) -> str:

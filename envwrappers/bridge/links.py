@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import os
+import signal
 import socket
 import subprocess
 import time
@@ -11,6 +13,7 @@ from pathlib import Path
 from typing import Any, NoReturn, Protocol
 
 from envwrappers.bridge import wire, worker
+from envwrappers.bridge.interpreters import engine_environment
 from envwrappers.errors import EngineCrashed, EngineUnavailable
 from envwrappers.reaper import Workspace
 
@@ -35,10 +38,6 @@ class WorkerLink:
     def __init__(self, python: str, driver_file: Path) -> None:
         self._workspace = Workspace()
         self._connection, theirs = socket.socketpair()
-        environment = self._workspace.environment()
-        environment.pop("PYTHONHOME", None)
-        # The engine's own tools, such as a Java from conda, lie beside its Python.
-        environment["PATH"] = f"{Path(python).parent}:{environment.get('PATH', '')}"
         with theirs, self._workspace.log_file.open("ab") as log:
             self.process = subprocess.Popen(
                 [python, "-u", worker.__file__, driver_file, str(theirs.fileno())],
@@ -46,7 +45,7 @@ class WorkerLink:
                 stdout=log,
                 stderr=log,
                 cwd=self._workspace.folder,
-                env=environment,
+                env=engine_environment(python, self._workspace.environment()),
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
@@ -79,10 +78,12 @@ class WorkerLink:
                 with contextlib.suppress(EngineCrashed):
                     self.call("close", "close", {}, _CLOSE_DEADLINE_S)
         finally:
-            self._connection.close()
-            self.process.kill()
-            self.process.wait()
             self._workspace.close()
+            # Orphans that have also shed the workspace's mark are still in the worker's group.
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+            self._connection.close()
 
 
 class LocalLink:
@@ -115,7 +116,7 @@ class LocalLink:
 def _raise(reply: Mapping[str, str], stage: str, log: str) -> NoReturn:
     if reply["error"] == "BadSetting":
         raise ValueError(reply["message"])
-    if reply["error"] == "Unavailable":
+    if reply["error"] == "Unavailable" and stage != "step":
         advice = "Run `crossview doctor` for the steps to install it."
-        raise EngineUnavailable(f"{reply['message']}\n{advice}")
+        raise EngineUnavailable(f"{reply['message']}\n{advice}\n{log}".strip())
     raise EngineCrashed(stage, reply["message"], log)

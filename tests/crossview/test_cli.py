@@ -36,6 +36,13 @@ def test_the_probe_compares_a_turn_with_the_pose(capsys):
     )
 
 
+def test_the_probe_sends_input_to_a_desktop_window_only_when_it_is_named(capsys, monkeypatch):
+    monkeypatch.setattr(engines()["desktop"].load(), "diagnose", lambda python: [])
+    with pytest.raises(SystemExit):
+        main(["doctor", "desktop", "--probe"])
+    assert "Add --window" in capsys.readouterr().out
+
+
 def test_use_remembers_checks_and_forgets(engines_python, capsys):
     main(["use", "minedojo", str(engines_python)])
     with pytest.raises(SystemExit, match="No such file"):
@@ -74,6 +81,7 @@ def test_an_outside_package_adds_an_engine_and_a_policy_by_entry_point(tmp_path)
     (record / "METADATA").write_text("Metadata-Version: 2.1\nName: toy-game\nVersion: 1.0\n")
     (record / "entry_points.txt").write_text(
         "[crossview.engines]\nToy-v0 = tests.envwrappers.bridge.toy:ToyEnv\n"
+        "Toy-v1 = tests.envwrappers.bridge.toy:ToyEnv\nnot an id! = nowhere:Nothing\n"
         "[crossview.policies]\nspinner = spinner:Spinner\n"
     )
     (tmp_path / "spinner.py").write_text(
@@ -84,7 +92,7 @@ def test_an_outside_package_adds_an_engine_and_a_policy_by_entry_point(tmp_path)
     )
     program = (
         "import gymnasium as gym, policies, crossview.cli\n"
-        "env = gym.make('Toy-v0')\n"
+        "env = gym.make('Toy-v1')\n"
         "print(env.step(policies.load('spinner').act(env.reset()[0]))[-1]['pose']['yaw'])\n"
         "crossview.cli.main(['doctor', 'toy', '--probe'])"
     )

@@ -49,6 +49,13 @@ class TurnsLeft(ToyEnv):
         return super()._advance({"camera": -action["camera"]})
 
 
+class NeverLooksDown(ToyEnv):
+    def __init__(self, **options):
+        super().__init__(**options)
+        bindings = self.mapping.bindings
+        self.mapping = replace(self.mapping, bindings={**bindings, "pitch": bindings["yaw"]})
+
+
 class IgnoresSeedZero(ToyEnv):
     def _begin(self, seed, options):
         self.resets = getattr(self, "resets", 0) + 1
@@ -77,6 +84,7 @@ class TerminatesAtTheLimit(ToyEnv):
     ("adapter", "rule"),
     [
         (TurnsLeft, "30 degrees right, not -30"),
+        (NeverLooksDown, "30 degrees down, not 0"),
         (IgnoresSeedZero, "0 included"),
         (ReusesItsInfo, "earlier results"),
         (ReturnsFloats, "observation space"),

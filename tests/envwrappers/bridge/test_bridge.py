@@ -19,7 +19,7 @@ from tests.processes import is_alive, wait_until, wait_until_gone
 
 
 def processes_of(env, info):
-    return [psutil.Process(env.engine_pid), psutil.Process(info["java"])]
+    return [psutil.Process(env.engine_pid), psutil.Process(info["java"]), psutil.Process(info["game"])]
 
 
 def test_the_engine_runs_in_python_3_8_with_an_old_numpy_and_nothing_of_ours(oldest_python):
@@ -78,7 +78,7 @@ def test_no_descendant_survives(ending):
                 env.step({})
         else:
             env.close()
-        assert not any(map(is_alive, processes))
+        wait_until_gone(processes)
 
 
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGKILL])

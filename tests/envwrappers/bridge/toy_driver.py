@@ -22,6 +22,8 @@ class Driver:
             # As a Java launched by a daemonising wrapper: another session, and its parent gone.
             launch = "setsid sleep 600 >/dev/null 2>&1 & echo $!"
             self.engine["java"] = int(subprocess.check_output(["sh", "-c", launch]))
+            # As a launcher that gives its game an environment of its own.
+            self.engine["game"] = subprocess.Popen(["/bin/sleep", "600"], env={}).pid
 
     def misbehave(self, moment):
         print(f"engine log: {moment}")
