@@ -24,6 +24,7 @@ from benchmarks.scores import ALL_TASKS, Score, score_table
 from envwrappers.files import write_atomically
 
 FORMAT_VERSION = 1
+_COLUMNS_PER_TABLE = 4  # What fits a terminal of 80 characters.
 _PACKAGES = ("crossview", "gymnasium", "vizdoom", "torch", "numpy", "opencv-python-headless")
 
 
@@ -77,21 +78,28 @@ class Report:
 
     def print(self) -> None:
         scores, console = score_table(self.episodes), Console()
-        totals = scores.pop(ALL_TASKS)
-        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-        table.add_column("success", no_wrap=True)
-        for condition in totals:
-            table.add_column(Text(condition), justify="right", overflow="fold")
-        for task, row in scores.items():
-            table.add_row(Text(task), *(_percent(score.rate) for score in row.values()))
-        table.add_section()
-        table.add_row(ALL_TASKS, *(_percent(score.rate) for score in totals.values()), style="bold")
-        table.add_row("95% interval", *map(_interval, totals.values()))
-        table.add_row("episodes", *(str(score.judged) for score in totals.values()))
-        table.add_row("steps/s", *(f"{s.steps_per_second or 0:.0f}" for s in totals.values()))
-        table.add_row("engine crashes", *(str(score.crashes) for score in totals.values()))
-        console.print(table)
+        conditions = list(scores[ALL_TASKS])
+        for start in range(0, len(conditions), _COLUMNS_PER_TABLE):
+            console.print(_table(scores, conditions[start : start + _COLUMNS_PER_TABLE]))
         console.print(Text(self.caveat))
+
+
+def _table(scores: Mapping[str, Mapping[str, Score]], conditions: Sequence[str]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    table.add_column("success", no_wrap=True)
+    for condition in conditions:
+        table.add_column(Text(condition), justify="right", overflow="fold")
+    for task, row in scores.items():
+        if task == ALL_TASKS:
+            table.add_section()
+        rates = (_percent(row[condition].rate) for condition in conditions)
+        table.add_row(Text(task), *rates, style="bold" if task == ALL_TASKS else None)
+    totals = [scores[ALL_TASKS][condition] for condition in conditions]
+    table.add_row("95% interval", *map(_interval, totals))
+    table.add_row("episodes", *(str(score.judged) for score in totals))
+    table.add_row("steps/s", *(f"{score.steps_per_second or 0:.0f}" for score in totals))
+    table.add_row("engine crashes", *(str(score.crashes) for score in totals))
+    return table
 
 
 def _set_aside_earlier_run(folder: Path) -> None:

@@ -35,6 +35,8 @@ def game_from_config(file: Path) -> vzd.DoomGame:
         text = file.read_text("utf-8-sig")
     except UnicodeDecodeError as error:
         raise ValueError(f"{file} is not UTF-8 text ({error}). Save it as UTF-8.") from error
+    if not text.strip():
+        raise ValueError(f"{file} is empty.")
     game = vzd.DoomGame()
     with working_directory_lock, contextlib.chdir(file.parent):
         if not game.set_config(text):

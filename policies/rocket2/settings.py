@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 import pydantic
 
@@ -65,7 +66,9 @@ class Rocket2Settings:
         temperature: for sampling actions; 0 takes the likeliest.
     """
 
-    vision: FusionSettings | PointerSettings = FusionSettings()
+    vision: Annotated[FusionSettings | PointerSettings, pydantic.Discriminator("kind")] = (
+        FusionSettings()
+    )
     width: int = 1024
     heads: int = 8
     temporal_layers: int = 4
@@ -82,8 +85,8 @@ class Rocket2Settings:
             raise ValueError(f"A part of the network has at most {MAX_LAYERS} layers.")
         if self.width % self.heads:
             raise ValueError(f"A width of {self.width} cannot be split into {self.heads} heads.")
-        if not self.temperature >= 0:
-            raise ValueError(f"temperature must be 0 or more, not {self.temperature}.")
+        if not 0 <= self.temperature < math.inf:
+            raise ValueError(f"temperature must be finite, and 0 or more, not {self.temperature}.")
 
 
 PRESETS = {

@@ -43,6 +43,7 @@ def test_a_missing_or_truncated_file_is_named(folder, name):
         (lambda c: c["settings"].update(heads=7), "config.json.*7 heads"),
         (lambda c: c["settings"].update(width="wide"), "(?s)config.json.*width"),
         (lambda c: c["settings"].update(temprature=1), "(?s)config.json.*temprature"),
+        (lambda c: c["settings"]["vision"].update(channels="many"), "vision.pointer.channels"),
         (lambda c: c.pop("settings"), "config.json: its settings"),
         (lambda c: c.update(format_version=2), "format version is 2"),
         (lambda c: c.update(policy="dreamer"), "dreamer"),
