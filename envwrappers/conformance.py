@@ -53,7 +53,9 @@ def check_adapter(make_env: Callable[..., gym.Env[Any, Any]]) -> None:
         _check_observation(adapter, *adapter.reset(seed=0))
 
 
-def measure_turn(env: gym.Env[Any, Any], steps: int = 10, degrees: float = 3.0, axis: str = "yaw") -> float | None:
+def measure_turn(
+    env: gym.Env[Any, Any], steps: int = 10, degrees: float = 3.0, axis: str = "yaw"
+) -> float | None:
     """Reset, turn about one axis at each step, and return the pose's turn, if there is a pose."""
     _, info = env.reset(seed=0)
     if "pose" not in info:
@@ -103,7 +105,10 @@ def _check_reset(env: CrossViewEnv) -> None:
         _check_observation(env, obs, info)
         runs.append([obs, *(env.step({"forward": 1, "camera": [0, 2]})[0] for _ in range(3))])
     if not env.real_time:
-        _expect(data_equivalence(runs[0], runs[1], exact=True), "a seed, 0 included, repeats its episode")
+        _expect(
+            data_equivalence(runs[0], runs[1], exact=True),
+            "a seed, 0 included, repeats its episode",
+        )
 
 
 def _check_actions(env: CrossViewEnv) -> None:
@@ -122,7 +127,10 @@ def _check_actions(env: CrossViewEnv) -> None:
             _expect(info.get("step_seconds", 0) > 0, "a real-time step reports 'step_seconds'")
         earlier.append((result, copy.deepcopy(result)))
     for result, kept in earlier:
-        _expect(data_equivalence(result, kept, exact=True), "a later step leaves earlier results as they were")
+        _expect(
+            data_equivalence(result, kept, exact=True),
+            "a later step leaves earlier results as they were",
+        )
 
 
 def _check_goals(env: CrossViewEnv) -> None:

@@ -12,7 +12,14 @@ from envwrappers.doom.art.palette import palette_lumps, png_bytes
 from envwrappers.doom.art.sprites import draw, sprite_lumps
 from envwrappers.doom.art.textures import SKY, texture_lumps
 from envwrappers.doom.tasks.catalogue import Stage, Task
-from envwrappers.doom.tasks.kinds import EYE_HEIGHT_UNITS, PLAYER_RADIUS_UNITS, REACH_UNITS, Button, Item, Kind
+from envwrappers.doom.tasks.kinds import (
+    EYE_HEIGHT_UNITS,
+    PLAYER_RADIUS_UNITS,
+    REACH_UNITS,
+    Button,
+    Item,
+    Kind,
+)
 from envwrappers.doom.tasks.layout import generate_scene
 from envwrappers.doom.wad import Lump, pack_wad
 

@@ -19,7 +19,11 @@ from tests.processes import is_alive, wait_until, wait_until_gone
 
 
 def processes_of(env, info):
-    return [psutil.Process(env.engine_pid), psutil.Process(info["java"]), psutil.Process(info["game"])]
+    return [
+        psutil.Process(env.engine_pid),
+        psutil.Process(info["java"]),
+        psutil.Process(info["game"]),
+    ]
 
 
 def test_the_engine_runs_in_python_3_8_with_an_old_numpy_and_nothing_of_ours(oldest_python):

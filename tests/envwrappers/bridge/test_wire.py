@@ -13,7 +13,10 @@ from envwrappers.bridge import wire
 numbers = arrays.integer_dtypes() | arrays.floating_dtypes() | arrays.boolean_dtypes()
 
 
-@given(st.lists(arrays.arrays(numbers, arrays.array_shapes(min_side=0, max_side=3)), max_size=3), st.text())
+@given(
+    st.lists(arrays.arrays(numbers, arrays.array_shapes(min_side=0, max_side=3)), max_size=3),
+    st.text(),
+)
 def test_arrays_of_any_type_and_stride_arrive_whole(sent, text):
     sent = [array[::-1].T for array in sent]
     ours, theirs = socket.socketpair()
