@@ -15,7 +15,7 @@ from envwrappers.bridge import EnginePackage, remember_python
 from envwrappers.bridge.interpreters import settings_file
 from tests.conftest import ROOT
 from tests.envwrappers.bridge.toy import ToyEnv
-from tests.processes import is_alive, wait_until, wait_until_gone
+from tests.processes import wait_until, wait_until_gone
 
 
 def processes_of(env, info):
