@@ -64,9 +64,10 @@ def test_the_teacher_wins_and_its_decoy_loses():
         ("--env minestudio", "cannot run here"),
     ],
 )
-def test_bad_flags_end_with_a_message(flags, cause, tmp_path):
-    with pytest.raises(SystemExit, match=cause):
+def test_bad_flags_end_with_a_message(flags, cause, tmp_path, capsys):
+    with pytest.raises(SystemExit) as ended:
         interaction12.main([*flags.split(), "--out", str(tmp_path)])
+    assert ended.value.code and cause in f"{ended.value} {capsys.readouterr().err}"
 
 
 @pytest.mark.parametrize("task", ["interact_chest", "mine_coal", "tool_lava", "tool_fire"])

@@ -1,5 +1,6 @@
 """The engine's process and files, through closing, crashes and interruptions."""
 
+import functools
 import gc
 import os
 import pickle
@@ -85,10 +86,9 @@ def test_a_killed_or_frozen_engine_raises_and_the_next_reset_recovers(sent, stag
         engine = psutil.Process(env.engine_pid)
         memory = shared_memory(engine)
         engine.send_signal(sent)
-        if sent != signal.SIGSTOP:
-            wait_until_gone([engine])
+        call = functools.partial(env.step, {}) if stage == "step" else env.reset
         with pytest.raises(EngineCrashed, match=f"(?s)during {stage}.*log:.*scene") as caught:
-            env.step({}) if stage == "step" else env.reset()
+            [call() for _ in range(5)]  # The engine finishes its tic before it obeys SIGTERM.
         assert not is_alive(engine) and not any(map(Path.exists, memory))
         with pytest.raises(gym.error.ResetNeeded):
             env.step({})
