@@ -1,19 +1,9 @@
 import pytest
 
-from tests.envwrappers.minerl.malmo import serving
+from tests.envwrappers.minerl.conftest import server, shared_server
 from tests.envwrappers.minestudio.harness import maker
 
-
-@pytest.fixture(scope="module")
-def shared_server():
-    with serving() as server:
-        yield server
-
-
-@pytest.fixture
-def server(shared_server):
-    shared_server.mend()
-    return shared_server
+__all__ = ["server", "shared_server"]  # Both engines talk to the same loopback game.
 
 
 @pytest.fixture(scope="module")

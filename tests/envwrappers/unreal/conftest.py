@@ -21,3 +21,10 @@ def game(shared_game):
 @pytest.fixture
 def server(game):
     return game.server
+
+
+@pytest.fixture
+def env(shared_env, server):
+    shared_env.reset(seed=0)
+    server.commands.clear()
+    return shared_env

@@ -21,13 +21,6 @@ def shared_env(shared_game):
         yield env
 
 
-@pytest.fixture
-def env(shared_env, server):
-    shared_env.reset(seed=0)
-    server.commands.clear()
-    return shared_env
-
-
 def ending(step):
     _, reward, terminated, truncated, info = step
     return reward, terminated, truncated, info["success"], info["failure"], info["score"]

@@ -28,13 +28,6 @@ def shared_env(shared_game):
         yield env
 
 
-@pytest.fixture
-def env(shared_env, server):
-    shared_env.reset(seed=0)
-    server.commands.clear()
-    return shared_env
-
-
 def test_frames_are_rgb_and_upright(env):
     pov = env.step({})[0]["pov"]
     assert (pov[:24] == SKY_RGB).all()
