@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from torch import nn
 
 from policies.blocks.muon import Muon
 from policies.rocket2.network import Rocket2Network
+from policies.rocket2.policy import save_network
 from policies.rocket2.settings import PRESETS
 from policies.rocket2.training.losses import compute_losses
 from policies.rocket2.training.replay import GOAL_VIEWS_PER_CLIP, Replay
@@ -80,6 +83,9 @@ class Learner:
         self.network.load_state_dict(state["network"])
         for optimiser, saved in zip(self._optimisers, state["optimisers"], strict=True):
             optimiser.load_state_dict(saved)
+
+    def save_policy(self, folder: Path, training: Mapping[str, Any]) -> None:
+        save_network(self.network, folder, training=training)
 
     def _learning_rate(self, number: int) -> float:
         settings = self._settings

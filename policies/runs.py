@@ -1,0 +1,120 @@
+"""The folder of a training run, which goes in rounds and can be resumed after each.
+
+It holds ``policy/`` (the latest checkpoint), ``state.pt`` (what resumes the run) and ``log.jsonl``
+(a line per round). A method may keep caches beside them.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+import filelock
+import torch
+
+from envwrappers.files import write_atomically
+from policies.checkpoints import CheckpointError, read_torch_file
+
+STATE_FORMAT_VERSION = 1
+_STATE_FILE = "state.pt"
+
+
+class Learner(Protocol):
+    """Whatever a run trains."""
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return all that the next round depends on, as tensors and plain containers."""
+
+    def load_state_dict(self, state: dict[str, Any]) -> None: ...
+
+    def save_policy(self, folder: Path, training: Mapping[str, Any]) -> None:
+        """Write a checkpoint, with ``training`` as its record of how it was made."""
+
+
+@contextlib.contextmanager
+def open_run(folder: str | Path, settings: Mapping[str, Any], learner: Learner) -> Iterator[Run]:
+    """Hold the folder for one run: a new one, or the one there, which the learner takes up.
+
+    Args:
+        settings: Plain values that must be the same for a run to be resumed.
+    """
+    folder = Path(folder).expanduser()
+    if not (folder / _STATE_FILE).exists() and any(
+        file.suffix not in (".lock", ".partial") for file in folder.glob("*")
+    ):
+        raise ValueError(f"{folder} holds other files, and no run to resume. Choose a new one.")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder / "run.lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise ValueError(f"Another command is training in {folder}.") from None
+    with lock:
+        yield Run(folder, settings, learner)
+
+
+class Run:
+    """A run's files, from ``open_run``.
+
+    Attributes:
+        log: a record of each finished round, so its length is the next round's index.
+    """
+
+    def __init__(self, folder: Path, settings: Mapping[str, Any], learner: Learner) -> None:
+        self.folder = folder
+        self.policy_folder = folder / "policy"
+        self.log: list[dict[str, float]] = []
+        self._settings = dict(settings)
+        self._learner = learner
+        self._state_file = folder / _STATE_FILE
+        if self._state_file.exists():
+            self._resume(read_torch_file(self._state_file))
+        self._save()
+
+    def finish_round(self, record: Mapping[str, float]) -> str:
+        """Save everything, and return the round's measurements as a line for the terminal."""
+        # numpy's own floats would make the state unsafe to read back.
+        figures = {name: x if isinstance(x, int) else float(x) for name, x in record.items()}
+        self.log.append({"round": len(self.log) + 1, **figures})
+        self._save()
+        return "  ".join(
+            f"{name} {x}" if isinstance(x, int) else f"{name} {x:.3f}"
+            for name, x in self.log[-1].items()
+        )
+
+    def _resume(self, state: Any) -> None:
+        if not isinstance(state, dict) or state.get("format_version") != STATE_FORMAT_VERSION:
+            cause = f"it is not a training state of format version {STATE_FORMAT_VERSION}."
+            raise CheckpointError(self._state_file, cause)
+        saved = state["settings"]
+        changed = [
+            f"{name} was {saved.get(name)}, not {self._settings.get(name)}"
+            for name in {**saved, **self._settings}
+            if saved.get(name) != self._settings.get(name)
+        ]
+        if changed:
+            raise ValueError(
+                f"{self.folder} holds a run with other settings: {'; '.join(changed)}. "
+                "Repeat them to resume it, or choose a new folder."
+            )
+        self._learner.load_state_dict(state["learner"])
+        self.log = state["log"]
+
+    def _save(self) -> None:
+        state = {
+            "format_version": STATE_FORMAT_VERSION,
+            "settings": self._settings,
+            "learner": self._learner.state_dict(),
+            "log": self.log,
+        }
+        packed = io.BytesIO()
+        torch.save(state, packed)
+        # The state goes first: the other files are written again from it on resuming.
+        write_atomically(self._state_file, packed.getvalue())
+        training = {**self._settings, "rounds_done": len(self.log)}
+        self._learner.save_policy(self.policy_folder, training)
+        lines = "".join(json.dumps(record) + "\n" for record in self.log)
+        write_atomically(self.folder / "log.jsonl", lines.encode())
