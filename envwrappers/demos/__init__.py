@@ -1,0 +1,23 @@
+"""Records and reads demonstrations in BASALT's format: an ``.mp4`` and a ``.jsonl``."""
+
+from envwrappers.demos.annotations import Annotation
+from envwrappers.demos.collection import record_episodes
+from envwrappers.demos.demo import Demo, Step
+from envwrappers.demos.folders import find_demos
+from envwrappers.demos.problems import DemoWarning, Problem
+from envwrappers.demos.recorder import RecordDemos
+from envwrappers.demos.repairs import read_actions
+from envwrappers.demos.video import VideoWriter
+
+__all__ = [
+    "Annotation",
+    "Demo",
+    "DemoWarning",
+    "Problem",
+    "RecordDemos",
+    "Step",
+    "VideoWriter",
+    "find_demos",
+    "read_actions",
+    "record_episodes",
+]

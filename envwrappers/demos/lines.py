@@ -1,0 +1,99 @@
+"""One line of a BASALT ``.jsonl``: its fields, and the way to and from an action."""
+
+from __future__ import annotations
+
+import json
+from typing import Annotated
+
+import numpy as np
+from pydantic import BaseModel, Field, FiniteFloat
+
+from envwrappers.actions import BUTTONS, HOTBAR, Action
+
+#: The mouse sensitivity of OpenAI's recorder, from VPT's run_inverse_dynamics_model.py.
+DEGREES_PER_COUNT = 360 / 2400
+#: The recorder's pointer positions are in a window of this size, whatever the video's.
+WINDOW_WIDTH, WINDOW_HEIGHT = 1280, 720
+
+MOUSE_BUTTONS = {0: "attack", 1: "use", 2: "pickItem"}
+_KEY_NAMES = {
+    **{"w": "forward", "s": "back", "a": "left", "d": "right", "space": "jump"},
+    **{"left.shift": "sneak", "left.control": "sprint", "escape": "ESC"},
+    **{"e": "inventory", "q": "drop", "f": "swapHands"},
+    **{name[-1]: name for name in HOTBAR},
+}
+_KEYS = {f"key.keyboard.{key}": button for key, button in _KEY_NAMES.items()}
+
+
+class Mouse(BaseModel):
+    x: FiniteFloat = WINDOW_WIDTH / 2
+    y: FiniteFloat = WINDOW_HEIGHT / 2
+    dx: FiniteFloat = 0.0
+    dy: FiniteFloat = 0.0
+    buttons: tuple[int, ...] = ()
+    new_buttons: tuple[int, ...] = Field((), alias="newButtons")
+
+
+class Keyboard(BaseModel):
+    keys: tuple[str, ...] = ()
+
+
+class Line(BaseModel):
+    """The fields that we use. ``exact_camera`` is in our own recordings only, and marks them."""
+
+    mouse: Mouse | None = None
+    keyboard: Keyboard | None = None
+    hotbar: Annotated[int, Field(ge=0, lt=len(HOTBAR))] | None = None
+    tick: int | None = None
+    gui_open: bool | None = Field(None, alias="isGuiOpen")
+    time_ms: FiniteFloat | None = Field(None, alias="milli")
+    exact_camera: tuple[FiniteFloat, FiniteFloat] | None = Field(None, alias="crossviewCamera")
+
+    def action(self) -> Action:
+        """Return what this line alone says, with no repair."""
+        mouse = self.mouse or Mouse()
+        held = {_KEYS.get(key) for key in (self.keyboard.keys if self.keyboard else ())}
+        held |= {MOUSE_BUTTONS.get(number) for number in mouse.buttons}
+        counts = np.array([mouse.dy, mouse.dx])
+        camera = counts * DEGREES_PER_COUNT
+        if self.exact_camera is not None:
+            exact = np.array(self.exact_camera)
+            if np.allclose(exact, camera):  # Otherwise someone has edited dx or dy, and means it.
+                camera = exact
+        return {**{name: int(name in held) for name in BUTTONS}, "camera": camera}
+
+
+class LineWriter:
+    """Turns an episode's whole actions into lines from which VPT's loader gets the same buttons."""
+
+    def __init__(self) -> None:
+        self._tick = 0
+        self._slot = 0
+        self._keys: list[str] = []
+        # That loader takes a new attack on the first line for a stuck button, and removes it.
+        self._buttons = [0]
+
+    def line(self, action: Action) -> str:
+        keys = [key for key, name in _KEYS.items() if action[name]]
+        buttons = [number for number, name in MOUSE_BUTTONS.items() if action[name]]
+        self._slot = next((slot for slot, name in enumerate(HOTBAR) if action[name]), self._slot)
+        pitch, yaw = action["camera"].tolist()
+        record = {
+            "mouse": {
+                **{"x": WINDOW_WIDTH / 2, "y": WINDOW_HEIGHT / 2},
+                **{"dx": yaw / DEGREES_PER_COUNT, "dy": pitch / DEGREES_PER_COUNT},
+                **{"scaledX": 0.0, "scaledY": 0.0, "dwheel": 0.0, "buttons": buttons},
+                "newButtons": [number for number in buttons if number not in self._buttons],
+            },
+            "keyboard": {
+                "keys": keys,
+                "newKeys": [key for key in keys if key not in self._keys],
+                "chars": "",
+            },
+            "hotbar": self._slot,
+            "tick": self._tick,
+            "isGuiOpen": False,  # A live frame already shows its cursor.
+            "crossviewCamera": [pitch, yaw],  # Counts do not convert back to the last bit.
+        }
+        self._tick, self._keys, self._buttons = self._tick + 1, keys, buttons
+        return json.dumps(record) + "\n"

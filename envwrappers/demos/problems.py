@@ -1,0 +1,44 @@
+"""What is wrong with a recording, and how the reader says so."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Damage that the reader worked round.
+
+    Attributes:
+        line: counted from 1, as editors do; ``None`` when the whole file is meant.
+        kind: a short name to group by, such as ``"bad_line"``; docs/recordings.md lists them.
+        message: what was found, and what was done about it.
+    """
+
+    file: Path
+    line: int | None
+    kind: str
+    message: str
+
+    def __str__(self) -> str:
+        place = self.file if self.line is None else f"{self.file}, line {self.line}"
+        return f"{place}: {self.message}"
+
+
+OnProblem = Callable[[Problem], None]
+
+
+class DemoWarning(UserWarning):
+    """How a ``Problem`` is reported unless ``on_problem`` says otherwise."""
+
+
+def warn(problem: Problem) -> None:
+    warnings.warn(str(problem), DemoWarning, stacklevel=2)
+
+
+def cause_of(error: Exception) -> str:
+    """Return an error's message, less the path that an ``OSError`` repeats."""
+    return getattr(error, "strerror", None) or str(error)
