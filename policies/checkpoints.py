@@ -6,10 +6,11 @@ import hashlib
 import json
 import pickle
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import pydantic
 import safetensors.torch
 import torch
 from torch import Tensor, nn
@@ -20,6 +21,13 @@ FORMAT_VERSION = 1
 CONFIG_FILE = "config.json"
 WEIGHTS_FILE = "model.safetensors"
 MAX_CONFIG_BYTES = 1_000_000
+#: Far above any real network, so that a damaged file cannot ask for an endless one.
+MAX_LAYERS = 100
+#: What MineStudio's training puts before the name of each tensor.
+LIGHTNING_PREFIX = "mine_policy."
+
+_Settings = TypeVar("_Settings")
+_Network = TypeVar("_Network", bound=nn.Module)
 
 _SHIPPED = Path(__file__).parent / "weights"
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -37,9 +45,13 @@ class CheckpointError(ValueError):
         return f"Cannot load {self.file}: {self.cause}"
 
 
+def shipped_names() -> list[str]:
+    return sorted(folder.name for folder in _SHIPPED.glob("*"))
+
+
 def locate(source: str | Path) -> Path:
-    """Return the folder or Lightning file for a shipped name, a path or a hub id."""
-    shipped = sorted(folder.name for folder in _SHIPPED.glob("*"))
+    """Return the folder or file for a shipped name, a path or a hub id."""
+    shipped = shipped_names()
     if source in shipped:  # Only a str can equal one, so Path("nano") is a local folder.
         return _SHIPPED / source
     path = Path(source).expanduser()
@@ -90,15 +102,42 @@ def read_tensors(file: Path) -> dict[str, Tensor]:
         raise CheckpointError(file, f"it is truncated or not safetensors ({error}).") from error
 
 
-def read_torch_file(file: Path) -> Any:
+def read_torch_file(file: Path, device: str = "cpu") -> Any:
     """Read a ``torch.save`` file that holds only tensors and plain containers."""
     try:
-        return torch.load(_existing(file), map_location="cpu", weights_only=True)
+        return torch.load(_existing(file), map_location=device, weights_only=True)
     except pickle.UnpicklingError as error:
         cause = "it is not a torch file, or holds objects that are unsafe to unpickle."
         raise CheckpointError(file, cause) from error
     except (RuntimeError, EOFError, OSError, KeyError, IndexError) as error:
         raise CheckpointError(file, f"it is truncated or not a torch file ({error}).") from error
+
+
+def read_network(
+    folder: Path,
+    config: Mapping[str, Any],
+    settings_class: type[_Settings],
+    build: Callable[[_Settings], _Network],
+) -> tuple[_Network, Path]:
+    """Return the network in one of our checkpoints, and the file that held its weights."""
+    config_file, file = folder / CONFIG_FILE, folder / WEIGHTS_FILE
+    try:
+        settings = pydantic.TypeAdapter(settings_class).validate_python(config.get("settings"))
+        with torch.device("meta"):  # Shapes and no values, so none can be left random.
+            network = build(settings)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, ("settings", *first["loc"])))
+        raise CheckpointError(config_file, f"its {where}: {first['msg']}") from error
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise CheckpointError(config_file, f"its settings are not valid ({error})") from error
+    assign_weights(network, read_tensors(file), file)
+    return network, file
+
+
+def count_parts(names: Iterable[str], prefix: str) -> int:
+    """Return how many modules, such as numbered blocks, lie directly under a prefix."""
+    return len({name[len(prefix) :].split(".")[0] for name in names if name.startswith(prefix)})
 
 
 def assign_weights(network: nn.Module, tensors: Mapping[str, Tensor], file: Path) -> None:

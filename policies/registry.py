@@ -15,6 +15,7 @@ from typing import Any
 
 from policies import checkpoints
 from policies.base import Policy
+from policies.vpt import released
 
 ENTRY_POINT_GROUP = "crossview.policies"
 
@@ -27,12 +28,17 @@ def load(source: str | Path, **options: Any) -> Policy:
     if isinstance(source, str) and not Path(source).exists() and (named := _class_named(source)):
         return _load_with(named, source, options)
     path = checkpoints.locate(source)
-    # The release's own files name no policy.
-    name = checkpoints.read_config(path).get("policy", "rocket2") if path.is_dir() else "rocket2"
-    if (policy_class := _class_named(str(name))) is None:
+    name = _policy_in(path)
+    if (policy_class := _class_named(name)) is None:
         cause = f"no installed package offers its policy, {name!r}."
         raise checkpoints.CheckpointError(path / checkpoints.CONFIG_FILE, cause)
     return _load_with(policy_class, path, options)
+
+
+def _policy_in(path: Path) -> str:
+    if released.is_ours(path):
+        return str(checkpoints.read_config(path)["policy"])
+    return "vpt" if released.is_release(path) else "rocket2"  # Released files name no policy.
 
 
 def _load_with(policy_class: type[Policy], source: str | Path, options: dict[str, Any]) -> Policy:

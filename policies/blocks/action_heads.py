@@ -23,9 +23,14 @@ class JointHead(nn.Module):
         self.buttons = nn.Linear(width, BUTTON_CLASSES)
         self.camera = nn.Linear(width, CAMERA_CLASSES)
 
-    def forward(self, latent: Tensor) -> tuple[Tensor, Tensor]:
+    def logits(self, latent: Tensor) -> tuple[Tensor, Tensor]:
+        return self.buttons(latent).float(), self.camera(latent).float()
+
+    def forward(self, latent: Tensor, temperature: float = 1.0) -> tuple[Tensor, Tensor]:
         """Return the log-probabilities of every button class and every camera class."""
-        buttons, camera = self.buttons(latent).float(), self.camera(latent).float()
+        buttons, camera = self.logits(latent)
+        if temperature != 1:
+            buttons, camera = buttons / temperature, camera / temperature
         return buttons.log_softmax(-1), camera.log_softmax(-1)
 
     def log_prob(self, latent: Tensor, buttons: Tensor, camera: Tensor) -> tuple[Tensor, Tensor]:

@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import pydantic
 import torch
 from torch import Tensor
 
@@ -21,7 +20,6 @@ from policies.rocket2.settings import FusionSettings, Rocket2Settings
 
 POLICY_NAME = "rocket2"
 
-_LIGHTNING_PREFIX = "mine_policy."
 # The backbone's name fixes the RGB normalisation, which the tensors cannot tell.
 _DINO_BACKBONES = ("vit_base_patch16_224.dino", "vit_small_patch16_224.dino")
 _NOT_NEEDED_TO_ACT = ("value_head.", "dropout_embedding")
@@ -48,17 +46,7 @@ def load_network(path: Path) -> tuple[Rocket2Network, Path]:
         return _released_network(config, checkpoints.read_tensors(file), file), file
     if config["policy"] != POLICY_NAME:
         raise CheckpointError(config_file, f"it is a {config['policy']!r} policy, not ROCKET-2.")
-    try:
-        settings = pydantic.TypeAdapter(Rocket2Settings).validate_python(config.get("settings"))
-        network = _skeleton(settings)
-    except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, ("settings", *first["loc"])))
-        raise CheckpointError(config_file, f"its {where}: {first['msg']}") from error
-    except (ValueError, RuntimeError) as error:
-        raise CheckpointError(config_file, f"its settings are not valid ({error})") from error
-    checkpoints.assign_weights(network, checkpoints.read_tensors(file), file)
-    return network, file
+    return checkpoints.read_network(path, config, Rocket2Settings, Rocket2Network)
 
 
 def _skeleton(settings: Rocket2Settings) -> Rocket2Network:
@@ -76,7 +64,8 @@ def _read_lightning(file: Path) -> tuple[Mapping[str, Any], dict[str, Tensor]]:
     except (KeyError, TypeError, IndexError, ValueError) as error:
         cause = "it is not a Lightning checkpoint with hyper_parameters.model and state_dict."
         raise CheckpointError(file, cause) from error
-    return config, {name.removeprefix(_LIGHTNING_PREFIX): x for name, x in tensors.items()}
+    prefix = checkpoints.LIGHTNING_PREFIX
+    return config, {name.removeprefix(prefix): x for name, x in tensors.items()}
 
 
 def _released_network(
@@ -116,9 +105,7 @@ def _take(name: str, like: Tensor, released: dict[str, Tensor]) -> Tensor:
 
 def _settings_from_shapes(tensors: Mapping[str, Tensor]) -> Rocket2Settings:
     def count(prefix: str) -> int:
-        return len(
-            {name[len(prefix) :].split(".")[0] for name in tensors if name.startswith(prefix)}
-        )
+        return checkpoints.count_parts(tensors, prefix)
 
     def vit(prefix: str) -> ViTSize:
         mlp_width, width = tensors[f"{prefix}.model.blocks.0.mlp.fc1.weight"].shape

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -15,14 +14,13 @@ from torch import Tensor
 
 from envwrappers.actions import Action, complete_action, noop_action
 from envwrappers.base import Observation
-from envwrappers.codec import decode_action
 from envwrappers.goals import Goal
 from policies import checkpoints
-from policies.base import Policy, check_observation
-from policies.blocks.temporal import Memory
-from policies.precision import Precision, checked_device, prepare_for_inference
+from policies.base import check_observation
+from policies.precision import Precision
 from policies.rocket2.loading import POLICY_NAME, load_network
 from policies.rocket2.network import Rocket2Network, action_vector
+from policies.sampling import SamplingPolicy, check_not_negative, checked_rows
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,7 @@ class _EncodedGoal:
         )
 
 
-class Rocket2Policy(Policy):
+class Rocket2Policy(SamplingPolicy):
     """ROCKET-2. Changing the goal keeps the memory; ``reset`` clears it.
 
     Attributes:
@@ -75,18 +73,12 @@ class Rocket2Policy(Policy):
         guidance: float = 0.0,
         temperature: float | None = None,
     ) -> None:
-        self.temperature = network.settings.temperature if temperature is None else temperature
-        for name, value in (("guidance", guidance), ("temperature", self.temperature)):
-            if not 0 <= value < math.inf:
-                raise ValueError(f"{name} must be a finite number, 0 or more, not {value}.")
-        self.device = checked_device(device)
-        prepare_for_inference(network, self.device, precision)
+        check_not_negative("guidance", guidance)
+        temperature = network.settings.temperature if temperature is None else temperature
+        super().__init__(network, device, precision, temperature)
         self.network = network
-        self.precision = precision
         self._guidance = guidance
         self._no_goal = self._encode_goal(*_NO_GOAL) if guidance else None
-        self._rng = np.random.default_rng()
-        self.reset()
 
     @classmethod
     def load(
@@ -116,17 +108,12 @@ class Rocket2Policy(Policy):
         return self._guidance
 
     def save(self, folder: str | Path) -> None:
-        if self.precision != "float32":
-            raise ValueError(
-                f"{self.precision} weights have lost precision; load as float32 to save."
-            )
+        self._check_can_save()
         settings = replace(self.network.settings, temperature=self.temperature)
         save_network(self.network, folder, settings=asdict(settings))
 
     def reset(self, seed: int | None = None) -> None:
-        if seed is not None:
-            self._rng = np.random.default_rng(seed)
-        self._memory: Memory | None = None
+        super().reset(seed)
         self._goals: list[_EncodedGoal | None] = []
         self._last_actions: list[Action] = []
         self.last_inference: Inference | None = None
@@ -134,9 +121,7 @@ class Rocket2Policy(Policy):
     def reset_rows(self, rows: ArrayLike) -> None:
         if self._memory is None:
             return
-        chosen = np.asarray(rows)
-        if chosen.dtype != bool or chosen.shape != (len(self._goals),):
-            raise ValueError(f"Expected {len(self._goals)} booleans, one per row; got {rows!r}.")
+        chosen = checked_rows(rows, len(self._goals))
         passes = 2 if self._no_goal else 1
         self._memory = self._memory.forgetting(self._tensor(np.tile(chosen, passes)))
         for row in np.flatnonzero(chosen):
@@ -151,7 +136,7 @@ class Rocket2Policy(Policy):
         self, observations: Sequence[Observation], prev_actions: Sequence[Action] | None = None
     ) -> list[Action]:
         actions = [
-            decode_action(self._sample(row.buttons_logp), self._sample(row.camera_logp))
+            self._draw_action(row.buttons_logp, row.camera_logp)
             for row in self._infer_rows(observations, prev_actions)
         ]
         self._last_actions = [complete_action(action) for action in actions]
@@ -212,12 +197,6 @@ class Rocket2Policy(Policy):
 
     def _tensor(self, values: Any) -> Tensor:
         return torch.as_tensor(values, device=self.device)
-
-    def _sample(self, logp: np.ndarray) -> int:
-        if self.temperature == 0:
-            return int(logp.argmax())
-        cumulative = np.exp((logp.astype(np.float64) - logp.max()) / self.temperature).cumsum()
-        return int(cumulative.searchsorted(self._rng.random() * cumulative[-1], side="right"))
 
 
 def save_network(network: Rocket2Network, folder: str | Path, **details: Any) -> None:

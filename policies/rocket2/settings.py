@@ -9,9 +9,7 @@ from typing import Annotated, Literal
 import pydantic
 
 from policies.blocks.vit import ViTSize
-
-#: Far above any real network, so that a damaged file cannot ask for an endless one.
-MAX_LAYERS = 100
+from policies.checkpoints import MAX_LAYERS
 
 _no_unknown_keys = pydantic.with_config(pydantic.ConfigDict(extra="forbid"))
 

@@ -1,0 +1,71 @@
+"""VPT's latent: what its network hands to the action heads, and what S-BC searches."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from policies import checkpoints
+from policies.blocks.temporal import Memory
+from policies.encoders.frozen import FrozenEncoder, identity_of, lasting_source
+from policies.precision import Precision
+from policies.sampling import checked_rows
+from policies.vpt.loading import DEFAULT_SOURCE, load_network
+from policies.vpt.network import VPTNetwork
+
+# The first convolution's output is the largest: this is 16 frames of the 1x model, or 64 MB.
+_VALUES_PER_PASS = 2**24
+_MAX_FRAMES_PER_PASS = 64
+
+
+class VPTEncoder(FrozenEncoder):
+    """A latent depends on the frames before it, so a video is encoded in order."""
+
+    def __init__(
+        self,
+        network: VPTNetwork,
+        *,
+        source: str = "",
+        device: str | torch.device = "cpu",
+        precision: Precision = "float32",
+    ) -> None:
+        settings = network.settings
+        self.identity = identity_of(
+            {name: x for name, x in network.state_dict().items() if not name.startswith("head.")},
+            image_size=settings.image_size,
+            antialias=settings.antialias,
+            precision=precision,
+        )
+        super().__init__(network, source, device, precision)
+        self.network = network
+        self.size = settings.width
+        fitting = _VALUES_PER_PASS // (settings.channels[0] * math.prod(settings.image_size))
+        self.frames_per_pass = min(fitting, _MAX_FRAMES_PER_PASS)
+
+    @classmethod
+    def load(
+        cls,
+        source: str | Path = DEFAULT_SOURCE,
+        device: str | torch.device = "cpu",
+        precision: Precision = "float32",
+    ) -> Self:
+        """Open ``"vpt-nano"``, a checkpoint, OpenAI's or MineStudio's files, or a hub id."""
+        lasting = lasting_source(source, checkpoints.shipped_names())
+        return cls(load_network(source), source=lasting, device=device, precision=precision)
+
+    def forget(self, state: Memory | None, rows: ArrayLike) -> Memory | None:
+        if state is None:
+            return None
+        chosen = checked_rows(rows, len(state.age))
+        return state.forgetting(torch.as_tensor(chosen, device=self.device))
+
+    def _run(self, frames: np.ndarray, state: Memory | None) -> tuple[Tensor, Memory]:
+        if state is not None and len(frames) != len(state.age):
+            raise ValueError(f"Got {len(frames)} rows with a state for {len(state.age)}.")
+        return self.network(torch.as_tensor(self.network.resize(frames), device=self.device), state)
