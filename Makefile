@@ -30,7 +30,7 @@ $(VENV)/.installed: setup.cfg
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.installed
-	$(BIN)/python -m pip install --quiet -e '.[dev,desktop]'
+	$(BIN)/python -m pip install --quiet -e '.[dev,desktop,hub,minari]'
 	touch $@
 
 # The engines' declared pins cannot be met together, so the files list every package, pinned.

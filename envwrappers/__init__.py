@@ -5,6 +5,7 @@ from envwrappers.base import CrossViewEnv
 from envwrappers.conformance import check_adapter
 from envwrappers.errors import EngineCrashed, EngineUnavailable
 from envwrappers.goals import Goal, Interaction
+from envwrappers.imitation5 import IMITATION5
 from envwrappers.interaction12 import FIRST_EVALUATION_SEED, INTERACTION12, VIEWPOINTS
 from envwrappers.registry import engines, register_ids
 from envwrappers.wrappers import FlatView, VPTActions
@@ -12,6 +13,7 @@ from envwrappers.wrappers import FlatView, VPTActions
 __all__ = [
     "BUTTONS",
     "FIRST_EVALUATION_SEED",
+    "IMITATION5",
     "INTERACTION12",
     "VIEWPOINTS",
     "CrossViewEnv",

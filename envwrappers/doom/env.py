@@ -21,10 +21,14 @@ from envwrappers.doom.controls import MAPPINGS, Controller
 from envwrappers.doom.engine import Engine
 from envwrappers.doom.level import GAME_VARIABLES, Level, Verdict
 from envwrappers.doom.scenario import ScenarioLevel
+from envwrappers.doom.survival.catalogue import SURVIVAL_TASKS
+from envwrappers.doom.survival.level import SurvivalLevel
+from envwrappers.doom.survival.teacher import SurvivalTeacher
 from envwrappers.doom.tasks.level import TaskLevel
 from envwrappers.doom.tasks.teacher import Teacher
 from envwrappers.interaction12 import INTERACTION12
 
+_TASK_NAMES = (*INTERACTION12, *SURVIVAL_TASKS)
 _SCREENS = {
     tuple(map(int, name.removeprefix("RES_").split("X"))): screen
     for name, screen in vzd.ScreenResolution.__members__.items()
@@ -38,7 +42,8 @@ class DoomEnv(CrossViewEnv):
     Give at most one of ``task``, ``scenario`` and ``engine``.
 
     Args:
-        task: one of ``INTERACTION12``; the first by default.
+        task: one of ``INTERACTION12``, the first by default, or a survival task such as those
+            of ``IMITATION5``.
         scenario: a stock scenario's name, such as ``"basic"``, or the path of a config file.
         engine: a ``vizdoom.DoomGame`` that the caller has configured.
         viewpoint: where a task's goal is drawn from.
@@ -79,10 +84,14 @@ class DoomEnv(CrossViewEnv):
         self.level: Level
         # A game that has hung cannot be used again, so each engine gets a new one where it can.
         self._new_game: Callable[[], vzd.DoomGame] = vzd.DoomGame
-        if scenario is None and engine is None:
-            self.level = TaskLevel(INTERACTION12[0] if task is None else task, viewpoint)
+        if task is not None and task not in _TASK_NAMES:
+            raise ValueError(f"Unknown task {task!r}; choose from {', '.join(_TASK_NAMES)}.")
+        if scenario is None and engine is None and task not in SURVIVAL_TASKS:
+            self.level = TaskLevel(task or INTERACTION12[0], viewpoint)
         elif target_mask or instance_masks:
-            raise ValueError("Only tasks have a target. In a scenario, use object_mask(name).")
+            raise ValueError("Only interaction tasks have a target. Use object_mask(name) here.")
+        elif task is not None:
+            self.level = SurvivalLevel(task)
         else:
             if scenario is not None:
                 self._new_game = functools.partial(game_from_config, find_config(scenario))
@@ -93,6 +102,7 @@ class DoomEnv(CrossViewEnv):
             else:
                 raise ValueError(f"engine is a vizdoom.DoomGame, not {type(engine).__name__}.")
             self.level = ScenarioLevel(self._new_game())
+        self.task_name = None if isinstance(self.level, ScenarioLevel) else task or INTERACTION12[0]
         self.reset_options = self.level.reset_options
         self.step_limit = step_limit or self.level.step_limit
         self._controller = Controller(self.mapping)
@@ -111,8 +121,12 @@ class DoomEnv(CrossViewEnv):
     def diagnose(cls, python: str | Path | None = None) -> list[Finding]:
         return [Finding("package", True, f"vizdoom {vzd.__version__} installed")]
 
-    def make_teacher(self, decoy: bool = False) -> Teacher:
-        return Teacher(self, decoy)
+    def make_teacher(self, decoy: bool = False) -> Teacher | SurvivalTeacher:
+        if not isinstance(self.level, SurvivalLevel):
+            return Teacher(self, decoy)
+        if decoy:
+            raise ValueError(f"{self.level.task.name} has no goal, and so no decoy.")
+        return SurvivalTeacher(self.level)
 
     def _begin(self, seed: int, options: Mapping[str, Any]) -> Frame:
         engine = self._running_engine()
@@ -189,6 +203,8 @@ class DoomEnv(CrossViewEnv):
             "events": verdict.events,
             "pose": {"x": x, "y": y, "z": z, "pitch": pitch, "yaw": wrap_degrees(-heading)},
         }
+        if isinstance(self.level, SurvivalLevel):
+            info["in_cave"] = self.level.in_cave
         if isinstance(self.level, TaskLevel) and (self._target_mask or self._instance_masks):
             instances = self._fitted_labels(self.level.instance_map())
             if self._target_mask:

@@ -18,6 +18,7 @@ _SURFACES: dict[str, tuple[Paint, tuple[int, int] | None]] = {
     "XSAND": (Paint("sand"), None),
     "XHAY": (Paint("hay", "dirt", 0.15), None),
     "XCAVE": (Paint("slate"), None),
+    "XDARK": (Paint("coal", "slate", 0.15), None),
     "XLAVA": (Paint("lava", "flame"), None),
     "XDIRT": (Paint("dirt", "bark", 0.2), None),
     "XSTONE": (Paint("stone"), (32, 32)),

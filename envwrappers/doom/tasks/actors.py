@@ -28,7 +28,7 @@ SCENE_FILE = "scene.wad"
 #: Marker class: the event that it reports.
 MARKERS = {"MarkTouched": "touched", "MarkFinished": "finished", "MarkMisplaced": "misplaced"}
 
-_FIRST_EDITOR_NUMBER = 20000
+FIRST_EDITOR_NUMBER = 20000
 _COOL_DOWN_TICS = 5  # Longer than a step, so that one step acts on one object at most.
 _HAND_POSITION = (270, 182)  # On the 320x200 screen that weapon sprites are laid out for.
 _PLAYER_HEIGHT_UNITS = 56
@@ -40,7 +40,7 @@ def editor_numbers(task: Task) -> dict[Kind, int]:
     parts = [part.kind for part in generate_scene(task, 0).sites[0].parts]
     placed = [item.places for item in task.hotbar if item.places]
     kinds = dict.fromkeys([*parts, *task.bystanders, *task.landmarks, *placed])
-    return {kind: number for number, kind in enumerate(kinds, _FIRST_EDITOR_NUMBER)}
+    return {kind: number for number, kind in enumerate(kinds, FIRST_EDITOR_NUMBER)}
 
 
 @functools.cache
@@ -48,20 +48,23 @@ def task_wad(task: Task) -> bytes:
     stages = {stage.kind: stage for stage in task.stages}
     numbers = editor_numbers(task)
     definitions = ["actor HitCount : Inventory { Inventory.MaxAmount 99 }"]
-    definitions += [
-        f"actor {name} {{ +NOBLOCKMAP +NOGRAVITY States {{ Spawn: TNT1 A -1\n Stop }} }}"
-        for name in MARKERS
-    ]
+    definitions += map(marker, MARKERS)
     sprites: list[Lump] = []
     for index, (kind, number) in enumerate(numbers.items()):
         sprite = f"K{index:03}"
         definitions.append(_object(kind, number, sprite, stages.get(kind)))
         sprites += _object_sprites(kind, sprite, stages.get(kind))
-    for index, item in enumerate(task.hotbar):
+    return game_wad(definitions, sprites, task.hotbar)
+
+
+def game_wad(definitions: list[str], sprites: list[Lump], hotbar: tuple[Item, ...]) -> bytes:
+    """Return the WAD of these actors, with the player, the hotbar's items and the textures."""
+    definitions, sprites = list(definitions), list(sprites)
+    for index, item in enumerate(hotbar):
         sprite = f"W{index:03}"
         definitions.append(_weapon(item, sprite))
         sprites += _weapon_sprites(item, sprite)
-    definitions.append(_player(task.hotbar))
+    definitions.append(_player(hotbar))
 
     map_info = f"""
         gameinfo {{ playerclasses = "Agent" }}
@@ -80,8 +83,14 @@ def task_wad(task: Task) -> bytes:
     )
 
 
-def _leave(marker: str) -> str:
-    return f'TNT1 A 0 A_SpawnItemEx("{marker}", 0, 0, 0, 0, 0, 0, 0, SXF_NOCHECKPOSITION)'
+def marker(name: str) -> str:
+    return f"actor {name} {{ +NOBLOCKMAP +NOGRAVITY States {{ Spawn: TNT1 A -1\n Stop }} }}"
+
+
+def leave(actor: str, misses_in_256: int = 0) -> str:
+    """Return a state that puts an actor at the caller's own position."""
+    flags = "SXF_NOCHECKPOSITION"
+    return f'TNT1 A 0 A_SpawnItemEx("{actor}", 0, 0, 0, 0, 0, 0, 0, {flags}, {misses_in_256})'
 
 
 def _object(kind: Kind, number: int, sprite: str, stage: Stage | None) -> str:
@@ -93,7 +102,7 @@ def _object(kind: Kind, number: int, sprite: str, stage: Stage | None) -> str:
     states = f"""
         Spawn: {sprite} A 4
         Idle: {idle}
-        Pain: {_leave("MarkTouched")}
+        Pain: {leave("MarkTouched")}
             Goto Idle
     """
     if stage:
@@ -101,10 +110,10 @@ def _object(kind: Kind, number: int, sprite: str, stage: Stage | None) -> str:
         states += f"""
         Pain.{stage.item.name}{stage.button}: TNT1 A 0 A_GiveInventory("HitCount")
             TNT1 A 0 A_JumpIfInventory("HitCount", {stage.hits}, "Finished")
-            {_leave("MarkTouched")}
+            {leave("MarkTouched")}
             {sprite} {"B" if stage.hits > 1 else "A"} 3
             Goto Idle
-        Finished: {_leave("MarkFinished")}
+        Finished: {leave("MarkFinished")}
             TNT1 A 0 A_UnsetShootable
             TNT1 A 0 {"" if kind.finished else "A_UnsetSolid"}
             {last_frame} -1
@@ -136,7 +145,7 @@ def _weapon(item: Item, sprite: str) -> str:
         # A puff enters its Crash state when it meets the floor or a wall, and not an object.
         miss = ""
         if item.places and button == "use":
-            miss = f"Crash: {_leave(item.places.name)}\n {_leave('MarkMisplaced')}\n Stop"
+            miss = f"Crash: {leave(item.places.name)}\n {leave('MarkMisplaced')}\n Stop"
         puffs.append(f"""
             actor {effect}Puff {{
                 +NOBLOCKMAP +NOGRAVITY +PUFFONACTORS +FORCEPAIN DamageType "{effect}"
@@ -190,6 +199,7 @@ def _player(hotbar: tuple[Item, ...]) -> str:
             Player.AttackZOffset {EYE_HEIGHT_UNITS - _PLAYER_HEIGHT_UNITS // 2}
             Player.ForwardMove 3.8, 2.5
             Player.SideMove 3.96, 3.1
+            Player.DamageScreenColor "ff 00 00", 0.3
             {slots}
             States {{
                 Spawn: TNT1 A 1 NoDelay A_ChangeVelocity(velx / 2, vely / 2, velz, CVF_REPLACE)

@@ -31,7 +31,7 @@ _FREE_LANDMARKS = 1
 _ATTEMPTS = 30
 
 
-class _Crowded(Exception):
+class Crowded(Exception):
     """This draw cannot be completed, so the scene is drawn again."""
 
 
@@ -41,7 +41,7 @@ def generate_scene(task: Task, seed: int) -> Scene:
     while True:
         try:
             return _draw_scene(task, rng)
-        except _Crowded:
+        except Crowded:
             continue
 
 
@@ -49,7 +49,7 @@ def _draw_scene(task: Task, rng: np.random.Generator) -> Scene:
     sites = _draw_sites(task, rng)
     start_azimuth = 270 + rng.uniform(-25, 25)  # From the south, where houses have their doors.
     start = _camera_at(start_azimuth, rng.uniform(*task.spacing.start), rng, aim_error_degrees=14)
-    _require(_shows_every_site(task, start, sites, ()))
+    require(_shows_every_site(task, start, sites, ()))
     barriers = _draw_barriers(task, start, sites, rng) if task.barrier else ()
 
     colours = rng.permutation(len(task.landmarks))[: len(sites) + _FREE_LANDMARKS]
@@ -82,12 +82,12 @@ def _draw_scene(task: Task, rng: np.random.Generator) -> Scene:
     )
 
 
-def _require(condition: bool) -> None:
+def require(condition: bool) -> None:
     if not condition:
-        raise _Crowded
+        raise Crowded
 
 
-def _polar(azimuth_degrees: float, distance: float, origin: Point = (0, 0)) -> Point:
+def polar(azimuth_degrees: float, distance: float, origin: Point = (0, 0)) -> Point:
     azimuth = math.radians(azimuth_degrees)
     return (
         round(origin[0] + distance * math.cos(azimuth)),
@@ -99,17 +99,17 @@ def _camera_at(
     azimuth_degrees: float, distance: float, rng: np.random.Generator, aim_error_degrees: float
 ) -> Camera:
     heading = azimuth_degrees + 180 + rng.uniform(-aim_error_degrees, aim_error_degrees)
-    return Camera(*_polar(azimuth_degrees, distance), round(heading) % 360)
+    return Camera(*polar(azimuth_degrees, distance), round(heading) % 360)
 
 
 def _draw_sites(task: Task, rng: np.random.Generator) -> tuple[Site, ...]:
     sector, first = 360 / task.look_alikes, rng.uniform(0, 360)
     centres = [
-        _polar(first + sector * (i + rng.uniform(-0.2, 0.2)), rng.uniform(*task.spacing.spread))
+        polar(first + sector * (i + rng.uniform(-0.2, 0.2)), rng.uniform(*task.spacing.spread))
         for i in range(task.look_alikes)
     ]
     plots = [Rect.around(x, y, task.site_half_width) for x, y in centres]
-    _require(all(a.gap_to(b) >= 76 for a, b in itertools.combinations(plots, 2)))
+    require(all(a.gap_to(b) >= 76 for a, b in itertools.combinations(plots, 2)))
     return tuple(task.site(x, y, rng) for x, y in centres)
 
 
@@ -117,7 +117,7 @@ def _draw_barriers(
     task: Task, start: Camera, sites: Sequence[Site], rng: np.random.Generator
 ) -> tuple[Rect, ...]:
     distances = [start.distance_to(site.x, site.y) for site in sites]
-    _require(min(distances) - task.arrival_units >= MIN_JOURNEY_UNITS)
+    require(min(distances) - task.arrival_units >= MIN_JOURNEY_UNITS)
     here = np.array([start[:2]])
     barriers: list[Rect] = []
     for site in (sites[index] for index in rng.permutation(len(sites))):
@@ -125,14 +125,14 @@ def _draw_barriers(
             continue
         for _ in range(_ATTEMPTS):
             azimuth = start.heading_degrees - start.bearing_to(site.x, site.y)
-            x, y = _polar(azimuth, rng.uniform(190, 480), start[:2])
+            x, y = polar(azimuth, rng.uniform(190, 480), start[:2])
             barrier = Rect.around(x + int(rng.integers(-36, 37)), y, int(rng.integers(60, 100)), 24)
             plots = [Rect.around(each.x, each.y, task.site_half_width) for each in sites]
             if all(barrier.gap_to(other) >= 100 for other in (*barriers, *plots)):
                 barriers.append(barrier)
                 break
         else:
-            raise _Crowded
+            raise Crowded
     return tuple(barriers)
 
 
@@ -150,10 +150,10 @@ def _place(
     for _ in range(_ATTEMPTS):
         azimuth = rng.uniform(0, 360)
         if beside is None:
-            x, y = _polar(azimuth, rng.uniform(0, 1.7 * spacing.spread[1]))
+            x, y = polar(azimuth, rng.uniform(0, 1.7 * spacing.spread[1]))
         else:
             distance = spacing.site_radius + radius / 2 + rng.uniform(*_LANDMARK_GAP_UNITS)
-            x, y = _polar(azimuth, distance, (beside.x, beside.y))
+            x, y = polar(azimuth, distance, (beside.x, beside.y))
         placed = Thing(thing.kind, x, y, 0, thing.heading_degrees)
         spot = Rect.around(x, y, radius)
         clear_of_sites = all(
@@ -169,7 +169,7 @@ def _place(
             and _shows_every_site(task, start, sites, (placed,))
         ):
             return placed
-    raise _Crowded
+    raise Crowded
 
 
 def _draw_goal_camera(
@@ -197,7 +197,7 @@ def _draw_goal_camera(
             )
         ):
             return camera
-    raise _Crowded
+    raise Crowded
 
 
 def _shows_every_site(

@@ -10,10 +10,11 @@ import numpy as np
 import vizdoom as vzd
 
 from envwrappers.doom.level import Opening, Verdict
-from envwrappers.doom.tasks.actors import SCENE_FILE, editor_numbers, task_wad
+from envwrappers.doom.tasks.actors import editor_numbers, task_wad
 from envwrappers.doom.tasks.catalogue import TASKS
 from envwrappers.doom.tasks.judge import Judge
 from envwrappers.doom.tasks.layout import generate_scene
+from envwrappers.doom.tasks.loader import MapLoader
 from envwrappers.doom.tasks.scene import Camera, Scene, Thing
 from envwrappers.doom.tasks.udmf import map_wad
 from envwrappers.doom.tasks.world import Event, World
@@ -29,24 +30,13 @@ class TaskLevel:
     judge: Judge
 
     def __init__(self, name: str, viewpoint: str) -> None:
-        if name not in TASKS:
-            raise ValueError(f"Unknown task {name!r}; choose from {', '.join(TASKS)}.")
         self.task = TASKS[name]
         self.viewpoint = _checked_viewpoint(viewpoint)
         self.step_limit: int | None = self.task.step_limit
         self._editor_numbers = editor_numbers(self.task)
 
     def configure(self, game: vzd.DoomGame, folder: Path) -> None:
-        self._scene_file = folder / SCENE_FILE
-        self._map_is_chosen = False
-        (folder / "task.wad").write_bytes(task_wad(self.task))
-        game.set_doom_scenario_path(str(folder / "task.wad"))
-        game.set_objects_info_enabled(True)
-        game.set_render_hud(False)
-        game.set_render_decals(False)
-        game.set_render_particles(False)
-        game.set_render_messages(False)
-        game.add_game_args("+movebob 0")
+        self._loader = MapLoader(game, folder, task_wad(self.task))
 
     def begin(self, game: vzd.DoomGame, seed: int, options: Mapping[str, Any]) -> Opening:
         viewpoint = _checked_viewpoint(options.get("viewpoint", self.viewpoint))
@@ -84,13 +74,9 @@ class TaskLevel:
         return sorted(range(len(scene.sites)), key=lambda index: index != scene.target)
 
     def _load(self, game: vzd.DoomGame, scene: Scene, player: Camera, seed: int) -> vzd.GameState:
-        self._scene_file.write_bytes(map_wad(self.task, scene, player, self._editor_numbers))
-        if not self._map_is_chosen:
-            game.set_doom_map(f"file:{SCENE_FILE}")
-            self._map_is_chosen = True
-        game.set_seed(seed % 2**32)
-        game.new_episode()
-        state = game.get_state()
+        state = self._loader.load(
+            game, map_wad(self.task, scene, player, self._editor_numbers), seed
+        )
         self.world = World(scene, state)
         return state
 

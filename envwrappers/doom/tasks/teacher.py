@@ -40,7 +40,7 @@ class Teacher:
     def __init__(self, env: gym.Env[Any, Any], decoy: bool = False) -> None:
         level = getattr(env.unwrapped, "level", None)
         if not isinstance(level, TaskLevel):
-            raise ValueError("The teacher needs a Doom environment that was made with a task.")
+            raise ValueError("This teacher needs a Doom environment with one of the twelve tasks.")
         self._level = level
         self._decoy = decoy
 

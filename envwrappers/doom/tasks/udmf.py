@@ -9,10 +9,10 @@ from typing import Any
 from envwrappers.doom.art.textures import FENCE
 from envwrappers.doom.tasks.catalogue import Task
 from envwrappers.doom.tasks.kinds import Kind
-from envwrappers.doom.tasks.scene import Camera, Plot, Point, Rect, Scene
+from envwrappers.doom.tasks.scene import Camera, Plot, Point, Rect, Scene, Thing
 from envwrappers.doom.wad import pack_wad
 
-_SKY_FLAT = "F_SKY1"
+SKY_FLAT = "F_SKY1"
 _SKY_HEIGHT_UNITS = 512
 _CAVE_HEIGHT_UNITS = 160
 _BOUNDARY_HEIGHT_UNITS = 96
@@ -20,10 +20,13 @@ _PLAYER_START = 1
 _ALWAYS_PRESENT = dict.fromkeys(("skill1", "skill2", "skill3", "skill4", "skill5", "single"), True)
 
 
-class _Map:
+class TextMap:
+    """A map under construction."""
+
     def __init__(self) -> None:
         self.blocks = ['namespace = "zdoom";']
         self._counts: dict[str, int] = {}
+        self._vertices: dict[Point, int] = {}
 
     def add(self, block: str, **fields: Any) -> int:
         """Add a block and return its index among those of its type."""
@@ -51,19 +54,51 @@ class _Map:
         blocking: bool = True,
     ) -> None:
         """Add the lines of a clockwise outline; ``sides`` gives each line's textures."""
-        vertices = [self.add("vertex", x=float(x), y=float(y)) for x, y in outline]
-        for v1, v2, textures in zip(vertices, vertices[1:] + vertices[:1], sides, strict=True):
-            line: dict[str, Any] = {"sidefront": self.add("sidedef", sector=inside, **textures)}
-            if outside is not None:
-                line |= {"sideback": self.add("sidedef", sector=outside, **textures)}
-                line |= {"twosided": True, "dontpegbottom": True}
-            self.add("linedef", v1=v1, v2=v2, blocking=blocking, **line)
+        for start, end, textures in zip(outline, [*outline[1:], outline[0]], sides, strict=True):
+            self.add_line(start, end, inside, outside, textures, blocking)
+
+    def add_line(
+        self,
+        start: Point,
+        end: Point,
+        right: int,
+        left: int | None,
+        textures: Mapping[str, str],
+        blocking: bool = True,
+    ) -> None:
+        """Add a line between the sectors on its two sides."""
+        for x, y in (start, end):
+            if (x, y) not in self._vertices:
+                self._vertices[x, y] = self.add("vertex", x=float(x), y=float(y))
+        line: dict[str, Any] = {"sidefront": self.add("sidedef", sector=right, **textures)}
+        if left is not None:
+            line |= {"sideback": self.add("sidedef", sector=left, **textures)}
+            line |= {"twosided": True, "dontpegbottom": True}
+        v1, v2 = self._vertices[start], self._vertices[end]
+        self.add("linedef", v1=v1, v2=v2, blocking=blocking, **line)
+
+    def add_things(
+        self, player: Camera, things: Sequence[Thing], editor_numbers: Mapping[Kind, int]
+    ) -> None:
+        placements = [(_PLAYER_START, player.x, player.y, 0.0, player.heading_degrees)]
+        for thing in things:
+            # The engine stands solid things on whatever lies under them; the others float.
+            lift = 0.0 if thing.kind.solid else thing.z
+            number = editor_numbers[thing.kind]
+            placements.append((number, thing.x, thing.y, lift, thing.heading_degrees))
+        for number, x, y, lift, heading in placements:
+            position = {"x": float(x), "y": float(y), "height": float(lift), "angle": int(heading)}
+            self.add("thing", type=number, **position, **_ALWAYS_PRESENT)
+
+    def wad(self) -> bytes:
+        text = "\n".join(self.blocks).encode("ascii")
+        return pack_wad([("MAP01", b""), ("TEXTMAP", text), ("ENDMAP", b"")])
 
 
 def map_wad(task: Task, scene: Scene, player: Camera, editor_numbers: Mapping[Kind, int]) -> bytes:
     """Return the scene with the player standing at a camera."""
-    level = _Map()
-    ceiling = task.biome.ceiling or _SKY_FLAT
+    level = TextMap()
+    ceiling = task.biome.ceiling or SKY_FLAT
     ceiling_height = _CAVE_HEIGHT_UNITS if task.biome.ceiling else _SKY_HEIGHT_UNITS
     ground = level.add_sector(task.biome.floor, 0, ceiling, ceiling_height)
 
@@ -81,18 +116,8 @@ def map_wad(task: Task, scene: Scene, player: Camera, editor_numbers: Mapping[Ki
         blocking = plot.fenced or plot.height > 0
         level.add_loop(plot.outline, sector, ground, [side] * len(plot.outline), blocking)
 
-    placements = [(_PLAYER_START, player.x, player.y, 0.0, player.heading_degrees)]
-    for thing in scene.things:
-        # The engine stands solid things on whatever lies under them; the others float.
-        lift = 0.0 if thing.kind.solid else thing.z
-        number = editor_numbers[thing.kind]
-        placements.append((number, thing.x, thing.y, lift, thing.heading_degrees))
-    for number, x, y, lift, heading in placements:
-        position = {"x": float(x), "y": float(y), "height": float(lift), "angle": int(heading)}
-        level.add("thing", type=number, **position, **_ALWAYS_PRESENT)
-
-    text = "\n".join(level.blocks).encode("ascii")
-    return pack_wad([("MAP01", b""), ("TEXTMAP", text), ("ENDMAP", b"")])
+    level.add_things(player, scene.things, editor_numbers)
+    return level.wad()
 
 
 def _plots(task: Task, scene: Scene) -> list[Plot]:

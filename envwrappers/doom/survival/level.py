@@ -1,0 +1,70 @@
+"""Plays and judges a survival task in the engine."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import vizdoom as vzd
+
+from envwrappers.doom.level import Opening, Verdict
+from envwrappers.doom.survival import actors
+from envwrappers.doom.survival.catalogue import SURVIVAL_TASKS
+from envwrappers.doom.survival.layout import Valley, generate_valley
+from envwrappers.doom.survival.udmf import map_wad
+from envwrappers.doom.survival.view import View
+from envwrappers.doom.tasks.loader import MapLoader
+from envwrappers.imitation5 import CAVE_STAY_STEPS
+
+
+class SurvivalLevel:
+    """A task's valleys. After ``begin``, ``valley`` and ``view`` describe the episode."""
+
+    reset_options: tuple[str, ...] = ()
+    valley: Valley
+    view: View
+
+    def __init__(self, name: str) -> None:
+        self.task = SURVIVAL_TASKS[name]
+        self.step_limit: int | None = self.task.step_limit
+        self._markers = actors.markers(self.task)
+
+    @property
+    def in_cave(self) -> bool:
+        return self.view.depth_in_cave > 0
+
+    def configure(self, game: vzd.DoomGame, folder: Path) -> None:
+        self._loader = MapLoader(game, folder, actors.task_wad(self.task))
+
+    def begin(self, game: vzd.DoomGame, seed: int, options: Mapping[str, Any]) -> Opening:
+        self.valley = generate_valley(self.task, seed)
+        state = self._loader.load(
+            game, map_wad(self.valley, actors.editor_numbers(self.task)), seed
+        )
+        self.view = View(state, self.valley.terrain)
+        self._seen_markers: set[int] = set()
+        self._steps_in_cave = 0
+        return Opening(state)
+
+    def assess(self, game: vzd.DoomGame, state: vzd.GameState | None, reward: float) -> Verdict:
+        if state is None:
+            return Verdict(terminated=True, failure="death")
+        self.view = View(state, self.valley.terrain)
+        self._steps_in_cave = self._steps_in_cave + 1 if self.in_cave else 0
+        events = self._new_events(state)
+        if self.task.quarry:
+            won = any(self.task.is_won_by(each["event"], each["object"]) for each in events)
+        else:
+            won = self._steps_in_cave > CAVE_STAY_STEPS
+        return Verdict(float(won), terminated=won, success=won, events=events)
+
+    def _new_events(self, state: vzd.GameState) -> list[dict[str, Any]]:
+        events = []
+        for found in state.objects:
+            if found.name in self._markers and found.id not in self._seen_markers:
+                self._seen_markers.add(found.id)
+                event, name = self._markers[found.name]
+                position = {"x": found.position_x, "y": found.position_y}
+                events.append({"event": event, "object": name, **position})
+        return events
