@@ -1,20 +1,32 @@
 """Policies that act through the common interface, on any engine."""
 
 from policies.base import Policy
+from policies.bc import BCPolicy, BCSettings, train_bc
 from policies.checkpoints import CheckpointError
 from policies.encoders import DinoEncoder, VPTEncoder
+from policies.gail import GAILPolicy, GAILSettings, train_gail
 from policies.random import RandomPolicy
 from policies.registry import load
 from policies.rocket2 import Rocket2Policy
+from policies.sbc import LatentIndex, SBCPolicy, SBCSettings
 from policies.vpt import VPTPolicy
 
 __all__ = [
+    "BCPolicy",
+    "BCSettings",
     "CheckpointError",
     "DinoEncoder",
+    "GAILPolicy",
+    "GAILSettings",
+    "LatentIndex",
     "Policy",
     "RandomPolicy",
     "Rocket2Policy",
+    "SBCPolicy",
+    "SBCSettings",
     "VPTEncoder",
     "VPTPolicy",
     "load",
+    "train_bc",
+    "train_gail",
 ]

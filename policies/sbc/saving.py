@@ -1,0 +1,97 @@
+"""An S-BC checkpoint: the settings, the encoder's source, and the whole table."""
+
+from __future__ import annotations
+
+import hashlib
+import warnings
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import pydantic
+import torch
+
+from policies import checkpoints
+from policies.checkpoints import CONFIG_FILE, WEIGHTS_FILE, CheckpointError
+from policies.encoders import Encoder, load_encoder
+from policies.precision import Precision
+from policies.sbc.settings import SBCSettings, Thresholds
+from policies.sbc.table import Table
+from policies.sbc.table_file import read_table, write_table
+
+POLICY_NAME = "sbc"
+
+
+@dataclass(frozen=True)
+class Details:
+    """``contents_sha256`` covers the encoder's identity and the demonstrations' fingerprints."""
+
+    settings: SBCSettings
+    thresholds: Thresholds
+    encoder: str
+    precision: Precision
+    contents_sha256: str
+
+
+def write(
+    folder: Path, table: Table, encoder: Encoder, settings: SBCSettings, thresholds: Thresholds
+) -> None:
+    folder = folder.expanduser()
+    check_replaceable(folder)
+    if not encoder.source:
+        message = "The encoder was made in memory, so load() will need it again as encoder=."
+        warnings.warn(message, stacklevel=3)
+    contents = " ".join((encoder.identity, *(entry.fingerprint for entry in table.entries)))
+    precision = getattr(encoder, "precision", "float32")
+    digest = hashlib.sha256(contents.encode()).hexdigest()
+    folder.mkdir(parents=True, exist_ok=True)
+    write_table(table, folder / WEIGHTS_FILE, encoder.identity)
+    details = Details(settings, thresholds, encoder.source, precision, digest)
+    checkpoints.write_checkpoint(folder, POLICY_NAME, asdict(details))
+
+
+def check_replaceable(folder: Path) -> None:
+    """Refuse to write over another kind of checkpoint, which may be the encoder itself."""
+    if (folder / CONFIG_FILE).exists() and _config(folder) is None:
+        raise ValueError(f"{folder} holds a checkpoint that is not S-BC. Choose another folder.")
+
+
+def read_details(source: str | Path) -> tuple[Path, Details]:
+    if source == POLICY_NAME and not Path(source).exists():
+        raise CheckpointError(source, "S-BC needs demonstrations. Run: crossview index FOLDER")
+    folder = checkpoints.locate(source)
+    if (config := _config(folder)) is None:
+        raise CheckpointError(folder / CONFIG_FILE, "it is not an S-BC policy.")
+    try:
+        return folder, pydantic.TypeAdapter(Details).validate_python(config)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        cause = f"its {'.'.join(map(str, first['loc']))}: {first['msg']}"
+        raise CheckpointError(folder / CONFIG_FILE, cause) from error
+
+
+def load_saved_encoder(
+    folder: Path,
+    saved: Details,
+    encoder: str | Path | Encoder | None,
+    device: str | torch.device,
+    precision: Precision | None,
+) -> Encoder:
+    if encoder is None and not saved.encoder:
+        raise CheckpointError(folder, "its encoder was made in memory. Pass it as encoder=.")
+    try:
+        return load_encoder(encoder or saved.encoder, device, precision or saved.precision)
+    except CheckpointError as error:
+        cause = f"it needs its encoder; if that has moved, pass it as encoder=. {error}"
+        raise CheckpointError(folder, cause) from error
+
+
+def read_saved_table(folder: Path, encoder: Encoder) -> Table:
+    table = read_table(folder / WEIGHTS_FILE, encoder.identity)
+    if not len(table) or table.latents.shape[1] != encoder.size:
+        raise CheckpointError(folder / WEIGHTS_FILE, f"its latents are {table.latents.shape}.")
+    return table
+
+
+def _config(folder: Path) -> dict | None:
+    config = checkpoints.read_config(folder)
+    return config if config.get("policy") == POLICY_NAME else None
