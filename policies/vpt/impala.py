@@ -15,6 +15,9 @@ from policies.vpt.settings import VPTSettings
 _DENSE_WIDTH = 256  # The same at every released width.
 _BLOCKS_PER_STACK = 2
 _RGB = 3
+# A CPU is about 1.4 times quicker on groups of images whose largest activation is near this size.
+_CPU_GROUP_VALUES = 2_400_000
+_MIN_CPU_GROUP_IMAGES = 8
 
 
 class _NormedConv(nn.Module):
@@ -66,8 +69,15 @@ class ImageEncoder(nn.Module):
         dense = NormedLinear(cells * settings.channels[-1], _DENSE_WIDTH)
         self.cnn = nn.ModuleDict({"stacks": stacks, "dense": dense})
         self.linear = NormedLinear(_DENSE_WIDTH, settings.width)
+        fitting = _CPU_GROUP_VALUES // (settings.channels[0] * math.prod(settings.image_size))
+        self._cpu_group_images = max(fitting, _MIN_CPU_GROUP_IMAGES)
 
     def forward(self, images: Tensor) -> Tensor:
+        groups = images.split(self._cpu_group_images) if images.is_cpu else (images,)
+        features = torch.cat([self._convolve(group) for group in groups])
+        return self.linear(self.cnn["dense"](features))
+
+    def _convolve(self, images: Tensor) -> Tensor:
         # The permuted view is channels-last in memory, which the convolutions then keep.
         x = torch.div(images, 255).to(self.linear.norm.weight.dtype).permute(0, 3, 1, 2)
-        return self.linear(self.cnn["dense"](self.cnn["stacks"](x).flatten(1)))
+        return self.cnn["stacks"](x).flatten(1)
