@@ -4,18 +4,25 @@ from __future__ import annotations
 
 import tyro
 
+from crossview.demos import demos
 from crossview.doctor import doctor, use
+from crossview.index import index
 from crossview.mappings import mappings
-from crossview.train import train_rocket2
+from crossview.record import record
+from crossview.run import run
+from crossview.train import train_bc, train_gail, train_rocket2
 from envwrappers.commands import reporting_errors, without_repeats
 
 
 def main(arguments: list[str] | None = None) -> None:
     train = tyro.extras.SubcommandApp()
     train.command(name="rocket2")(train_rocket2)
+    train.command(name="bc")(train_bc)
+    train.command(name="gail")(train_gail)
     app = tyro.extras.SubcommandApp()
     app.command(train, name="train", help="Train a policy.")
-    for command in (doctor, use, mappings):
+    app.command(index)
+    for command in (record, demos, run, doctor, use, mappings):
         app.command(command)
     with reporting_errors():
         app.cli(prog="crossview", args=without_repeats(arguments))

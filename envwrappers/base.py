@@ -93,12 +93,7 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
         self.step_limit = step_limit
         self.render_mode = render_mode
         self.action_space = make_action_space()
-        self.observation_space = spaces.Dict(
-            pov=spaces.Box(0, 255, (height, width, 3), np.uint8),
-            goal_view=spaces.Box(0, 255, (height, width, 3), np.uint8),
-            goal_mask=spaces.Box(0, 1, (height, width), np.uint8),
-            interaction=spaces.Discrete(len(Interaction)),
-        )
+        self.observation_space = make_observation_space(width, height)
         #: Steps completed in this episode.
         self.steps = 0
         self._goal = Goal.none(width, height)
@@ -201,6 +196,16 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
             "goal_mask": self._goal.mask.copy(),
             "interaction": np.int64(self._goal.interaction),
         }
+
+
+def make_observation_space(width: int, height: int) -> spaces.Dict:
+    """Return a new space of the common observations."""
+    return spaces.Dict(
+        pov=spaces.Box(0, 255, (height, width, 3), np.uint8),
+        goal_view=spaces.Box(0, 255, (height, width, 3), np.uint8),
+        goal_mask=spaces.Box(0, 1, (height, width), np.uint8),
+        interaction=spaces.Discrete(len(Interaction)),
+    )
 
 
 def checked_resolution(resolution: Any) -> tuple[int, int]:

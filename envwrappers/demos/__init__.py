@@ -4,6 +4,7 @@ from envwrappers.demos.annotations import Annotation
 from envwrappers.demos.collection import record_episodes
 from envwrappers.demos.demo import Demo, Step
 from envwrappers.demos.folders import find_demos
+from envwrappers.demos.minari_export import export_minari
 from envwrappers.demos.problems import DemoWarning, Problem
 from envwrappers.demos.recorder import RecordDemos
 from envwrappers.demos.repairs import read_actions
@@ -17,6 +18,7 @@ __all__ = [
     "RecordDemos",
     "Step",
     "VideoWriter",
+    "export_minari",
     "find_demos",
     "read_actions",
     "record_episodes",

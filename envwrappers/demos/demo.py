@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -65,6 +65,11 @@ class Demo:
     recorder_version: str | None = None
 
     @property
+    def annotations_file(self) -> Path:
+        """Where our own recordings keep their goals, masks, rewards and events."""
+        return self.video.with_suffix(ANNOTATIONS_SUFFIX)
+
+    @property
     def fingerprint(self) -> str:
         """A hash of the files' sizes and both their ends, which a move or a copy leaves alone."""
         digest = hashlib.sha256(repr(GUI_SCALES.get(self.recorder_version or "")).encode())
@@ -77,18 +82,11 @@ class Demo:
 
         Damage goes to ``on_problem``, and never raises. A ruined demonstration yields nothing.
         """
-        count, previous = 0, Line()
+        count = 0
         with contextlib.closing(read_frames(self.video)) as frames:
-            for line, action in self._records(on_problem):
-                if (frame := next(frames, None)) is None:
-                    on_problem(self._video_ended(count))
-                    return
-                if line.gui_open and line.mouse:
-                    draw_cursor(frame, line.mouse.x, line.mouse.y)
-                is_null = not (action["camera"].any() or any(action[name] for name in BUTTONS))
-                after_pause = pause_seconds(previous, line) > 0
-                yield Step(count, frame, action, is_null, bool(line.gui_open), after_pause)
-                count, previous = count + 1, line
+            for step in pair_steps(self, frames, on_problem):
+                count += 1
+                yield step
             # One frame more than actions is usual: it shows how the episode ended.
             if count and next(frames, None) is not None and next(frames, None) is not None:
                 message = f"its {count} actions end before the video does; the rest is not used."
@@ -96,43 +94,64 @@ class Demo:
 
     def actions(self, on_problem: OnProblem = warn) -> Iterator[Action]:
         """Yield the actions alone, without opening the video."""
-        return (action for _, action in self._records(on_problem))
+        return (action for _, action in read_records(self, on_problem))
 
-    def frames(self) -> Iterator[np.ndarray]:
+    def frames(self) -> Generator[np.ndarray, None, None]:
         """Yield the video's frames with no cursor, and with the one that follows the last step."""
         return read_frames(self.video)
 
     def annotations(self) -> Iterator[Annotation]:
         """Yield the goal, reward and ``info`` of each frame. Only our own recordings have any."""
-        file = self.video.with_suffix(ANNOTATIONS_SUFFIX)
-        if self.metadata or file.exists():
-            yield from read_annotations(file)
+        if self.metadata or self.annotations_file.exists():
+            yield from read_annotations(self.annotations_file)
 
     def delete(self) -> None:
         """Remove the video, the actions and our side files from the disk."""
-        side_files = (self.video.with_suffix(x) for x in (ANNOTATIONS_SUFFIX, METADATA_SUFFIX))
-        for file in (self.video, self.actions_file, *side_files):
+        metadata_file = self.video.with_suffix(METADATA_SUFFIX)
+        for file in (self.video, self.actions_file, self.annotations_file, metadata_file):
             file.unlink(missing_ok=True)
 
-    def _records(self, on_problem: OnProblem) -> Iterator[tuple[Line, Action]]:
-        record, cause = None, "it holds no action"
-        try:
-            lines = read_lines(self.actions_file, on_problem)
-            for record in with_actions(lines, self.recorder_version):
-                yield record
-        except OSError as error:
-            record, cause = None, cause_of(error)
-        if record is None:
-            on_problem(Problem(self.actions_file, None, "bad_actions", f"{cause}; it is skipped."))
 
-    def _video_ended(self, frames: int) -> Problem:
-        if frames == 0:
-            return Problem(self.video, None, "bad_video", "it cannot be decoded, and is skipped.")
-        message = (
-            f"it ends or is damaged after {frames} frames, so {self.actions_file.name} is not "
-            f"used from record {frames + 1} on."
-        )
-        return Problem(self.video, None, "short_video", message)
+def read_records(demo: Demo, on_problem: OnProblem) -> Iterator[tuple[Line, Action]]:
+    """Yield each line with its action. A file that cannot be read is reported, not raised."""
+    record, cause = None, "it holds no action"
+    try:
+        lines = read_lines(demo.actions_file, on_problem)
+        for record in with_actions(lines, demo.recorder_version):
+            yield record
+    except OSError as error:
+        record, cause = None, cause_of(error)
+    if record is None:
+        on_problem(Problem(demo.actions_file, None, "bad_actions", f"{cause}; it is skipped."))
+
+
+def pair_steps(demo: Demo, frames: Iterator[np.ndarray], on_problem: OnProblem) -> Iterator[Step]:
+    """Take a frame for each action, leaving any later ones in the iterator."""
+    previous = Line()
+    for index, (line, action) in enumerate(read_records(demo, on_problem)):
+        if (frame := next(frames, None)) is None:
+            on_problem(video_problem(demo, index))
+            return
+        if line.gui_open and line.mouse:
+            draw_cursor(frame, line.mouse.x, line.mouse.y)
+        after_pause = pause_seconds(previous, line) > 0
+        yield Step(index, frame, action, is_null(action), bool(line.gui_open), after_pause)
+        previous = line
+
+
+def is_null(action: Action) -> bool:
+    """Unlike VPT's loader, test after the repairs, so that a lone turn of the wheel counts."""
+    return not (action["camera"].any() or any(action[name] for name in BUTTONS))
+
+
+def video_problem(demo: Demo, good_frames: int) -> Problem:
+    if good_frames == 0:
+        return Problem(demo.video, None, "bad_video", "it cannot be decoded, and is skipped.")
+    message = (
+        f"it ends or is damaged after {good_frames} frames, so {demo.actions_file.name} is not "
+        f"used from record {good_frames + 1} on."
+    )
+    return Problem(demo.video, None, "short_video", message)
 
 
 def _size_and_ends(file: Path, end_bytes: int) -> bytes:

@@ -18,6 +18,9 @@ from envwrappers.demos.annotations import json_part
 from envwrappers.demos.demo import Demo
 from envwrappers.demos.episode_writer import EpisodeWriter, remove_dead_drafts
 
+#: What the adapters call the option that chooses what is played.
+TASK_OPTIONS = ("task", "level", "zoo_id", "scenario")
+
 
 class RecordDemos(gym.Wrapper[Observation, Action, Observation, Action], RecordConstructorArgs):
     """Saves each episode in the folder as BASALT's pair of files, and two side files.
@@ -125,7 +128,7 @@ def _describe(env: gym.Env[Any, Any]) -> dict[str, Any]:
         )
     spec = env.unwrapped.spec
     options = dict(spec.kwargs) if spec else {}
-    task = options.pop("task", None) or options.get("scenario")
+    task = next((options.pop(key) for key in TASK_OPTIONS if options.get(key)), None)
     options.pop("resolution", None)
     return {
         "engine": spec.id if spec else type(env.unwrapped).__name__,
