@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,10 @@ import gymnasium as gym
 import torch
 import tyro
 
+import policies
+from crossview.recorded_game import RecordedGame
 from envwrappers.commands import reporting_errors
+from envwrappers.demos import find_demos
 from envwrappers.doom import Teacher
 from policies.rocket2.training.run import train
 from policies.rocket2.training.settings import TrainingSettings
@@ -28,11 +32,56 @@ def train_rocket2(
         device: Where the network learns.
         threads: CPU threads for learning. Collecting takes one more core.
     """
+    with _training(threads):
+        print(f"Saved {train(doom_lesson, settings, out, device)}")
+
+
+def train_bc(
+    folder: tyro.conf.Positional[Path],
+    settings: tyro.conf.OmitArgPrefixes[policies.BCSettings],
+    out: Path = Path("runs/bc"),
+    device: str = "cpu",
+    threads: int = 1,
+) -> None:
+    """Fine-tune a VPT on demonstrations. Run it again to resume.
+
+    Args:
+        folder: The demonstrations.
+        out: The run's folder. The checkpoint is its policy/ folder.
+        device: Where the network learns.
+        threads: CPU threads for learning.
+    """
+    with _training(threads):
+        print(f"Saved {policies.train_bc(folder, out, settings, device)}")
+
+
+def train_gail(
+    folder: tyro.conf.Positional[Path],
+    game: tyro.conf.OmitArgPrefixes[RecordedGame],
+    settings: tyro.conf.OmitArgPrefixes[policies.GAILSettings],
+    out: Path = Path("runs/gail"),
+    device: str = "cpu",
+    threads: int = 1,
+) -> None:
+    """Train a VPT's head by GAIL, in the game that the demonstrations show. Run it again to resume.
+
+    Args:
+        folder: The demonstrations.
+        out: The run's folder. The checkpoint is its policy/ folder.
+        device: Where the frozen encoder runs.
+        threads: CPU threads for encoding and learning.
+    """
+    with _training(threads):
+        # Training finds the demonstrations again, and reports their problems then.
+        make_env = game.of(find_demos(folder, on_problem=lambda _: None)[: settings.limit]).make
+        print(f"Saved {policies.train_gail(folder, make_env, out, settings, device)}")
+
+
+def _training(threads: int) -> AbstractContextManager[None]:
     if threads < 1:
         raise ValueError(f"threads must be above zero, not {threads}.")
     torch.set_num_threads(threads)
-    with reporting_errors(on_interrupt="Interrupted. Run the same command again to resume."):
-        print(f"Saved {train(doom_lesson, settings, out, device)}")
+    return reporting_errors(on_interrupt="Interrupted. Run the same command again to resume.")
 
 
 def doom_lesson(task: str, resolution: tuple[int, int]) -> tuple[gym.Env[Any, Any], Teacher]:

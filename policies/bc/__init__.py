@@ -1,0 +1,9 @@
+"""Behavioural cloning: VPT, fine-tuned on a folder of demonstrations."""
+
+from policies.bc.policy import BCPolicy
+from policies.bc.settings import BCSettings
+from policies.bc.training import train_bc
+
+__all__ = ["BCPolicy", "BCSettings", "train_bc"]
+
+POLICY_CLASS = BCPolicy

@@ -1,0 +1,31 @@
+"""The settings of a BC run. ``docs/baselines.md`` shows how the defaults were chosen."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from policies.tuning.settings import TuningSettings
+
+
+@dataclass(frozen=True)
+class BCSettings(TuningSettings):
+    """Fine-tunes the whole network to predict the demonstrations' actions."""
+
+    epochs: int = 4
+    """Passes over the demonstrations. The paper takes 2."""
+    lanes: int = 16
+    """Demonstrations that a batch reads side by side, each with its own memory."""
+    chunk_steps: int = 4
+    """Steps that a batch takes from each lane. Memory reaches further back, gradients do not."""
+    learning_rate: float = 1e-3
+    """The peak rate at vpt-nano's width, slowed in proportion for wider networks."""
+    weight_decay: float = 0.04
+    """Decay of the matrices."""
+    updates_per_round: int = 200
+    """Gradient steps between saves."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require_counts("epochs", "lanes", "chunk_steps", "updates_per_round")
+        self._require_positive("learning_rate")
+        self._require_fractions("weight_decay")

@@ -1,0 +1,1 @@
+"""What the methods that tune a VPT on demonstrations, BC and GAIL, have in common."""
