@@ -1,0 +1,69 @@
+"""``crossview index``."""
+
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+import tyro
+
+from envwrappers import IMITATION5, INTERACTION12
+from envwrappers.commands import reporting_errors
+from policies import SBCPolicy, SBCSettings
+from policies.encoders import load_encoder
+from policies.precision import Precision
+from policies.sbc.saving import check_replaceable
+from policies.sbc.settings import AuthorsTask
+
+
+def index(
+    folder: tyro.conf.Positional[Path],
+    out: Path | None = None,
+    encoder: str = "vpt-nano",
+    limit: int | None = None,
+    authors: AuthorsTask | None = None,
+    index: Path | None = None,
+    device: str = "cpu",
+    precision: Precision = "float32",
+) -> None:
+    """Make an S-BC agent from a folder of demonstrations. Run it again to resume or update.
+
+    Args:
+        folder: Pairs of .mp4 and .jsonl. Nothing is written there.
+        out: Where the policy is saved; by default runs/sbc-FOLDER.
+        encoder: vpt-nano, dino, or the files or hub id of a VPT or DINOv2.
+        limit: Use only the first so many demonstrations.
+        authors: Use the authors' settings for this BASALT task, in place of calibrated ones.
+        index: Where encoded demonstrations are kept for next time; by default, your cache folder.
+        device: Where the encoder runs.
+        precision: The encoder's precision.
+    """
+    out = (out or Path("runs", f"sbc-{folder.expanduser().resolve().name}")).expanduser()
+    check_replaceable(out)
+    settings = SBCSettings.authors(authors) if authors else SBCSettings()
+    with reporting_errors(on_interrupt="Interrupted. Run the same command again to resume."):
+        loaded = load_encoder(encoder, device, precision)
+        policy = SBCPolicy.from_demos(folder, loaded, settings, limit, index)
+        policy.save(out)
+    print(f"Indexed {len(policy.latents):,} frames of {len(policy.demos):,} demonstrations.")
+    print("The authors' thresholds:" if authors else "Calibrated thresholds:")
+    for name, value in vars(policy.thresholds).items():
+        print(f"  {name}: {value:.3g}")
+    print(f"Play it with: {shlex.join(_play_command(policy, out))}")
+
+
+def _play_command(policy: SBCPolicy, out: Path) -> list[str]:
+    """Our own recordings tell which game to play, where they all agree."""
+    command = ["crossview", "run", "--policy", str(out)]
+    engine, task, resolution = (_shared(policy, key) for key in ("engine", "task", "resolution"))
+    if engine == "CrossView-Doom-v0" and task in (*IMITATION5, *INTERACTION12):
+        command += ["--task", task]
+    if isinstance(resolution, list):
+        command += ["--resolution", *map(str, resolution)]
+    return command
+
+
+def _shared(policy: SBCPolicy, key: str) -> Any:
+    first, *others = (demo.metadata.get(key) for demo in policy.demos)
+    return first if all(other == first for other in others) else None
