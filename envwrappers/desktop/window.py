@@ -89,8 +89,8 @@ class GameWindow:
         self._pitch, self._yaw = CarryingAxis(), CarryingAxis()
         self._beat = self._lap_start = time.monotonic()
 
-    def play(self, action: Action) -> None:
-        """Send a complete action, and wait until its step is over."""
+    def play(self, action: Action) -> tuple[float, float]:
+        """Send a complete action, wait out its step, and return the (pitch, yaw) degrees sent."""
         holds_s = {
             key: STEP_S + (self._settings.attack_grace_s if button == "attack" else GRACE_S)
             for button, keys in self._keys.items()
@@ -105,6 +105,7 @@ class GameWindow:
         sent = time.monotonic()
         self._beat = (self._beat if sent - self._beat <= GRACE_S else sent) + STEP_S
         time.sleep(self._beat - sent)
+        return down * scale, right * scale
 
     def capture(self) -> np.ndarray:
         """Return the window's picture now, as RGB."""

@@ -70,6 +70,7 @@ class MinetestEnv(CrossViewEnv):
             raise ValueError(f"deadline_s must be finite and above zero, not {deadline_s}.")
         self._viewpoint = _checked_viewpoint(viewpoint)
         require("Minetest", find_needs(binary))
+        self.task_name = task
         self._task = TASKS[task]
         self.step_limit = self.step_limit or self._task.step_limit
         self._target_mask = target_mask

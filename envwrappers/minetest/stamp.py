@@ -36,6 +36,17 @@ def take_stamp(picture: np.ndarray) -> Stamp | None:
     return stamp
 
 
+def as_stamped(pose: Pose) -> Pose:
+    """Return the nearest pose that a stamp can hold.
+
+    >>> as_stamped(Pose(1.23456, 2.5, 0.0, 10.126, 179.999))
+    Pose(x=1.235, y=2.5, z=0.0, pitch=10.13, yaw=-180.0)
+    """
+    x, y, z = (round(float(nodes), 3) for nodes in pose[:3])
+    pitch, yaw = (round(float(degrees), 2) for degrees in pose[3:])
+    return Pose(x, y, z, pitch, round(wrap_degrees(yaw), 2))
+
+
 def _read(pixels: np.ndarray) -> Stamp | None:
     digits = (pixels > _LIT) @ np.array([4, 2, 1])
     *fields, checksum = (digits.reshape(_FIELDS, _DIGITS) @ 8 ** np.arange(_DIGITS)[::-1]).tolist()
@@ -43,6 +54,6 @@ def _read(pixels: np.ndarray) -> Stamp | None:
         return None
     frame, scene_and_slot, *position, pitch, yaw = fields
     x, y, z = ((value - 128_000) / 1000 for value in position)
-    pose = Pose(x, y, z, (pitch - 9000) / 100, round(wrap_degrees(yaw / 100), 2))
+    pose = as_stamped(Pose(x, y, z, (pitch - 9000) / 100, yaw / 100))
     scene, slot = divmod(scene_and_slot, 16)
     return Stamp(frame, scene, slot, pose)

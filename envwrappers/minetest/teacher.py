@@ -39,6 +39,7 @@ class Teacher:
 
     def reset(self, seed: int | None = None) -> None:
         self._steps_since_click = _CLICK_EVERY_STEPS
+        self._last_position: tuple[float, ...] = ()
         self._walked_from: tuple[float, ...] = ()
         self._planned: tuple[Episode, list[Box], Routes] | None = None
 
@@ -58,25 +59,27 @@ class Teacher:
         error = np.array([aim.pitch - pose.pitch, wrap_degrees(aim.yaw - pose.yaw)], np.float32)
         action["camera"] = (_CAMERA_GAIN * error).clip(-MAX_CAMERA_DEGREES, MAX_CAMERA_DEGREES)
 
+        is_still, self._last_position = pose[:3] == self._last_position, pose[:3]
         near_enough = False
         if task.rule != "arrive":
             others = shapes_of(box for box in episode.objects() if box not in wanted)
             near_enough = _surely_hits(aim, shapes, others, _STOP_WITHIN_NODES)
             can_press = near_enough and _surely_hits(pose, shapes, others, _PRESS_WITHIN_NODES)
-            action |= self._work(episode, can_press)
+            action |= self._work(episode, can_press, is_still)
         if not near_enough and abs(error[1]) < _WALK_WITHIN_DEGREES:
             x, z = self._routes(episode, site_index, wanted).waypoint(np.array([pose.x, pose.z]))
             action |= self._walk(pose, wrap_degrees(pose.facing((x, GROUND_Y, z)).yaw - pose.yaw))
         return action
 
-    def _work(self, episode: Episode, can_press: bool) -> dict[str, int]:
+    def _work(self, episode: Episode, can_press: bool, is_still: bool) -> dict[str, int]:
         if episode.task.rule == "dig":
             slot = episode.task.hotbar.index(PICKAXE) + 1
             return (
                 {"attack": int(can_press)} if episode.stamp.slot == slot else {f"hotbar.{slot}": 1}
             )
         self._steps_since_click += 1
-        if can_press and self._steps_since_click >= _CLICK_EVERY_STEPS:
+        # A click lands frames after the one it was aimed in, and a miss can lose the episode.
+        if can_press and is_still and self._steps_since_click >= _CLICK_EVERY_STEPS:
             self._steps_since_click = 0
         return {"use": int(self._steps_since_click == 0)}
 

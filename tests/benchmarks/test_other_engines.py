@@ -4,11 +4,17 @@ import re
 
 from benchmarks import bridge_overhead, interaction12
 from tests.envwrappers.minestudio import harness as minestudio
+from tests.envwrappers.minetest.playing import ROOMY_STEP_LIMIT
 
 
 def test_minetest_runs_for_real():
     settings = interaction12.Settings(
-        "teacher", ("interact_chest",), episodes=1, env="minetest", controls=False
+        "teacher",
+        ("interact_chest",),
+        episodes=1,
+        env="minetest",
+        controls=False,
+        step_limit=ROOMY_STEP_LIMIT,
     )
     report = interaction12.run(settings)
     assert [episode.success for episode in report.episodes] == [True]

@@ -8,6 +8,7 @@ import pytest
 
 from envwrappers import BUTTONS
 from envwrappers.camera import wrap_degrees
+from envwrappers.desktop import window
 from tests.envwrappers.desktop.harness import wait_for
 from tests.envwrappers.minetest.playing import make, resting_pose, step_until
 
@@ -16,6 +17,10 @@ from tests.envwrappers.minetest.playing import make, resting_pose, step_until
 def env():
     with make("mine_coal", viewpoint="first") as env:
         yield env
+
+
+def distance(a, b):
+    return math.dist((a["x"], a["z"]), (b["x"], b["z"]))
 
 
 def turn_of(env, moves):
@@ -28,6 +33,23 @@ def turn_of(env, moves):
 
 def test_moves_under_a_pixel_add_up(env):
     assert turn_of(env, [[0.05, -0.1]] * 30) == pytest.approx((1.5, -3.0), abs=0.31)
+
+
+def test_a_move_waits_until_the_game_has_read_the_one_before(env, monkeypatch):
+    start = env.reset(seed=0)[1]["pose"]["yaw"]
+    game = env.unwrapped._game
+    turned_when_sent, send = [], game.window.play
+
+    def note_and_send(action):
+        turned_when_sent.append(wrap_degrees(game._last_stamp.pose.yaw - start))
+        return send(action)
+
+    monkeypatch.setattr(game.window, "play", note_and_send)
+    for pause in ("STEP_S", "GRACE_S"):  # Steps now outrun frames, as on a busy machine.
+        monkeypatch.setattr(window, pause, 0.0)
+    for _ in range(20):
+        env.step({"camera": [0, 3]})
+    assert turned_when_sent == pytest.approx(range(0, 60, 3), abs=0.02)
 
 
 def test_a_turn_past_the_screens_edge_arrives_whole(env):
@@ -45,7 +67,7 @@ def test_walking_keys_go_where_the_pose_says(env):
         step_until(env, {key: 1}, has_moved)
         pose = resting_pose(env)
         heading = math.degrees(math.atan2(pose["x"] - start[0], pose["z"] - start[1]))
-        assert abs(wrap_degrees(heading - pose["yaw"] - bearing)) < 3
+        assert abs(wrap_degrees(heading - pose["yaw"] - bearing)) < 10  # Slow walks are rounded.
     step_until(env, {"jump": 1}, lambda info: info["pose"]["y"] > 2.8)
 
 
@@ -55,7 +77,7 @@ def test_a_stalled_policy_does_not_walk_on(env):
     time.sleep(1.5)  # The stall itself. Holding the key through it would walk six nodes.
     *_, info = env.step({})
     assert info["step_seconds"] > 1.5
-    assert math.dist(*((pose["x"], pose["z"]) for pose in (start, info["pose"]))) < 2
+    assert distance(start, info["pose"]) < 2
 
 
 def test_reset_undoes_the_inventory_screen_the_slot_and_a_dropped_item(env):
@@ -70,6 +92,31 @@ def test_reset_undoes_the_inventory_screen_the_slot_and_a_dropped_item(env):
     obs, info = env.reset(seed=0)
     assert info["pose"] == opening["pose"]
     assert np.array_equal(obs["pov"], first["pov"])
+
+
+@pytest.mark.parametrize("motion", [{"back": 1}, {"left": 1, "jump": 1}])
+def test_a_reset_in_mid_stride_gives_the_same_picture(env, motion):
+    first, opening = env.reset(seed=0)
+    step_until(env, motion, lambda info: distance(info["pose"], opening["pose"]) > 0.3)
+    obs, info = env.reset(seed=0)
+    assert info["pose"] == opening["pose"]
+    assert np.array_equal(obs["pov"], first["pov"])
+
+
+def test_a_slide_of_a_thousandth_of_a_node_is_put_right(env, monkeypatch):
+    first, _ = env.reset(seed=0)
+    game = env.unwrapped._game
+    command, slid = game._command, set()
+
+    def slide_once_at_each_pose(name, **arguments):
+        if name == "place" and arguments["yaw"] not in slid:
+            slid.add(arguments["yaw"])
+            arguments["z"] += 0.001  # The least that the game's physics moves a player.
+        command(name, **arguments)
+
+    monkeypatch.setattr(game, "_command", slide_once_at_each_pose)
+    assert np.array_equal(env.reset(seed=0)[0]["pov"], first["pov"])
+    assert slid
 
 
 def test_the_ground_cannot_be_dug(env):

@@ -35,7 +35,7 @@ def loses_to_the_decoy(env, seed, true_goal):
     steps, reward = teach(env, seed, decoy=True)
     last, goal = steps[-1][1], steps[0][0]
     assert (last["success"], last["failure"], reward) == (False, "wrong_target", 0.0)
-    assert (goal["goal_view"] == true_goal["goal_view"]).all(axis=2).mean() > 0.99
+    assert np.array_equal(goal["goal_view"], true_goal["goal_view"])
     assert not (goal["goal_mask"] & true_goal["goal_mask"]).any()
 
 
@@ -93,8 +93,13 @@ def test_the_village_is_reached_round_walls_too_high_to_jump():
             return np.maximum(walls[:, 0] - here, here - walls[:, 1]).max(axis=1).min()
 
         step_until(env, {"forward": 1}, lambda info: gap(info) < 0.5)
-        jumps = [env.step({"forward": 1, "jump": 1})[4] for _ in range(20)]
-        assert max(info["pose"]["y"] for info in jumps) > 3
+        jumps = []
+
+        def has_jumped_for_long(info):
+            jumps.append(info)
+            return sum(each["pose"]["y"] > 3 for each in jumps) >= 10
+
+        step_until(env, {"forward": 1, "jump": 1}, has_jumped_for_long)
         assert min(map(gap, jumps)) > 0.25  # The player is 0.6 wide.
 
 
