@@ -38,11 +38,14 @@ class View:
 
     @functools.cached_property
     def objects(self) -> list[Sighting]:
-        """The objects that have pixels in the frame."""
-        return [
+        """The objects that have pixels in the frame, unless a wall hides their middle."""
+        seen = [
             self._sighting(label.object_name, (label.object_position_x, label.object_position_y))
             for label in self._state.labels
         ]
+        headings = [self.player.heading_degrees - each.bearing for each in seen]
+        walls = self._terrain.free_distances(self.player[:2], headings).tolist()
+        return [each for each, wall in zip(seen, walls, strict=True) if each.distance < wall]
 
     @functools.cached_property
     def wall_distances(self) -> np.ndarray:
