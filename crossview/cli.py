@@ -10,13 +10,14 @@ from crossview.index import index
 from crossview.mappings import mappings
 from crossview.record import record
 from crossview.run import run
-from crossview.train import train_bc, train_gail, train_rocket2
+from crossview.train import train_bc, train_gail, train_rocket2, train_vpt
 from envwrappers.commands import reporting_errors, without_repeats
 
 
 def main(arguments: list[str] | None = None) -> None:
     train = tyro.extras.SubcommandApp()
     train.command(name="rocket2")(train_rocket2)
+    train.command(name="vpt-nano")(train_vpt)
     train.command(name="bc")(train_bc)
     train.command(name="gail")(train_gail)
     app = tyro.extras.SubcommandApp()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,14 @@ from crossview.recorded_game import RecordedGame
 from envwrappers.commands import reporting_errors
 from envwrappers.demos import find_demos
 from envwrappers.doom import Teacher
+from envwrappers.doom.survival.catalogue import SURVIVAL_TASKS
+from envwrappers.doom.survival.teacher import SurvivalTeacher
 from policies.rocket2.training.run import train
 from policies.rocket2.training.settings import TrainingSettings
+from policies.vpt.pretraining.run import pretrain
+from policies.vpt.pretraining.settings import PretrainingSettings
+
+_PLAY_RESOLUTION = (256, 144)
 
 
 def train_rocket2(
@@ -34,6 +41,23 @@ def train_rocket2(
     """
     with _training(threads):
         print(f"Saved {train(doom_lesson, settings, out, device)}")
+
+
+def train_vpt(
+    settings: tyro.conf.OmitArgPrefixes[PretrainingSettings],
+    out: Path = Path("runs/vpt-nano"),
+    device: str = "cpu",
+    threads: int = 1,
+) -> None:
+    """Pre-train vpt-nano on mixed scripted play in Doom. Run it again to resume.
+
+    Args:
+        out: The run's folder. The checkpoint is its policy/ folder.
+        device: Where the network learns.
+        threads: CPU threads for learning. Playing takes one more core.
+    """
+    with _training(threads):
+        print(f"Saved {pretrain(doom_play, settings, out, device)}")
 
 
 def train_bc(
@@ -87,3 +111,10 @@ def _training(threads: int) -> AbstractContextManager[None]:
 def doom_lesson(task: str, resolution: tuple[int, int]) -> tuple[gym.Env[Any, Any], Teacher]:
     env = gym.make("CrossView-Doom-v0", task=task, resolution=resolution, instance_masks=True)
     return env, Teacher(env)
+
+
+def doom_play(task: str, tasks: Sequence[str]) -> tuple[gym.Env[Any, Any], list[SurvivalTeacher]]:
+    if task not in SURVIVAL_TASKS:
+        raise ValueError(f"Unknown task {task!r}; choose from {', '.join(SURVIVAL_TASKS)}.")
+    env = gym.make("CrossView-Doom-v0", task=task, resolution=_PLAY_RESOLUTION)
+    return env, [SurvivalTeacher(env.get_wrapper_attr("level"), each) for each in tasks]

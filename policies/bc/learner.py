@@ -28,7 +28,7 @@ class Learner:
         self._device = device
         self._peak_rate = rate_at_width(settings.learning_rate, network.settings.width)
         parameters = list(network.parameters())
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [x for x in parameters if x.ndim > 1]},
             {"params": [x for x in parameters if x.ndim <= 1], "weight_decay": 0},
         ]

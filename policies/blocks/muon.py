@@ -10,11 +10,13 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 _ITERATIONS = 5
 _MOMENTUM = 0.95
+_MIN_MUON_SIDE = 16
+_WARM_UP_UPDATES = 40
 
 
 class Muon(torch.optim.Optimizer):
@@ -33,6 +35,47 @@ class Muon(torch.optim.Optimizer):
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
                 scale = 0.2 * max(update.shape) ** 0.5
                 weight.sub_(update.reshape(weight.shape), alpha=group["lr"] * scale)
+
+
+class MuonWithAdam:
+    """Muon for a network's hidden matrices, and Adam for the rest, which includes its heads."""
+
+    def __init__(self, network: nn.Module, weight_decay: float) -> None:
+        self._network = network
+        hidden = {
+            f"{name}.weight"
+            for name, layer in network.named_modules()
+            if isinstance(layer, nn.Linear | nn.Conv2d)
+            and min(layer.weight.flatten(1).shape) >= _MIN_MUON_SIDE
+            and "head" not in name
+        }
+        named = list(network.named_parameters())
+        rest = [x for name, x in named if name not in hidden]
+        self._optimisers = (
+            Muon([x for name, x in named if name in hidden], 0.0, weight_decay),
+            torch.optim.Adam(rest, 0.0, betas=(0.9, 0.98), fused=True),
+        )
+
+    def descend(self, loss: Tensor, learning_rate: float) -> None:
+        """Take one step down the loss's gradient, clipped to a norm of 1."""
+        self._network.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(self._network.parameters(), 1.0, error_if_nonfinite=True)
+        for optimiser in self._optimisers:
+            optimiser.param_groups[0]["lr"] = learning_rate
+            optimiser.step()
+
+    def state(self) -> list[dict[str, Any]]:
+        return [optimiser.state_dict() for optimiser in self._optimisers]
+
+    def load_state(self, state: list[dict[str, Any]]) -> None:
+        for optimiser, saved in zip(self._optimisers, state, strict=True):
+            optimiser.load_state_dict(saved)
+
+
+def scheduled_rate(peak: float, update: int, updates: int, decay_updates: int) -> float:
+    """Return a learning rate that warms up, holds, and falls to zero over the last updates."""
+    return peak * min((update + 1) / _WARM_UP_UPDATES, 1, (updates - update) / decay_updates)
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:

@@ -80,7 +80,7 @@ class Learner:
             figures["endings"] = buffer.episode_starts[1:].sum() + ended.sum()
 
         self.ppo.lr_schedule = lambda _: self._first_rate * (1 - share_done)
-        self.ppo.learn(1, _AfterRollout(judge), log_interval=None, reset_num_timesteps=restart)
+        self.ppo.learn(1, _AfterRollout(judge), reset_num_timesteps=restart, log_interval=None)  # type: ignore[arg-type]
         logged = self.ppo.logger.name_to_value
         return figures | {name: logged[key] for name, key in _PPO_FIGURES.items()}
 

@@ -103,7 +103,7 @@ def _run_rounds(
 def _describe_game(env: gym.Env[Any, Any]) -> dict[str, str | None]:
     spec = env.unwrapped.spec
     task = getattr(env.unwrapped, "task_name", None) or (spec and spec.kwargs.get("task"))
-    return {"engine": spec and spec.id, "task": task and str(task)}
+    return {"engine": spec.id if spec else None, "task": str(task) if task else None}
 
 
 def _encode(network: VPTNetwork, chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:

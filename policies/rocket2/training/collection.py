@@ -25,6 +25,7 @@ from policies.rocket2.pointer import PointerVision
 from policies.rocket2.policy import Rocket2Policy
 from policies.rocket2.training.replay import Episode, labelled_image, write_round
 from policies.rocket2.training.settings import TrainingSettings
+from policies.stumbles import Stumbles
 
 _VIEWPOINT_SHARES = {"first": 0.2, "side": 0.45, "opposite": 0.15, "hidden": 0.2}
 _STORED_VIEWPOINTS = ("side", "opposite")
@@ -32,8 +33,6 @@ _STORED_VIEWPOINTS = ("side", "opposite")
 _GLIMPSE_STEPS = 3
 _MAX_STEPS = 140
 _LEARNER_SHARE = 0.7
-_STUMBLE_CHANCE = 0.035
-_STUMBLE_STEPS = (2, 8)
 
 
 #: Makes a task's environment at a (width, height), and its teacher. The environment takes
@@ -127,7 +126,7 @@ def _play_task(
         episode = Episode(int(obs["interaction"]), views, [])
 
         action = noop_action()
-        stumbles: list[Action] = []
+        stumbles = Stumbles(rng)
         for step in range(_GLIMPSE_STEPS if glimpse else _MAX_STEPS):
             label = encode_action(teacher.act(obs))
             row = labelled_image(shared.vision, obs["pov"], info["instances"])
@@ -136,20 +135,10 @@ def _play_task(
             if learner_plays:
                 action = yield _Turn(obs, action, is_first=step == 0)
             else:
-                if not stumbles and rng.random() < _STUMBLE_CHANCE:
-                    stumbles = [_stumble(rng)] * int(rng.integers(*_STUMBLE_STEPS))
-                action = stumbles.pop() if stumbles else decode_action(*label)
+                action = stumbles.instead_of(decode_action(*label))
             obs, _, terminated, truncated, info = env.step(action)
             if terminated or truncated:
                 break
         shared.episodes.append(episode)
         if learner_plays:
             shared.learner_successes.append(info["success"])
-
-
-def _stumble(rng: np.random.Generator) -> Action:
-    """Return a random move, for the teacher to show the recovery from."""
-    keys = rng.random(4) < (0.6, 0.1, 0.25, 0.25)
-    action: Action = dict(zip(("forward", "back", "left", "right"), keys.tolist(), strict=True))
-    action["camera"] = rng.normal(0, (2, 5))
-    return decode_action(*encode_action(action))

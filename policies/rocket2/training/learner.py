@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
 
-from policies.blocks.muon import Muon
+from policies.blocks.muon import MuonWithAdam, scheduled_rate
 from policies.rocket2.network import Rocket2Network
 from policies.rocket2.policy import save_network
 from policies.rocket2.settings import PRESETS
@@ -21,8 +20,6 @@ from policies.rocket2.training.settings import TrainingSettings
 # Updates alternate: long clips teach control and memory, and short ones cover many more scenes.
 _LONG_CLIP_STEPS = 9
 _SHORT_CLIP_STEPS = 2
-_WARM_UP_UPDATES = 40
-_MIN_MUON_SIDE = 16
 
 
 class Learner:
@@ -33,26 +30,7 @@ class Learner:
             torch.manual_seed(settings.seed)
             self.network = Rocket2Network(PRESETS["nano"])
         self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        hidden = {
-            f"{name}.weight"
-            for name, layer in self.network.named_modules()
-            if isinstance(layer, nn.Linear | nn.Conv2d)
-            and min(layer.weight.flatten(1).shape) >= _MIN_MUON_SIDE
-            and "head" not in name
-        }
-        parameters = dict(self.network.named_parameters())
-        rate = settings.learning_rate
-        self._optimisers = (
-            Muon(
-                [x for name, x in parameters.items() if name in hidden], rate, settings.weight_decay
-            ),
-            torch.optim.Adam(
-                [x for name, x in parameters.items() if name not in hidden],
-                rate,
-                betas=(0.9, 0.98),
-                fused=True,
-            ),
-        )
+        self._optimiser = MuonWithAdam(self.network, settings.weight_decay)
 
     def update(self, replay: Replay, number: int) -> dict[str, float]:
         """Take the run's ``number``-th gradient step, and return its measurements."""
@@ -67,28 +45,21 @@ class Learner:
             + settings.consistency_weight * losses.consistency
             + settings.visibility_weight * losses.visibility
         )
-        self.network.zero_grad()
-        total.backward()
-        nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, error_if_nonfinite=True)
-        for optimiser in self._optimisers:
-            optimiser.param_groups[0]["lr"] = self._learning_rate(number)
-            optimiser.step()
+        rate = scheduled_rate(
+            settings.learning_rate,
+            number,
+            settings.rounds * settings.updates_per_round,
+            settings.decay_rounds * settings.updates_per_round,
+        )
+        self._optimiser.descend(total, rate)
         return {name: value.item() for name, value in vars(losses).items()}
 
     def state_dict(self) -> dict[str, Any]:
-        optimisers = [optimiser.state_dict() for optimiser in self._optimisers]
-        return {"network": self.network.state_dict(), "optimisers": optimisers}
+        return {"network": self.network.state_dict(), "optimisers": self._optimiser.state()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.network.load_state_dict(state["network"])
-        for optimiser, saved in zip(self._optimisers, state["optimisers"], strict=True):
-            optimiser.load_state_dict(saved)
+        self._optimiser.load_state(state["optimisers"])
 
     def save_policy(self, folder: Path, training: Mapping[str, Any]) -> None:
         save_network(self.network, folder, training=training)
-
-    def _learning_rate(self, number: int) -> float:
-        settings = self._settings
-        rounds_left = settings.rounds - number / settings.updates_per_round
-        share = min((number + 1) / _WARM_UP_UPDATES, 1, rounds_left / settings.decay_rounds)
-        return settings.learning_rate * share

@@ -1,0 +1,1 @@
+"""Pre-training a small VPT on mixed scripted play."""

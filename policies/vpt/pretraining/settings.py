@@ -1,0 +1,61 @@
+"""The settings of pre-training. The defaults made the shipped ``vpt-nano``."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from policies.vpt.settings import VPTSettings
+
+NANO = VPTSettings(
+    channels=(8, 16, 32),
+    width=128,
+    heads=4,
+    layers=2,
+    window=4,
+    image_size=(96, 48),
+    antialias=True,
+)
+
+
+@dataclass(frozen=True)
+class PretrainingSettings:
+    """Pre-training runs in rounds: each learns from the latest play while more is collected."""
+
+    tasks: tuple[str, ...] = (
+        "combat_zombie",
+        "combat_beast",
+        "hunt_animal",
+        "harvest_log",
+        "harvest_seed",
+        "find_cave",
+    )
+    """The tasks that are played, in equal shares. The network is never told which."""
+    rounds: int = 12
+    """How many rounds to run."""
+    frames_per_round: int = 24_000
+    """New frames in each round, at 14 kB each."""
+    updates_per_round: int = 400
+    """Gradient steps in each round."""
+    replay_rounds: int = 12
+    """Rounds of play to keep in memory and learn from."""
+    clips_per_update: int = 32
+    """Clips of six frames in one gradient step."""
+    learning_rate: float = 4e-3
+    """The peak rate. It warms up, holds, and falls to zero."""
+    decay_rounds: int = 6
+    """The last rounds, over which the rate falls."""
+    weight_decay: float = 0.05
+    """Decay of the hidden matrices."""
+    alternatives_weight: float = 1.0
+    """Weight of predicting what each teacher would have done, against 1 for the action played."""
+    seed: int = 0
+    """Fixes the first weights, the scenes and the batches."""
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            may_be_zero = name in ("weight_decay", "alternatives_weight", "seed")
+            if name != "tasks" and not (value >= 0 if may_be_zero else value > 0):
+                least = "zero or more" if may_be_zero else "above zero"
+                raise ValueError(f"{name} must be {least}, not {value}.")
+        if not self.tasks:
+            raise ValueError("Give at least one task.")
