@@ -34,12 +34,12 @@ class ClipRecorder:
             self._frames = self._frames[::2]
             self._steps_per_frame *= 2
         if self._steps % self._steps_per_frame == 0:
-            self._frames.append(draw_frame(obs, inference))
+            self._frames.append(self._draw(obs, inference))
         self._steps += 1
 
     def encode(self) -> bytes:
         """Return an animated WebP that plays at game speed."""
-        first, *rest = map(Image.fromarray, self._frames)
+        first, *rest = map(Image.fromarray, self._finished_frames())
         frame_ms = self._steps_per_frame * 1000 // STEPS_PER_SECOND
         durations = [frame_ms] * len(rest) + [_LAST_FRAME_MS]
         encoded = io.BytesIO()
@@ -48,19 +48,22 @@ class ClipRecorder:
         )
         return encoded.getvalue()
 
+    def _draw(self, obs: Observation, inference: Any | None) -> np.ndarray:
+        return draw_frame(obs, inference)
+
+    def _finished_frames(self) -> list[np.ndarray]:
+        return self._frames
+
 
 def draw_frame(obs: Observation, inference: Any | None) -> np.ndarray:
-    goal, view = (
-        cv2.resize(obs[key], _PANEL_SIZE, interpolation=cv2.INTER_AREA)
-        for key in ("goal_view", "pov")
-    )
+    goal, view = panel_of(obs["goal_view"]), panel_of(obs["pov"])
     mask = resize_mask(obs["goal_mask"], *_PANEL_SIZE)
     goal[cv2.dilate(mask, np.ones((5, 5), np.uint8)) > mask] = _MAGENTA
-    _caption(goal, f"goal: {Interaction(int(obs['interaction'])).name.lower()}")
+    caption(goal, f"goal: {Interaction(int(obs['interaction'])).name.lower()}")
     if inference is None:
-        _caption(view, "agent")
+        caption(view, "agent")
     else:
-        _caption(view, f"agent   visibility {inference.visibility:.2f}")
+        caption(view, f"agent   visibility {inference.visibility:.2f}")
         cv2.line(
             view, (0, 18), (round(float(inference.visibility) * view.shape[1]), 18), _MAGENTA, 2
         )
@@ -68,10 +71,19 @@ def draw_frame(obs: Observation, inference: Any | None) -> np.ndarray:
             centre = (np.clip(inference.point, 0, 1) * _PANEL_SIZE).round().astype(int).tolist()
             cv2.circle(view, centre, 5, _WHITE, cv2.FILLED, cv2.LINE_AA)
             cv2.circle(view, centre, 3, _MAGENTA, cv2.FILLED, cv2.LINE_AA)
-    view[:, :2] = _BLACK
-    return np.hstack([goal, view])
+    return side_by_side(goal, view)
 
 
-def _caption(panel: np.ndarray, text: str) -> None:
+def panel_of(frame: np.ndarray) -> np.ndarray:
+    return cv2.resize(frame, _PANEL_SIZE, interpolation=cv2.INTER_AREA)
+
+
+def side_by_side(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    frame = np.hstack([left, right])
+    frame[:, left.shape[1] : left.shape[1] + 2] = _BLACK
+    return frame
+
+
+def caption(panel: np.ndarray, text: str) -> None:
     panel[:18] //= 3
     cv2.putText(panel, text, (6, 13), cv2.FONT_HERSHEY_SIMPLEX, 0.42, _WHITE, 1, cv2.LINE_AA)

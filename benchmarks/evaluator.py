@@ -3,38 +3,45 @@
 from __future__ import annotations
 
 import contextlib
-import json
+import functools
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import as_completed
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 
 from benchmarks.clips import ClipRecorder
+from benchmarks.episode import Episode
+from benchmarks.journal import Journal
+from benchmarks.workers import Workers
 from envwrappers import CrossViewEnv, EngineCrashed
 from envwrappers.base import Agent
-from envwrappers.workers import worker_pool
 from policies import Policy
 
+__all__ = ["Episode", "Trial", "evaluate"]
+
 ATTEMPTS_PER_EPISODE = 3
-_SEEDS_PER_JOB = 16  # Enough to repay starting an engine, few enough to share out evenly.
+
+Event = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
 class Trial:
     """One agent on one task: a cell of the results table.
 
-    With more than one worker, both factories must be picklable.
+    With more than one worker, the functions must be picklable. Trials whose ``make_env`` are
+    equal share their engines.
 
     Attributes:
         condition: the name of the table's column.
         reset_options: passed to every ``reset``.
         clip: whether to film the first seed's episode.
+        make_recorder: what films it, given the agent; by default the goal beside the agent's view.
+        take_notes: turns the agent and the engine's events into JSON data, at an episode's end.
+        identity: a string that changes whenever the agent or the environment does. Only a trial
+            that has one takes episodes from a journal.
     """
 
     condition: str
@@ -44,84 +51,82 @@ class Trial:
     seeds: Sequence[int]
     reset_options: Mapping[str, Any] = field(default_factory=dict)
     clip: bool = False
+    make_recorder: Callable[[Any], ClipRecorder] | None = None
+    take_notes: Callable[[Any, Sequence[Event]], Mapping[str, Any]] | None = None
+    identity: str | None = None
 
-
-@dataclass(frozen=True)
-class Episode:
-    """How an episode ended.
-
-    Attributes:
-        success: ``None`` when the engine crashed on every attempt, so nothing was judged.
-        failure: the judge's reason, if it failed.
-        seconds: spent in the agent and the environment's steps.
-        crashes: the messages of the attempts that the engine lost.
-        clip: an animated WebP.
-    """
-
-    condition: str
-    task: str
-    seed: int
-    success: bool | None = None
-    failure: str | None = None
-    steps: int = 0
-    reward: float = 0.0
-    seconds: float = 0.0
-    crashes: tuple[str, ...] = ()
-    clip: bytes | None = field(default=None, repr=False)
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return all but the clip, as JSON data."""
-        return {name: value for name, value in vars(self).items() if name != "clip"}
+    def films(self, seed: int) -> bool:
+        return self.clip and seed == self.seeds[0]
 
 
 def evaluate(
-    trials: Sequence[Trial], workers: int = 1, journal: Path | None = None
+    trials: Sequence[Trial], workers: int | Workers = 1, journal: str | Path | None = None
 ) -> list[Episode]:
     """Play every trial's seeds, showing progress. Results keep that order, whatever ``workers``.
 
     An episode is won when its last ``info`` has a true ``success`` or ``is_success``. Episodes
-    are appended to ``journal`` as JSON lines as they come in, so an interrupted run keeps them.
+    are appended to ``journal`` as they come in, and those already there are not played again.
     """
-    jobs = [
-        (trial, trial.seeds[start : start + _SEEDS_PER_JOB])
-        for trial in trials
-        for start in range(0, len(trial.seeds), _SEEDS_PER_JOB)
-    ]
-    total = sum(len(trial.seeds) for trial in trials)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    finished: dict[int, list[Episode]] = {}
-    with Progress(*columns, console=Console(stderr=True)) as progress:
-        bar = progress.add_task("Episodes", total=total)
-        for index, episodes in _run_jobs(jobs, workers):
-            finished[index] = episodes
-            if journal:
-                with journal.open("a") as lines:
-                    lines.writelines(json.dumps(each.to_dict()) + "\n" for each in episodes)
-            progress.advance(bar, len(episodes))
-            if not progress.console.is_terminal:  # A log gets no live bar.
-                progress.console.print(f"{progress.tasks[0].completed:.0f}/{total} episodes")
-    return [episode for index in sorted(finished) for episode in finished[index]]
+    if isinstance(workers, int):
+        with Workers(workers) as started:
+            return evaluate(trials, started, journal)
+    kept = Journal(journal)
+    wanted = [(number, seed) for number, trial in enumerate(trials) for seed in trial.seeds]
+    episodes: dict[tuple[int, int], Episode] = {}
+    for number, seed in wanted:
+        trial = trials[number]
+        episode = kept.find(trial.identity, trial.task, seed)
+        if episode and (episode.clip or not trial.films(seed)):
+            clip = episode.clip if trial.films(seed) else None
+            episodes[number, seed] = replace(episode, condition=trial.condition, clip=clip)
+
+    missing = [key for key in wanted if key not in episodes]
+    factories = [trial.make_env for trial in trials]
+    engines = [factories.index(factory) for factory in factories]
+    jobs = [functools.partial(_play_here, trials[n], n, engines[n], seed) for n, seed in missing]
+    try:
+        for index, episode in workers.run("Episodes", jobs, [engines[n] for n, _ in missing]):
+            episodes[missing[index]] = episode
+            kept.add(trials[missing[index][0]].identity, episode)
+        workers.tell_all(_clear_station)
+    finally:
+        _clear_station()
+    return [episodes[key] for key in wanted]
 
 
-def _run_jobs(
-    jobs: Sequence[tuple[Trial, Sequence[int]]], workers: int
-) -> Iterator[tuple[int, list[Episode]]]:
-    if workers == 1:
-        yield from enumerate(_play_seeds(*job) for job in jobs)
-        return
-    with worker_pool(workers) as pool:
-        futures = {pool.submit(_play_seeds, *job): index for index, job in enumerate(jobs)}
-        for future in as_completed(futures):
-            yield futures[future], future.result()
+class _Station(contextlib.ExitStack):
+    """A process's engine and agent, which are kept for as long as its next episode has the same."""
+
+    _engine_number: int | None = None
+    _trial_number: int | None = None
+
+    def set_up(
+        self, trial: Trial, trial_number: int, engine_number: int
+    ) -> tuple[gym.Env[Any, Any], Agent]:
+        if engine_number != self._engine_number:
+            self.close()
+            self._env = self.enter_context(contextlib.closing(trial.make_env()))
+            self._engine_number = engine_number
+        if trial_number != self._trial_number:
+            self._agent = trial.make_agent(self._env)
+            self._trial_number = trial_number
+        return self._env, self._agent
+
+    def close(self) -> None:
+        vars(self).pop("_agent", None)
+        self._engine_number = self._trial_number = None
+        super().close()
 
 
-def _play_seeds(trial: Trial, seeds: Sequence[int]) -> list[Episode]:
-    with contextlib.closing(trial.make_env()) as env:
-        agent = trial.make_agent(env)
-        return [_play_with_retries(trial, env, agent, seed) for seed in seeds]
+_STATION = _Station()
 
 
-def _play_with_retries(trial: Trial, env: gym.Env[Any, Any], agent: Agent, seed: int) -> Episode:
+def _clear_station() -> None:
+    _STATION.close()
+
+
+def _play_here(trial: Trial, trial_number: int, engine_number: int, seed: int) -> Episode:
+    env, agent = _STATION.set_up(trial, trial_number, engine_number)
     crashes: list[str] = []
     outcome: dict[str, Any] = {}
     while not outcome and len(crashes) < ATTEMPTS_PER_EPISODE:
@@ -133,10 +138,13 @@ def _play_with_retries(trial: Trial, env: gym.Env[Any, Any], agent: Agent, seed:
 
 
 def _play(trial: Trial, env: gym.Env[Any, Any], agent: Agent, seed: int) -> dict[str, Any]:
-    recorder = ClipRecorder() if trial.clip and seed == trial.seeds[0] else None
+    recorder = None
+    if trial.films(seed):
+        recorder = trial.make_recorder(agent) if trial.make_recorder else ClipRecorder()
     obs, info = env.reset(seed=seed, options=dict(trial.reset_options) or None)
     agent.reset(seed=seed)
     steps, total_reward, seconds = 0, 0.0, 0.0
+    events: list[Event] = []
     terminated = truncated = False
     action: Any = None
     while not (terminated or truncated):
@@ -149,6 +157,8 @@ def _play(trial: Trial, env: gym.Env[Any, Any], agent: Agent, seed: int) -> dict
         seconds += time.perf_counter() - started
         steps += 1
         total_reward += float(reward)
+        if trial.take_notes:
+            events += info.get("events", ())
         if recorder:
             recorder.add(seen, getattr(agent, "last_inference", None))
     if recorder:
@@ -164,5 +174,7 @@ def _play(trial: Trial, env: gym.Env[Any, Any], agent: Agent, seed: int) -> dict
         "steps": steps,
         "reward": total_reward,
         "seconds": seconds,
+        "score": float(info["score"]) if "score" in info else None,
+        "notes": trial.take_notes(agent, events) if trial.take_notes else {},
         "clip": recorder.encode() if recorder else None,
     }

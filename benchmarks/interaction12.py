@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import sys
 import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -16,6 +15,12 @@ import tyro
 
 import policies
 from benchmarks.evaluator import Trial, evaluate
+from benchmarks.flags import (
+    evaluation_seeds,
+    output_folder,
+    require_at_least,
+    require_known_tasks,
+)
 from benchmarks.mask_only import DOOM_BODY, MINETEST_BODY, Body, MaskOnlyScript
 from benchmarks.report import Report
 from envwrappers import FIRST_EVALUATION_SEED, CrossViewEnv
@@ -64,6 +69,10 @@ _CONDITIONS = {
     "mask-only": "A script that gets the mask and the interaction, and sees no frame.",
     "random": "Random buttons and camera moves.",
 }
+_ABOUT_CLIPS = (
+    "The goal view is on the left, with its mask outlined. On the right, the dot is the predicted "
+    "point and the bar is the visibility score, for policies that give them."
+)
 
 
 @dataclass(frozen=True)
@@ -103,12 +112,8 @@ class Settings:
     """Processes that play episodes; 2 in Doom and 1 elsewhere by default."""
 
     def __post_init__(self) -> None:
-        known = self.adapter.interaction_tasks
-        if unknown := [task for task in self.task if task not in known]:
-            raise ValueError(f"{self.env} has no task {unknown[0]!r}; it has {', '.join(known)}.")
-        for name, least in (("episodes", 1), ("workers", 1), ("seed", 0)):
-            if (value := getattr(self, name)) is not None and value < least:
-                raise ValueError(f"{name} must be at least {least}, not {value}.")
+        require_known_tasks(self.env, self.task, self.adapter.interaction_tasks)
+        require_at_least(self, episodes=1, workers=1, seed=0)
         if not self.viewpoint:
             raise ValueError("Give at least one viewpoint.")
         if self.policy == "teacher" and self.network_options:
@@ -126,10 +131,7 @@ class Settings:
 
     @property
     def seeds(self) -> range:
-        first = self.seed
-        if first < FIRST_EVALUATION_SEED:
-            first = (first + 1) * FIRST_EVALUATION_SEED
-        return range(first, first + self.episodes)
+        return evaluation_seeds(self.seed, self.episodes)
 
     @property
     def network_options(self) -> dict[str, Any]:
@@ -186,7 +188,7 @@ def run(settings: Settings, journal: Path | None = None) -> Report:
     if settings.adapter.mappings[settings.mapping].bindings["pitch"].fidelity == "dropped":
         caveat += " This mapping masks pitch, so the tasks that need it cannot be won."
     episodes = evaluate(trials, settings.worker_count, journal)
-    return Report(title, caveat, conditions, record, episodes)
+    return Report(title, caveat, conditions, record, episodes, about_clips=_ABOUT_CLIPS)
 
 
 def _make_env(
@@ -230,17 +232,12 @@ def _load_policy(settings: Settings) -> policies.Policy:
 def main(arguments: list[str] | None = None) -> None:
     with reporting_errors():
         settings = tyro.cli(Settings, args=without_repeats(arguments))
-        out = settings.out or Path("runs") / time.strftime("interaction12-%Y%m%d-%H%M%S")
-        out = out.expanduser()
-        out.mkdir(parents=True, exist_ok=True)  # A bad folder should fail before the run.
+        out = output_folder(settings.out, "interaction12")
         journal = out / f"unfinished-{time.strftime('%Y%m%d-%H%M%S')}.jsonl"
         report = run(settings, journal)
-        report.print()
-        report.write(out)
+        report.publish(out)
         journal.unlink()
-        print(f"Wrote {out / 'report.html'} and {out / 'results.json'}")
-        if lost := [episode for episode in report.episodes if episode.success is None]:
-            sys.exit(f"{len(lost)} episodes were lost to crashes. The last: {lost[-1].crashes[-1]}")
+        report.exit_if_episodes_were_lost()
 
 
 if __name__ == "__main__":

@@ -6,8 +6,9 @@ import base64
 import json
 import os
 import platform
+import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from importlib import metadata
 from pathlib import Path
@@ -19,12 +20,14 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from benchmarks.evaluator import Episode
-from benchmarks.scores import ALL_TASKS, Score, score_table
+from benchmarks.episode import Episode
+from benchmarks.scores import ALL_TASKS, Score, percent, score_table
+from benchmarks.sections import Section
+from benchmarks.sections import Table as PlainTable
 from envwrappers.files import write_atomically
 
 FORMAT_VERSION = 1
-_COLUMNS_PER_TABLE = 4  # What fits a terminal of 80 characters.
+_COLUMNS_PER_TABLE = 5  # What fits a terminal of 80 characters.
 _PACKAGES = ("crossview", "gymnasium", "vizdoom", "torch", "numpy", "opencv-python-headless")
 
 
@@ -36,6 +39,12 @@ class Report:
         caveat: what the scores rest on, and what they do not show.
         conditions: a sentence on each of the table's columns.
         settings: whatever is needed to repeat the run, as JSON data.
+        episodes: those of the table of success.
+        headlines: the findings, a sentence each.
+        task_notes: a few words to show beside a task's name.
+        sections: these follow the table of success.
+        other_episodes: those that were played for a section alone.
+        about_clips: what the clips show.
     """
 
     title: str
@@ -43,9 +52,28 @@ class Report:
     conditions: Mapping[str, str]
     settings: Mapping[str, Any]
     episodes: Sequence[Episode]
+    headlines: Sequence[str] = ()
+    task_notes: Mapping[str, str] = field(default_factory=dict)
+    sections: Sequence[Section] = ()
+    other_episodes: Sequence[Episode] = ()
+    about_clips: str = ""
+
+    @property
+    def all_episodes(self) -> list[Episode]:
+        return [*self.episodes, *self.other_episodes]
+
+    def publish(self, folder: Path) -> None:
+        """Print the tables, write the files, and say where they are."""
+        self.print()
+        self.write(folder)
+        print(f"Wrote {folder / 'report.html'} and {folder / 'results.json'}")
+
+    def exit_if_episodes_were_lost(self) -> None:
+        if lost := [episode for episode in self.all_episodes if episode.success is None]:
+            sys.exit(f"{len(lost)} episodes were lost to crashes. The last: {lost[-1].crashes[-1]}")
 
     def write(self, folder: Path) -> None:
-        """Write both files. Those of an earlier run move into ``earlier/``."""
+        """Write both files, and any figures. The files of an earlier run move into ``earlier/``."""
         scores, system = score_table(self.episodes), _describe_system()
         results = {
             "format_version": FORMAT_VERSION,
@@ -58,18 +86,24 @@ class Report:
                 task: {condition: asdict(score) for condition, score in row.items()}
                 for task, row in scores.items()
             },
-            "episodes": [episode.to_dict() for episode in self.episodes],
+            "headlines": self.headlines,
+            "task_notes": self.task_notes,
+            "findings": {section.name: section.data for section in self.sections},
+            "episodes": [episode.to_dict() for episode in self.all_episodes],
         }
         folder.mkdir(parents=True, exist_ok=True)
-        _set_aside_earlier_run(folder)
+        _set_aside_earlier_run(folder, with_figures=bool(self.sections))
         write_atomically(folder / "results.json", json.dumps(results, indent=1).encode())
+        for figure in (figure for section in self.sections for figure in section.figures):
+            (folder / "figures").mkdir(exist_ok=True)
+            write_atomically(folder / "figures" / f"{figure.name}.png", figure.png)
 
         templates = jinja2.Environment(
             loader=jinja2.FileSystemLoader(Path(__file__).parent),
             autoescape=True,
             undefined=jinja2.StrictUndefined,
         )
-        templates.filters["percent"] = _percent
+        templates.filters["percent"] = percent
         templates.filters["base64"] = lambda content: base64.b64encode(content).decode()
         page = templates.get_template("report.html.j2").render(
             report=self, scores=scores, totals=scores[ALL_TASKS], system=system
@@ -81,45 +115,56 @@ class Report:
         conditions = list(scores[ALL_TASKS])
         for start in range(0, len(conditions), _COLUMNS_PER_TABLE):
             console.print(_table(scores, conditions[start : start + _COLUMNS_PER_TABLE]))
-        console.print(Text(self.caveat))
+        for task, note in self.task_notes.items():
+            console.print(Text(f"{task}: {note}\n"))
+        for section in self.sections:
+            if section.tables:
+                console.print(Text(section.title, style="bold"))
+                console.print(*map(_plain_table, section.tables))
+        for line in (*self.headlines, self.caveat):
+            console.print(Text(line))
+
+
+def _plain_table(source: PlainTable) -> Table:
+    table = _empty_table(source.header)
+    for row in source.rows:
+        table.add_row(*map(Text, row))
+    return table
+
+
+def _empty_table(header: Sequence[str]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    table.add_column(Text(header[0]), no_wrap=True)
+    for heading in header[1:]:
+        table.add_column(Text(heading), justify="right", overflow="fold")
+    return table
 
 
 def _table(scores: Mapping[str, Mapping[str, Score]], conditions: Sequence[str]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    table.add_column("success", no_wrap=True)
-    for condition in conditions:
-        table.add_column(Text(condition), justify="right", overflow="fold")
+    table = _empty_table(["success", *conditions])
     for task, row in scores.items():
         if task == ALL_TASKS:
             table.add_section()
-        rates = (_percent(row[condition].rate) for condition in conditions)
+        rates = (percent(row[condition].rate) for condition in conditions)
         table.add_row(Text(task), *rates, style="bold" if task == ALL_TASKS else None)
     totals = [scores[ALL_TASKS][condition] for condition in conditions]
-    table.add_row("95% interval", *map(_interval, totals))
+    table.add_row("95% interval", *(score.interval_text for score in totals))
     table.add_row("episodes", *(str(score.judged) for score in totals))
     table.add_row("steps/s", *(f"{score.steps_per_second or 0:.0f}" for score in totals))
     table.add_row("engine crashes", *(str(score.crashes) for score in totals))
     return table
 
 
-def _set_aside_earlier_run(folder: Path) -> None:
+def _set_aside_earlier_run(folder: Path, with_figures: bool) -> None:
     earlier = [file for file in (folder / "results.json", folder / "report.html") if file.exists()]
     if earlier:
+        if with_figures and (folder / "figures").exists():
+            earlier.append(folder / "figures")
         written = datetime.fromtimestamp(earlier[0].stat().st_mtime)
         shelf = folder / "earlier" / written.strftime("%Y%m%d-%H%M%S.%f")
         shelf.mkdir(parents=True, exist_ok=True)
         for file in earlier:
             file.rename(shelf / file.name)
-
-
-def _percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.0%}"
-
-
-def _interval(score: Score) -> str:
-    return (
-        "-" if score.interval is None else f"{100 * score.interval[0]:.0f}-{score.interval[1]:.0%}"
-    )
 
 
 def _describe_system() -> dict[str, Any]:

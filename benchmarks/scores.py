@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 from scipy.stats import binomtest
 
-from benchmarks.evaluator import Episode
+from benchmarks.episode import Episode
+from envwrappers.actions import STEPS_PER_SECOND
 
 ALL_TASKS = "all tasks"
 
@@ -19,6 +21,7 @@ class Score:
 
     Attributes:
         interval: Wilson's 95% interval of the success rate.
+        completion_seconds: the mean game time of the successes.
         crashes: attempts that the engine lost, retried or not.
     """
 
@@ -26,10 +29,31 @@ class Score:
     successes: int
     rate: float | None
     interval: tuple[float, float] | None
+    completion_seconds: float | None
     failures: dict[str, int]
     steps_per_second: float | None
     crashes: int
     unjudged: int
+
+    def beats(self, other: Score) -> bool:
+        """Whether this rate is higher by more than the intervals: they do not overlap."""
+        return bool(self.interval and other.interval and self.interval[0] > other.interval[1])
+
+    def __str__(self) -> str:
+        return percent(self.rate) + (f" ({self.interval_text})" if self.interval else "")
+
+    @property
+    def interval_text(self) -> str:
+        return f"{100 * self.interval[0]:.0f}-{self.interval[1]:.0%}" if self.interval else "-"
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.0%}"
+
+
+def completion_seconds(episodes: Sequence[Episode]) -> list[float]:
+    """Return the game time that each success took."""
+    return [episode.steps / STEPS_PER_SECOND for episode in episodes if episode.success]
 
 
 def score(episodes: Sequence[Episode]) -> Score:
@@ -47,6 +71,7 @@ def score(episodes: Sequence[Episode]) -> Score:
         successes=successes,
         rate=rate,
         interval=interval,
+        completion_seconds=fmean(completion_seconds(judged)) if successes else None,
         failures=dict(Counter(each.failure for each in judged if each.failure).most_common()),
         steps_per_second=speed,
         crashes=sum(len(episode.crashes) for episode in episodes),

@@ -1,0 +1,1 @@
+"""The parts of ``benchmarks/imitation.py``: S-BC, BC and GAIL side by side."""

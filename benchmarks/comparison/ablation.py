@@ -1,0 +1,63 @@
+"""Success against the number of demonstrations (appendix D)."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict
+
+from benchmarks.comparison.agents import NAMES
+from benchmarks.comparison.charts import COLOURS, add_legend, new_chart, png_of
+from benchmarks.comparison.ranking import percent_with_errors
+from benchmarks.comparison.results import Results
+from benchmarks.comparison.settings import CONTROLS
+from benchmarks.scores import ALL_TASKS
+from benchmarks.sections import Figure, Section, Table
+
+_PANELS_PER_ROW = 3
+
+
+def ablation_section(results: Results) -> Section | None:
+    settings = results.settings
+    methods, counts = settings.learners, settings.counts
+    if not (results.judged_tasks and any(len(settings.counts_of(x)) > 1 for x in methods)):
+        return None
+    rows = [[str(n), *(str(results.score(x, count=n)) for x in methods)] for n in counts]
+    caption = "Bars are 95% intervals, and dashed lines are the controls. The paper's Figure 12."
+    return Section(
+        "ablation",
+        "Success against demonstrations",
+        "Each agent gets the first so many of the same folder. The table is over all tasks.",
+        [Table(["Demonstrations", *(NAMES[method] for method in methods)], rows)],
+        [Figure("ablation", _draw(results), caption)],
+        {
+            task: {
+                results.label(method, count): asdict(results.score(method, task, count))
+                for method in methods
+                for count in settings.counts_of(method)
+            }
+            for task in (*results.judged_tasks, ALL_TASKS)
+        },
+    )
+
+
+def _draw(results: Results) -> bytes:
+    tasks, counts = [*results.judged_tasks, ALL_TASKS], results.settings.counts
+    rows, columns = math.ceil(len(tasks) / _PANELS_PER_ROW), min(len(tasks), _PANELS_PER_ROW)
+    figure, panels = new_chart(0.5 + 2.6 * rows, rows, columns, sharey=True)
+    for panel, task in zip(panels, tasks, strict=False):
+        for method in results.settings.methods:
+            given = results.settings.counts_of(method)
+            rates, errors = percent_with_errors([results.score(method, task, n) for n in given])
+            style = {"color": COLOURS[method], "label": NAMES[method]}
+            if method in CONTROLS:
+                panel.axhline(rates[0], linestyle="--", linewidth=1.2, **style)
+            else:
+                panel.errorbar(given, rates, errors, fmt="o-", elinewidth=0.8, capsize=3, **style)
+        panel.set(title=task + " *" * (task == results.held_out_task), ylim=(-3, 103))
+        panel.set_xticks(counts)
+    for unused in panels[len(tasks) :]:
+        unused.remove()
+    figure.supxlabel("Demonstrations", fontsize="medium")
+    figure.supylabel("Success (%)", fontsize="medium")
+    add_legend(figure)
+    return png_of(figure)

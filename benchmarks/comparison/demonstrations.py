@@ -1,0 +1,84 @@
+"""Gets each task its folder of demonstrations: the user's, or the scripted teacher's."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+from benchmarks.comparison.arenas import Arena
+from benchmarks.comparison.logs import printing_to
+from benchmarks.comparison.settings import Settings
+from benchmarks.workers import Workers
+from envwrappers.base import Agent
+from envwrappers.demos import Demo, find_demos, record_episodes
+
+_SEEDS_PER_JOB = 20  # Enough to repay starting an engine, few enough to share out evenly.
+
+
+@dataclass(frozen=True)
+class Lessons:
+    """A task's folder, and the first of its demonstrations, as many as any agent gets."""
+
+    folder: Path
+    demos: Sequence[Demo]
+
+    @functools.cached_property
+    def fingerprints(self) -> list[str]:
+        return [demo.fingerprint for demo in self.demos]
+
+
+def gather(settings: Settings, out: Path, workers: Workers) -> dict[str, Lessons]:
+    """Return the lessons of each task. Doom's are recorded on seeds 0, 1, 2, ... where missing."""
+    if not settings.learners:
+        return {}
+    count = max(settings.counts)
+    if settings.demos:
+        return {task: _first(_users_folder(settings, task), count) for task in settings.tasks}
+    root = out / "demos" / "x".join(map(str, settings.frame_size))
+    jobs = [
+        functools.partial(
+            _record, Arena(settings, task), range(count)[first : first + _SEEDS_PER_JOB], root
+        )
+        for task in reversed(settings.tasks)  # find_cave is the longest, and should not be last.
+        for first in range(0, count, _SEEDS_PER_JOB)
+    ]
+    list(workers.run("Batches of demonstrations", jobs))
+    return {task: _first(root / task, count) for task in settings.tasks}
+
+
+def _record(arena: Arena, seeds: range, root: Path) -> None:
+    with printing_to(root / f"{arena.task}.log"):
+        record_episodes(arena.make_plain, _make_teacher, seeds, root / arena.task)
+
+
+def _make_teacher(env: gym.Env[Any, Any]) -> Agent:
+    return env.get_wrapper_attr("make_teacher")()
+
+
+def _users_folder(settings: Settings, task: str) -> Path:
+    assert settings.demos is not None
+    root = Path(settings.demos).expanduser().absolute()
+    if (root / task).is_dir():
+        return root / task
+    holds_other_tasks = any((root / other).is_dir() for other in settings.protocol.tasks)
+    if root.is_dir() and (len(settings.tasks) > 1 or holds_other_tasks):
+        raise ValueError(
+            f"{root} has no folder called {task}. Give each task a folder of that name, or choose "
+            "one --task and name the folder that holds its demonstrations."
+        )
+    return root
+
+
+def _first(folder: Path, count: int) -> Lessons:
+    demos = find_demos(folder)
+    if len(demos) < count:
+        raise ValueError(
+            f"{folder} has {len(demos)} of the {count} demonstrations that are needed. "
+            f"Add some, or give --demo-counts {len(demos)}."
+        )
+    return Lessons(folder, demos[:count])

@@ -1,0 +1,38 @@
+"""What the flags that every benchmark has mean."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from envwrappers import FIRST_EVALUATION_SEED
+
+
+def evaluation_seeds(seed: int, episodes: int) -> range:
+    """Return seeds that training never plays. A small one stands for a block of its own.
+
+    >>> evaluation_seeds(1_000_005, 2), evaluation_seeds(1, 2)
+    (range(1000005, 1000007), range(2000000, 2000002))
+    """
+    first = seed if seed >= FIRST_EVALUATION_SEED else (seed + 1) * FIRST_EVALUATION_SEED
+    return range(first, first + episodes)
+
+
+def output_folder(out: str | Path | None, benchmark: str) -> Path:
+    """Make the folder now, so that a bad one fails before the run."""
+    folder = Path(out or Path("runs") / f"{benchmark}-{time.strftime('%Y%m%d-%H%M%S')}")
+    folder = folder.expanduser()
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def require_at_least(settings: object, **least: int) -> None:
+    for name, bound in least.items():
+        if (value := getattr(settings, name)) is not None and value < bound:
+            raise ValueError(f"{name} must be at least {bound}, not {value}.")
+
+
+def require_known_tasks(engine: str, tasks: Sequence[str], known: Sequence[str]) -> None:
+    if unknown := [task for task in tasks if task not in known]:
+        raise ValueError(f"{engine} has no task {unknown[0]!r}; it has {', '.join(known)}.")

@@ -1,0 +1,75 @@
+"""Compares S-BC, BC and GAIL on the same demonstrations, as the S-BC paper does."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import filelock
+import tyro
+
+from benchmarks.comparison.agents import Learner, get_ready
+from benchmarks.comparison.arenas import Arena
+from benchmarks.comparison.demonstrations import gather
+from benchmarks.comparison.encoders import EncoderFacts
+from benchmarks.comparison.results import Results
+from benchmarks.comparison.settings import Settings
+from benchmarks.comparison.summary import summarise
+from benchmarks.comparison.trials import plan_trials
+from benchmarks.evaluator import evaluate
+from benchmarks.flags import output_folder
+from benchmarks.judges import CaveClassifier
+from benchmarks.report import Report
+from benchmarks.workers import Workers
+from envwrappers.commands import reporting_errors, without_repeats
+from policies.precision import checked_device
+
+
+def run(settings: Settings, out: str | Path) -> Report:
+    """Record, get the agents ready and play, doing only what the folder lacks."""
+    encoder = _check_before_the_run(settings)
+    out = output_folder(out, "imitation")
+    try:
+        lock = filelock.FileLock(out / "run.lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise ValueError(f"Another command is running in {out}.") from None
+    with lock:
+        with Workers(settings.worker_count) as workers:
+            lessons = gather(settings, out, workers)
+            learners = [
+                Learner.plan(settings, method, encoder, task, count, lessons[task], out)
+                for task in settings.tasks
+                for method in settings.learners
+                for count in settings.counts_of(method)
+                if encoder
+            ]
+            get_ready(learners, workers)
+            trials = plan_trials(settings, learners, encoder)
+            episodes = evaluate(trials, workers, out / "episodes.jsonl")
+        return summarise(Results(settings, lessons, learners, episodes), encoder)
+
+
+def _check_before_the_run(settings: Settings) -> EncoderFacts | None:
+    """Open the encoder, the engine and the judges, so that no fault waits until hours in."""
+    checked_device(settings.device)
+    encoder = EncoderFacts.of(settings.encoder_source) if settings.uses_encoder else None
+    if encoder and not encoder.is_vpt and not set(settings.methods) <= {"sbc", "random"}:
+        raise ValueError(f"{encoder.source} is no VPT, so it serves only --method sbc random.")
+    if settings.cave_classifier:  # In Doom nothing else opens it until the report is drawn.
+        CaveClassifier.load(settings.cave_classifier)
+    for task in settings.tasks:
+        Arena(settings, task).check()
+    return encoder
+
+
+def main(arguments: list[str] | None = None) -> None:
+    with reporting_errors():
+        settings = tyro.cli(Settings, args=without_repeats(arguments))
+        out = output_folder(settings.out, "imitation")
+    with reporting_errors(f"Interrupted. To resume, repeat the command with --out {out}"):
+        report = run(settings, out)
+        report.publish(out)
+        report.exit_if_episodes_were_lost()
+
+
+if __name__ == "__main__":
+    main()
