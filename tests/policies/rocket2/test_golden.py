@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import zlib
 
 import huggingface_hub.constants
 import numpy as np
@@ -19,6 +18,7 @@ from policies.blocks.action_heads import cloning_loss
 from policies.rocket2 import PRESETS
 from policies.rocket2.network import action_vector
 from tests.policies.rocket2 import golden_runs as runs
+from tests.policies.seeded_weights import seeded_tensor
 
 TINY = ["rocket2_prev9", "rocket2_noprev1", "rocket2_noprev2_ckpt/model.ckpt"]
 
@@ -92,28 +92,6 @@ def test_resizing(golden, size):
     view, mask = arrays[f"frame_{size}"], arrays[f"mask_{size}"]
     np.testing.assert_array_equal(vision.resize_view(view), arrays[f"frame_{size}_to224"])
     np.testing.assert_array_equal(vision.resize_mask(mask), arrays[f"mask_{size}_linear"])
-
-
-def seeded_tensor(key, shape):
-    """Rebuild a full-size golden weight from its name."""
-    if key.startswith("value_head."):
-        return np.zeros(shape, np.float32)  # Acting does not use it.
-    noise = np.random.RandomState(zlib.crc32(key.encode())).standard_normal(shape)
-    fan_in = np.prod(shape[1:]) ** 0.5
-    embeddings = ("cls_token", "pos_embed")
-    if key.startswith("mask_backbone.") and key.endswith((*embeddings, "patch_embed.proj.bias")):
-        value = 0.02 * noise
-    elif key.endswith(
-        (*embeddings, "view_cls_tokens", "dropout_embedding", "b_nd", "interaction.weight")
-    ):
-        value = 0.5 * noise
-    elif len(shape) == 1 and key.endswith("weight"):
-        value = 1 + 0.2 * noise
-    elif len(shape) == 1 or "action_embedding_layer" in key:
-        value = 0.1 * noise
-    else:
-        value = (2 if key.endswith(("q_layer.weight", "k_layer.weight")) else 1) * noise / fan_in
-    return value.astype(np.float32)
 
 
 @pytest.mark.parametrize(("size", "steps"), [("1x", 5), ("1.5x", 4)])
