@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import asdict
 
+import numpy as np
+
 from benchmarks.comparison.agents import NAMES
 from benchmarks.comparison.charts import COLOURS, add_legend, new_chart, png_of
 from benchmarks.comparison.ranking import percent_with_errors
@@ -14,6 +16,7 @@ from benchmarks.scores import ALL_TASKS
 from benchmarks.sections import Figure, Section, Table
 
 _PANELS_PER_ROW = 3
+_GAP_BETWEEN_BARS = 0.02  # As a share of the axis, so that no bar hides another.
 
 
 def ablation_section(results: Results) -> Section | None:
@@ -42,7 +45,9 @@ def ablation_section(results: Results) -> Section | None:
 
 def _draw(results: Results) -> bytes:
     tasks, counts = [*results.judged_tasks, ALL_TASKS], results.settings.counts
-    rows, columns = math.ceil(len(tasks) / _PANELS_PER_ROW), min(len(tasks), _PANELS_PER_ROW)
+    rows = math.ceil(len(tasks) / _PANELS_PER_ROW)
+    columns = math.ceil(len(tasks) / rows)
+    learners, gap = results.settings.learners, _GAP_BETWEEN_BARS * (counts[-1] - counts[0])
     figure, panels = new_chart(0.5 + 2.6 * rows, rows, columns, sharey=True)
     for panel, task in zip(panels, tasks, strict=False):
         for method in results.settings.methods:
@@ -52,7 +57,8 @@ def _draw(results: Results) -> bytes:
             if method in CONTROLS:
                 panel.axhline(rates[0], linestyle="--", linewidth=1.2, **style)
             else:
-                panel.errorbar(given, rates, errors, fmt="o-", elinewidth=0.8, capsize=3, **style)
+                places = np.add(given, gap * (learners.index(method) - (len(learners) - 1) / 2))
+                panel.errorbar(places, rates, errors, fmt="o-", elinewidth=0.8, capsize=3, **style)
         panel.set(title=task + " *" * (task == results.held_out_task), ylim=(-3, 103))
         panel.set_xticks(counts)
     for unused in panels[len(tasks) :]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,7 +25,7 @@ _LEAST_DEMOS = 10  # As in Figure 7. Any more that the episode visited are added
 _MAX_POINTS = 1500  # t-SNE takes about ten seconds of a core over these.
 _LEAST_POINTS = 3
 _PERPLEXITY = 30
-_MAX_NUMBERED_SEARCHES = 30
+_MAX_DRAWN_SEARCHES = 20
 
 
 @dataclass(frozen=True)
@@ -53,21 +53,25 @@ def map_section(results: Results) -> Section | None:
     assert isinstance(policy, policies.SBCPolicy)
     if len(policy.latents) < _LEAST_POINTS:
         return None
-    chart = map_latents(policy, results.lessons[task].demos, searches, settings, task)
+    drawn = spread_out(searches)
+    chart = map_latents(policy, results.lessons[task].demos, [*drawn.values()], settings, task)
     text = (
         f"t-SNE, by L1 distance, of {len(chart.rows):,} frames from {chart.demos.max() + 1} "
-        f"demonstrations of {task}: all that the episode below visited, and at least ten where "
+        f"demonstrations of {task}: all that the drawn searches found, and at least ten where "
         "there are so many."
     )
     if chart.in_cave is not None:
         labeller = "the classifier" if settings.cave_classifier else "the engine"
         text += f" Cave frames are labelled by {labeller}."
-    caption = f"{describe(episode)} Searches are numbered in order. The paper's Figures 7 and 8."
+    caption = (
+        f"{describe(episode)} Its searches are numbered in order, and {len(drawn)} of the "
+        f"{len(searches)} are drawn. The paper's Figures 7 and 8."
+    )
     return Section(
         "map",
         "The latent space",
         text,
-        figures=[Figure("map", _draw(chart, searches), caption)],
+        figures=[Figure("map", _draw(chart, drawn), caption)],
         data={
             "task": task,
             "seed": episode.seed,
@@ -76,6 +80,12 @@ def map_section(results: Results) -> Section | None:
             "searches": [search._asdict() for search in searches],
         },
     )
+
+
+def spread_out(searches: Sequence[Search]) -> dict[int, Search]:
+    """Return as many as a map has room for, from the first to the last, by their numbers from 1."""
+    places = np.linspace(0, len(searches) - 1, min(len(searches), _MAX_DRAWN_SEARCHES))
+    return {round(place) + 1: searches[round(place)] for place in places}
 
 
 def map_latents(
@@ -128,7 +138,7 @@ def _label_caves(
     return None if None in verdicts else np.array(verdicts, bool)
 
 
-def _draw(chart: LatentMap, searches: Sequence[Search]) -> bytes:
+def _draw(chart: LatentMap, searches: Mapping[int, Search]) -> bytes:
     has_caves = chart.in_cave is not None
     figure, panels = new_chart(4.2 if has_caves else 5.2, columns=3 if has_caves else 2)
     in_cave = np.zeros(len(chart.rows), bool) if chart.in_cave is None else chart.in_cave
@@ -148,10 +158,10 @@ def _draw(chart: LatentMap, searches: Sequence[Search]) -> bytes:
 
     journey.scatter(*outside, 7, "#b9cce6", linewidths=0)
     journey.scatter(*inside, 7, "#f0b4b4", linewidths=0)
-    stops = chart.places[[chart.rows.index(search.row) for search in searches]]
-    journey.plot(*stops.T, "o-", color="#555555", lw=0.7, ms=12, mfc="#ffd92e", mew=0.6)
-    for number, stop in enumerate(stops[:_MAX_NUMBERED_SEARCHES], 1):
-        disc = {"boxstyle": "circle,pad=0.1", "facecolor": "#ffd92e", "linewidth": 0}
+    stops = chart.places[[chart.rows.index(search.row) for search in searches.values()]]
+    journey.plot(*stops.T, color="#555555", lw=0.7)
+    for number, stop in zip(searches, stops, strict=True):
+        disc = {"boxstyle": "circle,pad=0.25", "facecolor": "#ffd92e", "linewidth": 0.6}
         journey.text(*stop, str(number), ha="center", va="center_baseline", size=7, bbox=disc)
     journey.set_title("An episode's searches")
     for panel in panels:

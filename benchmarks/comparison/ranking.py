@@ -50,8 +50,8 @@ def ranking_headlines(results: Results) -> Iterator[str]:
         ahead = tasks_ahead_of_controls(results, method)
         tasks = [task for task in ahead if task != ALL_TASKS]
         yield (
-            f"By more than the intervals, {label(method)} "
-            f"{'beats' if ALL_TASKS in ahead else 'does not beat'} {controls} on average. "
+            f"{label(method)} {'beats' if ALL_TASKS in ahead else 'does not beat'} {controls} "
+            "on average by more than the intervals. "
             f"Tasks where it does: {', '.join(tasks) or 'none'}."
         )
 

@@ -27,8 +27,8 @@ def swap_headlines(results: Results) -> Iterator[str]:
         )
         verdict = "swaps" if _swaps(results) else "does not swap"
         yield (
-            f"By more than the intervals, swapping the folder {verdict} S-BC's behaviour in the "
-            f"same scenes: {'; '.join(clauses)}."
+            f"In the same scenes, swapping the folder {verdict} S-BC's behaviour by more than the "
+            f"intervals: {'; '.join(clauses)}."
         )
 
 

@@ -13,6 +13,7 @@ from benchmarks.sections import Figure, Section, Table
 
 _PAPERS_TRIGGERS = {"divergence", "time"}
 _LEGIBLE_SEARCHES = 12
+_MAX_DRAWN_SEARCHES = 25
 
 
 def trace_section(results: Results) -> Section | None:
@@ -35,7 +36,7 @@ def trace_section(results: Results) -> Section | None:
     caption = (
         f"{describe(shown)} The line is the distance to the frame being followed, and a dot is "
         "where a search landed. Steps above the threshold count towards a divergence. "
-        "The paper's Figure 2."
+        f"At most {_MAX_DRAWN_SEARCHES} searches in a row are drawn. The paper's Figure 2."
     )
     return Section(
         "searches",
@@ -64,18 +65,32 @@ def describe(episode: Episode) -> str:
     return f"{episode.task}, seed {episode.seed}{outcome}; chosen to show the kinds of search."
 
 
+def stretch_to_draw(triggers: Sequence[str]) -> slice:
+    """Choose as many searches in a row as can be told apart, with most of the rarer kind.
+
+    >>> stretch_to_draw(["start", *["time"] * 40, "divergence", *["time"] * 40])
+    slice(17, 42, None)
+    """
+    firsts = range(max(1, len(triggers) - _MAX_DRAWN_SEARCHES + 1))
+    stretches = (slice(first, first + _MAX_DRAWN_SEARCHES) for first in firsts)
+    return max(stretches, key=lambda x: min(map(triggers[x].count, _PAPERS_TRIGGERS)))
+
+
 def _draw(episode: Episode) -> bytes:
     figure, (panel,) = new_chart(3.2)
     distances, searches = episode.notes["distances"], searches_of(episode)
     ends = [*(search.step for search in searches[1:]), len(distances) - 1]
+    stretch = stretch_to_draw([search.trigger for search in searches])
+    searches, ends = searches[stretch], ends[stretch]
     for search, end in zip(searches, ends, strict=True):
         follow = [search.distance, *distances[search.step + 1 : end + 1]]
         panel.plot(range(search.step, end + 1), follow, color="#222222", lw=1.2, label="distance")
         colour, label = TRIGGER_COLOURS[search.trigger], f"search: {search.trigger}"
         panel.axvline(search.step, color=colour, linewidth=1.2, alpha=0.8, label=label)
         panel.plot(search.step, search.distance, "o", color=colour, markersize=5)
-    thresholds = episode.notes["thresholds"]
-    panel.plot(thresholds, "--", drawstyle="steps-pre", color="#d9a21b", lw=1.2, label="threshold")
+    steps = range(searches[0].step + 1, ends[-1] + 1)
+    limits = [episode.notes["thresholds"][step] for step in steps]
+    panel.step(steps, limits, "--", where="pre", color="#d9a21b", lw=1.2, label="threshold")
     panel.set(xlabel="Step", ylabel="Mean L1 distance", ylim=(0, None))
     panel.margins(x=0.01)
     add_legend(figure)
