@@ -71,7 +71,7 @@ class DinoEncoder(FrozenEncoder):
             import transformers
         except ImportError as error:
             message = "DINO needs transformers. Install it with: pip install 'crossview[hub]'"
-            raise ImportError(message) from error
+            raise ValueError(message) from error
         folder = checkpoints.locate(PRESET_HUB_ID if source == PRESET_NAME else source)
         if (model_type := checkpoints.read_config(folder).get("model_type")) not in MODEL_TYPES:
             cause = f"its model_type is {model_type!r}, not one of {MODEL_TYPES}."
