@@ -110,7 +110,7 @@ class SBCPolicy(Policy):
         """
         folder, saved = saving.read_details(source)
         loaded = saving.load_saved_encoder(folder, saved, encoder, device, precision)
-        table = saving.read_saved_table(folder, loaded)
+        table = saving.read_saved_table(folder, saved, loaded)
         policy = cls(table, loaded, saved.settings, saved.thresholds, index)
         # The config holds a hash of what was indexed, so the latents need not all be read.
         policy.checkpoint_sha256 = checkpoints.sha256_of(folder / checkpoints.CONFIG_FILE)
@@ -161,7 +161,8 @@ class SBCPolicy(Policy):
     def remove_demos(self, names: str | Demo | Iterable[str | Demo]) -> None:
         """Stop copying some of ``demos``, given as they are or by name. No file is touched."""
         chosen = [names] if isinstance(names, str | Demo) else names
-        unwanted = {each.name if isinstance(each, Demo) else each for each in chosen}
+        names_here = {demo.video: demo.name for demo in self.demos}  # Some were given a suffix.
+        unwanted = {names_here.get(x.video, x.name) if isinstance(x, Demo) else x for x in chosen}
         if unknown := unwanted - {demo.name for demo in self.demos}:
             raise ValueError(
                 f"No demonstration is called {min(unknown)!r}; "

@@ -16,7 +16,8 @@ from policies.encoders import Encoder, load_encoder
 from policies.precision import Precision
 from policies.sbc.settings import SBCSettings, Thresholds
 from policies.sbc.table import Table
-from policies.sbc.table_file import read_table, write_table
+from policies.sbc.table_file import holds_table, read_table, write_table
+from policies.vpt import released
 
 POLICY_NAME = "sbc"
 
@@ -40,18 +41,20 @@ def write(
     if not encoder.source:
         message = "The encoder was made in memory, so load() will need it again as encoder=."
         warnings.warn(message, stacklevel=3)
-    contents = " ".join((encoder.identity, *(entry.fingerprint for entry in table.entries)))
     precision = getattr(encoder, "precision", "float32")
-    digest = hashlib.sha256(contents.encode()).hexdigest()
     folder.mkdir(parents=True, exist_ok=True)
     write_table(table, folder / WEIGHTS_FILE, encoder.identity)
-    details = Details(settings, thresholds, encoder.source, precision, digest)
+    details = Details(
+        settings, thresholds, encoder.source, precision, _contents_sha256(table, encoder)
+    )
     checkpoints.write_checkpoint(folder, POLICY_NAME, asdict(details))
 
 
 def check_replaceable(folder: Path) -> None:
-    """Refuse to write over another kind of checkpoint, which may be the encoder itself."""
-    if (folder / CONFIG_FILE).exists() and _config(folder) is None:
+    """Refuse to write over or hide another kind of checkpoint, which may be the encoder itself."""
+    if folder.is_file():
+        raise ValueError(f"{folder} is a file, and a policy is saved in a folder.")
+    if folder.exists() and _holds_another_checkpoint(folder):
         raise ValueError(f"{folder} holds a checkpoint that is not S-BC. Choose another folder.")
 
 
@@ -85,11 +88,29 @@ def load_saved_encoder(
         raise CheckpointError(folder, cause) from error
 
 
-def read_saved_table(folder: Path, encoder: Encoder) -> Table:
+def read_saved_table(folder: Path, saved: Details, encoder: Encoder) -> Table:
     table = read_table(folder / WEIGHTS_FILE, encoder.identity)
     if not len(table) or table.latents.shape[1] != encoder.size:
         raise CheckpointError(folder / WEIGHTS_FILE, f"its latents are {table.latents.shape}.")
+    if _contents_sha256(table, encoder) != saved.contents_sha256:
+        cause = f"its {CONFIG_FILE} and {WEIGHTS_FILE} come from different saves. Save it again."
+        raise CheckpointError(folder, cause)
     return table
+
+
+def _contents_sha256(table: Table, encoder: Encoder) -> str:
+    contents = " ".join((encoder.identity, *(entry.fingerprint for entry in table.entries)))
+    return hashlib.sha256(contents.encode()).hexdigest()
+
+
+def _holds_another_checkpoint(folder: Path) -> bool:
+    if checkpoints.locate(folder) != folder:  # A training run's folder.
+        return True
+    if (folder / CONFIG_FILE).exists():
+        return _config(folder) is None
+    if (folder / WEIGHTS_FILE).exists():  # A first save that was cut off leaves the table alone.
+        return not holds_table(folder / WEIGHTS_FILE)
+    return any(folder.glob(f"*{released.WEIGHTS_SUFFIX}"))
 
 
 def _config(folder: Path) -> dict | None:

@@ -54,8 +54,9 @@ def nearest_row(latents: np.ndarray, query: np.ndarray, excluded: np.ndarray) ->
         rough = np.float32(0)
         for column in range(size):
             rough += abs(_as_single(latents[row, column]) - query[column])
-        # Single precision is fast, but could swap near ties. The few contenders are summed again.
-        if rough <= best * rounding_allowance:
+        # Single precision is fast, but could swap near ties or overflow. The few contenders are
+        # summed again.
+        if rough <= best * rounding_allowance or rough == np.inf:
             exact = 0.0
             for column in range(size):
                 exact += abs(np.float64(_as_single(latents[row, column])) - query[column])

@@ -38,7 +38,10 @@ def write_table(table: Table, file: Path, encoder_identity: str) -> None:
     tensors = {name: getattr(table, name) for name in ("latents", *SMALL_COLUMNS)}
     partial = file.with_name(file.name + ".partial")
     try:
+        partial.touch()
+        usual_mode = partial.stat().st_mode
         safetensors.numpy.save_file(tensors, partial, metadata)
+        partial.chmod(usual_mode)  # safetensors makes a file that only its owner can read.
         partial.replace(file)
     except safetensors.SafetensorError as error:
         raise OSError(f"Cannot write {file}: {error}") from error
@@ -51,14 +54,15 @@ def read_table(file: Path, encoder_identity: str) -> Table:
     try:
         with safetensors.safe_open(file, "numpy") as stored:
             metadata = stored.metadata() or {}
-            if (version := metadata.get("format_version")) != str(FORMAT_VERSION):
-                raise ValueError(
-                    f"its format version is {version}, and this crossview reads {FORMAT_VERSION}"
-                )
+            if (version := metadata["format_version"]) != str(FORMAT_VERSION):
+                ours = f"this crossview reads {FORMAT_VERSION}"
+                raise CheckpointError(file, f"its format version is {version}, and {ours}.")
             small = {name: np.array(stored.get_tensor(name)) for name in SMALL_COLUMNS}
         contents = _CONTENTS.validate_python(json.loads(metadata["contents"]))
         table = Table(contents.entries, _map_stored_latents(file), **small)
         _check_shapes(table)
+    except CheckpointError:
+        raise
     except FileNotFoundError as error:
         raise CheckpointError(file, "the file is missing.") from error
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
@@ -71,6 +75,15 @@ def read_table(file: Path, encoder_identity: str) -> Table:
         )
         raise CheckpointError(file, cause)
     return table
+
+
+def holds_table(file: Path) -> bool:
+    """Say whether ``write_table`` made this file, at any version and for any encoder."""
+    try:
+        with safetensors.safe_open(file, "numpy") as stored:
+            return {"latents", *SMALL_COLUMNS} <= set(stored.keys())
+    except safetensors.SafetensorError:
+        return False
 
 
 def _map_stored_latents(file: Path) -> np.ndarray:

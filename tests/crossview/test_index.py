@@ -1,0 +1,85 @@
+"""``crossview index``, on real ViZDoom."""
+
+import json
+import shlex
+from pathlib import Path
+
+import pytest
+
+import policies
+from crossview.cli import main
+from envwrappers.demos import find_demos
+from policies.sbc import store
+from tests.envwrappers.demos.harness import turning_lines, write_segment
+
+
+@pytest.fixture(autouse=True)
+def own_folders(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)
+    write_segment(tmp_path / "turns/a", turning_lines(4))
+    write_segment(tmp_path / "turns/b", turning_lines(3))
+
+
+def test_the_printed_command_plays_a_recorded_scene_as_the_teacher_did(capsys):
+    game = ["--task", "harvest_log", "--resolution", "128", "72"]
+    main(["record", *game, "--episodes", "2", "--out", "my logs"])
+    demos = find_demos("my logs")
+    main(["index", "my logs"])
+    said = capsys.readouterr().out
+    assert f"Indexed {sum(x.metadata['steps'] for x in demos)} frames of 2 demonstrations" in said
+    command = shlex.split(said.partition("Play it with: ")[2])
+    assert command == ["crossview", "run", "--policy", "runs/sbc-my logs", *game]
+
+    # Each live frame is a recorded one, so this holds for any weights of the encoder.
+    shown = demos[1]
+    main([*command[1:], "--seed", str(shown.metadata["seed"])])
+    assert f"success after {shown.metadata['steps']} steps" in capsys.readouterr().out
+    trace = [json.loads(line) for line in Path("runs/play.trace.jsonl").read_text().splitlines()]
+    assert [(x["demo"], x["frame"]) for x in trace] == [(shown.name, x["step"]) for x in trace]
+    assert trace[0]["trigger"] == "start" and Path("runs/play.mp4").exists()
+
+
+def test_ctrl_c_says_how_to_resume(capsys, monkeypatch):
+    encode_demo, encoded = store.encode_demo, []
+
+    def interrupted_once(demo, *others):
+        encoded.append(demo.name)
+        if len(encoded) == 2:
+            raise KeyboardInterrupt
+        return encode_demo(demo, *others)
+
+    monkeypatch.setattr(store, "encode_demo", interrupted_once)
+    with pytest.raises(SystemExit, match="130"):
+        main(["index", "turns"])
+    assert "again to resume" in capsys.readouterr().err and not Path("runs").exists()
+    main(["index", "turns"])
+    assert encoded == ["a", "b", "b"] and len(policies.load("runs/sbc-turns").latents) == 7
+
+
+def test_the_flags_reach_the_policy():
+    flags = ["--authors", "pen", "--limit", "1", "--index", "kept", "--precision", "int8"]
+    with pytest.warns(UserWarning, match="belong to VPT 1x"):
+        main(["index", "turns", "--out", "agent", *flags])
+    with pytest.warns(UserWarning, match="belong to VPT 1x"):
+        policy = policies.load("agent")
+    assert policy.settings == policies.SBCSettings.authors("pen") and len(policy.demos) == 1
+    assert policy.encoder.precision == "int8"
+    assert len(list(Path("kept").rglob("*.safetensors"))) == 1 and not Path("cache").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["absent"], "does not exist"),
+        (["turns/a.mp4"], "is a file"),
+        (["turns", "--limit", "0"], "limit must be 1 or more"),
+        (["turns", "--encoder", "nano"], "holds no VPT"),
+        (["turns", "--encoder", "absent"], "no such file"),
+        (["turns", "--out", "turns/a.mp4"], "is a file"),
+    ],
+)
+def test_a_mistake_is_named_before_anything_is_encoded(arguments, cause):
+    with pytest.raises(SystemExit, match=f"Error: .*{cause}"):
+        main(["index", *arguments])
+    assert [path.name for path in Path().iterdir()] == ["turns"]

@@ -1,0 +1,113 @@
+"""The index folder, which spares encoding a demonstration twice."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from envwrappers.demos import DemoWarning
+from policies import SBCPolicy, SBCSettings, VPTEncoder
+from tests.envwrappers.demos.harness import basalt_line, peak_bytes
+from tests.policies.sbc.harness import (
+    NEVER,
+    CornerEncoder,
+    frames_of,
+    in_order,
+    names,
+    play,
+    write_demo,
+)
+from tests.policies.vpt import tiny
+
+
+def test_an_interrupted_build_resumes_at_the_demonstration_that_it_was_in(
+    demos, encoder, encoded, tmp_path, capsys
+):
+    def interrupt(_, inputs):
+        if inputs[0].shape[1] == 8:  # The second chunk of b.
+            raise KeyboardInterrupt
+
+    with encoder.network.register_forward_pre_hook(interrupt), pytest.raises(KeyboardInterrupt):
+        SBCPolicy.from_demos(demos, encoder)
+    resumed = SBCPolicy.from_demos(demos, encoder)
+    assert encoded == ["a", "b", "b", "c"]
+    assert "Indexing demonstrations: 3/3" in capsys.readouterr().err
+    unbroken = SBCPolicy.from_demos(demos, encoder, index=tmp_path / "another")
+    np.testing.assert_array_equal(resumed.latents, unbroken.latents)
+    assert encoded[4:] == ["a", "b", "c"] and resumed.thresholds == unbroken.thresholds
+
+
+def test_moved_and_renamed_recordings_are_not_encoded_again(demos, encoder, encoded):
+    files = sorted(demos.iterdir())
+    SBCPolicy.from_demos(demos, encoder)
+    assert sorted(demos.iterdir()) == files
+    moved = demos.rename(demos.with_name("moved"))
+    for suffix in (".mp4", ".jsonl"):
+        (moved / f"a{suffix}").rename(moved / f"é z{suffix}")
+    policy = SBCPolicy.from_demos(moved, encoder)
+    assert encoded == ["a", "b", "c"] and policy.demos[-1].video == moved / "é z.mp4"
+    assert play(policy, frames_of("a")) == in_order("é z", 5)
+
+
+def test_two_encoders_keep_their_latents_apart(demos, encoder, encoded):
+    encoders = (encoder, VPTEncoder(tiny.network()), encoder.source)
+    first, second, again = (SBCPolicy.from_demos(demos, x, limit=1) for x in encoders)
+    assert encoded == ["a", "a"]
+    assert (first.latents == again.latents).all() and (first.latents != second.latents).any()
+
+
+def test_builds_that_start_together_share_the_work(demos, encoded):
+    with ThreadPoolExecutor(2) as pool:
+        built = list(pool.map(SBCPolicy.from_demos, [demos] * 2, [CornerEncoder()] * 2))
+    assert encoded == ["a", "b", "c"] == names(built[0]) == names(built[1])
+
+
+def test_a_damaged_or_deleted_cache_is_encoded_again(demos, encoder, encoded, cache):
+    first = SBCPolicy.from_demos(demos, encoder)
+    cut, deleted, _ = cache.rglob("*.safetensors")
+    cut.write_bytes(cut.read_bytes()[:-1])
+    deleted.unlink()
+    np.testing.assert_array_equal(SBCPolicy.from_demos(demos, encoder).latents, first.latents)
+    assert len(encoded) == 5
+
+
+def test_the_latents_stay_on_disk_when_joined_saved_loaded_and_searched(demos, tmp_path):
+    encoder = CornerEncoder(size=2**15)
+
+    def work():
+        built = SBCPolicy.from_demos(demos, encoder, SBCSettings(NEVER))
+        with pytest.warns(UserWarning, match="made in memory"):
+            built.save(tmp_path / "saved")
+        for policy in (built, SBCPolicy.load(tmp_path / "saved", encoder=encoder)):
+            assert isinstance(policy.latents, np.memmap) and not policy.latents.flags.writeable
+            assert play(policy, frames_of("a")[:1]) == [("a", 0)]
+
+    assert peak_bytes(work) < 52 * encoder.size * 2 / 2
+
+
+def test_damage_is_named_at_every_build_and_the_rest_is_used(demos, encoder):
+    lines = (demos / "a.jsonl").read_bytes().splitlines(keepends=True)
+    (demos / "a.jsonl").write_bytes(b"".join([*lines[:2], b"{\n", *lines[3:]]))
+    (demos / "b.mp4").write_bytes(b"<html>")
+    write_demo(demos / "idle", frames_of("idle", 2), [basalt_line(0), basalt_line(1)])
+    for name in ("first", "moved"):
+        demos = demos.rename(demos.with_name(name))
+        with pytest.warns(DemoWarning) as caught:
+            policy = SBCPolicy.from_demos(demos, encoder)
+        said = "\n".join(str(each.message) for each in caught)
+        for place in ("a.jsonl, line 3", "b.mp4: it cannot be", "idle.jsonl: it has no action"):
+            assert f"{demos}/{place}" in said
+        assert names(policy) == ["a", "c"] and play(policy, frames_of("a")) == in_order("a")
+
+
+def test_a_folder_with_nothing_to_copy_is_refused(tmp_path, encoder):
+    write_demo(tmp_path / "idle", frames_of("idle", 1), [basalt_line(0)])
+    with pytest.warns(DemoWarning), pytest.raises(ValueError, match="No demonstration in"):
+        SBCPolicy.from_demos(tmp_path, encoder)
+
+
+@pytest.mark.parametrize("scale", [np.nan, 1e5])
+def test_latents_that_float16_cannot_hold_are_refused(demos, cache, scale):
+    with pytest.raises(ValueError, match="NaN, or a value beyond"):
+        SBCPolicy.from_demos(demos, CornerEncoder(scale=scale))
+    assert not list(cache.rglob("*.safetensors"))
