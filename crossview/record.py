@@ -14,6 +14,8 @@ from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.commands import reporting_errors
 from envwrappers.demos import record_episodes
 
+_MAX_EPISODES = 1_000_000
+
 
 def record(
     out: Path,
@@ -31,6 +33,8 @@ def record(
         seed: The first seed. Training uses those below 1,000,000.
         compact: Write lossy videos, which are much smaller and play in browsers.
     """
+    if episodes > _MAX_EPISODES:
+        raise ValueError(f"--episodes is at most {_MAX_EPISODES:,}, not {episodes:,}.")
     seeds = seed_range(seed, episodes)
     if seeds[-1] >= FIRST_EVALUATION_SEED:
         print("These include evaluation seeds: do not learn from them.", file=sys.stderr)
@@ -49,9 +53,9 @@ def record(
             details=details,
         )
     outcomes = [demo.metadata for demo in demos]
-    failures = Counter(each.get("failure") or "ended" for each in outcomes if not each["success"])
+    failures = Counter(x.get("failure") or "ended" for x in outcomes if not x.get("success"))
     causes = ", ".join(f"{count} {cause}" for cause, count in failures.most_common())
-    steps = sum(each["steps"] for each in outcomes)
+    steps = sum(each.get("steps", 0) for each in outcomes)
     megabytes = sum(demo.video.stat().st_size for demo in demos) / 1e6
-    print(f"{out} has the {episodes} episodes: {steps:,} steps, {megabytes:,.1f} MB of video.")
+    print(f"These seeds have {steps:,} steps and {megabytes:,.1f} MB of video in {out}.")
     print(f"{episodes - failures.total()} of {episodes} succeeded{causes and f' ({causes})'}.")

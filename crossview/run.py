@@ -44,7 +44,8 @@ def run(
         seed: The first episode's. Evaluation uses those from 1,000,000 up.
     """
     seeds, path = seed_range(seed, episodes), _free_name(out.expanduser())
-    policy, trace_lines, successes = player.load(), [], 0
+    policy, successes = player.load(), 0
+    trace_lines: list[str] = []
     with contextlib.closing(game.make()) as env, contextlib.ExitStack() as saving:
         agent, video = make_agent(policy, env), VideoWriter(path)
         # Whatever stops the play, the frames up to then are worth seeing.

@@ -26,6 +26,12 @@ from envwrappers.goals import Goal, Interaction
 _LINES = "frames.jsonl"
 _MAX_LISTED_VALUES = 1024
 _MAX_LINE_BYTES = 16 * 2**20
+# A flipped bit can make zipfile see a password or an unknown method, and Pillow a huge image.
+_DAMAGE = (
+    *(OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error),
+    *(SyntaxError, Image.DecompressionBombError),
+    *(ValueError, KeyError, TypeError, AttributeError),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +112,7 @@ def read_annotations(file: Path) -> Iterator[Annotation]:
                 masks = {key: _load(archive, name) for key, name in line["masks"].items()}
                 yield Annotation(index, line["reward"], line["info"] | masks, goal)
                 index += 1
-    except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile, zlib.error) as error:
+    except _DAMAGE as error:
         raise ValueError(f"{file} cannot be read from frame {index} on: {error}") from error
 
 

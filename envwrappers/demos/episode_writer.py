@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 
 from envwrappers.actions import Action
 from envwrappers.base import Info, Observation
-from envwrappers.demos.annotations import AnnotationWriter, json_part
+from envwrappers.demos.annotations import AnnotationWriter
 from envwrappers.demos.demo import ANNOTATIONS_SUFFIX, FORMAT_VERSION, METADATA_SUFFIX, Demo
 from envwrappers.demos.lines import LineWriter
 from envwrappers.demos.video import VideoWriter
@@ -61,7 +61,11 @@ class EpisodeWriter:
         self._video.add(obs["pov"])
         self._annotations.add(obs, reward, info)
         self._total_reward += reward
-        self._last_info = json_part({key: info.get(key) for key in ("success", "failure")})
+        success, failure = info.get("success"), info.get("failure")
+        self._last_info = {
+            "success": None if success is None else bool(success),
+            "failure": str(failure) if failure else None,
+        }
 
     def add_action(self, action: Action) -> None:
         self._actions.write(self._lines.line(action))

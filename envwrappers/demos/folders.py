@@ -8,11 +8,27 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from pydantic import BaseModel
+
 from envwrappers.demos.demo import FORMAT_VERSION, METADATA_SUFFIX, Demo
 from envwrappers.demos.problems import OnProblem, Problem, cause_of, warn
 from envwrappers.demos.repairs import version_in_path
 
 _MAX_JSON_BYTES = 64 * 2**20
+
+
+class _KnownMetadata(BaseModel):
+    """The entries whose types the readers of ``Demo.metadata`` rely on."""
+
+    engine: str | None = None
+    task: str | int | None = None
+    resolution: list[int] | None = None
+    seed: int | None = None
+    steps: int = 0
+    success: bool | None = None
+    failure: str | None = None
+    terminated: bool = False
+    complete: bool = False
 
 
 def find_demos(folder: str | Path, on_problem: OnProblem = warn) -> list[Demo]:
@@ -91,6 +107,8 @@ def _read_metadata(file: Path, on_problem: OnProblem) -> dict[str, Any]:
         metadata = _read_json_object(file)
         if not isinstance(version := metadata.get("format_version"), int):
             raise ValueError("it has no format_version")
+        if version <= FORMAT_VERSION:
+            metadata |= _KnownMetadata.model_validate(metadata).model_dump(exclude_unset=True)
     except FileNotFoundError:
         return {}
     except (OSError, ValueError, RecursionError) as error:

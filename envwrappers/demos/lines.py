@@ -31,7 +31,7 @@ class Mouse(BaseModel):
     dx: FiniteFloat = 0.0
     dy: FiniteFloat = 0.0
     buttons: tuple[int, ...] = ()
-    new_buttons: tuple[int, ...] = Field((), alias="newButtons")
+    new_buttons: tuple[int, ...] = Field(default=(), alias="newButtons")
 
 
 class Keyboard(BaseModel):
@@ -45,9 +45,11 @@ class Line(BaseModel):
     keyboard: Keyboard | None = None
     hotbar: Annotated[int, Field(ge=0, lt=len(HOTBAR))] | None = None
     tick: int | None = None
-    gui_open: bool | None = Field(None, alias="isGuiOpen")
-    time_ms: FiniteFloat | None = Field(None, alias="milli")
-    exact_camera: tuple[FiniteFloat, FiniteFloat] | None = Field(None, alias="crossviewCamera")
+    gui_open: bool | None = Field(default=None, alias="isGuiOpen")
+    time_ms: FiniteFloat | None = Field(default=None, alias="milli")
+    exact_camera: tuple[FiniteFloat, FiniteFloat] | None = Field(
+        default=None, alias="crossviewCamera"
+    )
 
     def action(self) -> Action:
         """Return what this line alone says, with no repair."""

@@ -81,6 +81,9 @@ def _annotated(note: Annotation, first: Annotation, size: tuple[int, int]) -> di
     if "target_mask" in first.info:
         mask = note.info.get("target_mask", np.zeros(size[::-1], np.uint8))
         row["infos/target_mask"] = _fitted_mask(mask, size)
+    if "instances" in first.info:
+        labels = note.info.get("instances", np.zeros(size[::-1], np.uint8))
+        row["infos/instances"] = cv2.resize(labels, size, interpolation=cv2.INTER_NEAREST_EXACT)
     return row
 
 
@@ -99,9 +102,10 @@ def _write_ending(episode: h5py.Group, demo: Demo, steps: int) -> None:
     episode["terminations"] = is_last & terminated
     episode["truncations"] = is_last & (not terminated)
     episode.attrs.update(total_steps=steps, name=demo.name)
-    episode.attrs.update(
-        {key: known[key] for key in ("seed", "task", "success") if known.get(key) is not None}
-    )
+    for key in ("seed", "task", "success"):
+        if (value := known.get(key)) is not None:
+            is_too_big = isinstance(value, int) and value.bit_length() > 63  # For HDF5's integers.
+            episode.attrs[key] = str(value) if is_too_big else value
 
 
 class _Table:

@@ -9,10 +9,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from envwrappers.demos.lines import MOUSE_BUTTONS, Line
-from envwrappers.demos.problems import OnProblem, Problem
+from envwrappers.demos.problems import OnProblem, Problem, cause_of
 
 MAX_LINE_CHARACTERS = 1_000_000
 SEGMENT_STEPS = 6000  # The recorder starts a new pair of files every five minutes.
@@ -53,7 +51,8 @@ def read_lines(file: Path, on_problem: OnProblem) -> Iterator[Line]:
 def _numbered_lines(file: Path) -> Iterator[tuple[int, str]]:
     """Yield the lines that are not blank, cutting short any that would fill the memory."""
     with file.open("rb") as raw:
-        encoding = json.detect_encoding(raw.peek(4))
+        # A start that a crash has filled with zeros would pass for UTF-32.
+        encoding = json.detect_encoding(raw.peek(4).lstrip(b"\0"))
         with io.TextIOWrapper(raw, encoding, errors="replace") as stream:
             chunks = iter(lambda: stream.readline(MAX_LINE_CHARACTERS), "")
             for number, text in enumerate(chunks, start=1):
@@ -78,12 +77,9 @@ def _parse(text: str) -> Line:
 
 
 def _reason(error: Exception) -> str:
-    if isinstance(error, ValidationError):
-        first = error.errors()[0]
-        return f"{'.'.join(map(str, first['loc']))} is wrong ({first['msg']})"
     if isinstance(error, json.JSONDecodeError):
         return f"it is cut off or is not JSON ({error.msg}: character {error.pos + 1})"
-    return str(error)
+    return cause_of(error)
 
 
 def _steps_lost(before: Line, after: Line, bad_lines: int) -> int:
@@ -105,9 +101,9 @@ def _oddities(line: Line, previous: Line) -> Iterator[tuple[str, str]]:
         yield "debug_overlay", "F3 is pressed, so frames may show the debug overlay."
     if seconds := pause_seconds(previous, line):
         yield "pause", f"the recording resumes after a pause of {seconds:.1f} s."
-    if line.tick is not None and previous.tick not in (None, -1, line.tick - 1):
-        jump = f"the tick goes from {previous.tick} to {line.tick}"
-        yield "tick_jump", f"{jump}, so later lines may not match their frames."
+    if line.tick is not None and previous.tick is not None and line.tick != previous.tick + 1:
+        jump = f"the tick is {line.tick} where {previous.tick + 1} is due"
+        yield "tick_jump", f"{jump}, so lines from here on may not match their frames."
 
 
 def pause_seconds(previous: Line, line: Line) -> float:

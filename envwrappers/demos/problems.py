@@ -7,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from pydantic import ValidationError
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -40,5 +42,8 @@ def warn(problem: Problem) -> None:
 
 
 def cause_of(error: Exception) -> str:
-    """Return an error's message, less the path that an ``OSError`` repeats."""
+    """Return an error's message on one line, less the path that an ``OSError`` repeats."""
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        return f"{'.'.join(map(str, first['loc']))} is wrong ({first['msg']})"
     return getattr(error, "strerror", None) or str(error)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Self
 
 import cv2
-import imageio_ffmpeg
+import imageio_ffmpeg  # type: ignore[import-untyped]
 import numpy as np
 
 from envwrappers.actions import STEPS_PER_SECOND

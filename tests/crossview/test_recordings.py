@@ -56,6 +56,11 @@ def test_another_policy_is_recorded_and_its_failures_are_counted(tmp_path, capsy
     assert demo.metadata.items() >= {"agent": "random", "steps": 3, "lossless": False}.items()
 
 
+def test_more_episodes_than_the_limit_are_refused(tmp_path):
+    with pytest.raises(SystemExit, match="at most 1,000,000"):
+        main(["record", "--episodes", str(10**12), "--out", str(tmp_path)])
+
+
 def test_a_folder_is_summarised_and_its_damage_is_named(tmp_path, capsys):
     lines = [basalt_line(0, keys=["w"]), b"{", basalt_line(2, gui=True), basalt_line(3, dx=1)]
     write_segment(tmp_path / "6.13/[red]\x1b", lines)

@@ -49,7 +49,8 @@ class NoiseEnv(CrossViewEnv):
 
     def _info(self):
         pose = dict(zip(("x", "y", "z", "pitch", "yaw"), self.rng.random(5).tolist(), strict=True))
-        return {"pose": pose, "target_mask": self.mask(), "events": []}
+        masks = {"target_mask": self.mask(), "instances": 101 * self.mask() + self.mask()}
+        return {"pose": pose, **masks, "events": []}
 
 
 class Walker:

@@ -108,6 +108,18 @@ def test_the_ticks_tell_how_many_steps_a_bad_line_stands_for(tmp_path):
     assert (yaws(actions), problems) == ([0, 0, 0, 9, 12], [("bad_line", 1), ("bad_line", 3)])
 
 
+@pytest.mark.parametrize("zeros", [1, 2, 300, 20_000])
+def test_a_start_filled_with_zeros_loses_only_its_own_lines(tmp_path, zeros):
+    _, *rest = turning_lines(3)
+    actions, problems = read(tmp_path / "a.jsonl", [bytes(zeros) + b'"tick": 0}', *rest])
+    assert (yaws(actions), problems) == ([0, 3, 6], [("bad_line", 1)])
+
+
+def test_a_file_that_has_lost_its_first_lines_is_named(tmp_path):
+    actions, problems = read(tmp_path / "a.jsonl", turning_lines(4)[2:])
+    assert (yaws(actions), problems) == ([6, 9], [("tick_jump", 1)])
+
+
 def test_a_cut_off_last_line_is_dropped_with_a_warning(tmp_path):
     file = tmp_path / "a.jsonl"
     file.write_text("\n".join(map(json.dumps, turning_lines(3)))[:-20])

@@ -155,6 +155,26 @@ def test_a_gap_after_a_full_segment_is_named(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("entry", [{"seed": [1]}, {"task": {}}, {"steps": "x"}, {"failure": [1]}])
+def test_metadata_of_the_wrong_type_is_named_and_not_passed_on(tmp_path, entry):
+    write_segment(tmp_path / "a", turning_lines(1))
+    (tmp_path / "a.crossview.json").write_text(json.dumps({"format_version": 1, **entry}))
+    problems = []
+    (demo,) = find_demos(tmp_path, problems.append)
+    (problem,) = problems
+    assert demo.metadata == {} and problem.kind == "bad_side_file"
+    assert problem.message.startswith(*entry)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_metadata_edited_on_windows_reads_the_same(tmp_path, encoding):
+    write_segment(tmp_path / "a", turning_lines(1))
+    text = '{"format_version": 1,\r\n"seed": "7", "success": "false", "note": "é"}\r\n'
+    (tmp_path / "a.crossview.json").write_bytes(text.encode(encoding))
+    (demo,) = find_demos(tmp_path, pytest.fail)
+    assert demo.metadata == {"format_version": 1, "seed": 7, "success": False, "note": "é"}
+
+
 def test_a_damaged_side_file_is_passed_over_and_a_later_version_is_refused(tmp_path):
     write_segment(tmp_path / "a", turning_lines(2))
     (tmp_path / "a.crossview.json").write_text('{"format_version": 1, "ta')

@@ -34,7 +34,8 @@ def test_minari_loads_what_the_environment_gave_exactly(folder):
     for key in ("pov", "goal_view", "goal_mask", "interaction"):
         np.testing.assert_array_equal(episode.observations[key], [obs[key] for obs, _, _ in live])
     infos = [info for _, _, info in live]
-    np.testing.assert_array_equal(episode.infos["target_mask"], [x["target_mask"] for x in infos])
+    for key in ("target_mask", "instances"):
+        np.testing.assert_array_equal(episode.infos[key], [info[key] for info in infos])
     assert episode.infos["pose"]["yaw"].tolist() == [info["pose"]["yaw"] for info in infos]
     assert list(map(json.loads, episode.infos["events"])) == [info["events"] for info in infos]
     assert episode.rewards.tolist() == [0, 1 / 3, 2 / 3]
@@ -46,6 +47,15 @@ def test_minari_loads_what_the_environment_gave_exactly(folder):
     assert first in dataset.observation_space
     with pytest.raises(ValueError, match="exists"):
         export_minari(folder, "toys/noise-v0")
+
+
+def test_resizing_blends_no_masks_and_a_huge_seed_is_kept(folder):
+    record_noise(folder, [{}], seed=2**70)
+    export_minari(folder, "small-v0", resolution=(20, 12), on_problem=pytest.fail)
+    dataset = minari.load_dataset("small-v0")
+    assert np.unique(dataset[0].infos["instances"]).tolist() == [0, 1, 101, 102]
+    assert dataset[0].observations["goal_mask"].shape == (2, 12, 20)
+    assert [int(each["seed"]) for each in dataset.storage.get_episode_metadata([0])] == [2**70]
 
 
 def test_basalt_segments_export_with_what_is_left_of_the_damaged_ones(folder):

@@ -79,6 +79,20 @@ def test_a_lost_tracking_mask_and_info_that_json_cannot_hold_do_no_harm(tmp_path
     assert note.info == {"in_cave": True}
 
 
+def test_a_flipped_bit_in_the_annotations_is_harmless_or_named(tmp_path):
+    demo, live = record_noise(tmp_path, [{}], resolution=(1, 1))
+    whole, complaints = demo.annotations_file.read_bytes(), []
+    for position in range(whole.index(b"PK\1\2"), len(whole)):  # The list of members.
+        damaged = bytearray(whole)
+        damaged[position] ^= 1
+        demo.annotations_file.write_bytes(damaged)
+        try:
+            np.testing.assert_equal([x.info for x in demo.annotations()], [x[2] for x in live])
+        except ValueError as error:
+            complaints.append(str(error))
+    assert complaints and all(demo.annotations_file.name in each for each in complaints)
+
+
 def test_nothing_is_replaced_and_any_task_name_stays_inside_the_folder(tmp_path):
     first, _ = record_noise(tmp_path, [{"jump": 1}], task="../a.b c")
     before = contents(tmp_path)
