@@ -100,9 +100,9 @@ def _draw_terrain(rng: np.random.Generator) -> Terrain:
         if len(hills) < _HILLS and all(hill.gap_to(other) >= _PASSAGE_UNITS for other in hills):
             hills.append(hill)
     require(len(hills) == _HILLS)
-    limit = HALF_WIDTH_UNITS - 2 * CAVE_HALF_WIDTH_UNITS
+    widest = HALF_WIDTH_UNITS - 2 * CAVE_HALF_WIDTH_UNITS
     textures = tuple(rng.choice(_ROCK, 1 + _HILLS).tolist())
-    return Terrain(tuple(hills), int(rng.integers(4)), int(rng.integers(-limit, limit)), textures)
+    return Terrain(tuple(hills), int(rng.integers(4)), int(rng.integers(-widest, widest)), textures)
 
 
 def _draw_point(rng: np.random.Generator, suits: Callable[[Point], bool]) -> Point:
