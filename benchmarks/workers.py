@@ -61,7 +61,7 @@ class Workers(contextlib.ExitStack):
         running: dict[Future[Result], tuple[Executor, deque[int], int]] = {}
 
         def start_next(process: Executor, queue: deque[int]) -> None:
-            if queue := queue or next(untouched, None) or max(queues.values(), key=len):
+            if queue := queue or next(untouched, deque()) or max(queues.values(), key=len):
                 index = queue.popleft()
                 running[process.submit(jobs[index])] = process, queue, index
 

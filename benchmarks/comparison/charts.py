@@ -36,13 +36,12 @@ def new_chart(height_inches: float, rows: int = 1, columns: int = 1, **sharing: 
 
 def add_legend(figure: matplotlib.figure.Figure) -> None:
     """Put every label of every panel, once, in a row above them."""
-    handles = {}
+    handles: dict[str, Any] = {}
     for panel in figure.axes:
         handles |= dict(zip(*reversed(panel.get_legend_handles_labels()), strict=True))
     if handles:
-        figure.legend(
-            handles.values(), handles, loc="outside upper center", ncols=len(handles), frameon=False
-        )
+        look: dict[str, Any] = {"loc": "outside upper center", "frameon": False}
+        figure.legend(handles.values(), handles.keys(), ncols=len(handles), **look)
 
 
 def png_of(figure: matplotlib.figure.Figure) -> bytes:

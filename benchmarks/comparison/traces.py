@@ -86,7 +86,7 @@ def _draw(episode: Episode) -> bytes:
         follow = [search.distance, *distances[search.step + 1 : end + 1]]
         panel.plot(range(search.step, end + 1), follow, color="#222222", lw=1.2, label="distance")
         colour, label = TRIGGER_COLOURS[search.trigger], f"search: {search.trigger}"
-        panel.axvline(search.step, color=colour, linewidth=1.2, alpha=0.8, label=label)
+        panel.axvline(search.step, color=colour, linewidth=1.2, alpha=0.6, label=label)
         panel.plot(search.step, search.distance, "o", color=colour, markersize=5)
     steps = range(searches[0].step + 1, ends[-1] + 1)
     limits = [episode.notes["thresholds"][step] for step in steps]
