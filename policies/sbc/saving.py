@@ -41,7 +41,7 @@ def write(
     if not encoder.source:
         message = "The encoder was made in memory, so load() will need it again as encoder=."
         warnings.warn(message, stacklevel=3)
-    precision = getattr(encoder, "precision", "float32")
+    precision: Precision = getattr(encoder, "precision", "float32")
     folder.mkdir(parents=True, exist_ok=True)
     write_table(table, folder / WEIGHTS_FILE, encoder.identity)
     details = Details(

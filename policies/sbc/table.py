@@ -99,7 +99,9 @@ class Table:
 def join(parts: Iterable[Table], size: int, scratch_folder: Path) -> Table:
     """Return the tables as one. Its latents lie in a nameless file, which goes when it does."""
     entries: list[Entry] = []
-    columns = {name: [np.empty((0, *shape), kind)] for name, (kind, shape) in SMALL_COLUMNS.items()}
+    columns: dict[str, list[np.ndarray]] = {
+        name: [np.empty((0, *shape), kind)] for name, (kind, shape) in SMALL_COLUMNS.items()
+    }
     with tempfile.TemporaryFile(dir=scratch_folder) as scratch:
         for part in parts:
             entries += part.entries
