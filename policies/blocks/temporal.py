@@ -72,18 +72,45 @@ class _Attention(nn.Module):
         return self.proj_layer(mixed.transpose(1, 2).flatten(2)), kept
 
 
+class _Injection(nn.Module):
+    """ROCKET-1's conditioning: each token is scaled and shifted by what its condition says."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.ff = nn.Sequential(
+            nn.LayerNorm(width),
+            nn.Linear(width, 2 * width, bias=False),
+            nn.GELU(),
+            nn.Linear(2 * width, width, bias=False),
+        )
+        self.fc = nn.Linear(width, 2 * width)
+        self.norm = nn.LayerNorm(width)
+
+    def forward(self, x: Tensor, condition: Tensor) -> Tensor:
+        gain, shift = self.fc(condition + self.ff(condition)).chunk(2, dim=-1)
+        return self.norm(x * (1 + gain) + shift)
+
+
 class _Block(nn.Module):
-    def __init__(self, width: int, heads: int, window: int) -> None:
+    def __init__(self, width: int, heads: int, window: int, conditioned: bool) -> None:
         super().__init__()
         self.pre_r_ln = nn.LayerNorm(width)
+        self.injection = _Injection(width) if conditioned else None
         self.r = nn.ModuleDict({"orc_block": _Attention(width, heads, window)})
         self.mlp0 = NormedLinear(width, 4 * width)
         self.mlp1 = nn.ModuleDict({"layer": nn.Linear(4 * width, width)})
 
     def forward(
-        self, x: Tensor, past: KeysAndValues | None, distance: Tensor, visible: Tensor
+        self,
+        x: Tensor,
+        past: KeysAndValues | None,
+        distance: Tensor,
+        visible: Tensor,
+        condition: Tensor | None,
     ) -> tuple[Tensor, KeysAndValues]:
         normed = self.pre_r_ln(x)
+        if self.injection is not None:
+            normed = self.injection(normed, condition)
         attended, kept = self.r["orc_block"](normed, past, distance, visible)
         x = normed + attended  # The skip carries the normalised input.
         return x + self.mlp1["layer"](self.mlp0(x)), kept
@@ -92,13 +119,22 @@ class _Block(nn.Module):
 class TemporalTransformer(nn.Module):
     """Each token sees itself and the ``window - 1`` tokens before it in its episode."""
 
-    def __init__(self, width: int, heads: int, layers: int, window: int) -> None:
+    def __init__(
+        self, width: int, heads: int, layers: int, window: int, conditioned: bool = False
+    ) -> None:
         super().__init__()
         self.window = window
-        self.blocks = nn.ModuleList(_Block(width, heads, window) for _ in range(layers))
+        self.blocks = nn.ModuleList(
+            _Block(width, heads, window, conditioned) for _ in range(layers)
+        )
 
-    def forward(self, x: Tensor, memory: Memory | None) -> tuple[Tensor, Memory]:
-        """Run (batch, tokens, width); chunks of any length give the same outputs."""
+    def forward(
+        self, x: Tensor, memory: Memory | None, condition: Tensor | None = None
+    ) -> tuple[Tensor, Memory]:
+        """Run (batch, tokens, width); chunks of any length give the same outputs.
+
+        A transformer that is ``conditioned`` also takes a ``condition`` of that shape.
+        """
         batch, count, _ = x.shape
         age = memory.age if memory else torch.zeros(batch, dtype=torch.long, device=x.device)
         remembered = memory.blocks[0][0].shape[2] if memory else 0
@@ -109,6 +145,7 @@ class TemporalTransformer(nn.Module):
         distance = distance.clamp(0, self.window - 1)
         kept = []
         for index, block in enumerate(self.blocks):
-            x, latest = block(x, memory.blocks[index] if memory else None, distance, visible)
+            past = memory.blocks[index] if memory else None
+            x, latest = block(x, past, distance, visible, condition)
             kept.append(latest)
         return x, Memory(tuple(kept), age + count)

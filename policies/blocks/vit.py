@@ -8,8 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-_HEAD_SIZE = 64
-_PATCH_PIXELS = 16
+#: The side of the square images that the released models see.
+SIDE_PIXELS = 224
+PATCH_PIXELS = 16
+HEAD_SIZE = 64
+
+_IMAGENET_MEAN = (0.485, 0.456, 0.406)
+_IMAGENET_STD = (0.229, 0.224, 0.225)
 _NORM_EPS = 1e-6
 
 
@@ -20,17 +25,43 @@ class ViTSize:
     mlp_width: int
 
 
+def normalised_rgb(views: Tensor) -> Tensor:
+    """Turn uint8 (image, height, width, 3) into DINO's input, (image, 3, height, width)."""
+    mean, std = (torch.tensor(x, device=views.device) for x in (_IMAGENET_MEAN, _IMAGENET_STD))
+    return ((views / 255 - mean) / std).permute(0, 3, 1, 2)
+
+
 def attend(queries: Tensor, keys: Tensor, values: Tensor, heads: int) -> Tensor:
     """Unmasked multi-head attention on (batch, tokens, width) tensors."""
     q, k, v = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in (queries, keys, values))
     return F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
 
 
+class PostNormLayer(nn.Module):
+    """A post-norm encoder layer that can skip the outputs which nothing reads."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.qkv = nn.Linear(width, 3 * width)
+        self.out_proj = nn.Linear(width, width)
+        self.norm1 = nn.LayerNorm(width)
+        self.linear1 = nn.Linear(width, 2 * width)
+        self.linear2 = nn.Linear(2 * width, width)
+        self.norm2 = nn.LayerNorm(width)
+
+    def forward(self, x: Tensor, outputs: int | None = None) -> Tensor:
+        queries, keys, values = self.qkv(x).chunk(3, dim=-1)
+        attended = attend(queries[:, :outputs], keys, values, self.heads)
+        x = self.norm1(x[:, :outputs] + self.out_proj(attended))
+        return self.norm2(x + self.linear2(F.relu(self.linear1(x))))
+
+
 class _Block(nn.Module):
     def __init__(self, size: ViTSize) -> None:
         super().__init__()
         width = size.width
-        self.heads = width // _HEAD_SIZE
+        self.heads = width // HEAD_SIZE
         self.norm1 = nn.LayerNorm(width, _NORM_EPS)
         self.attn = nn.ModuleDict(
             {"qkv": nn.Linear(width, 3 * width), "proj": nn.Linear(width, width)}
@@ -51,9 +82,9 @@ class ViT(nn.Module):
 
     def __init__(self, size: ViTSize, channels: int, side_pixels: int) -> None:
         super().__init__()
-        patches = (side_pixels // _PATCH_PIXELS) ** 2
+        patches = (side_pixels // PATCH_PIXELS) ** 2
         self.patch_embed = nn.ModuleDict(
-            {"proj": nn.Conv2d(channels, size.width, _PATCH_PIXELS, _PATCH_PIXELS)}
+            {"proj": nn.Conv2d(channels, size.width, PATCH_PIXELS, PATCH_PIXELS)}
         )
         self.cls_token = nn.Parameter(torch.zeros(1, 1, size.width))
         self.pos_embed = nn.Parameter(0.02 * torch.randn(1, patches + 1, size.width))

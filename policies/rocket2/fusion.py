@@ -6,52 +6,27 @@ import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from policies.blocks.vit import ViT, attend
+from policies.blocks.vit import SIDE_PIXELS, PostNormLayer, ViT, normalised_rgb
 from policies.rocket2.prediction import Prediction, ReadOut
 from policies.rocket2.settings import FusionSettings
-
-_SIDE_PIXELS = 224
-_IMAGENET_MEAN = (0.485, 0.456, 0.406)
-_IMAGENET_STD = (0.229, 0.224, 0.225)
-
-
-class _FusionLayer(nn.Module):
-    """A post-norm encoder layer that can skip the outputs which nothing reads."""
-
-    def __init__(self, width: int, heads: int) -> None:
-        super().__init__()
-        self.heads = heads
-        self.qkv = nn.Linear(width, 3 * width)
-        self.out_proj = nn.Linear(width, width)
-        self.norm1 = nn.LayerNorm(width)
-        self.linear1 = nn.Linear(width, 2 * width)
-        self.linear2 = nn.Linear(2 * width, width)
-        self.norm2 = nn.LayerNorm(width)
-
-    def forward(self, x: Tensor, outputs: int | None) -> Tensor:
-        queries, keys, values = self.qkv(x).chunk(3, dim=-1)
-        attended = attend(queries[:, :outputs], keys, values, self.heads)
-        x = self.norm1(x[:, :outputs] + self.out_proj(attended))
-        return self.norm2(x + self.linear2(F.relu(self.linear1(x))))
 
 
 class FusionVision(nn.Module):
     def __init__(self, settings: FusionSettings, width: int, heads: int) -> None:
         super().__init__()
         self.token_count = settings.view_tokens
-        self.view_backbone = ViT(settings.view, 3, _SIDE_PIXELS).requires_grad_(False)
-        self.mask_backbone = ViT(settings.mask, 1, _SIDE_PIXELS)
+        self.view_backbone = ViT(settings.view, 3, SIDE_PIXELS).requires_grad_(False)
+        self.mask_backbone = ViT(settings.mask, 1, SIDE_PIXELS)
         self.updim_obs = nn.Linear(settings.view.width, width, bias=False)
         self.updim_cross = nn.Linear(settings.view.width + settings.mask.width, width, bias=False)
         self.view_cls_tokens = nn.Parameter(0.02 * torch.randn(1, settings.view_tokens, width))
-        self.layers = nn.ModuleList(_FusionLayer(width, heads) for _ in range(settings.layers))
+        self.layers = nn.ModuleList(PostNormLayer(width, heads) for _ in range(settings.layers))
         self.aux_head = nn.Linear(width, 7)
 
     def resize_view(self, view: np.ndarray) -> np.ndarray:
         """Stretch as the release does: bilinear, with no antialiasing."""
-        return cv2.resize(view, (_SIDE_PIXELS, _SIDE_PIXELS), interpolation=cv2.INTER_LINEAR)
+        return cv2.resize(view, (SIDE_PIXELS, SIDE_PIXELS), interpolation=cv2.INTER_LINEAR)
 
     def resize_mask(self, mask: np.ndarray) -> np.ndarray:
         """Stretch a 0/1 uint8 mask as the release's demo does; rounding keeps it 0/1."""
@@ -59,9 +34,7 @@ class FusionVision(nn.Module):
 
     def encode_views(self, views: Tensor) -> Tensor:
         """Turn uint8 (image, height, width, 3) into (image, patch, channel)."""
-        mean, std = (torch.tensor(x, device=views.device) for x in (_IMAGENET_MEAN, _IMAGENET_STD))
-        images = (views / 255 - mean) / std
-        return self.view_backbone(images.permute(0, 3, 1, 2).to(self.view_cls_tokens.dtype))
+        return self.view_backbone(normalised_rgb(views).to(self.view_cls_tokens.dtype))
 
     def encode_goals(self, features: Tensor, masks: Tensor) -> Tensor:
         mask_features = self.mask_backbone(masks[:, None].to(features.dtype))

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from envwrappers.actions import HOTBAR
 from policies.blocks.action_heads import FactoredHead, JointHead
+from policies.blocks.interaction import InteractionEmbedding
 from policies.blocks.temporal import Memory, NormedLinear, TemporalTransformer
 from policies.rocket2.fusion import FusionVision
 from policies.rocket2.pointer import PointerVision
@@ -23,9 +24,6 @@ EMBEDDED_BUTTONS = (
     *("forward", "back", "left", "right", "inventory", "sprint", "sneak", "jump", "attack", "use"),
     *HOTBAR,
 )
-# The release numbers interactions -1, 0, 2, 3, 4, 5, 6 and reads row id + 1 of ten.
-_ROW_OF_INTERACTION = (0, 1, 3, 4, 5, 6, 7)
-_INTERACTION_ROWS = 10
 
 
 def action_vector(action: Mapping[str, Any]) -> np.ndarray:
@@ -61,8 +59,7 @@ class Rocket2Network(nn.Module):
             if isinstance(settings.vision, FusionSettings)
             else PointerVision(settings.vision, width)
         )
-        self.interaction = nn.Embedding(_INTERACTION_ROWS, width)
-        nn.init.normal_(self.interaction.weight, std=0.2)
+        self.interaction = InteractionEmbedding(width)
         self.previous_action = _PreviousAction(width) if settings.use_prev_action else None
         listed_tokens = self.vision.token_count + 1 + settings.use_prev_action
         window = settings.memory_steps * (1 if settings.merge_step_tokens else listed_tokens)
@@ -94,8 +91,8 @@ class Rocket2Network(nn.Module):
         """
         view_tokens, read_out = self.vision.fuse(frames, goals)
         batch, steps = frames.shape[:2]
-        rows = interactions.new_tensor(_ROW_OF_INTERACTION)[interactions]
-        parts = [view_tokens, self.interaction(rows)[:, None, None].expand(batch, steps, 1, -1)]
+        interaction_tokens = self.interaction(interactions)[:, None, None]
+        parts = [view_tokens, interaction_tokens.expand(batch, steps, 1, -1)]
         if self.previous_action is not None:
             parts.append(self.previous_action(previous_actions, previous_known)[:, :, None])
         tokens = torch.cat(parts, dim=2)

@@ -1,0 +1,20 @@
+"""The token that tells a ROCKET what to do to its object."""
+
+from __future__ import annotations
+
+from torch import Tensor, nn
+
+# The releases number interactions -1, 0, 2, 3, 4, 5, 6 and read row id + 1 of ten.
+_ROW_OF_INTERACTION = (0, 1, 3, 4, 5, 6, 7)
+_ROWS = 10
+
+
+class InteractionEmbedding(nn.Embedding):
+    """Takes values of ``Interaction``, and keeps its rows in the released order."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(_ROWS, width)
+        nn.init.normal_(self.weight, std=0.2)
+
+    def forward(self, interactions: Tensor) -> Tensor:
+        return super().forward(interactions.new_tensor(_ROW_OF_INTERACTION)[interactions])
