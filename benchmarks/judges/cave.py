@@ -89,6 +89,9 @@ class CaveClassifier:
             network = CaveNetwork()
         file = folder / checkpoints.WEIGHTS_FILE
         checkpoints.assign_weights(network, checkpoints.read_tensors(file), file)
+        if not all(weights.isfinite().all() for weights in network.parameters()):
+            # Such a network would call every frame outside, and so fail every episode.
+            raise CheckpointError(file, "its weights are not finite. Lower the learning rate.")
         return cls(network.to(checked_device(device)))
 
     def probabilities(self, frames: ArrayLike) -> np.ndarray:

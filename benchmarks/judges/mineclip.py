@@ -100,6 +100,9 @@ class MineCLIP:
 
     def encode_clips(self, frame_features: Tensor) -> Tensor:
         """Turn (clips, frames, D) into (clips, D), as the official ``encode_video`` does."""
+        if frame_features.ndim != 3 or not frame_features.shape[1]:
+            shape = tuple(frame_features.shape)
+            raise ValueError(f"Clips are (clips, frames, D), with a frame or more; got {shape}.")
         return self._network.clip_features(frame_features)
 
     def cosines(self, clip_features: Tensor, text_features: Tensor) -> Tensor:

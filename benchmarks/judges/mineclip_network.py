@@ -117,6 +117,7 @@ class _Temporal(nn.Module):
     def __init__(self, tensors: Tensors, prefix: str) -> None:
         super().__init__()
         frames, width = tensors[prefix + "pos_emb.emb.weight"].shape
+        self._most_frames = frames
         self.pos_emb = _named(emb=nn.Embedding(frames, width))
         layers = prefix + "attn_layers.layers."
         inner = len(tensors[layers + "0.1.to_q.weight"])
@@ -131,6 +132,8 @@ class _Temporal(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         _, frames, width = x.shape
+        if frames > self._most_frames:
+            raise ValueError(f"A clip has at most {self._most_frames} frames, not {frames}.")
         x = x + self.pos_emb(torch.arange(frames, device=x.device)) * width**-0.5
         return self.norm(self.attn_layers(x))
 

@@ -19,7 +19,11 @@ from envwrappers.imitation5 import CAVE_STAY_STEPS
 
 
 class SurvivalLevel:
-    """A task's valleys. After ``begin``, ``valley`` and ``view`` describe the episode."""
+    """A task's valleys. After ``begin``, ``valley`` and ``view`` describe the episode.
+
+    Attributes:
+        cave_stay_steps: more steps than this in a row inside the cave win ``find_cave``.
+    """
 
     reset_options: tuple[str, ...] = ()
     valley: Valley
@@ -28,6 +32,7 @@ class SurvivalLevel:
     def __init__(self, name: str) -> None:
         self.task = SURVIVAL_TASKS[name]
         self.step_limit: int | None = self.task.step_limit
+        self.cave_stay_steps = CAVE_STAY_STEPS
         self._markers = actors.markers(self.task)
 
     @property
@@ -56,7 +61,7 @@ class SurvivalLevel:
         if self.task.quarry:
             won = any(self.task.is_won_by(each["event"], each["object"]) for each in events)
         else:
-            won = self._steps_in_cave > CAVE_STAY_STEPS
+            won = self._steps_in_cave > self.cave_stay_steps
         return Verdict(float(won), terminated=won, success=won, events=events)
 
     def _new_events(self, state: vzd.GameState) -> list[dict[str, Any]]:
