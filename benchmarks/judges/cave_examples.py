@@ -14,14 +14,16 @@ import numpy as np
 from scipy.ndimage import binary_dilation
 
 from benchmarks.judges.cave import POOLED_PIXELS, pooled_crop
-from benchmarks.judges.cave_play import play
+from benchmarks.judges.cave_play import RANDOM, TEACHER, WANDERER, play
 from envwrappers.demos import Demo
 from envwrappers.files import write_atomically
 
 #: A demonstrator ends the episode in the cave, so the paper takes the 30th frame from the end.
 CAVE_FRAME_FROM_END = 30
 
-_STEPS_BETWEEN_KEPT_INSIDE, _STEPS_BETWEEN_KEPT_OUTSIDE = 5, 20
+# The teacher sees much the same in every cave. A wanderer shows it from every place and pitch.
+_STEPS_BETWEEN_KEPT_INSIDE = {TEACHER: 10, WANDERER: 2, RANDOM: 2}
+_STEPS_BETWEEN_KEPT_OUTSIDE = 20
 _NEAR_THE_MOUTH_STEPS = 7
 
 
@@ -47,7 +49,7 @@ def examples_of_play(env: gym.Env[Any, Any], player: str, seed: int) -> Examples
         *((pooled_crop(frame), in_cave) for frame, in_cave in play(env, player, seed)), strict=True
     )
     in_cave = np.array(labels)
-    spacing = np.where(in_cave, _STEPS_BETWEEN_KEPT_INSIDE, _STEPS_BETWEEN_KEPT_OUTSIDE)
+    spacing = np.where(in_cave, _STEPS_BETWEEN_KEPT_INSIDE[player], _STEPS_BETWEEN_KEPT_OUTSIDE)
     kept = near_the_mouth(in_cave) | (np.arange(len(in_cave)) % spacing == 0)
     return Examples(np.stack(crops), in_cave).only(kept)
 

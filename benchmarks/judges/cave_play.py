@@ -25,7 +25,7 @@ def play(env: gym.Env[Any, Any], player: str, seed: int) -> Iterator[tuple[np.nd
     if "in_cave" not in info:
         raise ValueError("The environment's info has no 'in_cave'. Use Doom's find_cave.")
     teacher.reset(seed)
-    handover = np.random.default_rng(seed).integers(*_WANDERER_ENTERS_STEPS)
+    handover = int(np.random.default_rng(seed).integers(*_WANDERER_ENTERS_STEPS))
     steps_since_entering, is_over = 0, False
     while not is_over:
         wanders = player == WANDERER and steps_since_entering >= handover

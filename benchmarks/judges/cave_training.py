@@ -37,7 +37,7 @@ from policies.runs import open_run
 _VALIDATE_ONE_IN = 10
 _DOOM_EPISODES = 45
 # Random play seldom nears the cave, so its long episodes teach the least.
-_PLAYERS_IN_TURN = (TEACHER, TEACHER, WANDERER) * 7 + (RANDOM,)
+_PLAYERS_IN_TURN = (TEACHER, WANDERER, WANDERER) * 7 + (RANDOM,)
 
 Source = str | Path | LabelledFrames | Callable[[], gym.Env[Any, Any]]
 

@@ -124,7 +124,8 @@ class MineCLIP:
         vocabulary = self._network.clip_model.text_model.token_embedding.num_embeddings
         if len(tokenizer) != vocabulary:
             cause = f"this tokenizer has {len(tokenizer):,} entries, and the model {vocabulary:,}."
-            raise CheckpointError(source, cause)
+            # transformers makes an empty tokenizer, with no error, when it finds no vocabulary.
+            raise CheckpointError(source, f"{cause} Its files are missing, or are not CLIP's.")
         return tokenizer
 
 

@@ -228,7 +228,7 @@ def test_play_keeps_a_few_frames_and_all_at_the_mouth():
     frames = np.arange(62, dtype=np.uint8).reshape(-1, 1, 1, 1) * np.ones((18, 32, 3), np.uint8)
     crops, in_cave = examples_of_play(Film(frames, labels), "teacher", 0)
     steps = crops[:, 0, 0, 0] - 1
-    assert steps.tolist() == [0, 20, *range(34, 49), 50, 55, 60]
+    assert steps.tolist() == [0, 20, *range(34, 49), 50, 60]
     assert in_cave.tolist() == (steps >= 41).tolist()
 
 

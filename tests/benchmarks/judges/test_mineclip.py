@@ -135,6 +135,11 @@ def test_another_models_tokenizer_is_refused(tmp_path, mineclip_file):
         model.tokenize("dig")
 
 
+def test_a_folder_without_a_tokenizer_is_refused(tmp_path, mineclip_file):
+    with pytest.raises(CheckpointError, match=r"files are missing|no CLIP tokenizer"):
+        MineCLIP.load(mineclip_file, tokenizer=tmp_path).tokenize("dig")
+
+
 @pytest.mark.parametrize(
     ("prompt", "cause"),
     [
