@@ -100,6 +100,9 @@ class MineCLIP:
 
     def encode_clips(self, frame_features: Tensor) -> Tensor:
         """Turn (clips, frames, D) into (clips, D), as the official ``encode_video`` does."""
+        if frame_features.ndim != 3 or not frame_features.shape[1]:
+            shape = tuple(frame_features.shape)
+            raise ValueError(f"Clips are (clips, frames, D), with a frame or more; got {shape}.")
         return self._network.clip_features(frame_features)
 
     def cosines(self, clip_features: Tensor, text_features: Tensor) -> Tensor:
@@ -121,7 +124,8 @@ class MineCLIP:
         vocabulary = self._network.clip_model.text_model.token_embedding.num_embeddings
         if len(tokenizer) != vocabulary:
             cause = f"this tokenizer has {len(tokenizer):,} entries, and the model {vocabulary:,}."
-            raise CheckpointError(source, cause)
+            # transformers makes an empty tokenizer, with no error, when it finds no vocabulary.
+            raise CheckpointError(source, f"{cause} Its files are missing, or are not CLIP's.")
         return tokenizer
 
 
