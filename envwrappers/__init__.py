@@ -4,10 +4,13 @@ from envwrappers.actions import BUTTONS, noop_action
 from envwrappers.base import CrossViewEnv
 from envwrappers.conformance import check_adapter
 from envwrappers.errors import EngineCrashed, EngineUnavailable
+from envwrappers.goal_files import read_goal, read_mask
 from envwrappers.goals import Goal, Interaction
+from envwrappers.images import read_image
 from envwrappers.imitation5 import IMITATION5
 from envwrappers.interaction12 import FIRST_EVALUATION_SEED, INTERACTION12, VIEWPOINTS
 from envwrappers.registry import engines, register_ids
+from envwrappers.renewal import GoalNotFound, RenewGoal
 from envwrappers.wrappers import FlatView, VPTActions
 
 __all__ = [
@@ -21,11 +24,16 @@ __all__ = [
     "EngineUnavailable",
     "FlatView",
     "Goal",
+    "GoalNotFound",
     "Interaction",
+    "RenewGoal",
     "VPTActions",
     "check_adapter",
     "engines",
     "noop_action",
+    "read_goal",
+    "read_image",
+    "read_mask",
 ]
 
 register_ids()

@@ -1,0 +1,139 @@
+"""Reads a goal from an image and a mask, as paint programs save them."""
+
+from __future__ import annotations
+
+from typing import Literal, get_args
+
+import cv2
+import numpy as np
+
+from envwrappers.goals import Goal, resize_mask
+from envwrappers.images import ImageSource, name_of, read_image, read_rgba
+
+#: Which of a mask's two tones is the object. With transparency, opaque counts as light.
+Tone = Literal["light", "dark"]
+
+# Light is the object by convention. It is the paper instead when it fills most of the frame's
+# edge, and between these two shares of the edge it could be either.
+_LIGHT_OBJECT_EDGE_SHARE = 0.55
+_LIGHT_PAPER_EDGE_SHARE = 0.75
+#: How far, as a share of the contrast, noise and soft edges may take a pixel from its tone.
+_TONE_TOLERANCE = 0.25
+_LEAST_LOSSY_CONTRAST = 32
+#: A lossless file with so few levels has no soft edges, so each level is meant.
+_MOST_LABELS = 8
+_PATCH = np.ones((5, 5), np.uint8)
+
+
+def read_goal(
+    image: ImageSource, mask: ImageSource, interaction: int | str, marked: Tone | None = None
+) -> Goal:
+    """Return the goal in two files. The mask may be a scaled copy of the image's size."""
+    view = read_image(image)
+    return Goal(view, read_mask(mask, marked, size=view.shape[1::-1]), interaction)
+
+
+def read_mask(
+    source: ImageSource, marked: Tone | None = None, size: tuple[int, ...] | None = None
+) -> np.ndarray:
+    """Return a painted mask as uint8 0/1 (height, width), or raise ``ValueError``.
+
+    It is one colour on another, or anything on a transparent layer. A soft edge is cut half way.
+
+    Args:
+        marked: which tone is the object; by default the light one, unless it is plainly the paper.
+        size: the (width, height) of its image, to which it is scaled.
+    """
+    if marked not in (None, *get_args(Tone)):
+        raise ValueError(f"marked is one of {get_args(Tone)}, not {marked!r}.")
+    pixels, lossy = read_rgba(source, "mask")
+    try:
+        light = _light_part(pixels, lossy)
+        mask = light if (marked or _likely_tone(light)) == "light" else ~light
+        return mask.astype(np.uint8) if size is None else _scaled(mask, *size)
+    except ValueError as error:
+        raise ValueError(f"Cannot use {name_of(source, 'mask')}: {error}") from None
+
+
+def _light_part(pixels: np.ndarray, lossy: bool) -> np.ndarray:
+    colours, alpha = pixels[..., :3].astype(np.float32), pixels[..., 3]
+    opaque = alpha > alpha.max() / 2  # A layer's paint may be translucent throughout.
+    if not opaque.any():
+        raise ValueError("it is wholly transparent, so nothing is marked.")
+    if not opaque.all():
+        if not _is_a_black_and_white_page(colours, opaque):
+            return opaque
+        colours[~opaque] = np.median(colours[opaque], axis=0)
+    return _lighter_of_two_tones(colours, lossy)
+
+
+def _is_a_black_and_white_page(colours: np.ndarray, opaque: np.ndarray) -> bool:
+    """Such a page is the mask itself, and its transparent part is only a margin."""
+    black = (colours.max(axis=2) < 32)[opaque].mean()
+    white = (colours.min(axis=2) > 223)[opaque].mean()
+    return bool(opaque.mean() > 0.5 and black and white and black + white > 0.95)
+
+
+def _lighter_of_two_tones(colours: np.ndarray, lossy: bool) -> np.ndarray:
+    common = np.quantile(colours.reshape(-1, 3), 0.5, axis=0, method="lower")
+    if not (colours == common).all(axis=2).any():  # Two colours that share the image equally.
+        common = colours[0, 0]
+    distances = np.linalg.norm(colours - common, axis=2)
+    if distances.max() <= (_LEAST_LOSSY_CONTRAST if lossy else 0):
+        raise ValueError("it is all one colour, so nothing is marked.")
+    rare = np.median(colours[distances > (1 - _TONE_TOLERANCE) * distances.max()], axis=0)
+    dark, light = sorted((common, rare), key=lambda tone: (tone.sum(), *tone))
+    contrast = light - dark
+    lightness = (colours - dark) @ contrast / (contrast @ contrast)
+    aside = np.linalg.norm(colours - dark - lightness[..., None] * contrast, axis=2)
+    if _has_further_tones(lightness, aside / np.linalg.norm(contrast), lossy):
+        raise ValueError(
+            "it has more than two colours, so it is a picture or marks several objects. Paint "
+            "one object in one colour, on a plain or transparent layer, and save that layer alone."
+        )
+    return lightness > 0.5
+
+
+def _has_further_tones(lightness: np.ndarray, aside: np.ndarray, lossy: bool) -> bool:
+    """Tell a third colour from an edge, which is thin or else slopes from one tone to the other.
+
+    Args:
+        lightness: from 0 at the dark tone to 1 at the light one.
+        aside: the distance from any blend of the two, in the same unit.
+    """
+    from_either = np.minimum(np.abs(lightness), np.abs(1 - lightness))
+    is_exact = not lossy and len(np.unique(lightness)) <= _MOST_LABELS
+    between = from_either > (1e-6 if is_exact else _TONE_TOLERANCE)
+    is_flat = cv2.morphologyEx(lightness, cv2.MORPH_GRADIENT, _PATCH) < 0.005
+    has_other_hue = cv2.erode((aside > _TONE_TOLERANCE).astype(np.uint8), _PATCH).any()
+    return bool(has_other_hue or (between & is_flat).any() or between.mean() > 0.25)
+
+
+def _likely_tone(light: np.ndarray) -> Tone:
+    edge_share = np.concatenate([light[0], light[-1], light[:, 0], light[:, -1]]).mean()
+    if edge_share <= _LIGHT_OBJECT_EDGE_SHARE:
+        return "light"
+    if edge_share >= _LIGHT_PAPER_EDGE_SHARE:
+        return "dark"
+    raise ValueError(
+        "its light and dark parts both run along much of its edge, so either could be the "
+        "object. Say which is marked: 'light' or 'dark'."
+    )
+
+
+def _scaled(mask: np.ndarray, width: int, height: int) -> np.ndarray:
+    own_height, own_width = mask.shape
+    # Scaling rounds each side to whole pixels. A mask that is nearly the size was cropped instead.
+    keeps_shape = abs(own_width * height - own_height * width) <= max(width, height, *mask.shape)
+    is_cropped = 0 < max(abs(own_width - width), abs(own_height - height)) <= 2
+    if is_cropped or not keeps_shape:
+        turned = (own_height, own_width) == (width, height)
+        advice = (
+            "One is turned on its side, perhaps by a camera's EXIF orientation."
+            if turned
+            else "Paint the mask over the whole image."
+        )
+        raise ValueError(
+            f"it is {own_width}x{own_height}, and its image is {width}x{height}. {advice}"
+        )
+    return resize_mask(mask, width, height)

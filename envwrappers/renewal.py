@@ -1,0 +1,99 @@
+"""Makes the goal anew from the agent's own view as it plays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, SupportsFloat
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.utils import RecordConstructorArgs
+
+from envwrappers.actions import Action
+from envwrappers.base import CrossViewEnv, Info, Observation
+from envwrappers.goals import Goal, Interaction
+
+
+class GoalNotFound(ValueError):
+    """The object that a goal asks for is not in the image."""
+
+
+#: Marks an object that words describe: (image, text, interaction).
+FromText = Callable[[np.ndarray, str, Interaction], Goal]
+
+
+class RenewGoal(gym.Wrapper[Observation, Action, Observation, Action], RecordConstructorArgs):
+    """Finds the goal at each reset and every N steps: the paper's ROCKET-2 (30) and (90).
+
+    The task's own goal is never shown. A search that finds nothing leaves the last goal in place,
+    because a view from earlier still leads to the object. After each search, ``info`` has
+    ``goal_found``, and if that is false, ``goal_problem`` says why.
+
+    Args:
+        find: takes an observation and an ``info``, and returns a goal or raises ``GoalNotFound``.
+            That ``info`` is the step's, laid over the reset's, with the task's ``interaction``.
+        every: steps between searches; ``None`` searches only at the reset.
+    """
+
+    def __init__(
+        self,
+        env: gym.Env[Observation, Action],
+        find: Callable[[Observation, Info], Goal],
+        every: int | None = None,
+    ) -> None:
+        # Gymnasium would otherwise copy the networks behind ``find``.
+        RecordConstructorArgs.__init__(self, find=find, every=every, _disable_deepcopy=True)
+        super().__init__(env)
+        adapter = env.unwrapped
+        if not (
+            isinstance(adapter, CrossViewEnv) and env.observation_space == adapter.observation_space
+        ):
+            raise ValueError(
+                f"{type(self).__name__} needs the common observations, so put it inside any "
+                "wrapper that changes them."
+            )
+        is_whole = isinstance(every, int | np.integer) and not isinstance(every, bool)
+        if every is not None and not (is_whole and every >= 1):
+            raise ValueError(f"A goal is renewed every 1 or more whole steps, not {every!r}.")
+        self._adapter = adapter
+        self._find = find
+        self._every = every
+        self._opening_info: Info = {}
+        self._steps_since_search = 0
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, Info]:
+        """Start an episode. A goal in ``options`` stands until the first renewal."""
+        obs, info = self.env.reset(seed=seed, options=options)
+        self._opening_info = {"interaction": Interaction(int(obs["interaction"])), **info}
+        self._steps_since_search = 0
+        if options and options.get("goal") is not None:
+            return obs, info
+        self._adapter.set_goal(None)
+        return self._search(obs, info)
+
+    def step(self, action: Action) -> tuple[Observation, SupportsFloat, bool, bool, Info]:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        self._steps_since_search += 1
+        if not (terminated or truncated) and self._is_due(info):
+            obs, info = self._search(obs, info)
+        return obs, reward, terminated, truncated, info
+
+    def _is_due(self, info: Info) -> bool:
+        return self._every is not None and self._steps_since_search >= self._every
+
+    def _search(self, obs: Observation, info: Info) -> tuple[Observation, Info]:
+        self._steps_since_search = 0
+        try:
+            self._adapter.set_goal(self._find(obs, self._opening_info | info))
+            outcome: Info = {"goal_found": True}
+        except GoalNotFound as problem:
+            outcome = {"goal_found": False, "goal_problem": str(problem)}
+        goal = self._adapter.goal
+        shown = {
+            "goal_view": goal.view.copy(),
+            "goal_mask": goal.mask.copy(),
+            "interaction": np.int64(goal.interaction),
+        }
+        return obs | shown, info | outcome
