@@ -7,6 +7,7 @@ from policies.encoders import DinoEncoder, VPTEncoder
 from policies.gail import GAILPolicy, GAILSettings, train_gail
 from policies.random import RandomPolicy
 from policies.registry import load
+from policies.rocket1 import Rocket1Policy
 from policies.rocket2 import Rocket2Policy
 from policies.sbc import LatentIndex, SBCPolicy, SBCSettings
 from policies.vpt import VPTPolicy
@@ -21,6 +22,7 @@ __all__ = [
     "LatentIndex",
     "Policy",
     "RandomPolicy",
+    "Rocket1Policy",
     "Rocket2Policy",
     "SBCPolicy",
     "SBCSettings",

@@ -8,7 +8,7 @@ import torch
 
 import policies
 from envwrappers.codec import encode_action
-from policies.rocket1 import Rocket1Policy
+from policies import Rocket1Policy
 from tests.policies.rocket1.tiny import observation, tiny_policy
 
 
