@@ -31,9 +31,13 @@ def normalised_rgb(views: Tensor) -> Tensor:
     return ((views / 255 - mean) / std).permute(0, 3, 1, 2)
 
 
+def _by_head(x: Tensor, heads: int) -> Tensor:
+    return x.unflatten(-1, (heads, -1)).transpose(1, 2)
+
+
 def attend(queries: Tensor, keys: Tensor, values: Tensor, heads: int) -> Tensor:
     """Unmasked multi-head attention on (batch, tokens, width) tensors."""
-    q, k, v = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in (queries, keys, values))
+    q, k, v = (_by_head(x, heads) for x in (queries, keys, values))
     return F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
 
 
@@ -55,6 +59,11 @@ class PostNormLayer(nn.Module):
         attended = attend(queries[:, :outputs], keys, values, self.heads)
         x = self.norm1(x[:, :outputs] + self.out_proj(attended))
         return self.norm2(x + self.linear2(F.relu(self.linear1(x))))
+
+    def attention(self, x: Tensor) -> Tensor:
+        """Return the weights that ``forward`` uses, averaged over heads: (batch, query, key)."""
+        queries, keys, _ = (_by_head(part, self.heads) for part in self.qkv(x).float().chunk(3, -1))
+        return (queries @ keys.mT / queries.shape[-1] ** 0.5).softmax(-1).mean(1)
 
 
 class _Block(nn.Module):

@@ -7,12 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from policies.blocks.vit import SIDE_PIXELS, PostNormLayer, ViT, normalised_rgb
+from policies.blocks.vit import PATCH_PIXELS, SIDE_PIXELS, PostNormLayer, ViT, normalised_rgb
 from policies.rocket2.prediction import Prediction, ReadOut
 from policies.rocket2.settings import FusionSettings
 
 
 class FusionVision(nn.Module):
+    grid_size = (SIDE_PIXELS // PATCH_PIXELS, SIDE_PIXELS // PATCH_PIXELS)
+
     def __init__(self, settings: FusionSettings, width: int, heads: int) -> None:
         super().__init__()
         self.token_count = settings.view_tokens
@@ -48,6 +50,17 @@ class FusionVision(nn.Module):
         for layer in self.layers:
             x = layer(x, self.token_count if layer is self.layers[-1] else None)
         return x.unflatten(0, (batch, steps)), self._read_out
+
+    def attention_across_views(self, frame: Tensor, goal_view: Tensor, goal: Tensor) -> Tensor:
+        """Return (frame patch, goal patch) of the first layer's attention, as in the paper.
+
+        Takes one image's ``encode_views`` each, and the goal's ``encode_goals``. A row sums to
+        less than 1, as a patch also attends to its own frame.
+        """
+        tokens = torch.cat([self.view_cls_tokens[0], self.updim_obs(frame), goal])
+        first = self.layers[0]
+        assert isinstance(first, PostNormLayer)
+        return first.attention(tokens[None])[0, self.token_count : -len(goal), -len(goal) :]
 
     def _read_out(self, remembered: Tensor) -> Prediction:
         last_view_token = min(self.token_count, remembered.shape[2]) - 1

@@ -193,6 +193,15 @@ class PointerVision(nn.Module):
         token = self.match_token(found) + scene + goal_token[:, None]
         return token[:, :, None], functools.partial(self._read_out, cells, match_logits, scene)
 
+    def attention_across_views(self, frame: Tensor, goal_view: Tensor, goal: Tensor) -> Tensor:
+        """Return (frame cell, goal cell): the cross-view match, asked the other way round.
+
+        Takes one image's ``encode_views`` each, and the goal's ``encode_goals``. Only the looks
+        are compared: the keys' last channel would draw every landmark to an object.
+        """
+        asking, answering = (self.parts(cells).key[..., :-1] for cells in (frame, goal_view))
+        return (self.log_sharpness.exp() * asking @ answering.T).float().softmax(-1)
+
     def _read_out(
         self, cells: CellParts, match_logits: Tensor, scene: Tensor, remembered: Tensor
     ) -> Prediction:

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+import cv2
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
@@ -14,7 +15,7 @@ from torch import Tensor
 
 from envwrappers.actions import Action, complete_action, noop_action
 from envwrappers.base import Observation
-from envwrappers.goals import Goal
+from envwrappers.goals import Goal, binary_mask
 from policies import checkpoints
 from policies.base import check_observation
 from policies.precision import Precision
@@ -131,6 +132,30 @@ class Rocket2Policy(SamplingPolicy):
         """Advance the memory by one step, without choosing an action."""
         check_observation(obs)
         return self._infer_rows([obs], None if prev_action is None else [prev_action])[0]
+
+    @torch.inference_mode()
+    def landmark_attention(self, obs: Observation, landmark: ArrayLike) -> np.ndarray:
+        """Return where a part of the current frame attends in the goal view. Memory is untouched.
+
+        Args:
+            landmark: a mask on ``obs["pov"]``. Each patch counts by how much of it is marked.
+
+        Returns:
+            (rows, columns) over the goal view: each patch's share of the attention.
+        """
+        check_observation(obs)
+        vision, mask = self.network.vision, binary_mask(landmark)
+        if mask.shape != np.shape(obs["pov"])[:2] or not mask.any():
+            raise ValueError(
+                f"The landmark's mask must mark a part of 'pov', which is {np.shape(obs['pov'])}; "
+                f"it is {mask.shape}, with {mask.sum()} pixels marked."
+            )
+        goal = self._encode_goal(obs["goal_view"], obs["goal_mask"], obs["interaction"])
+        views = [vision.resize_view(np.asarray(view)) for view in (obs["pov"], goal.view[..., :3])]
+        frame, goal_view = vision.encode_views(self._tensor(np.stack(views)))
+        attention = vision.attention_across_views(frame, goal_view, goal.code).cpu().numpy()
+        marked = cv2.resize(mask.astype(np.float32), vision.grid_size, interpolation=cv2.INTER_AREA)
+        return (marked.ravel() @ attention / marked.sum()).reshape(marked.shape)
 
     def act_rows(
         self, observations: Sequence[Observation], prev_actions: Sequence[Action] | None = None
