@@ -204,13 +204,9 @@ def _shows_every_site(
     task: Task, camera: Camera, sites: Sequence[Site], others: Sequence[Thing]
 ) -> bool:
     """Say whether each site's middle is in view, with nothing standing before it."""
-    # An animal starts off the middle of its pen.
-    middles = [site.parts[0] if site.marked == 1 else site for site in sites]
+    places = [site.middle for site in sites] + [(other.x, other.y) for other in others]
     widths = [1.2 * task.spacing.site_radius] * len(sites) + [o.kind.radius + 10 for o in others]
-    sightings = [
-        (camera.bearing_to(each.x, each.y), camera.distance_to(each.x, each.y))
-        for each in (*middles, *others)
-    ]
+    sightings = [(camera.bearing_to(*place), camera.distance_to(*place)) for place in places]
     for bearing, distance in sightings[: len(sites)]:
         if abs(bearing) > _USABLE_HALF_VIEW_DEGREES or any(
             nearer < distance

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ from envwrappers.interaction12 import LANDMARK_OFFSET, VIEWPOINTS
 class TaskLevel:
     """A task's scenes. After ``begin``, ``world`` and ``judge`` describe the episode."""
 
-    reset_options: tuple[str, ...] = ("decoy", "viewpoint")
+    reset_options: tuple[str, ...] = ("decoy", "viewpoint", "landmarks")
     world: World
     judge: Judge
 
@@ -41,6 +42,8 @@ class TaskLevel:
     def begin(self, game: vzd.DoomGame, seed: int, options: Mapping[str, Any]) -> Opening:
         viewpoint = _checked_viewpoint(options.get("viewpoint", self.viewpoint))
         scene = generate_scene(self.task, seed)
+        if not options.get("landmarks", True):
+            scene = replace(scene, landmarks=())
         self.judge = Judge(self.task, scene)
         # The goal view is the same scene, loaded with the player standing at the goal camera.
         state = self._load(game, scene, scene.cameras[viewpoint], seed)
@@ -66,7 +69,8 @@ class TaskLevel:
         numbers: dict[Thing, int] = {}
         for number, site in enumerate(self._sites_in_order(), 1):
             numbers |= dict.fromkeys(self.judge.marked_parts(site), number)
-            numbers[self.world.scene.landmarks[site]] = number + LANDMARK_OFFSET
+            if landmarks := self.world.scene.landmarks:
+                numbers[landmarks[site]] = number + LANDMARK_OFFSET
         return self.world.instance_map(numbers)
 
     def _sites_in_order(self) -> list[int]:

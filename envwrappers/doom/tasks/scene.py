@@ -94,6 +94,11 @@ class Site:
     walls: tuple[Rect, ...] = ()
     enclosure: Rect | None = None
 
+    @property
+    def middle(self) -> Point:
+        """The middle of what its mask covers at the start. An animal starts off its pen's."""
+        return (self.parts[0].x, self.parts[0].y) if self.marked == 1 else (self.x, self.y)
+
 
 @dataclass(frozen=True)
 class Scene:
@@ -123,3 +128,8 @@ class Scene:
     def things(self) -> tuple[Thing, ...]:
         parts = (part for site in self.sites for part in site.parts)
         return (*parts, *self.bystanders, *self.landmarks)
+
+    def left_to_right(self, camera: Camera) -> list[int]:
+        """Return the indices of the sites, in the order that a camera facing them shows them."""
+        bearings = [camera.bearing_to(*site.middle) for site in self.sites]
+        return sorted(range(len(bearings)), key=bearings.__getitem__)

@@ -1,0 +1,176 @@
+"""Looks inside a ROCKET-2 policy in Doom: the paper's figures, two controls, and its failures."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+import tyro
+
+from benchmarks.analysis import figures, findings
+from benchmarks.analysis.tracer import Tracer
+from benchmarks.evaluator import Trial, evaluate
+from benchmarks.flags import evaluation_seeds, output_folder, require_at_least, require_known_tasks
+from benchmarks.journal import identity_of
+from benchmarks.report import Report
+from benchmarks.sections import Section
+from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
+from envwrappers.base import DEFAULT_RESOLUTION, checked_resolution
+from envwrappers.commands import reporting_errors, without_repeats
+from envwrappers.doom import DoomEnv
+from envwrappers.doom.tasks.catalogue import TASKS
+from envwrappers.interaction12 import Viewpoint
+from policies import Rocket2Policy
+
+_CONDITIONS = {
+    "policy": "The policy, in the benchmark's own scenes.",
+    "no landmarks": "The same scenes with no banners in either view. A guess is right in a third.",
+    "held": "The policy may only look about at first, and then plays with the usual step limit.",
+    "teacher": "The scripted teacher, which reads the engine's state.",
+}
+_CAVEAT = "These are Doom counterparts of the ROCKET-2 paper's analyses, run in ViZDoom."
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Draw a ROCKET-2 policy's attention and paths, run two controls, and sort its failures."""
+
+    policy: str = "nano"
+    """nano, a ROCKET-2 checkpoint's path or a hub id."""
+    task: tuple[str, ...] = INTERACTION12
+    """The tasks to run."""
+    viewpoint: tuple[Viewpoint, ...] = ("side",)
+    """Where goals are drawn from."""
+    episodes: int = 16
+    """Episodes of each task, with and without landmarks."""
+    long_episodes: int = 2
+    """Episodes of each task that begin with a hold, and as many for the teacher."""
+    hold_steps: int = 256
+    """How long a hold lasts."""
+    seed: int = FIRST_EVALUATION_SEED
+    """The first episode's seed; 0, 1, 2, ... start at 1000000, 2000000, 3000000, ..."""
+    resolution: tuple[int, int] = DEFAULT_RESOLUTION
+    """Width and height of the measured episodes' frames. Smaller ones are quicker."""
+    figures: bool = True
+    """Also draw the three figures."""
+    out: Path | None = None
+    """The folder for the report; a new one under runs/ by default. Name it again to resume."""
+    device: str = "cpu"
+    """Where the network runs."""
+    workers: int = 2
+    """Processes that play episodes."""
+
+    def __post_init__(self) -> None:
+        require_known_tasks("doom", self.task, INTERACTION12)
+        require_at_least(
+            self, episodes=1, long_episodes=1, hold_steps=findings.DRIFT_PERIODS, seed=0, workers=1
+        )
+        checked_resolution(self.resolution)
+        if not (self.task and self.viewpoint):
+            raise ValueError("Give at least one task and one viewpoint.")
+
+
+def run(settings: Settings, journal: Path | None = None) -> Report:
+    """Play the episodes and return their report. ``journal`` is as for ``evaluate``."""
+    _load_policy.cache_clear()
+    policy = _load_policy(settings)
+    viewpoints = list(dict.fromkeys(settings.viewpoint))
+    trials = [
+        _trial(settings, policy, name, viewpoint, task)
+        for viewpoint in viewpoints
+        for name in _CONDITIONS
+        for task in dict.fromkeys(settings.task)
+    ]
+    episodes = evaluate(trials, settings.workers, journal)
+    judged = [episode for episode in episodes if episode.success is not None]
+
+    def columns(*names: str) -> list[findings.Condition]:
+        headings = {f"{name} ({view})": view for view in viewpoints for name in names}
+        return [
+            findings.Condition(heading, view, [e for e in judged if e.condition == heading])
+            for heading, view in headings.items()
+        ]
+
+    sections = [
+        findings.order_section(columns("policy", "no landmarks")),
+        findings.banner_section(columns("policy")),
+        findings.causes_section(columns("policy", "no landmarks")),
+        findings.drift_section(columns("held"), settings.hold_steps),
+        findings.motion_section(columns("policy", "teacher")),
+    ]
+    if settings.figures:
+        sections.append(_figures(settings, policy))
+    conditions = {f"{name} ({v})": text for v in viewpoints for name, text in _CONDITIONS.items()}
+    record = asdict(settings) | {"checkpoint_sha256": policy.checkpoint_sha256}
+    del record["out"]
+    title = f"Analyses in Doom: {settings.policy}"
+    return Report(title, _CAVEAT, conditions, record, episodes, sections=sections)
+
+
+def _figures(settings: Settings, policy: Rocket2Policy) -> Section:
+    seed = evaluation_seeds(settings.seed, 1)[0]
+    drawers: list[Callable[..., Any]] = [
+        figures.attention_figure,
+        figures.paths_figure,
+        figures.other_episode_figure,
+    ]
+    text = "Landmark attention, paths from above, and a goal from another episode."
+    return Section("figures", "Figures", text, figures=[f(policy, seed=seed) for f in drawers])
+
+
+def _trial(
+    settings: Settings, policy: Rocket2Policy, name: str, viewpoint: str, task: str
+) -> Trial:
+    sha256, hold_steps = policy.checkpoint_sha256, settings.hold_steps if name == "held" else 0
+    episodes = settings.long_episodes if name in ("held", "teacher") else settings.episodes
+    return Trial(
+        f"{name} ({viewpoint})",
+        task,
+        _env_factory(task, settings.resolution, TASKS[task].step_limit + hold_steps),
+        functools.partial(_make_agent, settings, sha256, name == "teacher", hold_steps),
+        evaluation_seeds(settings.seed, episodes),
+        reset_options={"viewpoint": viewpoint, "landmarks": name != "no landmarks"},
+        take_notes=Tracer.notes,
+        identity=identity_of(
+            sha256, policy.temperature, name, viewpoint, hold_steps, settings.resolution
+        ),
+    )
+
+
+@functools.cache  # Trials that have the same factory share an engine.
+def _env_factory(task: str, resolution: tuple[int, int], step_limit: int) -> Callable[[], DoomEnv]:
+    return functools.partial(DoomEnv, task, resolution=resolution, step_limit=step_limit)
+
+
+def _make_agent(
+    settings: Settings, sha256: str | None, teacher: bool, hold_steps: int, env: Any
+) -> Tracer:
+    if teacher:
+        return Tracer(env.make_teacher(), env)
+    policy = _load_policy(settings)
+    if policy.checkpoint_sha256 != sha256:
+        raise ValueError(f"{settings.policy} changed during the run. Evaluate a copy of it.")
+    return Tracer(policy, env, hold_steps)
+
+
+@functools.lru_cache(maxsize=1)
+def _load_policy(settings: Settings) -> Rocket2Policy:
+    torch.set_num_threads(max(1, torch.get_num_threads() // settings.workers))
+    return Rocket2Policy.load(settings.policy, device=settings.device)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    with reporting_errors():
+        settings = tyro.cli(Settings, args=without_repeats(arguments))
+        out = output_folder(settings.out, "analyses")
+        report = run(settings, out / "episodes.jsonl")
+        report.publish(out)
+        report.exit_if_episodes_were_lost()
+
+
+if __name__ == "__main__":
+    main()
