@@ -34,10 +34,17 @@ _SUFFIXES = {
 
 
 class EpisodeWriter:
-    """Takes the reset's frame, then an action and a frame per step, then ``finish``."""
+    """Takes the reset's frame, then an action and a frame per step, then ``finish``.
 
-    def __init__(self, folder: Path, metadata: dict[str, Any], lossless: bool) -> None:
+    Args:
+        name: what the files are called, in place of the task and the seed.
+    """
+
+    def __init__(
+        self, folder: Path, metadata: dict[str, Any], lossless: bool, name: str | None = None
+    ) -> None:
         self.steps = 0
+        self._name = name
         self._folder = folder
         self._metadata = {"format_version": FORMAT_VERSION, **metadata, "lossless": lossless}
         self._total_reward = 0.0
@@ -95,8 +102,8 @@ class EpisodeWriter:
 
     def _claim_name(self) -> str:
         # VPT's loader cuts a name at its first dot.
-        task = re.sub(r"[^\w-]+", "_", str(self._metadata["task"] or "episode"))[-60:]
-        seed = self._metadata["seed"]
+        task = re.sub(r"[^\w-]+", "_", str(self._name or self._metadata["task"] or "episode"))[-60:]
+        seed = None if self._name else self._metadata["seed"]
         first_choice = task if seed is None else f"{task}-{seed:07d}"
         for number in itertools.count(1):
             name = first_choice if number == 1 else f"{first_choice}-{number}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat
@@ -50,6 +50,11 @@ class Line(BaseModel):
     exact_camera: tuple[FiniteFloat, FiniteFloat] | None = Field(
         default=None, alias="crossviewCamera"
     )
+    # Contractors' files only. Their reader checks them, so that a fault there costs no action.
+    xpos: Any = None
+    ypos: Any = None
+    zpos: Any = None
+    stats: Any = None
 
     def action(self) -> Action:
         """Return what this line alone says, with no repair."""

@@ -1,0 +1,171 @@
+"""What each step of a recording did to the world, from our events or a contractor's counters."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import BaseModel, Field, FiniteFloat, ValidationError
+
+from envwrappers.actions import Action
+from envwrappers.demos.demo import Demo, read_records
+from envwrappers.demos.lines import WINDOW_HEIGHT, WINDOW_WIDTH, Line
+from envwrappers.demos.parsing import pause_seconds
+from envwrappers.demos.problems import OnProblem, Problem, cause_of
+from envwrappers.goals import Interaction
+
+CENTRE = (0.5, 0.5)
+
+_INTERACTION_OF_EVENT = {
+    **dict.fromkeys(("kill_entity", "killed"), Interaction.HUNT),
+    **dict.fromkeys(("mine_block", "broken", "dug"), Interaction.MINE),
+    "craft_item": Interaction.CRAFT,
+    **dict.fromkeys(("use_item", "placed", "opened", "closed"), Interaction.USE),
+    "arrived": Interaction.APPROACH,
+}
+# Most of Minecraft's "custom" counters are clocks and distances. These ones mean a block was used.
+_BLOCK_USES = ("open_", "interact_with_", "inspect_", "sleep_in_bed", "bell_ring", "use_cauldron")
+# Minecraft counts a tool as used at each hit, so an item's use needs the button shortly before.
+_USE_BUTTON_STEPS = 5
+# Other engines measure in blocks.
+_UNITS_PER_BLOCK = {"CrossView-Doom-v0": 48, "CrossView-DMLab-v0": 48, "CrossView-Unreal-v0": 100}
+
+
+@dataclass(frozen=True)
+class Deed:
+    """One interaction. ``object`` is the game's name for what was acted on, or for the item."""
+
+    interaction: Interaction
+    object: str | None
+
+
+@dataclass(frozen=True)
+class Happening:
+    """One step, and what followed from its action.
+
+    Attributes:
+        position: where the step began, in blocks, if the recording tells.
+        aim: the crosshair or, in a GUI, the pointer, as (x, y) fractions of the frame.
+    """
+
+    deeds: list[Deed] = field(default_factory=list)
+    position: tuple[float, float, float] | None = None
+    aim: tuple[float, float] = CENTRE
+    after_pause: bool = False
+
+
+class _Event(BaseModel):
+    event: str
+    object: str | None = None
+
+
+class _Position(BaseModel):
+    x: FiniteFloat
+    y: FiniteFloat
+    z: FiniteFloat
+
+
+class _Report(BaseModel):
+    """What the game says with one frame."""
+
+    pose: _Position | None = None
+    events: list[_Event] = Field(default_factory=list)
+    stats: dict[str, FiniteFloat | dict[str, FiniteFloat]] | None = None
+    goal_interaction: Interaction = Interaction.NONE
+
+
+def read_happenings(demo: Demo, on_problem: OnProblem) -> list[Happening]:
+    """Return a happening for each step, without opening the video."""
+    records = [
+        # The counters of a whole segment would take hundreds of megabytes.
+        (line.model_copy(update={"stats": None}), action, report)
+        for line, action, report in _with_counter_events(demo, on_problem)
+    ]
+    is_ours = bool(demo.metadata) or demo.annotations_file.exists()
+    reports = list(_our_reports(demo, on_problem)) if is_ours else [x[2] for x in records]
+    reports += [_Report()] * (len(records) + 1 - len(reports))
+    units = _UNITS_PER_BLOCK.get(demo.metadata.get("engine", ""), 1)
+
+    happenings, previous = [], Line()
+    for step, (line, _, _) in enumerate(records):
+        recent = records[max(0, step + 1 - _USE_BUTTON_STEPS) : step + 1]
+        used = any(action["use"] for _, action, _ in recent)
+        before, after = reports[step : step + 2]
+        deeds = [
+            Deed(interaction, event.object)
+            for event in after.events
+            if (interaction := _interaction(event.event, before.goal_interaction, used))
+        ]
+        pose = before.pose
+        position = pose and (pose.x / units, pose.y / units, pose.z / units)
+        happenings.append(Happening(deeds, position, _aim(line), pause_seconds(previous, line) > 0))
+        previous = line
+    return happenings
+
+
+def _interaction(event: str, of_goal: Interaction, used: bool) -> Interaction:
+    if event == "finished":  # Doom's word for whatever the task asks.
+        return of_goal
+    if event == "use_item" and not used:
+        return Interaction.NONE
+    if event.startswith(_BLOCK_USES):
+        return Interaction.USE
+    return _INTERACTION_OF_EVENT.get(event, Interaction.NONE)
+
+
+def _aim(line: Line) -> tuple[float, float]:
+    if not (line.gui_open and line.mouse):
+        return CENTRE
+    x, y = line.mouse.x / WINDOW_WIDTH, line.mouse.y / WINDOW_HEIGHT
+    return min(max(x, 0.0), 1.0), min(max(y, 0.0), 1.0)
+
+
+def _our_reports(demo: Demo, on_problem: OnProblem) -> Iterator[_Report]:
+    try:
+        for note in demo.annotations():
+            told = {key: note.info[key] for key in ("pose", "events") if key in note.info}
+            yield _Report(**told, goal_interaction=note.goal.interaction)
+    except ValueError as error:
+        message = f"{cause_of(error)}; later events are lost."
+        on_problem(Problem(demo.annotations_file, None, "bad_side_file", message))
+
+
+def _with_counter_events(
+    demo: Demo, on_problem: OnProblem
+) -> Iterator[tuple[Line, Action, _Report]]:
+    """Yield each record, with an event for each counter that has risen since the last."""
+    totals: dict[tuple[str, str], float] | None = None
+    faults = itertools.count()
+    for number, (line, action) in enumerate(read_records(demo, on_problem), 1):
+        pose = None if line.xpos is None else {"x": line.xpos, "y": line.ypos, "z": line.zpos}
+        try:
+            report = _Report.model_validate({"pose": pose, "stats": line.stats})
+        except ValidationError as error:
+            report = _Report()
+            if next(faults) == 0:
+                message = f"in record {number}, {cause_of(error)}; such records tell no events."
+                on_problem(Problem(demo.actions_file, None, "bad_stats", message))
+        if report.stats is not None:
+            counters = dict(_flat_counters(report.stats))
+            if totals is None:  # Totals carry over from earlier segments.
+                totals = counters
+            risen = {key: count for key, count in counters.items() if count > totals.get(key, 0)}
+            totals |= risen
+            report.stats = None
+            report.events = [_counter_event(*key) for key in risen]
+        yield line, action, report
+
+
+def _flat_counters(stats: Mapping[str, Any]) -> Iterator[tuple[tuple[str, str], float]]:
+    """Yield ((kind, name), total), from OpenAI's joined keys or MineRL's nested ones."""
+    for key, value in stats.items():
+        kind, _, name = key.partition(":")
+        for each, total in value.items() if isinstance(value, dict) else [(name, value)]:
+            yield (kind, each), total
+
+
+def _counter_event(kind: str, name: str) -> _Event:
+    kind, name = kind.removeprefix("minecraft."), name.removeprefix("minecraft.")
+    return _Event(event=name) if kind == "custom" else _Event(event=kind, object=name)

@@ -1,0 +1,71 @@
+"""Cuts a recording into spans, each of which ends in one interaction."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from envwrappers.demos.happenings import Deed, Happening
+from envwrappers.goals import Interaction
+from policies.relabelling.settings import RelabelSettings
+
+# One act can raise several counters: a kill also uses the sword.
+_PRECEDENCE = (
+    *(Interaction.HUNT, Interaction.MINE, Interaction.CRAFT, Interaction.USE),
+    *(Interaction.SWITCH, Interaction.APPROACH),
+)
+_RESTING_BLOCKS_PER_STEP = 0.02  # A tenth of a walk.
+_RESTING_STEPS = 10
+# A walk that ends this shortly before an interaction was the way to it.
+_STEPS_FROM_ARRIVAL_TO_DEED = 40
+_TELEPORT_BLOCKS_PER_STEP = 5.0  # Above a free fall's top speed.
+
+
+@dataclass(frozen=True)
+class Span:
+    """Steps of a recording, both ends included. The last one's action brings the deed about.
+
+    Attributes:
+        aim: where the object is in the prompted frame, as (x, y) fractions.
+    """
+
+    first_step: int
+    last_step: int
+    deed: Deed
+    aim: tuple[float, float]
+
+
+def find_spans(happenings: Sequence[Happening], settings: RelabelSettings) -> list[Span]:
+    """Return spans in order. None overlaps another, or crosses a pause or a teleport."""
+    spans, earliest = [], 0
+    for step, now in enumerate(happenings):
+        if now.after_pause or _blocks_moved(happenings, step - 1, step) > _TELEPORT_BLOCKS_PER_STEP:
+            earliest = step
+        first = max(earliest, step + 1 - settings.max_steps)
+        if now.deeds:
+            deed = min(now.deeds, key=lambda each: _PRECEDENCE.index(each.interaction))
+        elif _blocks_moved(happenings, first, step) >= settings.approach_blocks and _ends_a_walk(
+            happenings, step
+        ):
+            deed = Deed(Interaction.APPROACH, None)
+        else:
+            continue
+        if step + 1 - first >= settings.min_steps:
+            spans.append(Span(first, step, deed, happenings[step - settings.lead_steps].aim))
+        earliest = step + 1
+    return spans
+
+
+def _ends_a_walk(happenings: Sequence[Happening], step: int) -> bool:
+    """Whether the player rests from here on, or the recording ends, with no deed in sight."""
+    ahead = range(step, min(step + _RESTING_STEPS, len(happenings) - 1))
+    return all(
+        _blocks_moved(happenings, each, each + 1) < _RESTING_BLOCKS_PER_STEP for each in ahead
+    ) and not any(each.deeds for each in happenings[step : step + _STEPS_FROM_ARRIVAL_TO_DEED])
+
+
+def _blocks_moved(happenings: Sequence[Happening], start: int, end: int) -> float:
+    """Return the distance between two steps, or NaN, which fails every comparison."""
+    here, there = happenings[max(start, 0)].position, happenings[end].position
+    return math.dist(here, there) if here and there else math.nan

@@ -1,0 +1,140 @@
+"""Whole folders: with the real SAM 2 in Doom, and with a stand-in for the bookkeeping."""
+
+import shutil
+from dataclasses import replace
+
+import filelock
+import gymnasium as gym
+import numpy as np
+import pytest
+import tyro
+from PIL import Image
+
+from benchmarks import relabelling as benchmark
+from crossview.relabel import relabel as relabel_command
+from envwrappers import Interaction
+from envwrappers.demos import find_demos, record_episodes
+from envwrappers.demos.happenings import read_happenings
+from envwrappers.doom import Teacher
+from policies.relabelling import RelabelSettings, relabel, run
+from policies.relabelling.spans import find_spans
+from tests.envwrappers.demos.harness import frame_number, turning_lines, write_segment
+from tests.policies.relabelling.harness import STONE, ColumnTracker, contractor_lines
+
+SETTINGS = RelabelSettings(stride=2)
+
+
+@pytest.fixture
+def play(tmp_path, monkeypatch):
+    monkeypatch.setattr(run, "Tracker", ColumnTracker)
+    rises = [(5, STONE), (11, "minecraft.kill_entity:minecraft.cow")]
+    write_segment(tmp_path / "play" / "10.0" / "mé 1", contractor_lines(12, rises))
+    return tmp_path / "play"
+
+
+def columns(clip):
+    masks = (note.info.get("target_mask") for note in clip.annotations())
+    return [None if mask is None else mask[0].argmax() for mask in masks]
+
+
+def test_sam2_follows_dooms_target(tmp_path, capsys):
+    settings = RelabelSettings(max_steps=7, sam_size=256)
+    benchmark.main(settings, tasks=("place_door",), out=tmp_path)
+    (demo,), (clip,) = find_demos(tmp_path / "recordings"), find_demos(tmp_path / "clips")
+    exact = [note.info["target_mask"] for note in demo.annotations()][-8:]
+    notes = list(clip.annotations())
+    pairs = [(notes[frame].info["target_mask"], exact[frame]) for frame in (0, 3, 6)]
+    ious = [(found & true).sum() / (found | true).sum() for found, true in pairs]
+    assert min(ious) > 0.7
+    assert f"| `place_door` | 1 | 3 | {np.mean(ious):.2f} |" in capsys.readouterr().out
+    assert notes[0].goal.interaction is Interaction.USE
+    np.testing.assert_array_equal(list(clip.frames()), list(demo.frames())[-8:])
+
+
+@pytest.mark.parametrize(
+    ("task", "interaction"), [("hunt_cowonly", "HUNT"), ("navigate_ocean", "APPROACH")]
+)
+def test_a_doom_episode_is_one_span(tmp_path, task, interaction):
+    def make_env():
+        return gym.make("CrossView-Doom-v0", task=task, resolution=(64, 36))
+
+    (demo,) = record_episodes(make_env, Teacher, [0], tmp_path)
+    (span,) = find_spans(read_happenings(demo, pytest.fail), RelabelSettings())
+    assert (span.first_step, span.last_step + 1) == (0, demo.metadata["steps"])
+    assert span.deed.interaction.name == interaction
+
+
+def test_the_command_keeps_frames_actions_and_masks_in_step(play, capsys):
+    tyro.cli(relabel_command, args=[str(play), "--stride", "2"])
+    assert "2, with 2 new (mine 1, hunt 1)" in capsys.readouterr().out
+    out = play.with_name("play-clips")
+    mining, hunting = find_demos(out, pytest.fail)
+    assert columns(mining) == [0, None, 2, None, 4, None]
+    assert columns(hunting) == [None, 6, None, 8, None, 10, None]
+    assert [frame_number(frame) for frame in hunting.frames()] == list(range(5, 12))
+    yaws = [step.action["camera"][1] for step in hunting.steps(pytest.fail)]
+    assert yaws == pytest.approx(0.15 * np.arange(5, 11))
+    goal = next(hunting.annotations()).goal
+    assert (frame_number(goal.view), goal.mask[0].argmax(), goal.interaction) == (10, 10, 1)
+
+    sheet = np.asarray(Image.open(out / "contact-sheet.jpg")).astype(int)
+    pinkness = sheet[..., 0] - sheet[..., 1]
+    assert sheet.shape[0] == 2 * 164
+    assert pinkness[250, 512:768].argmax() // 4 == 10  # The last tile of the second row.
+
+
+def test_a_lead_prompts_earlier(play, tmp_path):
+    made = relabel(play, tmp_path / "out", replace(SETTINGS, lead_steps=1))
+    assert columns(made.clips[0]) == [None, 1, None, 3, None, None]
+
+
+def test_it_resumes_after_a_limit_an_interruption_and_a_move(play, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    out, settings = tmp_path / "out", replace(SETTINGS, approach_blocks=float("inf"))
+    assert relabel(play, out, settings, limit=1).new == 1
+    with monkeypatch.context() as patch:
+        patch.setattr(ColumnTracker, "follow", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            relabel(play, out, settings)
+    moved = shutil.move(play, tmp_path / "moved")
+    assert relabel(moved, out, settings).new == 1
+    monkeypatch.setattr(run, "Tracker", None)
+    assert relabel(moved, out, settings).new == 0
+    assert len(find_demos(out, pytest.fail)) == 2
+
+
+def test_damage_is_reported_once_and_the_rest_is_used(play, tmp_path, monkeypatch):
+    lines = contractor_lines(12, [(4, STONE), (10, STONE)])
+    write_segment(play / "cut", [*lines[:2], b"{", *lines[3:]], frames=6)
+    find = ColumnTracker.find
+    monkeypatch.setattr(
+        ColumnTracker, "find", lambda *x: find(*x) * np.uint8(frame_number(x[1]) != 10)
+    )
+    problems = []
+    made = relabel(play, tmp_path / "out", SETTINGS, on_problem=problems.append)
+    assert [clip.name for clip in made.clips] == ["cut-step000003", "mé_1-step000004"]
+    assert sorted(x.kind for x in problems) == ["bad_line", "no_object", "short_video"]
+
+
+def test_mistakes_are_named_and_change_nothing(play, tmp_path):
+    out = tmp_path / "out"
+    relabel(play, out, SETTINGS, limit=1)
+    with pytest.raises(ValueError, match="stride was 2, not 3"):
+        relabel(play, out)
+    with filelock.FileLock(out / ".relabel.lock"), pytest.raises(ValueError, match="Another"):
+        relabel(play, out, SETTINGS)
+    with pytest.raises(ValueError, match="outside it"):
+        relabel(play, play / "clips")
+    write_segment(tmp_path / "basalt" / "cave", turning_lines(9))
+    with pytest.raises(ValueError, match="not a relabelled clip"):
+        relabel(play, tmp_path / "basalt")
+    with pytest.raises(ValueError, match="BASALT's have no stats"):
+        relabel(tmp_path / "basalt", tmp_path / "empty")
+    assert len(find_demos(out)) == len(find_demos(play)) == 1
+
+
+def test_another_model_is_refused():
+    with pytest.raises(ValueError, match="model_type"):
+        run.Tracker("nano", 256, "cpu", "float32")
