@@ -13,13 +13,15 @@ from envwrappers.images import ImageSource, name_of, read_image, read_rgba
 #: Which of a mask's two tones is the object. With transparency, opaque counts as light.
 Tone = Literal["light", "dark"]
 
-# Light is the object by convention. It is the paper instead when it fills most of the frame's
-# edge, and between these two shares of the edge it could be either.
+# The tone that fills most of the frame's edge is the paper. Short of that, light is the object by
+# convention, though between these two shares of the edge it could be either.
 _LIGHT_OBJECT_EDGE_SHARE = 0.55
 _LIGHT_PAPER_EDGE_SHARE = 0.75
 #: How far, as a share of the contrast, noise and soft edges may take a pixel from its tone.
 _TONE_TOLERANCE = 0.25
 _LEAST_LOSSY_CONTRAST = 32
+#: The most that red, green and blue differ in what counts as black, grey or white.
+_GREY_SPREAD = 32
 #: A lossless file with so few levels has no soft edges, so each level is meant.
 _MOST_LABELS = 8
 _PATCH = np.ones((5, 5), np.uint8)
@@ -41,7 +43,7 @@ def read_mask(
     It is one colour on another, or anything on a transparent layer. A soft edge is cut half way.
 
     Args:
-        marked: which tone is the object; by default the light one, unless it is plainly the paper.
+        marked: which tone is the object; by default, the one that is not the paper.
         size: the (width, height) of its image, to which it is scaled.
     """
     if marked not in (None, *get_args(Tone)):
@@ -49,7 +51,7 @@ def read_mask(
     pixels, lossy = read_rgba(source, "mask")
     try:
         light = _light_part(pixels, lossy)
-        mask = light if (marked or _likely_tone(light)) == "light" else ~light
+        mask = light if (marked or _likely_tone(light, pixels)) == "light" else ~light
         return mask.astype(np.uint8) if size is None else _scaled(mask, *size)
     except ValueError as error:
         raise ValueError(f"Cannot use {name_of(source, 'mask')}: {error}") from None
@@ -109,12 +111,20 @@ def _has_further_tones(lightness: np.ndarray, aside: np.ndarray, lossy: bool) ->
     return bool(has_other_hue or (between & is_flat).any() or between.mean() > 0.25)
 
 
-def _likely_tone(light: np.ndarray) -> Tone:
+def _likely_tone(light: np.ndarray, pixels: np.ndarray) -> Tone:
     edge_share = np.concatenate([light[0], light[-1], light[:, 0], light[:, -1]]).mean()
-    if edge_share <= _LIGHT_OBJECT_EDGE_SHARE:
-        return "light"
     if edge_share >= _LIGHT_PAPER_EDGE_SHARE:
         return "dark"
+    if edge_share <= 1 - _LIGHT_PAPER_EDGE_SHARE:
+        return "light"
+    if (pixels[..., 3] == pixels[0, 0, 3]).all():
+        light_is_coloured, dark_is_coloured = (
+            np.ptp(pixels[part, :3].mean(axis=0)) > _GREY_SPREAD for part in (light, ~light)
+        )
+        if light_is_coloured != dark_is_coloured:  # Nobody paints white on red paper.
+            return "light" if light_is_coloured else "dark"
+    if edge_share <= _LIGHT_OBJECT_EDGE_SHARE:
+        return "light"
     raise ValueError(
         "its light and dark parts both run along much of its edge, so either could be the "
         "object. Say which is marked: 'light' or 'dark'."

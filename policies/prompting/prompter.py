@@ -38,7 +38,8 @@ class PromptSettings:
     prompt_precision: PromptPrecision = "float32"
     """Their precision."""
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
+        """Refuse a setting of the pointer that is not in use."""
         unused = ("molmo_model", "molmo_timeout_s") if self.molmo_url is None else _OWL_SETTINGS
         for name in self.changed():
             if name in unused:
@@ -66,11 +67,12 @@ class GoalPrompter:
 
     def __init__(
         self,
-        settings: PromptSettings = PromptSettings(),  # noqa: B008
+        settings: PromptSettings = PromptSettings(),
         *,
         segmenter: Segmenter | None = None,
         pointer: Pointer | None = None,
     ) -> None:
+        settings.check()
         self.settings = settings
         self._segmenter = segmenter
         self._pointer = pointer
