@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import inspect
 import json
+import shlex
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -14,8 +16,10 @@ import policies
 from envwrappers import CrossViewEnv
 from envwrappers.actions import Action
 from envwrappers.base import DEFAULT_RESOLUTION, Agent, Observation
+from envwrappers.demos.folders import scan
 from envwrappers.demos.recorder import TASK_OPTIONS
 from envwrappers.registry import find_engine
+from policies.checkpoints import CONFIG_FILE
 
 TEACHER = "teacher"
 
@@ -65,10 +69,24 @@ class Player:
         """Return the policy, or ``None`` for the teacher, which comes with its environment."""
         options = parse_options(self.policy_options)
         if self.policy != TEACHER:
-            return policies.load(self.policy, **options)
+            try:
+                return policies.load(self.policy, **options)
+            except policies.CheckpointError as error:
+                if not _holds_only_demos(Path(self.policy).expanduser()):
+                    raise
+                raise ValueError(
+                    f"{self.policy} holds demonstrations, not a policy. Make one from them with: "
+                    f"{shlex.join(['crossview', 'index', self.policy])}"
+                ) from error
         if options:
             raise ValueError("The teacher is a script, so it takes no --policy-options.")
         return None
+
+
+def _holds_only_demos(folder: Path) -> bool:
+    if not folder.is_dir() or (folder / CONFIG_FILE).exists():
+        return False
+    return bool(scan(folder.absolute(), on_problem=lambda problem: None))
 
 
 def make_agent(policy: policies.Policy | None, env: gym.Env[Any, Any]) -> Agent:

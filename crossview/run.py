@@ -16,8 +16,10 @@ import gymnasium as gym
 import numpy as np
 import tyro
 
-from crossview.playing import Game, Player, make_agent, seed_range
-from envwrappers import FIRST_EVALUATION_SEED
+from crossview.goal_flags import GoalFlags
+from crossview.goal_log import GOAL_SUFFIX, GoalLog
+from crossview.playing import TEACHER, Game, Player, make_agent, seed_range
+from envwrappers import FIRST_EVALUATION_SEED, GoalNotFound
 from envwrappers.base import Agent
 from envwrappers.demos import VideoWriter
 from envwrappers.files import write_atomically
@@ -33,6 +35,7 @@ def run(
     out: Path = Path("runs/play.mp4"),
     episodes: int = 1,
     seed: int = FIRST_EVALUATION_SEED,
+    goal: tyro.conf.OmitArgPrefixes[GoalFlags] = GoalFlags(),  # noqa: B008
 ) -> None:
     """Play a policy in any engine and save a video, and its trace if it keeps one.
 
@@ -44,34 +47,52 @@ def run(
         seed: The first episode's. Evaluation uses those from 1,000,000 up.
     """
     seeds, path = seed_range(seed, episodes), _free_name(out.expanduser())
-    policy, successes = player.load(), 0
+    goal.check()
+    if goal.are_given and player.policy == TEACHER:
+        raise ValueError("The teacher is a script that ignores your goal. Try --policy nano.")
+    policy, successes, goal_log = player.load(), 0, GoalLog()
     trace_lines: list[str] = []
-    with contextlib.closing(game.make()) as env, contextlib.ExitStack() as saving:
+    with contextlib.closing(game.make()) as engine, contextlib.ExitStack() as saving:
+        env = goal.wrap(engine)
         agent, video = make_agent(policy, env), VideoWriter(path)
         # Whatever stops the play, the frames up to then are worth seeing.
+        saving.callback(goal_log.save_beside, path)
         saving.callback(_save, video, trace_lines)
         for each in seeds:
-            obs, _ = env.reset(seed=each)
+            obs, info = env.reset(seed=each)
+            if "goal_problem" in info and not (goal.renew_every or goal.task_prompt):
+                advice = " --renew-every 30 plays on and keeps looking." if goal.text else ""
+                raise GoalNotFound(f"Seed {each}, first frame: {info['goal_problem']}{advice}")
+            goal_log.add(obs, info, f"Seed {each}, step 0")
             agent.reset(seed=each)
             try:
-                successes += _play(env, agent, obs, video, f"Seed {each}")
+                successes += _play(env, agent, obs, video, goal_log, f"Seed {each}")
             finally:
                 trace_lines += _trace_lines(getattr(policy, "trace", ()), each)
         print(f"{successes} of {episodes} succeeded.")
 
 
-def _play(env: gym.Env[Any, Any], agent: Agent, obs: Any, video: VideoWriter, title: str) -> bool:
+def _play(
+    env: gym.Env[Any, Any],
+    agent: Agent,
+    obs: Any,
+    video: VideoWriter,
+    goal_log: GoalLog,
+    title: str,
+) -> bool:
     video.add(obs["pov"])
     steps, ended, reported_at = 0, False, time.monotonic()
     while not ended:
         obs, _, terminated, truncated, info = env.step(agent.act(obs))
         video.add(obs["pov"])
         steps, ended = steps + 1, terminated or truncated
+        goal_log.add(obs, info, f"{title}, step {steps}")
         if time.monotonic() - reported_at >= _SECONDS_BETWEEN_REPORTS:
             print(f"{title}: step {steps}", file=sys.stderr, flush=True)
             reported_at = time.monotonic()
     outcome = "success" if info["success"] else info.get("failure") or "ended"
-    print(f"{title}: {outcome} after {steps} steps", flush=True)
+    score = f", with a score of {info['score']:g}" if "score" in info else ""
+    print(f"{title}: {outcome} after {steps} steps{score}", flush=True)
     return bool(info["success"])
 
 
@@ -108,9 +129,10 @@ def _free_name(out: Path) -> Path:
         out = out / "play.mp4"
     if out.suffix.lower() != ".mp4":
         raise ValueError(f"--out is an .mp4 file or a folder, not {out}.")
+    suffixes = (out.suffix, _TRACE_SUFFIX, GOAL_SUFFIX)
     numbered = (out.with_stem(f"{out.stem}-{number}") for number in itertools.count(2))
     return next(
         path
         for path in itertools.chain([out], numbered)
-        if not (path.exists() or path.with_suffix(_TRACE_SUFFIX).exists())
+        if not any(path.with_suffix(each).exists() for each in suffixes)
     )

@@ -3,5 +3,6 @@
 from envwrappers.unreal.cases import RescueCase, read_cases
 from envwrappers.unreal.controls import MAPPINGS
 from envwrappers.unreal.env import UnrealEnv
+from envwrappers.unreal.rescue_goals import RescueGoals
 
-__all__ = ["MAPPINGS", "RescueCase", "UnrealEnv", "read_cases"]
+__all__ = ["MAPPINGS", "RescueCase", "RescueGoals", "UnrealEnv", "read_cases"]

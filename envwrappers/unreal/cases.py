@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from PIL import Image
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from envwrappers.images import read_image
 
 MAX_FILE_BYTES = 16 * 2**20
 DEFAULT_TIMEOUT_S = 180.0
@@ -84,11 +85,7 @@ def read_cases(file: str | Path) -> tuple[RescueCase, ...]:
 
 def read_clue_image(file: Path) -> np.ndarray:
     """Return an image file as uint8 RGB, or raise ``ValueError``."""
-    try:
-        with Image.open(file) as image:
-            return np.array(image.convert("RGB"))
-    except (OSError, Image.DecompressionBombError) as error:
-        raise ValueError(f"Cannot read the clue image {file}: {error}") from error
+    return read_image(file, "clue image")
 
 
 def _case(line: str, where: str) -> RescueCase:

@@ -5,12 +5,16 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
-from envwrappers import EngineCrashed, EngineUnavailable, Interaction
-from envwrappers.unreal import RescueCase
+from crossview.goal_flags import GoalFlags
+from envwrappers import EngineCrashed, EngineUnavailable, Goal, GoalNotFound, Interaction
+from envwrappers.unreal import RescueCase, RescueGoals
+from policies.prompting import PromptSettings, Segmenter
 from tests.envwrappers.unreal.harness import CASE, CLUE_RGB, STAND_INS
 from tests.envwrappers.unreal.server import PLAYER, SKY_RGB
+from tests.policies.prompting.harness import NOTHING, MarksAsMask, molmo_server, point
 
 SMALL = (64, 48)
 
@@ -64,6 +68,41 @@ def test_the_clue_is_offered_and_is_not_the_goal(env):
     _, info = env.reset(options={"case": 2})
     assert info["clue_text"] == ""
     assert "clue_image" not in info
+
+
+def test_the_goal_is_the_victim_in_the_clue_and_then_the_stretcher(env, server, monkeypatch):
+    monkeypatch.setattr(Segmenter, "load", MarksAsMask)
+    with molmo_server(monkeypatch) as molmo:
+        molmo.answers = [point(25, 50), NOTHING, point(50, 25), point(75, 75)]
+        models = PromptSettings(molmo_url=molmo.url)
+        rescue = GoalFlags(task_prompt=True, renew_every=1, models=models).wrap(env)
+        seen = [rescue.reset(seed=0)[0]]
+        server.actors["victim"].location[0] = 1100.0  # Later frames then have another colour.
+        seen += [rescue.step(action)[0] for action in ({}, {"attack": 1}, {})]
+    questions = [chat.question.removeprefix("pinpoint the ") for chat in molmo.chats]
+    assert questions == ["person lying on the ground", *["stretcher"] * 3]
+    assert [obs["interaction"] for obs in seen] == [Interaction.HUNT] * 2 + [Interaction.USE] * 2
+    marked = [np.argwhere(obs["goal_mask"]).tolist() for obs in seen]
+    assert marked == [[[24, 16]], [[24, 16]], [[12, 32]], [[36, 48]]]
+    assert (seen[1]["goal_view"] == CLUE_RGB).all()
+    # The stretcher was out of sight at the pick-up, so the first frame stood in.
+    assert (seen[0]["pov"] != seen[3]["pov"]).any()
+    np.testing.assert_array_equal(seen[2]["goal_view"], seen[0]["pov"])
+    np.testing.assert_array_equal(seen[3]["goal_view"], seen[3]["pov"])
+
+
+def test_a_victim_missed_in_the_clue_is_looked_for_and_is_no_goal_once_carried(env):
+    def from_text(image, text, interaction):
+        if (image == CLUE_RGB).all() or text == "the stretcher":
+            raise GoalNotFound(text)
+        return Goal(image, np.ones(image.shape[:2]), interaction)
+
+    rescue = RescueGoals(env, from_text, every=1)
+    obs, _ = rescue.reset(seed=0)
+    np.testing.assert_array_equal(obs["goal_view"], obs["pov"])
+    assert rescue.step({})[4]["goal_found"]
+    obs, *_, info = rescue.step({"attack": 1})
+    assert info["goal_problem"] == "the stretcher" and not obs["goal_mask"].any()
 
 
 def test_a_delivery_scores_one_and_only_terminates(env, server):
