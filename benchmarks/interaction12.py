@@ -22,6 +22,7 @@ from benchmarks.flags import (
     require_known_tasks,
 )
 from benchmarks.mask_only import DOOM_BODY, MINETEST_BODY, Body, MaskOnlyScript
+from benchmarks.prompted import note_searches, search_section, with_prompted_goals
 from benchmarks.report import Report
 from envwrappers import FIRST_EVALUATION_SEED, CrossViewEnv
 from envwrappers.base import DEFAULT_RESOLUTION, Agent
@@ -29,6 +30,7 @@ from envwrappers.commands import reporting_errors, without_repeats
 from envwrappers.interaction12 import Viewpoint
 from envwrappers.registry import find_engine
 from policies.precision import Precision
+from policies.prompting import PromptSettings
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,8 @@ _ENGINES = {
     "minestudio": _Engine(
         "Minecraft",
         "These are the benchmark's Minecraft scenes, and most of their judges are crossview's own. "
-        "The engine gives no masks, so the policy is given no goal, and its scores do not compare "
-        "with the ROCKET-2 paper's.",
+        "The engine gives no masks, so goals come from the tasks' text prompts, through a pointer "
+        "and SAM 2. The scores do not strictly compare with the ROCKET-2 paper's.",
         body=None,
     ),
 }
@@ -110,16 +112,28 @@ class Settings:
     """ROCKET-2's classifier-free guidance."""
     workers: int | None = None
     """Processes that play episodes; 2 in Doom and 1 elsewhere by default."""
+    renew_every: int = 30
+    """In MineStudio, the steps between searches for the task's words; the paper has 30 and 90."""
+    prompting: tyro.conf.OmitArgPrefixes[PromptSettings] = PromptSettings()
 
     def __post_init__(self) -> None:
         require_known_tasks(self.env, self.task, self.adapter.interaction_tasks)
-        require_at_least(self, episodes=1, workers=1, seed=0)
+        require_at_least(self, episodes=1, workers=1, seed=0, renew_every=1)
         if not self.viewpoint:
             raise ValueError("Give at least one viewpoint.")
         if self.policy == "teacher" and self.network_options:
             raise ValueError(f"The teacher is a script, so it takes no {[*self.network_options]}.")
         if self.python and self.env != "minestudio":
             raise ValueError(f"{self.env} runs in the current Python, so leave out --python.")
+        renewal = ["renew_every"] if self.renew_every != Settings.renew_every else []
+        if not self.is_prompted and (unused := renewal + self.prompting.changed()):
+            flag = "--" + unused[0].replace("_", "-")
+            raise ValueError(f"{self.env}'s tasks set their own goals, so leave out {flag}.")
+
+    @property
+    def is_prompted(self) -> bool:
+        """Whether goals come from the tasks' text prompts, for want of masks."""
+        return _ENGINES[self.env].body is None
 
     @property
     def adapter(self) -> type[CrossViewEnv]:
@@ -159,6 +173,8 @@ def run(settings: Settings, journal: Path | None = None) -> Report:
         for name in names if settings.controls else ["policy"]:
             condition = f"{name} ({viewpoint})" if viewpoint else name
             conditions[condition] = _CONDITIONS[name]
+            if searches := settings.is_prompted and name == "policy":
+                conditions[condition] = _prompted_condition(settings)
             trials += [
                 Trial(
                     condition,
@@ -168,11 +184,13 @@ def run(settings: Settings, journal: Path | None = None) -> Report:
                     settings.seeds,
                     reset_options={"decoy": True} if name == "decoy" else {},
                     clip=name == "policy",
+                    take_notes=note_searches if searches else None,
                 )
                 for task in settings.tasks
             ]
+    unused = ["out"] if settings.is_prompted else ["out", "renew_every", "prompting"]
     record = {
-        **{name: value for name, value in asdict(settings).items() if name != "out"},
+        **{name: value for name, value in asdict(settings).items() if name not in unused},
         "task": settings.tasks,
         "seed": settings.seeds[0],
         "workers": settings.worker_count,
@@ -188,7 +206,18 @@ def run(settings: Settings, journal: Path | None = None) -> Report:
     if settings.adapter.mappings[settings.mapping].bindings["pitch"].fidelity == "dropped":
         caveat += " This mapping masks pitch, so the tasks that need it cannot be won."
     episodes = evaluate(trials, settings.worker_count, journal)
-    return Report(title, caveat, conditions, record, episodes, about_clips=_ABOUT_CLIPS)
+    sections = [search_section(episodes)] if settings.is_prompted else []
+    return Report(
+        title, caveat, conditions, record, episodes, sections=sections, about_clips=_ABOUT_CLIPS
+    )
+
+
+def _prompted_condition(settings: Settings) -> str:
+    pointer = "OWL-ViT" if settings.prompting.molmo_url is None else "Molmo"
+    return (
+        f"The policy, with a goal that {pointer} and SAM 2 make from the task's words every "
+        f"{settings.renew_every} steps."
+    )
 
 
 def _make_env(
@@ -204,7 +233,10 @@ def _make_env(
         "resolution": _ENGINES[settings.env].blind_resolution if blind else DEFAULT_RESOLUTION,
     }
     given = {name: value for name, value in arguments.items() if value is not None}
-    return gym.make(find_engine(settings.env).id, **given)
+    env = gym.make(find_engine(settings.env).id, **given)
+    if settings.is_prompted and not blind:
+        return with_prompted_goals(env, settings.prompting, settings.renew_every)
+    return env
 
 
 def _make_agent(
