@@ -156,9 +156,9 @@ def motion_section(conditions: Sequence[Condition]) -> Section:
             "walk_changes_per_second": estimates.rate([*map(measures.walk_changes, runs)], seconds),
         }
     text = (
-        "An episode stops short when the agent stands for half a second, out of reach by a block "
-        "or less. A reversal is a turn of a degree or more that the next step answers the other "
-        "way. A walk change is any change of the four walking keys."
+        "An episode stops short when the agent stands for half a second, pointing at the target "
+        "and out of reach by a block or less. A reversal is a turn of a degree or more that the "
+        "next step answers the other way. A walk change is any change of the four walking keys."
     )
     tables = [_table("episodes that", stops), _table("jitter", jitter)]
     data = {"stops": _as_data(stops), "jitter": _as_data(jitter)}

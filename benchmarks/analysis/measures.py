@@ -45,8 +45,14 @@ def follows(steps: Sequence[Step]) -> bool:
 
 
 def stops_short(steps: Sequence[Step]) -> bool:
-    """Say whether it ever stood for half a second, out of reach by a block or less."""
-    stalled = (not step.walk and 0 < step.units_short <= BLOCK_UNITS for step in steps)
+    """Say whether it ever stood for half a second, out of reach by a block or less.
+
+    It must be pointing at the target: one that stands to search has not misjudged the distance.
+    """
+    stalled = (
+        not step.walk and step.pointed in (TARGET, None) and 0 < step.units_short <= BLOCK_UNITS
+        for step in steps
+    )
     return any(stall and len([*run]) >= STALL_STEPS for stall, run in itertools.groupby(stalled))
 
 
@@ -84,6 +90,8 @@ def _why_wrong(steps: Sequence[Step]) -> str:
 def _why_late(last: Sequence[Step]) -> str:
     if stops_short(last):
         return "stopped short"
+    if sum(step.pointed == NOTHING for step in last) > len(last) / 2:
+        return "still searching"
     if all(step.units_short <= 0 for step in last):
         return "within reach, and did not finish"
     moved = math.dist((last[0].x, last[0].y), (last[-1].x, last[-1].y))

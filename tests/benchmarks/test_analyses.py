@@ -37,7 +37,8 @@ def pointing(*choices):
         ("wrong_target", pointing(*[1] * 5, *[3] * 5), "then switched"),
         ("wrong_target", pointing(2, 2, 1, 1, 1, 0, 0, 0), "hit another"),
         ("wrong_target", pointing(0, 0), "pointed at nothing"),
-        ("timeout", [step(units_short=9)] * 30, "stopped short"),
+        ("timeout", [step(units_short=9, pointed=1)] * 30, "stopped short"),
+        ("timeout", [step(units_short=9, pointed=0)] * 30, "still searching"),
         ("timeout", [step(units_short=-9)] * 30, "within reach"),
         ("timeout", [step(units_short=9, walk="f")] * 30, "on the spot"),
         ("timeout", [step(x=9.5 * n, walk="f") for n in range(30)], "on its way"),
@@ -196,9 +197,10 @@ def test_bad_flags_are_named(flags, cause, tmp_path, capsys):
 @pytest.fixture
 def brief_episodes(monkeypatch):
     def brief_env(task, **options):
-        return DoomEnv(task, resolution=SMALL, step_limit=6, **options)
+        return DoomEnv(task, resolution=SMALL, step_limit=3, **options)
 
     monkeypatch.setattr(figures, "DoomEnv", brief_env)
+    monkeypatch.setattr("benchmarks.comparison.charts._DOTS_PER_INCH", 40)
 
 
 def assert_is_a_picture(png):
