@@ -13,11 +13,13 @@ import tyro
 
 import policies
 from crossview.recorded_game import RecordedGame
+from crossview.round_evaluation import RoundEvaluation
 from envwrappers.commands import reporting_errors
 from envwrappers.demos import find_demos
 from envwrappers.doom import Teacher
 from envwrappers.doom.survival.catalogue import SURVIVAL_TASKS
 from envwrappers.doom.survival.teacher import SurvivalTeacher
+from policies.rocket2.training.clips import ClipSettings, train_on_clips
 from policies.rocket2.training.run import train
 from policies.rocket2.training.settings import TrainingSettings
 from policies.vpt.pretraining.run import pretrain
@@ -34,6 +36,9 @@ def train_rocket2(
 ) -> None:
     """Train the nano ROCKET-2 from the scripted Doom teachers. Run it again to resume.
 
+    To train any preset on your own clips, put their folders before the flags. That form has its
+    own settings: crossview train rocket2 FOLDER --help
+
     Args:
         out: The run's folder. The checkpoint is its policy/ folder.
         device: Where the network learns.
@@ -41,6 +46,28 @@ def train_rocket2(
     """
     with _training(threads):
         print(f"Saved {train(doom_lesson, settings, out, device)}")
+
+
+def train_rocket2_on_clips(
+    folders: tyro.conf.Positional[tuple[Path, ...]],
+    settings: tyro.conf.OmitArgPrefixes[ClipSettings],
+    evaluation: tyro.conf.OmitArgPrefixes[RoundEvaluation],
+    out: Path = Path("runs/rocket2-clips"),
+    device: str = "cpu",
+    threads: int = 1,
+) -> None:
+    """Train any ROCKET-2 on clips, from scratch or from a checkpoint. Run it again to resume.
+
+    Args:
+        folders: What crossview relabel wrote, or recordings made with target_mask=true.
+        out: The run's folder. The checkpoint is its policy/ folder.
+        device: Where the network learns.
+        threads: CPU threads for learning.
+    """
+    with _training(threads):
+        evaluation.check()
+        play = evaluation.play if evaluation.eval_tasks else None
+        print(f"Saved {train_on_clips(folders, out, settings, device, play)}")
 
 
 def train_vpt(

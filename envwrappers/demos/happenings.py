@@ -99,7 +99,7 @@ def read_happenings(demo: Demo, on_problem: OnProblem) -> list[Happening]:
             if (interaction := _interaction(event.event, before.goal_interaction, used))
         ]
         pose = before.pose
-        position = pose and (pose.x / units, pose.y / units, pose.z / units)
+        position = (pose.x / units, pose.y / units, pose.z / units) if pose else None
         happenings.append(Happening(deeds, position, _aim(line), pause_seconds(previous, line) > 0))
         previous = line
     return happenings

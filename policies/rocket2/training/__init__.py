@@ -1,1 +1,1 @@
-"""Trains ROCKET-2 from scripted teachers."""
+"""Trains ROCKET-2, from scripted teachers or, in ``clips``, from relabelled play."""

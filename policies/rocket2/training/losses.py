@@ -26,7 +26,7 @@ from policies.rocket2.training.replay import GOAL_VIEWS_PER_CLIP, Batch
 _MATCH_WEIGHT = 2.0
 _LANDMARK_WEIGHT = 2.0
 _LANDMARK_SHARPNESS = 8.0
-_PLACE_WEIGHTS = (10.0, 10.0, 2.0, 2.0, 2.0, 2.0)  # The centre, then the box.
+PLACE_WEIGHTS = (10.0, 10.0, 2.0, 2.0, 2.0, 2.0)  # The centre, then the box.
 _VIEWS = GOAL_VIEWS_PER_CLIP
 
 
@@ -107,10 +107,14 @@ def _mean_where(values: Tensor, counted: Tensor) -> Tensor:
     return (values * counted).sum() / counted.sum().clamp(min=1)
 
 
-def _cell_loss(logits: Tensor, shares: Tensor, counted: Tensor) -> Tensor:
+def cell_divergence(logits: Tensor, shares: Tensor) -> Tensor:
     """Return the divergence from the mask's spread over the cells, which is 0 at best."""
     cross_entropy = -(shares * logits.log_softmax(-1)).sum(-1)
-    return _mean_where(cross_entropy - torch.special.entr(shares).sum(-1), counted)
+    return cross_entropy - torch.special.entr(shares).sum(-1)
+
+
+def _cell_loss(logits: Tensor, shares: Tensor, counted: Tensor) -> Tensor:
+    return _mean_where(cell_divergence(logits, shares), counted)
 
 
 def _visibility_loss(logits: Tensor, visible: Tensor, counted: Tensor) -> Tensor:
@@ -122,7 +126,7 @@ def _place_loss(votes: Tensor, place: Tensor, objects: _Masks) -> Tensor:
     """Return the error of the votes of the cells that each object covers."""
     clip, image, which, cell = covered = objects.shares.nonzero(as_tuple=True)
     error = (votes[clip, image, cell] - place[clip, image, which]).abs()
-    return _mean_where(error @ error.new_tensor(_PLACE_WEIGHTS), objects.shares[covered])
+    return _mean_where(error @ error.new_tensor(PLACE_WEIGHTS), objects.shares[covered])
 
 
 def _pairing_loss(cells: CellParts, objects: _Masks, landmarks: _Masks) -> Tensor:

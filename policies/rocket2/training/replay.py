@@ -47,15 +47,21 @@ def labelled_image(vision: PointerVision, image: np.ndarray, instances: np.ndarr
     for index in range(OBJECTS):
         row["landmarks"][index] = vision.resize_mask(instances == index + 1 + LANDMARK_OFFSET)
         mask = (instances == index + 1).view(np.uint8)
-        left, top, box_width, box_height = cv2.boundingRect(mask)
-        if box_width:
-            moments = cv2.moments(mask[top : top + box_height, left : left + box_width])
-            x = left + moments["m10"] / moments["m00"] + 0.5
-            y = top + moments["m01"] / moments["m00"] + 0.5
-            pixels = (x, y, left, top, left + box_width, top + box_height)
-            row["place"][index] = np.divide(pixels, mask.shape[::-1] * 3)
+        if mask.any():
+            row["place"][index] = place_of(mask)
             row["coverage"][index] = vision.resize_mask(mask)
     return row
+
+
+def place_of(mask: np.ndarray) -> np.ndarray:
+    """Return a 0/1 uint8 mask's (x, y, left, top, right, bottom) as fractions; zeros if empty."""
+    left, top, width, height = cv2.boundingRect(mask)
+    if not width:
+        return np.zeros(6)
+    moments = cv2.moments(mask[top : top + height, left : left + width])
+    x = left + moments["m10"] / moments["m00"] + 0.5
+    y = top + moments["m01"] / moments["m00"] + 0.5
+    return np.divide((x, y, left, top, left + width, top + height), mask.shape[::-1] * 3)
 
 
 @dataclass(frozen=True)

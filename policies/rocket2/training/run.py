@@ -14,6 +14,7 @@ from rich.progress import Progress
 from envwrappers.base import DEFAULT_RESOLUTION
 from envwrappers.workers import worker_pool
 from policies.precision import checked_device
+from policies.rocket2.training.board import open_board
 from policies.rocket2.training.collection import LessonFactory, collect_round
 from policies.rocket2.training.learner import Learner
 from policies.rocket2.training.replay import Replay
@@ -35,7 +36,11 @@ def train(
 def _run_rounds(
     make_lesson: LessonFactory, settings: TrainingSettings, learner: Learner, run: Run
 ) -> Path:
-    with worker_pool(1) as collector, Progress() as progress:
+    with (
+        worker_pool(1) as collector,
+        Progress() as progress,
+        open_board(run, len(run.log) * settings.updates_per_round) as board,
+    ):
         total = settings.rounds * settings.updates_per_round
         bar = progress.add_task(
             "", total=total, completed=len(run.log) * settings.updates_per_round
@@ -63,7 +68,9 @@ def _run_rounds(
             first_update = number * settings.updates_per_round
             measured = []
             for update in range(first_update, first_update + settings.updates_per_round):
-                measured.append(learner.update(replay, update))
+                with board.timing(update + 1):
+                    measured.append(learner.update(replay, update))
+                board.add("training", measured[-1], update + 1)
                 progress.advance(bar)
 
             record = {
@@ -71,6 +78,9 @@ def _run_rounds(
             }
             if upcoming and (success := upcoming.result()) is not None:
                 record["learner_success"] = success
+                # It was played by the policy as this round began.
+                board.add("evaluation", {"learner_success": success}, first_update + 1)
+            board.flush()
             record["seconds"] = time.monotonic() - started
             progress.console.print(run.finish_round(record), soft_wrap=True)
             shutil.rmtree(

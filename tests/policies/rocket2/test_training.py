@@ -11,6 +11,7 @@ import numpy as np
 import psutil
 import pytest
 import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from crossview.train import doom_lesson
 from envwrappers.interaction12 import LANDMARK_OFFSET
@@ -89,6 +90,17 @@ def test_an_interrupted_command_resumes_to_the_same_weights(tmp_path, unbroken_r
 @pytest.fixture(scope="module")
 def unbroken_run(tmp_path_factory):
     return train(doom_lesson, TINY, tmp_path_factory.mktemp("unbroken"))
+
+
+def test_tensorboard_has_each_update_and_the_learners_success(unbroken_run):
+    events = EventAccumulator(str(unbroken_run.parent / "tensorboard")).Reload()
+    log = [json.loads(x) for x in (unbroken_run.parent / "log.jsonl").read_text().splitlines()]
+    for name in ("cloning", "consistency", "visibility"):
+        values = np.reshape([x.value for x in events.Scalars(f"training/{name}")], (3, 4))
+        assert values.mean(1) == pytest.approx([record[name] for record in log])
+    assert [x.step for x in events.Scalars("throughput/updates_per_second")] == [*range(1, 13)]
+    played = [record["learner_success"] for record in log if "learner_success" in record]
+    assert [x.value for x in events.Scalars("evaluation/learner_success")] == pytest.approx(played)
 
 
 def test_other_settings_or_files_are_never_overwritten(unbroken_run, tmp_path):

@@ -1,0 +1,46 @@
+"""The flags that have a policy play after each round of its training."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from statistics import fmean
+
+from benchmarks.evaluator import Trial, evaluate
+from benchmarks.flags import evaluation_seeds, require_at_least
+from benchmarks.scores import score
+from crossview.playing import Game
+from policies import Policy
+
+# Not the benchmarks' default block, so that picking the best round does not flatter their scores.
+_SEED_BLOCK = 8
+
+
+@dataclass(frozen=True)
+class RoundEvaluation:
+    eval_tasks: tuple[str, ...] = ()
+    """Play these tasks after each round, and log the success rates."""
+    eval_episodes: int = 8
+    """Episodes of each task, on the same evaluation seeds each time."""
+    eval_env: str = "doom"
+    """The engine of those tasks, as crossview doctor lists it."""
+    eval_step_limit: int | None = None
+    """End each episode after this many steps, in place of the task's own limit."""
+
+    def check(self) -> None:
+        """Fail now on a mistake that would otherwise cost the first round."""
+        require_at_least(self, eval_episodes=1, eval_step_limit=1)
+        for task in self.eval_tasks:
+            self._game(task).make().close()
+
+    def play(self, policy: Policy) -> dict[str, float]:
+        """Return each task's success rate, and their mean. Crashed episodes do not count."""
+        seeds = evaluation_seeds(_SEED_BLOCK, self.eval_episodes)
+        rates = {}
+        for task in self.eval_tasks:
+            trial = Trial("learner", task, self._game(task).make, lambda _: policy, seeds)
+            if (rate := score(evaluate([trial])).rate) is not None:
+                rates[f"success_{task}"] = rate
+        return {"success": fmean(rates.values()), **rates} if rates else {}
+
+    def _game(self, task: str) -> Game:
+        return Game(self.eval_env, task, step_limit=self.eval_step_limit)

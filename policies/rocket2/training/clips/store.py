@@ -1,0 +1,140 @@
+"""Clips as the network takes them, cached on disk, and batches drawn from them."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from envwrappers.actions import noop_action
+from envwrappers.codec import decode_action, encode_action
+from envwrappers.demos import Demo, Problem
+from envwrappers.demos.problems import OnProblem
+from envwrappers.files import write_atomically
+from envwrappers.goals import binary_mask
+from envwrappers.progress import track
+from policies.rocket2.network import Rocket2Network, action_vector
+from policies.rocket2.training.clips.settings import Recipe
+from policies.rocket2.training.replay import place_of
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Clips, each with a goal. All but the first three are (clip, step, ...).
+
+    Attributes:
+        masks: as ``vision.resize_mask`` gives them.
+        places: the mask's centre and box.
+        visible: the mask is not empty.
+        label_weights: 0 where a step has no mask. The others stand in for those steps, so that
+            the losses' balance does not depend on how sparsely a clip was tracked.
+        real: false on padding.
+    """
+
+    goal_views: Tensor
+    goal_masks: Tensor
+    interactions: Tensor
+    views: Tensor
+    masks: Tensor
+    places: Tensor
+    visible: Tensor
+    label_weights: Tensor
+    previous_actions: Tensor
+    actions: Tensor
+    real: Tensor
+
+    def window(self, steps: slice) -> Batch:
+        goal_views, goal_masks, interactions, *by_step = vars(self).values()
+        return Batch(goal_views, goal_masks, interactions, *(x[:, steps] for x in by_step))
+
+
+def cache_clips(
+    demos: Sequence[Demo], network: Rocket2Network, folder: Path, on_problem: OnProblem
+) -> list[Path]:
+    """Return a file for each usable clip, writing those that the folder lacks."""
+    folder.mkdir(parents=True, exist_ok=True)
+    files = []
+    for number, demo in enumerate(track(demos, f"Reading {folder.name} clips")):
+        if not (file := folder / f"{number}.npy").exists():
+            try:
+                rows = np.array(list(_rows(demo, network, on_problem)))
+                if not (len(rows) and rows["visible"].any()):
+                    raise ValueError("no frame shows its object")
+                if len(set(rows["interaction"])) > 1:
+                    raise ValueError("its interaction changes midway")
+            except ValueError as error:
+                on_problem(Problem(demo.video, None, "bad_clip", f"{error}; it is skipped."))
+                continue
+            packed = io.BytesIO()
+            np.save(packed, rows)
+            write_atomically(file, packed.getvalue())
+        files.append(file)
+    return files
+
+
+def _rows(demo: Demo, network: Rocket2Network, on_problem: OnProblem) -> Iterator[np.ndarray]:
+    vision, previous = network.vision, noop_action()
+    for step, note in zip(demo.steps(on_problem), demo.annotations(), strict=False):
+        mask = binary_mask(note.info.get("target_mask", np.zeros_like(step.frame[..., 0])))
+        action = encode_action(step.action)
+        values: dict[str, Any] = {
+            "view": vision.resize_view(step.frame),
+            "mask": vision.resize_mask(mask).astype(np.float16),
+            "place": place_of(mask).astype(np.float32),
+            "visible": mask.any(),
+            "labelled": np.bool_("target_mask" in note.info),
+            "interaction": np.int64(note.goal.interaction),
+            "previous_action": action_vector(previous),
+            "action": np.array(action, np.int64),
+        }
+        yield np.array(tuple(values.values()), [(k, x.dtype, x.shape) for k, x in values.items()])
+        previous = decode_action(*action)  # The policy will only ever be told actions of its own.
+
+
+class ClipStore:
+    """Draws from cached clips, of which it opens only those drawn."""
+
+    def __init__(self, files: Sequence[Path], recipe: Recipe, device: torch.device) -> None:
+        self._files = files
+        self._recipe = recipe
+        self._device = device
+        lengths = np.array([len(np.load(file, mmap_mode="r")) for file in files])
+        self._odds = np.maximum(lengths / recipe.clip_steps, 1)
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def draw(self, clips: int, rng: np.random.Generator) -> np.ndarray:
+        """Return the numbers of clips, more often those that give more than one excerpt."""
+        return rng.choice(len(self), clips, p=self._odds / self._odds.sum())
+
+    def batch(self, numbers: np.ndarray, rng: np.random.Generator, no_goal_share: float) -> Batch:
+        """Take an excerpt of each clip. Its goal is any frame of the clip that shows the object."""
+        excerpts, goal_rows, most = [], [], self._recipe.clip_steps
+        for number in numbers:
+            rows = np.load(self._files[number], mmap_mode="r")
+            # Overshooting both ends gives the first look and the last press their full share.
+            start = np.clip(rng.integers(-most, len(rows)), 0, max(len(rows) - most, 0))
+            excerpts.append(np.array(rows[start : start + most]))
+            goal_rows.append(np.array(rows[[rng.choice(np.flatnonzero(rows["visible"]))]]))
+        goals, lengths = np.concatenate(goal_rows), np.array([len(each) for each in excerpts])
+        positions = np.arange(lengths.max())
+        steps = np.stack([each[np.minimum(positions, len(each) - 1)] for each in excerpts])
+        real = positions < lengths[:, None]
+
+        goalless = rng.random(len(goals)) < no_goal_share
+        goals[goalless] = np.zeros((), goals.dtype)
+        labelled = steps["labelled"] & real & ~goalless[:, None]
+        label_weights = labelled * (lengths / np.maximum(labelled.sum(1), 1))[:, None]
+        arrays = (
+            *(goals["view"], goals["mask"].astype(np.float32), goals["interaction"]),
+            *(steps["view"], steps["mask"].astype(np.float32), steps["place"], steps["visible"]),
+            *(label_weights.astype(np.float32), steps["previous_action"], steps["action"], real),
+        )
+        return Batch(*(torch.from_numpy(x.copy()).to(self._device) for x in arrays))
