@@ -13,7 +13,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from policies import checkpoints
+from policies import checkpoints, rocket1
 from policies.base import Policy
 from policies.vpt import released
 
@@ -38,7 +38,10 @@ def load(source: str | Path, **options: Any) -> Policy:
 def _policy_in(path: Path) -> str:
     if released.is_ours(path):
         return str(checkpoints.read_config(path)["policy"])
-    return "vpt" if released.is_release(path) else "rocket2"  # Released files name no policy.
+    # Released files name no policy.
+    if released.is_release(path):
+        return "vpt"
+    return "rocket1" if rocket1.is_release(path) else "rocket2"
 
 
 def _load_with(policy_class: type[Policy], source: str | Path, options: dict[str, Any]) -> Policy:

@@ -8,7 +8,7 @@ import pytest
 import safetensors.torch
 import torch
 
-from policies import CheckpointError
+from policies import CheckpointError, load
 from policies.rocket1 import Rocket1Policy, Rocket1Settings, is_release
 from tests.policies.rocket2.golden_runs import INTERACTION_OF_ID
 
@@ -50,14 +50,14 @@ def edited_release(golden, folder, **config):
 
 @pytest.mark.parametrize("row", [0, 1])
 def test_outputs(golden, io, row):
-    assert_matches(Rocket1Policy.load(golden / "rocket1"), io, row)
+    assert_matches(load(golden / "rocket1"), io, row)
 
 
 def test_a_lightning_file_and_our_own_format_give_the_same(golden, io, tmp_path):
     tensors = safetensors.torch.load_file(golden / "rocket1/model.safetensors")
     file = write_lightning(tmp_path / "model.ckpt", {"nucleus_prob": 0.7}, tensors)
     assert is_release(file)
-    Rocket1Policy.load(file).save(tmp_path / "ours")
+    load(file).save(tmp_path / "ours")
     policy = Rocket1Policy.load(tmp_path / "ours")
     assert policy.nucleus == 0.7
     assert_matches(policy, io, 1)
