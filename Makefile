@@ -6,14 +6,16 @@ ENGINES_VENV := .venv-engines
 OLDEST_VENV := .venv-oldest
 ENGINE_REQUIREMENTS := $(wildcard tests/engine_requirements/*.txt)
 
-.PHONY: benchmark test lint install
+.PHONY: benchmark test test-needs lint install
 
 benchmark: install
 	$(BIN)/python benchmarks/interaction12.py $(ARGS)
 
-test: $(VENV)/.dev $(ENGINES_VENV)/.installed $(OLDEST_VENV)
-	sh scripts/install-minetest.sh
+test: test-needs
 	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+
+test-needs: $(VENV)/.dev $(ENGINES_VENV)/.installed $(OLDEST_VENV)
+	sh scripts/install-minetest.sh
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
