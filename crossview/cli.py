@@ -1,29 +1,55 @@
-"""The command line."""
+"""The command line. Only the chosen command is imported, since torch takes seconds to load."""
 
 from __future__ import annotations
 
+import argparse
+import pkgutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+
 import tyro
 
-from crossview.demos import demos
-from crossview.doctor import doctor, use
-from crossview.index import index
-from crossview.mappings import mappings
-from crossview.record import record
-from crossview.run import run
-from crossview.train import train_bc, train_gail, train_rocket2, train_vpt
 from envwrappers.commands import reporting_errors, without_repeats
 
 
+@dataclass(frozen=True)
+class Command:
+    """``target`` is a ``module:function`` whose arguments are the flags, or further commands."""
+
+    summary: str
+    target: str | Mapping[str, Command]
+
+
+_TRAININGS = {
+    "rocket2": Command("Train ROCKET-2.", "crossview.train:train_rocket2"),
+    "vpt-nano": Command("Pre-train the shipped encoder.", "crossview.train:train_vpt"),
+    "bc": Command("Fine-tune a VPT on demonstrations.", "crossview.train:train_bc"),
+    "gail": Command("Train a VPT's head by GAIL.", "crossview.train:train_gail"),
+}
+COMMANDS = {
+    "run": Command("Play a policy in any engine, and save a video.", "crossview.run:run"),
+    "record": Command("Record demonstrations.", "crossview.record:record"),
+    "demos": Command("Check a folder of demonstrations, or export it.", "crossview.demos:demos"),
+    "index": Command("Make an S-BC agent from demonstrations.", "crossview.index:index"),
+    "train": Command("Train a policy.", _TRAININGS),
+    "doctor": Command("Say what each engine lacks, and how to fix it.", "crossview.doctor:doctor"),
+    "use": Command("Remember which Python runs an engine.", "crossview.doctor:use"),
+    "mappings": Command("Show how each key reaches each engine.", "crossview.mappings:mappings"),
+}
+
+
 def main(arguments: list[str] | None = None) -> None:
-    train = tyro.extras.SubcommandApp()
-    train.command(name="rocket2")(train_rocket2)
-    train.command(name="vpt-nano")(train_vpt)
-    train.command(name="bc")(train_bc)
-    train.command(name="gail")(train_gail)
-    app = tyro.extras.SubcommandApp()
-    app.command(train, name="train", help="Train a policy.")
-    app.command(index)
-    for command in (record, demos, run, doctor, use, mappings):
-        app.command(command)
     with reporting_errors():
-        app.cli(prog="crossview", args=without_repeats(arguments))
+        _run("crossview", COMMANDS, without_repeats(arguments))
+
+
+def _run(program: str, target: str | Mapping[str, Command], arguments: list[str]) -> None:
+    if isinstance(target, str):
+        tyro.cli(pkgutil.resolve_name(target), prog=program, args=arguments)
+        return
+    parser = argparse.ArgumentParser(prog=program)
+    choices = parser.add_subparsers(title="commands", dest="command", required=True)
+    for name, command in target.items():
+        choices.add_parser(name, help=command.summary)
+    name = parser.parse_args(arguments[:1]).command
+    _run(f"{program} {name}", target[name].target, arguments[1:])

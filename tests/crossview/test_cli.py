@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from crossview.cli import main
+from crossview.cli import COMMANDS, main
 from envwrappers import engines
 from envwrappers.bridge.interpreters import remembered_pythons
 from envwrappers.mapping import CONTROLS
@@ -58,13 +58,36 @@ def test_use_remembers_checks_and_forgets(engines_python, capsys):
     [
         ("doctor quake", "choose from desktop"),
         ("use doom python", "needs no other"),
-        ("train rocket2 --rounds 0", "rounds"),
+        ("train rocket2 --rounds 0", "settings: rounds must"),
+        ("train ppo", "invalid choice: 'ppo'"),
     ],
 )
 def test_bad_words_end_with_a_message(words, cause, capsys):
     with pytest.raises(SystemExit) as ended:
         main(words.split())
     assert cause in f"{ended.value} {capsys.readouterr().err}"
+
+
+def command_lines(commands):
+    for name, command in commands.items():
+        is_group = not isinstance(command.target, str)
+        yield from ([name, *rest] for rest in (command_lines(command.target) if is_group else [[]]))
+
+
+@pytest.mark.parametrize("words", list(command_lines(COMMANDS)), ids=" ".join)
+def test_every_command_has_help_under_its_own_name(words, capsys):
+    with pytest.raises(SystemExit) as ended:
+        main([*words, "--help"])
+    assert ended.value.code == 0
+    assert f"usage: crossview {' '.join(words)} " in capsys.readouterr().out
+
+
+def test_help_and_the_environments_load_no_torch():
+    command = [sys.executable, "-X", "importtime", "-m", "crossview", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert all(name in done.stdout for name in COMMANDS)
+    assert "envwrappers" in imported and "torch" not in imported
 
 
 def test_the_docs_hold_the_current_mappings_with_every_key(capsys):
