@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import warnings
+from collections.abc import Iterator
 from typing import Literal, get_args
 
 import torch
@@ -32,3 +34,18 @@ def prepare_for_inference(network: nn.Module, device: torch.device, precision: P
         with warnings.catch_warnings(action="ignore"):  # torch announces a move to torchao.
             per_channel = {nn.Linear: torch.ao.quantization.per_channel_dynamic_qconfig}
             torch.ao.quantization.quantize_dynamic(network, per_channel, inplace=True)
+
+
+@contextlib.contextmanager
+def flushing_denormals() -> Iterator[None]:
+    """Count floats under 1e-38 as zero in this thread, for the length of a gradient step.
+
+    A trained policy's unused classes give such gradients, and they halve an Intel CPU's speed.
+    The mode is put back, since numpy and other libraries assume that it is off.
+    """
+    was_flushing = not torch.tensor(torch.finfo(torch.float32).tiny) / 2
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(was_flushing)

@@ -14,6 +14,7 @@ from policies.bc.batches import Batch
 from policies.bc.policy import POLICY_NAME
 from policies.bc.settings import BCSettings
 from policies.blocks.temporal import Memory
+from policies.precision import flushing_denormals
 from policies.tuning.settings import rate_at_width
 from policies.vpt.loading import save_network
 from policies.vpt.network import VPTNetwork
@@ -37,6 +38,7 @@ class Learner:
         )
         self._memory: Memory | None = None
 
+    @flushing_denormals()
     def update(self, batch: Batch, share_done: float) -> dict[str, float]:
         """Take a gradient step, and return measurements that are sums over the batch's steps."""
         frames, actions, real, first = (torch.from_numpy(x).to(self._device) for x in batch)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from policies.blocks.action_heads import FactoredHead, cloning_loss
 from policies.blocks.muon import orthogonalised
 from policies.blocks.temporal import TemporalTransformer
+from policies.precision import flushing_denormals
 
 
 @given(st.integers(1, 7), st.lists(st.integers(1, 6), min_size=1, max_size=5))
@@ -45,3 +46,16 @@ def test_orthogonalising_approaches_the_polar_factor(shape):
     matrix = torch.randn(shape, generator=torch.Generator().manual_seed(0))
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
     assert torch.linalg.matrix_norm(orthogonalised(matrix) - left @ right, 2) < 0.35
+
+
+def test_denormals_are_flushed_only_inside_the_block_however_it_ends():
+    def smallest_product():
+        return (torch.tensor(1e-20) * 1e-20).item()
+
+    with flushing_denormals():
+        with flushing_denormals():
+            pass
+        assert smallest_product() == 0
+    with pytest.raises(ZeroDivisionError), flushing_denormals():
+        1 / smallest_product()
+    assert smallest_product() == pytest.approx(1e-40, rel=1e-3, abs=0)

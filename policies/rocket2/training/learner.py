@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from policies.blocks.muon import MuonWithAdam, scheduled_rate
+from policies.precision import flushing_denormals
 from policies.rocket2.network import Rocket2Network
 from policies.rocket2.policy import save_network
 from policies.rocket2.settings import PRESETS
@@ -32,6 +33,7 @@ class Learner:
         self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._optimiser = MuonWithAdam(self.network, settings.weight_decay)
 
+    @flushing_denormals()
     def update(self, replay: Replay, number: int) -> dict[str, float]:
         """Take the run's ``number``-th gradient step, and return its measurements."""
         settings = self._settings

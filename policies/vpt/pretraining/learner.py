@@ -17,6 +17,7 @@ from torch import Tensor, nn
 
 from policies.blocks.action_heads import FactoredHead, JointHead, cloning_loss
 from policies.blocks.muon import MuonWithAdam, scheduled_rate
+from policies.precision import flushing_denormals
 from policies.vpt.loading import save_network
 from policies.vpt.network import VPTNetwork
 from policies.vpt.pretraining.play import CLIP_STEPS, Play
@@ -35,6 +36,7 @@ class Learner:
         self._trained.to(device)
         self._optimiser = MuonWithAdam(self._trained, settings.weight_decay)
 
+    @flushing_denormals()
     def update(self, replay: Sequence[Play], number: int) -> dict[str, float]:
         """Take the run's ``number``-th gradient step, and return its losses per frame."""
         settings = self._settings
