@@ -11,7 +11,7 @@ from policies.tuning.settings import TuningSettings
 class GAILSettings(TuningSettings):
     """Plays a rollout, trains the discriminator on it, and lets PPO learn from its verdicts."""
 
-    steps: int = 65_536
+    steps: int = 32_768
     """Environment steps in all, rounded up to whole rollouts."""
     envs: int = 8
     """Environments that play side by side, each with an engine of its own."""
