@@ -1,35 +1,70 @@
-"""The command line."""
+"""The command line. Only the chosen command is imported, since torch takes seconds to load."""
 
 from __future__ import annotations
 
-import sys
+import argparse
+import pkgutil
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import tyro
 
-from crossview.demos import demos
-from crossview.doctor import doctor, use
-from crossview.index import index
-from crossview.mappings import mappings
-from crossview.record import record
-from crossview.relabel import relabel
-from crossview.run import run
-from crossview.train import train_bc, train_gail, train_rocket2, train_rocket2_on_clips, train_vpt
 from envwrappers.commands import reporting_errors, without_repeats
 
 
+@dataclass(frozen=True)
+class Command:
+    """A word of the command line.
+
+    Attributes:
+        target: a ``module:function`` whose arguments are the flags, or further commands.
+        target_with_folders: takes its place when folders come before the flags.
+    """
+
+    summary: str
+    target: str | Mapping[str, Command]
+    target_with_folders: str | None = None
+
+    def target_for(self, arguments: list[str]) -> str | Mapping[str, Command]:
+        names_folders = arguments and not arguments[0].startswith("-")
+        return (self.target_with_folders if names_folders else None) or self.target
+
+
+_TRAININGS = {
+    "rocket2": Command(
+        "Train ROCKET-2, from the Doom teachers or on folders of clips.",
+        "crossview.train:train_rocket2",
+        "crossview.train:train_rocket2_on_clips",
+    ),
+    "vpt-nano": Command("Pre-train the shipped encoder.", "crossview.train:train_vpt"),
+    "bc": Command("Fine-tune a VPT on demonstrations.", "crossview.train:train_bc"),
+    "gail": Command("Train a VPT's head by GAIL.", "crossview.train:train_gail"),
+}
+COMMANDS = {
+    "run": Command("Play a policy in any engine, and save a video.", "crossview.run:run"),
+    "record": Command("Record demonstrations.", "crossview.record:record"),
+    "demos": Command("Check a folder of demonstrations, or export it.", "crossview.demos:demos"),
+    "index": Command("Make an S-BC agent from demonstrations.", "crossview.index:index"),
+    "relabel": Command("Cut recordings into clips with masks.", "crossview.relabel:relabel"),
+    "train": Command("Train a policy.", _TRAININGS),
+    "doctor": Command("Say what each engine lacks, and how to fix it.", "crossview.doctor:doctor"),
+    "use": Command("Remember which Python runs an engine.", "crossview.doctor:use"),
+    "mappings": Command("Show how each key reaches each engine.", "crossview.mappings:mappings"),
+}
+
+
 def main(arguments: list[str] | None = None) -> None:
-    arguments = sys.argv[1:] if arguments is None else arguments
-    train = tyro.extras.SubcommandApp()
-    # The two ways to train share flags' names, but not their defaults.
-    names_folders = any(not word.startswith("-") for word in arguments[2:3])
-    train.command(name="rocket2")(train_rocket2_on_clips if names_folders else train_rocket2)
-    train.command(name="vpt-nano")(train_vpt)
-    train.command(name="bc")(train_bc)
-    train.command(name="gail")(train_gail)
-    app = tyro.extras.SubcommandApp()
-    app.command(train, name="train", help="Train a policy.")
-    app.command(index)
-    for command in (record, demos, relabel, run, doctor, use, mappings):
-        app.command(command)
     with reporting_errors():
-        app.cli(prog="crossview", args=without_repeats(arguments))
+        _run("crossview", COMMANDS, without_repeats(arguments))
+
+
+def _run(program: str, target: str | Mapping[str, Command], arguments: list[str]) -> None:
+    if isinstance(target, str):
+        tyro.cli(pkgutil.resolve_name(target), prog=program, args=arguments)
+        return
+    parser = argparse.ArgumentParser(prog=program)
+    choices = parser.add_subparsers(title="commands", dest="command", required=True)
+    for name, command in target.items():
+        choices.add_parser(name, help=command.summary)
+    name = parser.parse_args(arguments[:1]).command
+    _run(f"{program} {name}", target[name].target_for(arguments[1:]), arguments[1:])

@@ -40,7 +40,7 @@ def demos(
 
     def show(problem: Problem) -> None:
         kinds[problem.kind] += 1
-        print(_printable(str(problem)), flush=True)
+        print(printable(str(problem)), flush=True)
 
     if minari is not None:
         with reporting_errors(on_interrupt="Interrupted. Run the same command again to resume."):
@@ -54,7 +54,7 @@ def demos(
         rows = [("Demonstrations", f"{len(totals.lengths):,} usable of {len(found):,}")]
         rows += [*_contents(totals), *_origins(totals)]
     for label, text in (*rows, ("Problems", _counted(kinds) or "none")):
-        print(_printable(f"{label:<16}{text}"))
+        print(printable(f"{label:<16}{text}"))
     if strict and kinds:
         sys.exit(1)
 
@@ -97,6 +97,6 @@ def _counted(counts: Counter[str]) -> str:
     return ", ".join(f"{name} ({count:,})" for name, count in counts.most_common())
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Escape what a file's name or a side file could use to command the terminal."""
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

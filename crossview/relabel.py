@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 import tyro
 
-from crossview.demos import _printable as printable
+from crossview.demos import printable
 from envwrappers.commands import reporting_errors
 from policies import relabelling
 from policies.prompting.pretrained import PromptPrecision

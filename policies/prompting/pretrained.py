@@ -26,8 +26,7 @@ def import_transformers() -> Any:
         import transformers
     except ImportError as error:
         raise ValueError(
-            "Goals from clicks and text need transformers. "
-            "Install it with: pip install 'crossview[hub]'"
+            "SAM 2 and OWL-ViT need transformers. Install it with: pip install 'crossview[hub]'"
         ) from error
     return transformers
 

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from policies.blocks.vit import PostNormLayer
+from policies.precision import flushing_denormals
 from policies.rocket2.network import Rocket2Network
 from policies.rocket2.policy import save_network
 from policies.rocket2.training.clips.losses import summed_losses
@@ -43,6 +44,7 @@ class ClipLearner:
             self._trained, weight_decay=recipe.weight_decay, fused=True
         )
 
+    @flushing_denormals()
     def update(self, store: ClipStore, rate: float, rng: np.random.Generator) -> Update:
         """Take one gradient step, all of whose chance comes from ``rng``."""
         recipe = self._recipe
