@@ -52,7 +52,9 @@ class Arena:
             arguments |= {"task": "FindCave", "disable_esc": True}
         if settings.python:
             arguments["python"] = settings.python
-        return gym.make(find_engine(settings.env).id, step_limit=step_limit, **arguments)
+        if step_limit is not None:
+            arguments["step_limit"] = step_limit
+        return gym.make(find_engine(settings.env).id, **arguments)
 
     @property
     def game(self) -> tuple[Any, ...]:

@@ -48,12 +48,13 @@ def gather(settings: Settings, out: Path, workers: Workers) -> dict[str, Lessons
         for first in range(0, count, _SEEDS_PER_JOB)
     ]
     list(workers.run("Batches of demonstrations", jobs))
-    return {task: _first(root / task, count) for task in settings.tasks}
+    return {task: _scripted(root / task, count) for task in settings.tasks}
 
 
 def _record(arena: Arena, seeds: range, root: Path) -> None:
     with printing_to(root / f"{arena.task}.log"):
-        record_episodes(arena.make_plain, _make_teacher, seeds, root / arena.task)
+        details = {"agent": "teacher"}  # As crossview record names it, so each reuses the other's.
+        record_episodes(arena.make_plain, _make_teacher, seeds, root / arena.task, details=details)
 
 
 def _make_teacher(env: gym.Env[Any, Any]) -> Agent:
@@ -72,6 +73,17 @@ def _users_folder(settings: Settings, task: str) -> Path:
             "one --task and name the folder that holds its demonstrations."
         )
     return root
+
+
+def _scripted(folder: Path, count: int) -> Lessons:
+    lessons = _first(folder, count)
+    for seed, demo in enumerate(lessons.demos):
+        if demo.metadata.get("seed") != seed:
+            raise ValueError(
+                f"{folder} should hold one recording for each seed, but {demo.name} stands where "
+                f"seed {seed}'s belongs. Move the others out, or give your own with --demos."
+            )
+    return lessons
 
 
 def _first(folder: Path, count: int) -> Lessons:

@@ -14,7 +14,10 @@ import pytest
 from PIL import Image
 
 from benchmarks.comparison.agents import Learner
+from benchmarks.comparison.demonstrations import gather
+from benchmarks.comparison.settings import Settings
 from benchmarks.workers import Workers
+from crossview.cli import main
 from envwrappers.demos import find_demos
 from policies import SBCPolicy
 from tests.benchmarks.comparison.harness import compare
@@ -141,3 +144,15 @@ def test_a_narrower_run_maps_the_engines_cave_frames_and_leaves_no_stale_figure(
     assert chart["cave_frames"] >= 100
     assert not (out / "figures/ablation.png").exists()
     assert list(out.glob("earlier/*/figures/ablation.png"))
+
+
+def test_the_record_commands_episodes_are_reused_and_a_stray_one_is_refused(tmp_path):
+    settings = Settings(task=("harvest_log",), demo_counts=(2,), resolution=(64, 36))
+    folder = tmp_path / "demos/64x36/harvest_log"
+    record = ["record", "--task", "harvest_log", "--resolution", "64", "36", "--out", str(folder)]
+    main([*record, "--episodes", "1"])
+    gather(settings, tmp_path, Workers(1))
+    assert [demo.metadata["seed"] for demo in find_demos(folder)] == [0, 1]
+    main([*record, "--episodes", "1", "--policy", "random", "--step-limit", "2"])
+    with pytest.raises(ValueError, match="stands where seed 1's belongs"):
+        gather(settings, tmp_path, Workers(1))
