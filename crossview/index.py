@@ -8,8 +8,9 @@ from typing import Any
 
 import tyro
 
-from envwrappers import IMITATION5, INTERACTION12
+from envwrappers import INTERACTION12, engines
 from envwrappers.commands import reporting_errors
+from envwrappers.doom.survival.catalogue import SURVIVAL_TASKS
 from policies import SBCPolicy, SBCSettings
 from policies.encoders import load_encoder
 from policies.precision import Precision
@@ -54,11 +55,16 @@ def index(
 
 
 def _play_command(policy: SBCPolicy, out: Path) -> list[str]:
-    """Our own recordings tell which game to play, where they all agree."""
+    """Our own recordings tell which game to play, where they all agree. Capitals mark the rest."""
     command = ["crossview", "run", "--policy", str(out)]
     engine, task, resolution = (_shared(policy, key) for key in ("engine", "task", "resolution"))
-    if engine == "CrossView-Doom-v0" and task in (*IMITATION5, *INTERACTION12):
-        command += ["--task", task]
+    name = next((x.name for x in engines().values() if x.id == engine), "ENGINE")
+    if name != "doom":
+        command += ["--env", name]
+    if name == "doom" and task and task not in (*SURVIVAL_TASKS, *INTERACTION12):
+        command += ["--env-options", f"scenario={task}"]
+    elif task or name in ("doom", "ENGINE"):
+        command += ["--task", str(task or "TASK")]
     if isinstance(resolution, list):
         command += ["--resolution", *map(str, resolution)]
     return command

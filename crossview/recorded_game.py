@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from crossview.playing import Game
+from crossview.playing import Game, parse_options
 from envwrappers.base import DEFAULT_RESOLUTION, checked_resolution
 from envwrappers.demos import Demo
+from envwrappers.demos.recorder import TASK_OPTIONS
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,8 @@ class RecordedGame:
         """Fill in what the flags leave out. Options may name programs, so no folder sets them."""
         if (env := self.env or _agreed(demos, "engine", "--env")) is None:
             raise ValueError("The recordings do not name their game. Give --env and --task.")
-        task = self.task or _agreed(demos, "task", "--task")
+        chosen_by_option = parse_options(self.env_options).keys() & set(TASK_OPTIONS)
+        task = self.task or (None if chosen_by_option else _agreed(demos, "task", "--task"))
         size = self.resolution or _agreed(demos, "resolution", "--resolution") or DEFAULT_RESOLUTION
         return Game(
             str(env), task and str(task), checked_resolution(size), env_options=self.env_options

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import numbers
 
 import numpy as np
 import torch
@@ -57,8 +58,8 @@ class SamplingPolicy(Policy):
 
 
 def check_not_negative(name: str, value: float) -> None:
-    if not 0 <= value < math.inf:
-        raise ValueError(f"{name} must be a finite number, 0 or more, not {value}.")
+    if not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf):
+        raise ValueError(f"{name} must be a finite number, 0 or more, not {value!r}.")
 
 
 def checked_rows(rows: ArrayLike, count: int) -> np.ndarray:

@@ -15,7 +15,8 @@ from benchmarks.comparison.logs import printing_to
 from benchmarks.comparison.settings import Settings
 from benchmarks.workers import Workers
 from envwrappers.base import Agent
-from envwrappers.demos import Demo, find_demos, record_episodes
+from envwrappers.demos import Demo, Problem, find_demos, record_episodes
+from envwrappers.progress import track
 
 _SEEDS_PER_JOB = 20  # Enough to repay starting an engine, few enough to share out evenly.
 
@@ -38,7 +39,10 @@ def gather(settings: Settings, out: Path, workers: Workers) -> dict[str, Lessons
         return {}
     count = max(settings.counts)
     if settings.demos:
-        return {task: _first(_users_folder(settings, task), count) for task in settings.tasks}
+        lessons = {task: _first(_users_folder(settings, task), count) for task in settings.tasks}
+        for each in track(list(lessons.values()), "Checking folders"):
+            _require_fair(each, {*settings.seeds, *settings.worlds})
+        return lessons
     root = out / "demos" / "x".join(map(str, settings.frame_size))
     jobs = [
         functools.partial(
@@ -73,6 +77,19 @@ def _users_folder(settings: Settings, task: str) -> Path:
             "one --task and name the folder that holds its demonstrations."
         )
     return root
+
+
+def _require_fair(lessons: Lessons, played_seeds: set[int]) -> None:
+    """Refuse what would falsify a score: a scene that is evaluated, or a count that is too high."""
+    for demo in lessons.demos:
+        if isinstance(seed := demo.metadata.get("seed"), int) and seed in played_seeds:
+            raise ValueError(
+                f"{demo.video} shows seed {seed}, which the agents are evaluated on. "
+                "Move it out, or choose another --seed."
+            )
+        problems: list[Problem] = []
+        if next(demo.steps(problems.append), None) is None:
+            raise ValueError(f"{problems[-1]} Move it out, so that it does not count as one.")
 
 
 def _scripted(folder: Path, count: int) -> Lessons:

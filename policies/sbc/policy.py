@@ -149,12 +149,16 @@ class SBCPolicy(Policy):
         One whose files have changed replaces its old self. One whose name is taken gets a suffix.
         """
         entries = self._table.entries
-        known = {entry.fingerprint for entry in entries}
+        known = {x.fingerprint for x in entries if not x.problems}  # The rest may be repaired.
         new = [x for x in _first_demos(folder, self.settings, limit) if x.fingerprint not in known]
         if not new:
             return
-        rewritten = {demo.video for demo in new}
-        kept = [x for x in self._table.parts() if x.entries[0].demo.video not in rewritten]
+        videos, fingerprints = {x.video for x in new}, {x.fingerprint for x in new}
+        kept = [
+            part
+            for part, entry in zip(self._table.parts(), entries, strict=True)
+            if entry.demo.video not in videos and entry.fingerprint not in fingerprints
+        ]
         named = list(_uniquely_named(new, {part.entries[0].demo.name for part in kept}))
         self._rebuild(chain(kept, self._store.parts(named)))
 

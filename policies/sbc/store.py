@@ -18,7 +18,7 @@ import platformdirs
 
 from envwrappers.demos import Demo, DemoWarning
 from envwrappers.progress import track
-from policies.checkpoints import CheckpointError
+from policies.checkpoints import CheckpointError, sha256_of
 from policies.encoders import Encoder
 from policies.sbc.encoding import encode_demo
 from policies.sbc.settings import SBCSettings
@@ -65,15 +65,26 @@ class Store:
     def _part(self, demo: Demo) -> Table:
         file = self._folder / f"{demo.fingerprint}.safetensors"
         if (part := self._stored(file)) is None:
+            # A repair may leave the fingerprint alone, so a damaged one is known by all its bytes.
+            if_damaged = file.with_stem(f"{file.stem}-{_whole_digest(demo)}")
             # Workers that start together take turns, and only the first encodes.
             with filelock.FileLock(file.with_suffix(".lock")):
-                if (part := self._stored(file)) is None:
+                if (part := self._stored(file, if_damaged)) is None:
                     part = encode_demo(demo, self._encoder, self._settings, self._folder)
                     if len(part):  # What made it unreadable, such as a permission, may pass.
-                        write_table(part, file, self._encoder.identity)
+                        place = if_damaged if part.entries[0].problems else file
+                        write_table(part, place, self._encoder.identity)
         return part.naming(demo)
 
-    def _stored(self, file: Path) -> Table | None:
-        with contextlib.suppress(CheckpointError):  # A damaged file is encoded again.
-            return read_table(file, self._encoder.identity)
+    def _stored(self, *files: Path) -> Table | None:
+        for file in files:
+            with contextlib.suppress(CheckpointError):  # A damaged file is encoded again.
+                return read_table(file, self._encoder.identity)
         return None
+
+
+def _whole_digest(demo: Demo) -> str:
+    try:
+        return "".join(sha256_of(file)[:16] for file in (demo.video, demo.actions_file))
+    except OSError:
+        return "unreadable"  # Encoding it will say why.

@@ -83,3 +83,19 @@ def test_a_mistake_is_named_before_anything_is_encoded(arguments, cause):
     with pytest.raises(SystemExit, match=f"Error: .*{cause}"):
         main(["index", *arguments])
     assert [path.name for path in Path().iterdir()] == ["turns"]
+
+
+@pytest.mark.parametrize(
+    ("engine", "task", "flags"),
+    [
+        (None, None, "--env ENGINE --task TASK"),
+        ("CrossView-Minetest-v0", "navigate_ocean", "--env minetest --task navigate_ocean"),
+        ("CrossView-Doom-v0", "hunt_animal", "--task hunt_animal"),
+        ("CrossView-Doom-v0", "basic", "--env-options scenario=basic"),
+    ],
+)
+def test_the_printed_command_names_the_recorded_game(engine, task, flags, capsys):
+    metadata = {"format_version": 1, "engine": engine, "task": task}
+    Path("turns/a.crossview.json").write_text(json.dumps(metadata))
+    main(["index", "turns", "--limit", "1"])
+    assert capsys.readouterr().out.endswith(f"--policy runs/sbc-turns {flags}\n")

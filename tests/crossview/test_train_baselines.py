@@ -68,5 +68,6 @@ def test_flags_win_over_recordings_which_must_agree_and_set_no_options():
     demos = [Demo(task, Path(), Path(), {**shared, "task": task}) for task in ("a", "b")]
     assert RecordedGame().of(demos[:1]) == Game("doom", "a", (8, 4))
     assert RecordedGame("minetest", "c", (2, 1)).of(demos) == Game("minetest", "c", (2, 1))
+    assert RecordedGame(env_options=("scenario=a",)).of(demos).task is None
     with pytest.raises(ValueError, match=r"differ in their task \(a, b\). Choose with --task"):
         RecordedGame().of(demos)

@@ -84,3 +84,12 @@ def test_an_encoder_that_is_replaced_during_a_run(tmp_path):
     tiny.write_hub(tmp_path / "vpt")
     with pytest.raises(ValueError, match="changed during the run"):
         facts.require_unchanged()
+
+
+def test_demonstrations_that_would_falsify_a_score(tmp_path, encoder):
+    folder = write_demos(tmp_path / "mine", "a", "b")
+    flags = ("--demo-counts 2 --task harvest_log", "--encoder", encoder, "--demos", folder)
+    (folder / "b.mp4").write_bytes(b"<html>")
+    assert "b.mp4: it cannot be decoded" in refusal(tmp_path / "out", *flags)
+    (folder / "a.crossview.json").write_text('{"format_version": 1, "seed": 1000001}')
+    assert "a.mp4 shows seed 1000001" in refusal(tmp_path / "out", *flags)

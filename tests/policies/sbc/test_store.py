@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from envwrappers.demos import DemoWarning
+from envwrappers.demos import Demo, DemoWarning
 from policies import SBCPolicy, SBCSettings, VPTEncoder
-from tests.envwrappers.demos.harness import basalt_line, peak_bytes
+from tests.envwrappers.demos.harness import basalt_line, peak_bytes, turning_lines
 from tests.policies.sbc.harness import (
     NEVER,
     CornerEncoder,
@@ -111,3 +111,15 @@ def test_latents_that_float16_cannot_hold_are_refused(demos, cache, scale):
     with pytest.raises(ValueError, match="NaN, or a value beyond"):
         SBCPolicy.from_demos(demos, CornerEncoder(scale=scale))
     assert not list(cache.rglob("*.safetensors"))
+
+
+@pytest.mark.filterwarnings("ignore::envwrappers.demos.DemoWarning")
+def test_a_repair_that_the_fingerprint_misses_is_encoded(demos, encoder, encoded, monkeypatch):
+    monkeypatch.setattr(Demo, "fingerprint", property(lambda demo: demo.name))
+    write_demo(demos / "a", frames_of("a")[:2], turning_lines(5))
+    for _ in range(2):
+        policy = SBCPolicy.from_demos(demos, encoder)
+    assert encoded == ["a", "b", "c"] and len(policy.latents) == 2 + 40 + 7
+    write_demo(demos / "a", frames_of("a"), turning_lines(5))
+    policy.add_demos(demos)
+    assert encoded[3:] == ["a"] and len(policy.latents) == 5 + 40 + 7

@@ -41,6 +41,11 @@ def test_an_untuned_vpt_never_passes_for_bc(base):
         policies.load("bc")
 
 
+def test_a_temperature_that_is_no_number_is_named(base):
+    with pytest.raises(ValueError, match=r"temperature must be .* not '0,5'"):
+        policies.load(base, temperature="0,5")
+
+
 def test_chunks_give_the_loss_of_whole_demonstrations_each_from_a_fresh_memory(
     demos, base, tmp_path
 ):
@@ -96,6 +101,8 @@ def test_a_ruined_demonstration_is_named_and_the_rest_are_used(demos, base, tmp_
         train_bc(folder, tmp_path / "run", BCSettings(base, limit=2, epochs=1))
     with pytest.warns(DemoWarning), pytest.raises(ValueError, match="no readable step"):
         train_bc(folder, tmp_path / "none", BCSettings(base, limit=1))
+    with pytest.raises(CheckpointError, match="still the untuned VPT"):
+        policies.load(tmp_path / "none")
 
 
 @pytest.mark.parametrize(
