@@ -68,7 +68,7 @@ PROTOCOLS = {
         "These are Doom counterparts of the S-BC paper's tasks, run in ViZDoom. Their scores do "
         "not compare with the paper's Minecraft scores.",
         IMITATION5,
-        Budget(episodes=6, demo_counts=(20,), gail_steps=4096),
+        Budget(episodes=5, demo_counts=(10,), gail_steps=4096),
         Budget(episodes=50, demo_counts=_APPENDIX_D_COUNTS),
         resolution=(256, 144),
         workers=2,
