@@ -245,5 +245,5 @@ def test_unfit_recordings_are_named_and_the_rest_are_used(clips, tmp_path):
 def test_a_mistake_is_named_and_leaves_no_run(clips, tmp_path, flags, cause, capsys):
     with pytest.raises(SystemExit) as ended:
         main(["train", "rocket2", str(clips), *flags.split(), "--out", str(tmp_path / "run")])
-    assert cause in f"{ended.value} {capsys.readouterr().err}"
+    assert cause in " ".join(f"{ended.value} {capsys.readouterr().err}".split())  # It is wrapped.
     assert not (tmp_path / "run").exists()

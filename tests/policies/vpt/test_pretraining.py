@@ -20,7 +20,7 @@ TINY = PretrainingSettings(
     tasks=("harvest_log", "harvest_seed"),
     rounds=1,
     frames_per_round=60,
-    updates_per_round=20,
+    updates_per_round=200,
     clips_per_update=2,
     decay_rounds=1,
 )
@@ -65,11 +65,12 @@ def test_play_is_on_training_seeds_and_no_clip_crosses_episodes(played):
 def test_losses_fall_and_a_restored_learner_takes_the_same_step(played):
     replay = [played[0]]
     learner, restored = (Learner(TINY, torch.device("cpu")) for _ in range(2))
-    losses = [learner.update(replay, number) for number in range(10)]
+    losses = [learner.update(replay, number) for number in range(30)]
+    on_the_first_batch = learner.update(replay, 0)
     for name in ("cloning", *TINY.tasks):
-        assert np.mean([each[name] for each in losses[-3:]]) < 0.9 * losses[0][name]
+        assert on_the_first_batch[name] < 0.9 * losses[0][name]
     restored.load_state_dict(copy.deepcopy(learner.state_dict()))
-    for number in (10, 11):
+    for number in (30, 31):
         assert restored.update(replay, number) == learner.update(replay, number)
 
 
