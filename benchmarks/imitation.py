@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from pathlib import Path
 
-import filelock
 import tyro
 
 from benchmarks.comparison.agents import Learner, get_ready
@@ -21,6 +20,7 @@ from benchmarks.judges import CaveClassifier
 from benchmarks.report import Report
 from benchmarks.workers import Workers
 from envwrappers.commands import reporting_errors, without_repeats
+from envwrappers.files import lock_or_refuse
 from policies.precision import checked_device
 
 
@@ -28,11 +28,7 @@ def run(settings: Settings, out: str | Path) -> Report:
     """Record, get the agents ready and play, doing only what the folder lacks."""
     encoder = _check_before_the_run(settings)
     out = output_folder(out, "imitation")
-    try:
-        lock = filelock.FileLock(out / "run.lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise ValueError(f"Another command is running in {out}.") from None
-    with lock:
+    with lock_or_refuse(out / "run.lock", f"Another command is running in {out}."):
         with Workers(settings.worker_count) as workers:
             lessons = gather(settings, out, workers)
             learners = [

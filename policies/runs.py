@@ -13,10 +13,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
-import filelock
 import torch
 
-from envwrappers.files import write_atomically
+from envwrappers.files import lock_or_refuse, write_atomically
 from policies.checkpoints import CheckpointError, read_torch_file
 
 STATE_FORMAT_VERSION = 1
@@ -48,11 +47,7 @@ def open_run(folder: str | Path, settings: Mapping[str, Any], learner: Learner) 
     ):
         raise ValueError(f"{folder} holds other files, and no run to resume. Choose a new one.")
     folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(folder / "run.lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise ValueError(f"Another command is training in {folder}.") from None
-    with lock:
+    with lock_or_refuse(folder / "run.lock", f"Another command is training in {folder}."):
         yield Run(folder, settings, learner)
 
 

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import filelock
 import numpy as np
 
 from envwrappers.demos import Demo, Problem, find_demos
@@ -17,6 +16,7 @@ from envwrappers.demos.episode_writer import remove_dead_drafts
 from envwrappers.demos.folders import scan
 from envwrappers.demos.happenings import read_happenings
 from envwrappers.demos.problems import OnProblem, warn
+from envwrappers.files import lock_or_refuse
 from envwrappers.progress import track
 from policies.prompting.pretrained import PromptPrecision
 from policies.relabelling.clips import Footage, read_footage, settings_record, write_clip
@@ -115,11 +115,7 @@ def _holding(out: Path) -> Iterator[None]:
     if out.is_file():
         raise ValueError(f"{out} is a file. Clips go into a folder.")
     out.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(out / ".relabel.lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise ValueError(f"Another command is relabelling into {out}.") from None
-    with lock:
+    with lock_or_refuse(out / ".relabel.lock", f"Another command is relabelling into {out}."):
         remove_dead_drafts(out)
         yield
 
