@@ -20,7 +20,7 @@ from benchmarks.judges import CaveClassifier
 from benchmarks.report import Report
 from benchmarks.workers import Workers
 from envwrappers.commands import reporting_errors, without_repeats
-from envwrappers.files import lock_or_refuse
+from envwrappers.locks import lock_or_refuse
 from policies.precision import checked_device
 
 

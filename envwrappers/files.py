@@ -1,10 +1,8 @@
-"""Keeps files safe from an interruption, and from a second command."""
+"""Keeps files safe from an interruption."""
 
 from __future__ import annotations
 
 from pathlib import Path
-
-import filelock
 
 
 def write_atomically(file: Path, content: bytes) -> None:
@@ -15,11 +13,3 @@ def write_atomically(file: Path, content: bytes) -> None:
         partial.replace(file)
     finally:
         partial.unlink(missing_ok=True)
-
-
-def lock_or_refuse(lock_file: Path, refusal: str) -> filelock.AcquireReturnProxy:
-    """Take the lock for a ``with`` block, or raise ``ValueError(refusal)`` if it is held."""
-    try:
-        return filelock.FileLock(lock_file).acquire(blocking=False)
-    except filelock.Timeout:
-        raise ValueError(refusal) from None

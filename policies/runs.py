@@ -15,7 +15,8 @@ from typing import Any, Protocol
 
 import torch
 
-from envwrappers.files import lock_or_refuse, write_atomically
+from envwrappers.files import write_atomically
+from envwrappers.locks import lock_or_refuse
 from policies.checkpoints import CheckpointError, read_torch_file
 
 STATE_FORMAT_VERSION = 1

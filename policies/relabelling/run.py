@@ -16,7 +16,7 @@ from envwrappers.demos.episode_writer import remove_dead_drafts
 from envwrappers.demos.folders import scan
 from envwrappers.demos.happenings import read_happenings
 from envwrappers.demos.problems import OnProblem, warn
-from envwrappers.files import lock_or_refuse
+from envwrappers.locks import lock_or_refuse
 from envwrappers.progress import track
 from policies.prompting.pretrained import PromptPrecision
 from policies.relabelling.clips import Footage, read_footage, settings_record, write_clip
