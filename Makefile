@@ -16,6 +16,7 @@ test: test-needs
 
 test-needs: $(VENV)/.dev $(ENGINES_VENV)/.installed $(OLDEST_VENV)
 	sh scripts/install-minetest.sh
+	sh scripts/install-chromium.sh
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -32,7 +33,7 @@ $(VENV)/.installed: setup.cfg
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.installed
-	$(BIN)/python -m pip install --quiet -e '.[dev,desktop,hub,minari,tensorboard]'
+	$(BIN)/python -m pip install --quiet -e '.[dev,desktop,hub,minari,tensorboard,ui]'
 	touch $@
 
 # The engines' declared pins cannot be met together, so the files list every package, pinned.

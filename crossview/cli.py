@@ -42,6 +42,8 @@ _TRAININGS = {
 }
 COMMANDS = {
     "run": Command("Play a policy in any engine, and save a video.", "crossview.run:run"),
+    "ui": Command("Steer, play and judge agents in the browser.", "crossview.ui.command:ui"),
+    "ratings": Command("Rate agents from the page's votes.", "crossview.ratings:ratings"),
     "record": Command("Record demonstrations.", "crossview.record:record"),
     "demos": Command("Check a folder of demonstrations, or export it.", "crossview.demos:demos"),
     "index": Command("Make an S-BC agent from demonstrations.", "crossview.index:index"),

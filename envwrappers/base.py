@@ -65,6 +65,8 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
         mappings: the engine's action mappings by name; ``"calibrated"`` is the default.
         real_time: true when the game does not wait for the agent.
         interaction_tasks: which of ``INTERACTION12`` the adapter takes as ``task=``.
+        other_tasks: more names that it takes as ``task=``, for menus. It need not list them all.
+        ground_axes: the axes of ``pose`` that the player faces at yaw 0 and at yaw 90.
         reset_options: the keys of ``reset(options=...)`` besides ``"goal"``.
     """
 
@@ -72,6 +74,8 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
     mappings: ClassVar[Mapping[str, ActionMapping]]
     real_time: ClassVar[bool] = False
     interaction_tasks: ClassVar[tuple[str, ...]] = ()
+    other_tasks: ClassVar[tuple[str, ...]] = ()
+    ground_axes: ClassVar[tuple[str, str]] = ("x", "-y")
     reset_options: tuple[str, ...] = ()
 
     def __init__(
@@ -120,6 +124,21 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
     def make_teacher(self, decoy: bool = False) -> Agent:
         """Return the task's scripted teacher; with ``decoy``, one that goes for the decoy."""
         raise ValueError(f"{type(self).__name__} has no scripted teacher.")
+
+    def object_map(self) -> np.ndarray | None:
+        """Return the number of the object at each pixel of the latest frame, if the engine tells.
+
+        0 is no object, and a task's target is 1. An object keeps its number through the episode.
+        """
+        return None
+
+    def goal_object_map(self) -> np.ndarray | None:
+        """Return the same for the view of the task's own goal."""
+        return None
+
+    def retarget(self, number: int) -> bool:
+        """Judge the rest of the episode with this object as its target, and say if that worked."""
+        return False
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

@@ -32,6 +32,7 @@ class RecordDemos(gym.Wrapper[Observation, Action, Observation, Action], RecordC
     Args:
         lossless: keep every pixel of the video. Masks and goals are lossless either way.
         details: added to each episode's metadata, such as ``{"agent": "me"}``.
+        keep_on_error: save the steps before an engine's failure too, as a person's are dear.
 
     Attributes:
         description: the part of the metadata that all episodes share.
@@ -45,8 +46,15 @@ class RecordDemos(gym.Wrapper[Observation, Action, Observation, Action], RecordC
         *,
         lossless: bool = True,
         details: Mapping[str, Any] | None = None,
+        keep_on_error: bool = False,
     ) -> None:
-        RecordConstructorArgs.__init__(self, folder=str(folder), lossless=lossless, details=details)
+        RecordConstructorArgs.__init__(
+            self,
+            folder=str(folder),
+            lossless=lossless,
+            details=details,
+            keep_on_error=keep_on_error,
+        )
         super().__init__(env)
         self.description = json_part({**_describe(env), **(details or {})})
         self.folder = Path(folder).expanduser().absolute()
@@ -56,12 +64,13 @@ class RecordDemos(gym.Wrapper[Observation, Action, Observation, Action], RecordC
         remove_dead_drafts(self.folder)
         self.last_demo: Demo | None = None
         self._lossless = lossless
+        self._keep_on_error = keep_on_error
         self._episode: EpisodeWriter | None = None
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, Info]:
-        self._cut_short()
+        self.end_episode()
         obs, info = self.env.reset(seed=seed, options=options)
         start = {"seed": info.get("seed", seed), "reset_options": json_part(options or {})}
         metadata = {**self.description, **json_part(start)}
@@ -73,7 +82,12 @@ class RecordDemos(gym.Wrapper[Observation, Action, Observation, Action], RecordC
     def step(self, action: Action) -> tuple[Observation, Any, bool, bool, Info]:
         whole = complete_action(action)  # A refused action leaves the episode as it was.
         with self._discarding_on_error():
-            obs, reward, terminated, truncated, info = self.env.step(action)
+            try:
+                obs, reward, terminated, truncated, info = self.env.step(action)
+            except Exception:
+                if self._keep_on_error:
+                    self.end_episode()
+                raise
             if self._episode:
                 self._episode.add_action(whole)
                 self._episode.add_frame(obs, float(reward), info)
@@ -92,11 +106,12 @@ class RecordDemos(gym.Wrapper[Observation, Action, Observation, Action], RecordC
             # In a ``with`` or ``finally``, this is how Ctrl-C or the agent's own error shows.
             if sys.exception() is not None:
                 self.discard_episode()
-            self._cut_short()
+            self.end_episode()
         finally:
             super().close()
 
-    def _cut_short(self) -> None:
+    def end_episode(self) -> None:
+        """Save the episode in progress as incomplete, if it has a step."""
         if self._episode and self._episode.steps:
             self._save(terminated=False, truncated=True, complete=False)
         self.discard_episode()

@@ -29,6 +29,7 @@ from envwrappers.doom.tasks.teacher import Teacher
 from envwrappers.interaction12 import INTERACTION12
 
 _TASK_NAMES = (*INTERACTION12, *SURVIVAL_TASKS)
+_FIRST_OTHER_OBJECT = 256  # Past the numbers of an instance map.
 _SCREENS = {
     tuple(map(int, name.removeprefix("RES_").split("X"))): screen
     for name, screen in vzd.ScreenResolution.__members__.items()
@@ -57,6 +58,7 @@ class DoomEnv(CrossViewEnv):
 
     mappings = MAPPINGS
     interaction_tasks = INTERACTION12
+    other_tasks = tuple(SURVIVAL_TASKS)
     reset_options = TaskLevel.reset_options
 
     def __init__(
@@ -111,6 +113,7 @@ class DoomEnv(CrossViewEnv):
         self._instance_masks = instance_masks
         self._deadline_s = deadline_s
         self._engine: Engine | None = None
+        self._goal_instances: np.ndarray | None = None
 
     @property
     def engine_pid(self) -> int | None:
@@ -131,7 +134,7 @@ class DoomEnv(CrossViewEnv):
     def _begin(self, seed: int, options: Mapping[str, Any]) -> Frame:
         engine = self._running_engine()
         opening = engine.call("reset", lambda game: self.level.begin(game, seed, options))
-        self._state = opening.state
+        self._state, self._goal_instances = opening.state, opening.goal_instances
         self._controller.reset()
         info = self._info(Verdict())
         if self._instance_masks and opening.goal_instances is not None:
@@ -165,6 +168,26 @@ class DoomEnv(CrossViewEnv):
             raise gym.error.ResetNeeded("There is no frame yet. Call reset() first.")
         values = [label.value for label in self._state.labels if label.object_name == name]
         return self._fitted_labels(np.isin(self._state.labels_buffer, values).astype(np.uint8))
+
+    def object_map(self) -> np.ndarray:
+        if self._pov is None:
+            raise gym.error.ResetNeeded("There is no frame yet. Call reset() first.")
+        number_of_label = np.zeros(256, np.uint16)
+        player = tuple(self._state.game_variables[:2])
+        for label in self._state.labels:
+            if (label.object_position_x, label.object_position_y) != player:  # Not the held item.
+                number_of_label[label.value] = _FIRST_OTHER_OBJECT + label.object_id % 2**15
+        numbers = cv2.LUT(self._state.labels_buffer, number_of_label)
+        if isinstance(self.level, TaskLevel):
+            instances = self.level.instance_map()
+            np.copyto(numbers, instances, where=instances > 0)
+        return self._fitted_labels(numbers)
+
+    def goal_object_map(self) -> np.ndarray | None:
+        return None if self._goal_instances is None else self._fitted_labels(self._goal_instances)
+
+    def retarget(self, number: int) -> bool:
+        return isinstance(self.level, TaskLevel) and self.level.retarget(number)
 
     def _stop(self) -> None:
         if self._engine:

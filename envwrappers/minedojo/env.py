@@ -14,7 +14,7 @@ from envwrappers.bridge import BridgedEnv
 from envwrappers.diagnosis import Finding, require
 from envwrappers.minedojo.controls import MAPPINGS
 from envwrappers.minedojo.installation import PACKAGE, find_game_needs
-from envwrappers.minedojo.tasks import Task, find_task
+from envwrappers.minedojo.tasks import SBC_TASKS, Task, find_task
 from envwrappers.minerl.controls import native_action
 from envwrappers.minerl.pose import pose_of
 
@@ -51,6 +51,8 @@ class MineDojoEnv(BridgedEnv):
     """
 
     mappings = MAPPINGS
+    other_tasks = tuple(SBC_TASKS)
+    ground_axes = ("z", "-x")
     package = PACKAGE
     driver_file = Path(__file__).with_name("driver.py")
 

@@ -38,6 +38,8 @@ class MineRLEnv(BridgedEnv):
     """
 
     mappings = MAPPINGS
+    other_tasks = BASALT_TASKS
+    ground_axes = ("z", "-x")
     package = PACKAGE
     driver_file = Path(__file__).with_name("driver.py")
 

@@ -37,6 +37,7 @@ class MineStudioEnv(BridgedEnv):
     """
 
     mappings = MAPPINGS
+    ground_axes = ("z", "-x")
     interaction_tasks = INTERACTION12
     package = needs.PACKAGE
     driver_file = Path(__file__).with_name("driver.py")

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 
 from envwrappers.actions import Action
@@ -50,6 +51,7 @@ class MinetestEnv(CrossViewEnv):
     mappings = MAPPINGS
     real_time = True
     interaction_tasks = tuple(TASKS)
+    ground_axes = ("z", "x")
     reset_options = ("decoy", "viewpoint")
     episode: Episode
 
@@ -107,6 +109,7 @@ class MinetestEnv(CrossViewEnv):
             pov, stamp = game.place(scene.start) if viewpoint == "side" else (view, stamp)
             game.start_judging(self._task, scene)
         self.episode = Episode(self._task, scene, stamp)
+        self._goal_scene = Episode(self._task, scene, stamp), camera  # Play leaves this one as is.
         mask = self._site_mask(scene.decoy if options.get("decoy") else scene.target, camera)
         return Frame(pov, self._info([]), goal=Goal(view, mask, self._task.interaction))
 
@@ -126,6 +129,20 @@ class MinetestEnv(CrossViewEnv):
             success=success,
             failure=None if success else outcome,
         )
+
+    def object_map(self) -> np.ndarray:
+        return self._numbered_sites(self.episode, self.episode.stamp.pose)
+
+    def goal_object_map(self) -> np.ndarray:
+        return self._numbered_sites(*self._goal_scene)
+
+    def _numbered_sites(self, episode: Episode, pose: Pose) -> np.ndarray:
+        scene, objects = episode.scene, episode.objects()
+        numbers = np.zeros(self._screen_size[::-1], np.uint8)
+        target_first = sorted(range(len(scene.sites)), key=lambda site: site != scene.target)
+        for number, site in enumerate(target_first, 1):
+            numbers[mask_of(episode.marked(site), objects, pose, self._screen_size)] = number
+        return cv2.resize(numbers, self.resolution, interpolation=cv2.INTER_NEAREST_EXACT)
 
     def _stop(self) -> None:
         game, self._game = self._game, None

@@ -58,6 +58,7 @@ class UnrealEnv(BridgedEnv):
     """
 
     mappings = MAPPINGS
+    ground_axes = ("x", "y")
     real_time = True
     package = needs.ZOO_PACKAGE
     driver_file = Path(__file__).with_name("driver.py")

@@ -73,6 +73,13 @@ class TaskLevel:
                 numbers[landmarks[site]] = number + LANDMARK_OFFSET
         return self.world.instance_map(numbers)
 
+    def retarget(self, number: int) -> bool:
+        """Judge by the look-alike with this number in the instance map, unless work has begun."""
+        sites = self._sites_in_order()
+        if possible := 1 <= number <= len(sites) and not self.judge.stages_done:
+            self.judge = Judge(self.task, replace(self.world.scene, target=sites[number - 1]))
+        return possible
+
     def _sites_in_order(self) -> list[int]:
         scene = self.world.scene
         return sorted(range(len(scene.sites)), key=lambda index: index != scene.target)

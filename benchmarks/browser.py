@@ -1,0 +1,50 @@
+"""Starts ``crossview ui`` and a headless Chromium, for its benchmark, picture and tests."""
+
+from __future__ import annotations
+
+import contextlib
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from playwright.sync_api import Browser
+
+_PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
+
+
+def find_chromium() -> str | None:
+    return next(filter(None, map(shutil.which, _PROGRAMS)), None)
+
+
+@contextlib.contextmanager
+def open_chromium() -> Iterator[Browser]:
+    try:
+        from playwright.sync_api import sync_playwright
+    except ImportError as error:
+        raise ValueError("This needs a browser driver: pip install playwright") from error
+    if (program := find_chromium()) is None:
+        raise ValueError("Chromium is not on PATH. Install it with: sh scripts/install-chromium.sh")
+    with sync_playwright() as playwright:
+        # Without a GPU, drawing in plain software is far cheaper than emulating one.
+        flags = ["--disable-gpu", "--disable-software-rasterizer"]
+        with playwright.chromium.launch(executable_path=program, args=flags) as browser:
+            yield browser
+
+
+@contextlib.contextmanager
+def run_page(out: Path, *flags: str) -> Iterator[str]:
+    """Run the command as a user would, on a free port, and yield the link that it prints."""
+    command = [sys.executable, "-m", "crossview", "ui", "--port", "0", "--out", str(out), *flags]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            assert server.stdout is not None
+            if not (first_line := server.stdout.readline()).startswith("Open "):
+                raise ValueError("crossview ui did not start.")
+            yield first_line.split()[1]
+        finally:
+            server.terminate()
+            server.communicate()

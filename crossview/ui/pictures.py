@@ -1,0 +1,58 @@
+"""Encodes and draws what the page shows."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+MARK_COLOUR = (255, 64, 180)
+_JPEG_QUALITY = 90
+_TINT_OPACITY = 90
+_DEMO_SIZE = (640, 360)
+_DEMO_FRAMES_AT_ONCE = 40
+
+
+def to_jpeg(frame: np.ndarray) -> bytes:
+    colours = cv2.cvtColor(frame, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".jpg", colours, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1].tobytes()
+
+
+def from_jpeg(jpeg: bytes) -> np.ndarray:
+    colours = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)
+    assert colours is not None
+    return cv2.cvtColor(colours, cv2.COLOR_BGR2RGB)
+
+
+def with_mask(view: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+    """Return a view with the masked object tinted and outlined."""
+    if mask is None or not mask.any():
+        return view
+    marked, inside = view.copy(), mask > 0
+    share = _TINT_OPACITY / 255
+    marked[inside] = (1 - share) * view[inside] + share * np.array(MARK_COLOUR)
+    reach = 2 * max(view.shape[1] // 320, 1) + 1
+    marked[cv2.dilate(mask, np.ones((reach, reach), np.uint8)) > mask] = MARK_COLOUR
+    return marked
+
+
+def demo_frame(video: Path, index: int) -> bytes | None:
+    """Return a video's frame as JPEG. Its neighbours are kept, since S-BC will copy those next."""
+    stretch, offset = divmod(index, _DEMO_FRAMES_AT_ONCE)
+    frames = _stretch_of(video, video.stat().st_mtime_ns, stretch)
+    return frames[offset] if offset < len(frames) else None
+
+
+@functools.lru_cache(maxsize=32)
+def _stretch_of(video: Path, modified_ns: int, stretch: int) -> list[bytes]:
+    capture = cv2.VideoCapture(str(video), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
+    try:
+        capture.set(cv2.CAP_PROP_POS_FRAMES, stretch * _DEMO_FRAMES_AT_ONCE)
+        reads = (capture.read() for _ in range(_DEMO_FRAMES_AT_ONCE))
+        frames = (frame for _, frame in itertools.takewhile(lambda read: read[0], reads))
+        return [cv2.imencode(".jpg", cv2.resize(x, _DEMO_SIZE))[1].tobytes() for x in frames]
+    finally:
+        capture.release()

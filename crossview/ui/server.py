@@ -1,0 +1,108 @@
+"""Listens on a port, and puts the page's parts together behind it."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import secrets
+import signal
+import socket
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import uvicorn
+
+from crossview.playing import Game, Player
+from crossview.ui.app import make_app
+from crossview.ui.choices import Choices
+from crossview.ui.command import Address
+from crossview.ui.folders import Folders
+from crossview.ui.guard import LOOPBACK_NAMES, Guard
+from crossview.ui.judging import Judging
+from crossview.ui.messages import MAX_MESSAGE_BYTES
+from crossview.ui.session import Session
+from envwrappers.locks import lock_or_refuse
+from policies.prompting import GoalPrompter, PromptSettings
+
+_SHUTDOWN_GRACE_S = 2
+_ALL_INTERFACES = ("0.0.0.0", "::")
+
+
+class PageServer(uvicorn.Server):
+    """Serves the page at ``link``, which holds a token that is new at each start."""
+
+    def __init__(
+        self, listener: socket.socket, address: Address, session: Session, judging: Judging
+    ) -> None:
+        self.listener, self.session = listener, session
+        self._host, self._port = address.host, listener.getsockname()[1]
+        own_name = socket.gethostname() if address.host in _ALL_INTERFACES else address.host
+        token = secrets.token_urlsafe(24)
+        in_link = f"[{own_name}]" if ":" in own_name else own_name
+        self.link = f"http://{in_link}:{self._port}/?token={token}"
+        names = (*LOOPBACK_NAMES, own_name, *address.allow_host)
+        config = uvicorn.Config(
+            Guard(make_app(session, judging, token), token, names),
+            log_level="warning",
+            access_log=False,  # Each address holds the token.
+            proxy_headers=False,
+            ws_max_size=MAX_MESSAGE_BYTES,
+            ws_per_message_deflate=False,  # JPEG does not shrink.
+            timeout_graceful_shutdown=_SHUTDOWN_GRACE_S,
+        )
+        super().__init__(config)
+
+    def serve_until_stopped(self) -> None:
+        """Print the link and serve. Ctrl-C, a kill and a dropped SSH login all end it in order."""
+        # uvicorn raises its signals again once it has stopped, which would skip the clean-up.
+        for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(each) is not signal.SIG_IGN:  # Under nohup, stay.
+                signal.signal(each, lambda *_: setattr(self, "should_exit", True))
+        print(f"Open {self.link}")
+        if self._host in LOOPBACK_NAMES:
+            tunnel = f"ssh -N -L {self._port}:localhost:{self._port} {socket.gethostname()}"
+            print(f"From another machine, first run there: {tunnel}")
+        else:
+            print("Other machines can reach this address, and nothing is encrypted.")
+        print(f"Everything is kept in {self.session.folders.out}. Ctrl-C stops.", flush=True)
+        self.run([self.listener])
+
+
+@contextlib.contextmanager
+def open_server(
+    address: Address,
+    out: Path,
+    more_folders: Sequence[Path],
+    game: Game,
+    player: Player,
+    models: PromptSettings,
+) -> Iterator[PageServer]:
+    """Check every flag and open the first episode. Leaving saves a recording in progress."""
+    with contextlib.ExitStack() as parts:
+        listener = parts.enter_context(_listen(address))
+        folders = Folders(out, more_folders)
+        refusal = f"Another crossview ui is using {folders.out}. Open its link, or give --out."
+        parts.enter_context(lock_or_refuse(folders.lock_file, refusal))
+        choices = Choices(game, player, folders)
+        session = parts.enter_context(contextlib.closing(Session(choices, GoalPrompter(models))))
+        judging = parts.enter_context(contextlib.closing(Judging(choices)))
+        yield PageServer(listener, address, session, judging)
+
+
+def _listen(address: Address) -> socket.socket:
+    if not 0 <= address.port < 2**16:
+        raise ValueError(f"--port is from 0 to 65535, not {address.port}.")
+    if not address.host:
+        raise ValueError("--host is an address of this machine, such as 127.0.0.1.")
+    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+    try:
+        listener = socket.create_server((address.host, address.port), family=family)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise ValueError(
+                f"Port {address.port} is in use, perhaps by another crossview ui. Stop that, "
+                "choose another with --port, or give --port 0 for any free one."
+            ) from None
+        raise ValueError(f"Cannot listen on --host {address.host}: {error}") from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Connections inherit it.
+    return listener

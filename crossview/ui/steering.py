@@ -1,0 +1,134 @@
+"""Gives an agent goals: from which view, which object, and what to do to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import cv2
+import numpy as np
+
+from crossview.ui.episode import AgentEpisode, Episode
+from crossview.ui.marking import GoalView
+from crossview.ui.messages import Controls, Look, Mark
+from envwrappers import Goal, Interaction
+from envwrappers.base import Info, Observation
+from envwrappers.doom import DoomEnv
+from envwrappers.doom.second_camera import SecondCamera
+from policies.prompting import GoalPrompter
+
+_MAX_UPLOAD_SIDE_PIXELS = 1280
+_FIRST_USE = "The first use loads the model, and may download it."
+
+
+class Steering:
+    """The goal panel's state.
+
+    Args:
+        announce: tells the page what is taking time.
+    """
+
+    def __init__(self, prompter: GoalPrompter, announce: Callable[[str], None]) -> None:
+        self._prompter = prompter
+        self._announce = announce
+        self._camera: SecondCamera | None = None
+        self._camera_place: list[float] | None = None
+        self._tasks_view: GoalView | None = None
+        self.shown: GoalView | None = None
+
+    def begin(self, episode: Episode) -> None:
+        """Show a new episode's own goal, or failing that its first frame."""
+        self.close()
+        goal, self._tasks_view = episode.adapter.goal, None
+        if goal.interaction is not Interaction.NONE:
+            objects = episode.adapter.goal_object_map()
+            self._tasks_view = GoalView("task", goal.view, objects, mask=goal.mask, number=1)
+            self.shown = replace(self._tasks_view, is_goal=True)
+        elif isinstance(episode, AgentEpisode):
+            self.shown = _frame_of(episode, None)
+
+    def look(self, episode: AgentEpisode, order: Look) -> None:
+        if order.source == "frame":
+            self.shown = _frame_of(episode, order.step)
+        elif order.source == "camera":
+            self._open_camera(episode)
+        elif self._tasks_view is None:
+            raise ValueError("This task has no goal view of its own.")
+        else:
+            self.shown = self._tasks_view
+
+    def show_upload(self, image: np.ndarray) -> None:
+        if (scale := _MAX_UPLOAD_SIDE_PIXELS / max(image.shape)) < 1:
+            width, height = (max(round(side * scale), 1) for side in image.shape[1::-1])
+            image = cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
+        self.shown = GoalView("upload", image)
+
+    def move_camera(self, episode: Episode, order: Controls) -> None:
+        if self._camera and self.shown and self.shown.source == "camera":
+            action = {**dict.fromkeys(order.held, 1), "camera": order.turn}
+            self._show_camera(episode, self._camera, *self._camera.move(action))
+
+    def mark(self, episode: AgentEpisode, order: Mark) -> None:
+        if order.step is not None:
+            self.shown = _frame_of(episode, order.step)
+        assert self.shown is not None
+        if (marked := self.shown.marked_by_engine(order)) is None:
+            self._announce(f"SAM 2 is finding the object. {_FIRST_USE}")
+            marked = self.shown.marked_by_sam(order, self._prompter)
+        self.shown = marked
+
+    def mark_by_words(self, text: str) -> None:
+        assert self.shown is not None
+        self._announce(f"Looking for it. {_FIRST_USE}")
+        self.shown = self.shown.marked_by_words(text, self._prompter)
+
+    def take_goal(self, interaction: str) -> tuple[Goal, int | None]:
+        """Return the marked object as a goal, and its number in the engine if that is known."""
+        if self.shown is None or self.shown.mask is None:
+            raise ValueError("Mark an object first: click it, or describe it.")
+        goal = Goal(self.shown.view, self.shown.mask, interaction)
+        self.shown = replace(self.shown, is_goal=True)
+        return goal, self.shown.object_meant()
+
+    def describe(self, episode: Episode) -> dict[str, Any] | None:
+        if (shown := self.shown) is None:
+            return None
+        masked_by = "SAM 2" if shown.number is None else "the engine"
+        return {
+            "source": shown.source,
+            "step": shown.step,
+            "masked_by": None if shown.mask is None else masked_by,
+            "is_goal": shown.is_goal,
+            "has_task_view": self._tasks_view is not None,
+            "has_camera": isinstance(episode.adapter, DoomEnv),
+            "camera_place": self._camera_place if shown.source == "camera" else None,
+        }
+
+    def close(self) -> None:
+        camera, self._camera, self.shown = self._camera, None, None
+        if camera:
+            camera.close()
+
+    def _open_camera(self, episode: AgentEpisode) -> None:
+        adapter = episode.adapter
+        if not isinstance(adapter, DoomEnv) or adapter.spec is None:
+            raise ValueError("Only Doom has a second camera.")
+        self._announce("Placing the second camera.")
+        self._camera = camera = self._camera or SecondCamera(**adapter.spec.kwargs)
+        # An episode's last step may end the level, and with it the drawing.
+        actions = episode.actions[:-1] if episode.outcome else episode.actions
+        self._show_camera(episode, camera, *camera.visit(episode.seed, actions))
+
+    def _show_camera(
+        self, episode: Episode, camera: SecondCamera, obs: Observation, info: Info
+    ) -> None:
+        self._camera_place = episode.place_of(info["pose"])
+        self.shown = GoalView("camera", obs["pov"], camera.object_map())
+
+
+def _frame_of(episode: AgentEpisode, step: int | None) -> GoalView:
+    present = len(episode.actions)
+    if step is None or step == present:
+        return GoalView("frame", episode.obs["pov"], episode.objects, present)
+    return GoalView("frame", *episode.reel.frame(step), step)

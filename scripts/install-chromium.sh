@@ -1,0 +1,19 @@
+#!/bin/sh
+# Installs Debian's headless Chromium for the page's tests, where that needs no password.
+# apt takes a lock, so run this after scripts/install-minetest.sh and not beside it.
+set -eu
+package=chromium-headless-shell
+
+for browser in $package chromium chromium-browser google-chrome; do
+    command -v $browser >/dev/null && exit 0
+done
+if ! command -v apt-get >/dev/null; then
+    echo "Tests of the page need Chromium on PATH."
+elif [ "$(id -u)" = 0 ]; then
+    install="apt-get install -y -qq --no-install-recommends $package"
+    export DEBIAN_FRONTEND=noninteractive
+    # The lists are usually fresh from installing Minetest.
+    $install >/dev/null 2>&1 || { apt-get update -qq && $install >/dev/null; }
+else
+    echo "For the tests of the page: sudo apt-get install $package"
+fi
