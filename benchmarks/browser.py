@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from playwright.sync_api import Browser
+    from playwright.sync_api import Browser, Page
 
 _PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 
@@ -48,3 +48,29 @@ def run_page(out: Path, *flags: str) -> Iterator[str]:
         finally:
             server.terminate()
             server.communicate()
+
+
+def choose(page: Page, tab: str, **fields: object) -> None:
+    """Open a tab of the page, fill in its toolbar as a person would, and begin an episode."""
+    page.wait_for_selector("body[data-tab]")
+    page.click(f"nav [data-tab={tab}]")
+    page.wait_for_selector(f"#game[data-mode={tab}][aria-busy=false]")
+    for name, value in fields.items():
+        field = page.locator(f"#setup [name={name}]")
+        if field.input_value() != str(value):
+            with _new_episode(page):
+                if field.get_attribute("type") == "number":
+                    field.fill(str(value))
+                    field.blur()
+                else:
+                    field.select_option(str(value))
+    with _new_episode(page):
+        page.click("#reset")
+
+
+@contextlib.contextmanager
+def _new_episode(page: Page) -> Iterator[None]:
+    before = page.get_attribute("#game", "data-episode")
+    yield
+    is_new = f':not([data-episode="{before}"], [data-episode=""])'
+    page.wait_for_selector(f"#game[aria-busy=false]{is_new}")

@@ -68,16 +68,18 @@ class Choices:
         return player
 
     def name_of(self, checkpoint: Path, root: Path) -> str:
-        return checkpoint.relative_to(root if root == self.folders.out else root.parent).as_posix()
+        is_ours = checkpoint.parent == self.folders.agents
+        return checkpoint.name if is_ours else checkpoint.relative_to(root.parent).as_posix()
 
     def _checkpoints_in(self, root: Path) -> Iterator[Path]:
         for depth in range(_CHECKPOINT_DEPTH + 1):
             for config in sorted(root.glob("*/" * depth + checkpoints.CONFIG_FILE)):
-                is_ours_again = root != self.folders.out and config.is_relative_to(self.folders.out)
-                if self.folders.hold(*config.parent.iterdir()) and not is_ours_again:
-                    with contextlib.suppress(checkpoints.CheckpointError, OSError):
-                        if "policy" in checkpoints.read_config(config.parent):
-                            yield config.parent
+                if root != self.folders.out and config.is_relative_to(self.folders.out):
+                    continue
+                with contextlib.suppress(checkpoints.CheckpointError, OSError):
+                    is_inside = self.folders.hold(*config.parent.iterdir())
+                    if is_inside and "policy" in checkpoints.read_config(config.parent):
+                        yield config.parent
 
     def _tasks_of(self, engine: str) -> list[str]:
         tasks: list[str] = []

@@ -36,6 +36,7 @@ PersonsName = Annotated[str, Field(max_length=MAX_NAME_CHARACTERS), AfterValidat
 Mode = Literal["steer", "play"]
 _Choice = Annotated[str, Field(max_length=1000)]
 _Seed = Annotated[int, Field(ge=0, le=MAX_SEED)]
+_Steps = Annotated[int, Field(ge=1, le=MAX_STEPS)]
 _Degrees = Annotated[float, Field(ge=-3600, le=3600)]
 _Fraction = Annotated[float, Field(ge=0, le=1)]
 _Points = Annotated[tuple[tuple[_Fraction, _Fraction], ...], Field(max_length=MAX_CLICKS)]
@@ -54,12 +55,18 @@ class Setup(Message, frozen=True):
     task: _Choice
     seed: _Seed
     policy: _Choice
-    step_limit: Annotated[int, Field(ge=1, le=MAX_STEPS)] | None = None
+    step_limit: _Steps | None = None
 
 
 class Open(Message, frozen=True):
+    """Begin an episode, with the fields that are given changed. A null limit is the task's."""
+
     type: Literal["open"]
-    setup: Setup
+    engine: _Choice = ""
+    task: _Choice = ""
+    seed: _Seed = 0
+    policy: _Choice = ""
+    step_limit: _Steps | None = None
 
 
 class Switch(Message, frozen=True):

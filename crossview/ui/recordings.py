@@ -7,7 +7,7 @@ from typing import Any
 
 from crossview.ui.folders import Folders, file_name, files_of, free_stem
 from envwrappers import engines
-from envwrappers.demos import Demo
+from envwrappers.demos import Demo, find_demos
 from policies import SBCPolicy
 
 
@@ -43,9 +43,11 @@ class Recordings:
 
     def index(self, engine: str, task: str) -> Path:
         """Make or update the S-BC agent of a task. Only new recordings are encoded."""
-        if not self.kept(engine, task):
-            raise ValueError("Keep a recording of this task first.")
         folder = self._kept_folder(engine, task)
+        if not (kept := self.kept(engine, task)):
+            raise ValueError("Keep a recording of this task first.")
+        if len(find_demos(folder, on_problem=lambda problem: None)) > len(kept):
+            raise ValueError(f"A link in {folder} leads elsewhere. Give that place with --folders.")
         checkpoint = self._folders.agents / f"sbc-{folder.name}"
         SBCPolicy.from_demos(folder, index=self._folders.cache / "index").save(checkpoint)
         return checkpoint

@@ -60,6 +60,7 @@ class Session:
         self.steps_seen = 0
         self._orders: queue.SimpleQueue[messages.Order | np.ndarray | None] = queue.SimpleQueue()
         self._problem: str | None = None
+        self._problem_count = 0
         self.studio = Studio(choices, prompter, announce=self._publish)
         try:
             self.studio.open(self.studio.setup)
@@ -106,7 +107,8 @@ class Session:
                 self._attempt(self.studio.close)
                 return
             was_running = self.studio.running
-            if order is not _PAUSE:  # A reload pauses, and should still show what went wrong.
+            # A reload sends these two, and should still show what went wrong.
+            if order is not _PAUSE and not isinstance(order, messages.Sign):
                 self._problem = None
             self._attempt(self.studio.obey, order)
             if not was_running:
@@ -127,12 +129,18 @@ class Session:
         except Exception as error:
             self.studio.pause()
             self._problem = explain(error)
+            self._problem_count += 1
         self._publish()
 
     def _publish(self, busy: str | None = None) -> None:
         studio = self.studio
         episode, goal_view = studio.episode, studio.steering.shown
-        notes = {"busy": busy, "problem": self._problem, "waiting": self._waits_for_page}
+        notes = {
+            "busy": busy,
+            "problem": self._problem,
+            "problem_count": self._problem_count,
+            "waiting": self._waits_for_page,
+        }
         pictures = {"frame": episode.jpeg} if episode else {}
         pictures |= {"goal": goal_view.jpeg} if goal_view else {}
         trail = episode.trail if episode else []

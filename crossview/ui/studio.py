@@ -62,7 +62,7 @@ class Studio:
         """Carry out an order, or take an uploaded image as the goal view."""
         match order:
             case messages.Open():
-                self.open(order.setup)
+                self.open(self._changed(**order.model_dump(exclude_unset=True, exclude={"type"})))
             case messages.Switch(mode=mode) if mode != self.setup.mode:
                 self.open(self._changed(mode=mode, seed=self._seeds[mode]))
             case messages.Plain(type="run"):

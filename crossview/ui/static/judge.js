@@ -43,7 +43,7 @@ function showPair({ pair, total }, judge) {
   if (!pair) {
     offer = null;
     closeJudging();
-    const none = "There are no pairs yet. A pair is two agents’ episodes of the same task and seed.";
+    const none = "There are no pairs yet.\nA pair is two agents on the same task and seed.";
     setText($("no-pair"), total ? "You have judged every pair." : none);
     $(total ? "ratings-box" : "contest-box").open = true;
     return;

@@ -103,5 +103,5 @@ on("update", (state) => {
   wasRunning = state.running;
   $("invitation").hidden = !canPlay(state) || state.running;
   const verb = state.episode?.step ? "go on" : "play";
-  setText($("invitation"), `Click to ${verb}\nW A S D and the mouse. Esc pauses.`);
+  setText($("invitation"), `Click to ${verb}\nW A S D walk, the buttons attack and use, Esc pauses.`);
 });

@@ -8,7 +8,7 @@ const TRACE_STEPS = 300;
 const LEAST_TRACE_STEPS = 40;
 const MAX_PATH_POINTS = 1000;
 const MARGIN_PIXELS = 14;
-const AXIS_PIXELS = 34;
+const AXIS_PIXELS = 44;
 const sizes = new Map();
 
 function blank(canvas) {
@@ -69,9 +69,7 @@ function drawTrace() {
   const steps = game.trail.slice(-TRACE_STEPS).filter((entry) => measure in entry);
   const latest = steps.at(-1)?.[measure] ?? 0;
   setText($("trace-title"), game.state.copies ? "Distance to the demonstration" : "Predicted visibility");
-  const note = game.state.copies
-    ? `${latest.toPrecision(2)} · dots are searches, dashes the threshold`
-    : `${Math.round(100 * latest)}%`;
+  const note = game.state.copies ? latest.toPrecision(2) : `${Math.round(100 * latest)}%`;
   setText($("trace-note"), steps.length ? note : "");
   if (!steps.length) {
     return game.trail.length && label(context, "This player predicts nothing.", width / 2, height / 2);

@@ -25,17 +25,15 @@ function showSetup([setup, policies]) {
 
 form.onsubmit = (event) => event.preventDefault();
 form.onchange = ({ target }) => {
-  if (!target.name || !form.reportValidity()) return;
-  if (target === engine) fillSelect(task, choices.tasks[engine.value], task.value);
-  const setup = {
-    mode: document.body.dataset.tab,
-    engine: engine.value,
-    task: task.value,
-    seed: seed.valueAsNumber,
-    policy: policy.value,
-    step_limit: stepLimit.value ? stepLimit.valueAsNumber : null,
-  };
-  send("open", { setup });
+  if (!target.name || !target.reportValidity()) return;
+  // Only the change is sent, as the other fields may not have caught up with the server yet.
+  const number = target.value ? target.valueAsNumber : null;
+  const changes = { [target.name]: target.type === "number" ? number : target.value };
+  if (target === engine) {
+    fillSelect(task, choices.tasks[engine.value], task.value);
+    changes.task = task.value;
+  }
+  send("open", changes);
 };
 
 $("run").onclick = () => send(game.state?.running ? "pause" : "run");
@@ -54,16 +52,18 @@ function status({ busy, episode, running, waiting, setup }) {
 }
 
 const showNewSetup = whenChanged(showSetup);
-const showNewProblem = whenChanged(showProblem);
 let lastProblem = null;
 
 on("update", (state) => {
   const { episode, running, setup, policies, problem, saved_video: video } = state;
-  // A refused choice leaves the setup as it was, and the menus must go back to it.
-  if (problem && problem !== lastProblem) showSetup([setup, policies]);
-  lastProblem = problem;
+  const thisProblem = problem && state.problem_count; // The same words may come twice.
+  if (thisProblem !== lastProblem) {
+    showProblem(problem);
+    // A refused choice leaves the setup as it was, and the menus must go back to it.
+    if (problem) showSetup([setup, policies]);
+  }
+  lastProblem = thisProblem;
   showNewSetup([setup, policies]);
-  showNewProblem(problem);
   if (!$("game").hidden) showStatus(...status(state));
   setText($("run"), running ? "Pause" : episode?.outcome ? "Again" : "Run");
   $("run").disabled = $("save-video").disabled = !episode;

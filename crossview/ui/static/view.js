@@ -36,6 +36,8 @@ function companion({ setup, copies, goal, takes_goals: takesGoals }) {
 
 on("update", (state) => {
   const { episode, setup } = state;
+  $("game").ariaBusy = Boolean(state.busy);
+  Object.assign($("game").dataset, { mode: setup.mode, episode: episode?.serial ?? "" });
   const context = paint($("view"), episode && game.pictures.frame);
   if (episode) drawPrediction(context, episode);
   setText($("view-title"), setup.mode === "play" ? "Your view" : "Agent’s view");

@@ -133,6 +133,16 @@ def test_an_interrupted_episode_leaves_nothing(tmp_path, error):
     assert contents(tmp_path) == {}
 
 
+def test_the_steps_before_a_crash_are_kept_on_request(tmp_path):
+    with RecordDemos(NoiseEnv(crashes=1), tmp_path, keep_on_error=True) as env:
+        env.reset(seed=0)
+        env.step({}), env.step({})
+        with pytest.raises(EngineCrashed):
+            env.step({})
+    (demo,) = find_demos(tmp_path, pytest.fail)
+    assert (len(list(demo.steps(pytest.fail))), demo.metadata["complete"]) == (2, False)
+
+
 def test_a_kill_loses_only_the_current_episode_and_the_next_run_tidies_up(tmp_path):
     script = """if True:
         import os, sys

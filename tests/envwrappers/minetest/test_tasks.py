@@ -62,6 +62,8 @@ def test_coal_on_a_ledge_takes_the_pickaxe_and_an_upward_look():
         assert first["target_mask"].shape == (120, 160)
         assert first["target_mask"].any()
         assert not last["target_mask"].any()
+        assert overlap(env.unwrapped.goal_object_map() == 1, steps[0][0]["goal_mask"] > 0) > 0.7
+        assert 1 not in env.unwrapped.object_map()
 
 
 def test_a_houses_mask_moves_to_the_chest_once_the_door_is_open():

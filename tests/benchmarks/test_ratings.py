@@ -1,0 +1,138 @@
+import itertools
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from benchmarks.pairs import agent_of, find_pairs, unjudged
+from benchmarks.ratings import rate
+from benchmarks.votes import Vote, add_vote, read_votes
+from crossview.cli import main
+from envwrappers.demos import Demo
+
+_NUMBERS = itertools.count()
+
+
+def vote(left="a", right="b", better="left", human="draw", task="logs", **more):
+    fields = {"judge": "script", "pair": str(next(_NUMBERS)), "engine": "Doom", "seed": 0, **more}
+    return Vote(left=left, right=right, better=better, human=human, task=task, **fields)
+
+
+def demo(agent, seed=0, name="x", **more):
+    facts = {"agent": agent, "engine": "Doom", "task": "logs", "seed": seed, "complete": True}
+    return Demo(name, Path(f"{name}.mp4"), Path(f"{name}.jsonl"), facts | more)
+
+
+@pytest.mark.parametrize("question", ["better", "human"])
+def test_a_win_and_a_draw_give_the_posterior_of_trueskills_model(question):
+    # The difference of two performances is normal, and the answer truncates it.
+    spread = math.sqrt(2 * 1**2 + 2 * 0.5**2)
+    margin = stats.norm.ppf(0.55) * math.sqrt(2) * 0.5 / spread
+    difference = stats.truncnorm(*((margin, np.inf) if question == "better" else (-margin, margin)))
+    first, second = (row.average for row in rate([vote()], question).rows)
+    assert (first.skill, -second.skill) == pytest.approx([difference.mean() / spread] * 2, abs=1e-6)
+    expected = math.sqrt(1 - (1 - difference.var()) / spread**2)
+    assert (first.uncertainty, second.uncertainty) == pytest.approx([expected] * 2, abs=1e-3)
+
+
+def test_noisy_votes_recover_known_skills_whichever_side_they_are_on():
+    rng, skills, votes = np.random.default_rng(0), {"a": 1.2, "b": 0.4, "c": -0.4, "d": -1.2}, []
+    for _ in range(300):
+        left, right = rng.choice(list(skills), 2, replace=False).tolist()
+        lead = skills[left] - skills[right] + rng.normal(0, 0.5 * math.sqrt(2))
+        votes.append(
+            vote(left, right, "draw" if abs(lead) < 0.09 else ("right", "left")[int(lead > 0)])
+        )
+    rows = rate(votes, "better").rows
+    assert [row.agent for row in rows] == list(skills)
+    middle = np.mean([row.average.skill for row in rows])
+    for row in rows:
+        assert (
+            abs(row.average.skill - middle - skills[row.agent]) < 3 * row.average.uncertainty < 0.5
+        )
+
+
+def test_each_task_has_a_column_and_the_average_is_over_those_played():
+    votes = [vote(), vote("a", "c", task="cave"), vote("b", "c", task="cave", engine="Mine")]
+    assert rate(votes[:2], "better").as_text() == [
+        ["Agent", "cave", "logs", "Average", "Votes"],
+        ["a", "+0.53 ± 0.86", "+0.53 ± 0.86", "+0.53 ± 0.61", "2"],
+        ["b", "", "-0.53 ± 0.86", "-0.53 ± 0.86", "1"],
+        ["c", "-0.53 ± 0.86", "", "-0.53 ± 0.86", "1"],
+    ]
+    assert rate(votes, "better").tasks == ["Doom cave", "Doom logs", "Mine cave"]
+
+
+def test_a_torn_line_costs_no_other_vote(tmp_path):
+    file, votes = tmp_path / "votes.jsonl", [vote(judge="Zoë\u2028"), vote()]
+    add_vote(file, votes[0])
+    file.write_bytes(file.read_bytes() + b'{"format_version": 1, "judge": "Zo\xc3')
+    add_vote(file, votes[1])
+    with pytest.warns(UserWarning, match="line 2 is not counted"):
+        assert read_votes(file) == votes
+
+
+def test_files_saved_on_windows_read_alike_and_copies_count_once(tmp_path):
+    votes = [vote(), vote(left="é")]
+    text = "\r\n\r\n".join(each.model_dump_json() for each in votes)
+    (tmp_path / "a").write_text(text, "utf-8-sig", newline="")
+    assert read_votes(tmp_path / "a", tmp_path / "a") == votes
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (None, "Vote in the Judge tab"),
+        (b"\n", "no vote to count"),
+        (b'{"format_version": 2}', "format version 2"),
+        (vote().model_dump_json().encode("utf-16"), "UTF-8"),
+        (b"x" * 2**17, "short lines"),
+    ],
+    ids=["absent", "empty", "later", "utf-16", "long"],
+)
+def test_the_command_names_what_is_wrong_with_a_file(tmp_path, content, cause):
+    if content:
+        (tmp_path / "votes.jsonl").write_bytes(content)
+    with pytest.raises(SystemExit, match=cause):
+        main(["ratings", str(tmp_path)])
+
+
+def test_the_command_prints_names_as_text(tmp_path, capsys):
+    add_vote(tmp_path / "votes.jsonl", vote("[/red]:smile:", "\x1b[2Jb"))
+    main(["ratings", str(tmp_path)])
+    said = capsys.readouterr().out
+    assert "[/red]:smile:" in said and "?[2Jb" in said and "\x1b" not in said
+
+
+def test_only_different_agents_in_the_same_scene_are_paired():
+    demos = [
+        demo("a", name="cut short", complete=False),
+        demo("a", name="whole"),
+        demo("b", engine_options={"target_mask": True}),
+        demo("c", seed=1),
+        demo("d", task="cave"),
+        demo("e", engine_options={"viewpoint": "first"}),
+        demo("f", reset_options={"decoy": True}),
+        demo(None),
+    ]
+    [pair] = find_pairs(demos)
+    assert [(agent_of(each), each.name) for each in pair.demos] == [("a", "whole"), ("b", "x")]
+    assert [each.name for each in find_pairs(demos[::-1])] == [pair.name]
+
+
+def test_other_weights_or_options_make_another_agent():
+    assert agent_of(demo("nano", checkpoint_sha256="abcdef12")) == "nano"
+    assert agent_of(demo("runs/a", checkpoint_sha256="abcdef12")) == "runs/a @abcdef"
+    assert agent_of(demo("nano", agent_options={"guidance": 1.5})) == "nano guidance=1.5"
+
+
+def test_sides_and_order_are_shuffled_and_a_vote_names_the_side_that_was_shown():
+    pairs = find_pairs(demo(agent, seed) for agent in "ab" for seed in range(200))
+    votes = [pair.vote("script", "left", "right") for pair in pairs]
+    assert 70 < sum(each.left == "a" for each in votes) < 130
+    assert [x.left for x in votes] == [agent_of(pair.sides_for("script")[0]) for pair in pairs]
+    order = unjudged(pairs, [], "script")
+    assert order != pairs and order != unjudged(pairs, [], "another")
+    assert unjudged(pairs, [order[0].vote("script", "draw", "draw")], "script") == order[1:]

@@ -1,0 +1,327 @@
+"""The whole page in headless Chromium, on real Doom. Every wait is for a state, never a time."""
+
+import math
+import os
+import signal
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from benchmarks import browser as browsing
+from benchmarks import ui_speed
+from benchmarks.goal_masks import innermost_point
+from benchmarks.votes import read_votes
+from crossview.cli import main
+from crossview.ui.messages import MAX_UPLOAD_BYTES
+from envwrappers.demos import find_demos
+from envwrappers.demos.video import read_frames
+from policies.prompting import Marks, OwlPointer, Segmenter
+from tests.crossview.ui.harness import PATIENCE_S, RESOLUTION, serving
+from tests.policies.prompting.harness import MarksAsMask
+from tests.processes import wait_until
+
+MARKUP = '<img src=x onerror="document.title=1">'
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("ui")) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def first_tab(server):
+    if not (browsing.find_chromium() or os.environ.get("CI")):
+        pytest.skip("Chromium is not installed; see scripts/install-chromium.sh.")
+    expect.set_options(timeout=1000 * PATIENCE_S)
+    with browsing.open_chromium() as browser:
+        context = browser.new_context(viewport={"width": 1280, "height": 720})
+        context.set_default_timeout(1000 * PATIENCE_S)
+        page, faults = context.new_page(), []
+        own_site = server.link.partition("?")[0]
+        context.on("request", lambda asked: asked.url.startswith(own_site) or faults.append(asked))
+        context.on("weberror", faults.append)
+        page.goto(server.link)
+        yield page, faults
+
+
+@pytest.fixture
+def page(first_tab):
+    """No test may see a script's error, or a request to another site."""
+    page, faults = first_tab
+    yield page
+    seen, faults[:] = list(faults), []
+    assert not seen
+
+
+def open_game(page, server, tab, **fields):
+    browsing.choose(page, tab, **{"step_limit": "", **fields})
+    return server.session.studio
+
+
+def click_picture(page, canvas, x, y):
+    """Click a pixel of the picture, which fills its canvas at this size of window."""
+    box = page.locator(canvas).bounding_box()
+    scale = box["width"] / RESOLUTION[0]
+    page.mouse.click(box["x"] + (x + 0.5) * scale, box["y"] + (y + 0.5) * scale)
+
+
+def expect_status(page, text):
+    expect(page.locator("#status")).to_have_text(text)
+
+
+def step_shown(page):
+    return int(page.inner_text("#step-count").split()[1])
+
+
+def wait_for_steps(page, count):
+    wanted = step_shown(page) + count
+    wait_until(lambda: step_shown(page) >= wanted, f"step {wanted} is shown", PATIENCE_S)
+
+
+def start_playing(page):
+    page.click("#view")
+    expect(page.locator("#invitation")).to_be_hidden()
+
+
+def lose_focus(page):
+    page.evaluate("dispatchEvent(new Event('blur'))")
+    expect_status(page, "Paused")
+
+
+def test_the_page_starts_on_doom_with_nano_and_fits_a_laptop(page):
+    expect_status(page, "Ready")
+    chosen = [page.input_value(f"#setup [name={name}]") for name in ("engine", "policy")]
+    assert chosen == ["doom", "nano"]
+    size = "[document.documentElement.scrollWidth, document.documentElement.scrollHeight]"
+    assert page.evaluate(size) == [1280, 720]
+
+
+def test_the_agent_acts_on_the_look_alike_that_is_clicked(page, server):
+    task = "interact_chest"
+    for seed in range(3):  # The agent itself misses now and then.
+        with gym.make("CrossView-Doom-v0", task=task, resolution=RESOLUTION) as env:
+            look_alike = env.reset(seed=seed, options={"decoy": True})[0]["goal_mask"]
+            scene = env.unwrapped.level.world.scene
+        studio = open_game(page, server, "steer", task=task, seed=seed, policy="nano")
+        assert not (studio.episode.obs["goal_mask"] & look_alike).any()
+        click_picture(page, "#goal", *innermost_point(look_alike))
+        expect(page.locator("#goal-note")).to_contain_text("Masked by the engine")
+        page.click("[data-interaction=use]")
+        expect_status(page, "Ended")
+        np.testing.assert_array_equal(studio.episode.obs["goal_mask"], look_alike)
+        if page.inner_text("#outcome") == "Success":
+            break
+    expect(page.locator("#outcome")).to_have_text("Success")
+    [event] = studio.episode.info["events"]
+    gaps = [math.dist((event["x"], event["y"]), (site.x, site.y)) for site in scene.sites]
+    assert (event["event"], np.argmin(gaps)) == ("finished", scene.decoy)
+
+    page.click("#save-video")
+    with page.expect_download() as download:
+        page.click("#video-link")
+    frames = list(read_frames(download.value.path()))
+    assert len(frames) == step_shown(page) + 1
+    last_view = frames[-1][:, : RESOLUTION[0]].astype(int)
+    assert np.abs(last_view - studio.episode.obs["pov"]).mean() < 10
+
+
+def test_the_goal_view_comes_from_any_frame_a_camera_or_a_file(page, server, tmp_path, monkeypatch):
+    class Pointer:
+        def locate(self, image, text):
+            if text != "the chest":
+                raise ValueError(f"Nothing is called {text}")
+            return Marks(box=(1, 2, 5, 7))
+
+    monkeypatch.setattr(Segmenter, "load", MarksAsMask)
+    monkeypatch.setattr(OwlPointer, "load", lambda *_: Pointer())
+    studio = open_game(page, server, "steer", task="interact_chest", seed=0, policy="nano")
+    episode, note = studio.episode, page.locator("#goal-note")
+    first_frame, first_objects = episode.obs["pov"], episode.objects
+    for _ in range(4):
+        page.click("#step")
+    expect(page.locator("#step-count")).to_contain_text("step 4 of")
+    expect(page.locator("#trace-note")).to_contain_text("%")
+    assert page.locator("kbd.down").count() == len(episode.describe()["keys"])
+
+    page.fill("#history", "0")
+    expect(note).to_contain_text("Step 0.")
+    assert np.abs(studio.steering.shown.view.astype(int) - first_frame).mean() < 6
+    chest = max((first_objects == number for number in (1, 2, 3)), key=np.sum)
+    click_picture(page, "#goal", *innermost_point(chest))
+    expect(note).to_contain_text("the engine")
+    np.testing.assert_array_equal(studio.steering.shown.mask, chest)
+
+    click_picture(page, "#view", 5, 3)  # The sky, which is no object of the engine's.
+    expect(note).to_contain_text("Masked by SAM 2")
+    np.testing.assert_array_equal(studio.steering.shown.view, episode.obs["pov"])
+    assert np.argwhere(studio.steering.shown.mask).tolist() == [[3, 5]]
+
+    page.click("[data-source=camera]")
+    expect(note).to_contain_text("Move with")
+    page.keyboard.press("ArrowRight")
+    turned = (episode.trail[-1]["place"][2] + 4) % 360
+    camera_yaw = lambda: server.session.snapshot.state["goal"]["camera_place"][2] % 360  # noqa: E731
+    wait_until(lambda: abs(camera_yaw() - turned) < 0.1, "the camera has turned")
+    assert len(episode.actions) == 4
+
+    photo = np.random.default_rng(0).integers(256, size=(18, 32, 3), dtype=np.uint8)
+    Image.fromarray(photo).save(tmp_path / "photo.png")
+    page.set_input_files("#upload", tmp_path / "photo.png")
+    expect(page.locator("[data-source=upload]")).to_have_attribute("aria-pressed", "true")
+    np.testing.assert_array_equal(studio.steering.shown.view, photo)
+    page.fill("#describe input", MARKUP)
+    page.press("#describe input", "Enter")
+    expect(page.locator("#problem-text")).to_have_text(f"Nothing is called {MARKUP}")
+    page.fill("#describe input", "the chest")
+    page.press("#describe input", "Enter")
+    expect(note).to_contain_text("Masked by SAM 2")
+    page.click("[data-interaction=approach]")
+    expect(page.locator("#step-count")).not_to_contain_text("step 4 of")
+    assert studio.episode is episode  # The goal changed mid-episode.
+    assert (episode.obs["interaction"], episode.obs["goal_mask"].sum()) == (6, 4 * 5 * 8 * 8)
+
+    with (tmp_path / "large.png").open("wb") as large:
+        large.truncate(MAX_UPLOAD_BYTES + 1)
+    page.set_input_files("#upload", tmp_path / "large.png")
+    expect(page.locator("#problem-text")).to_have_text("large.png is over the limit of 20 MB.")
+    page.click("#problem-close")
+
+
+def test_a_person_plays_keeps_and_indexes_and_the_agent_copies_them(page, server):
+    task, folders = "harvest_log", server.session.folders
+    studio = open_game(page, server, "play", task=task, seed=7, step_limit=100_000)
+    page.evaluate(
+        "moved = 0; onmousemove = e => moved += document.pointerLockElement ? e.movementX : 0"
+    )
+    start_playing(page)
+    page.keyboard.down("w")
+    # Down and up in one turn of the event loop: far shorter than a step.
+    page.evaluate("for (t of ['keydown', 'keyup']) document.body.dispatchEvent("
+                  "new KeyboardEvent(t, {code: 'Space', bubbles: true}))")  # fmt: skip
+    page.mouse.down(button="right")
+    page.mouse.up(button="right")
+    page.mouse.move(400, 300)
+    wait_for_steps(page, 16)
+    lose_focus(page)  # With W still down.
+    steps_with_focus, counts = step_shown(page), page.evaluate("moved")
+    start_playing(page)
+    wait_for_steps(page, 2)
+    lose_focus(page)
+    page.keyboard.up("w")
+    page.click("#finish")
+    page.click("#undecided >> text=Keep")
+    expect(page.locator("#kept-count")).to_have_text("1 kept of this task")
+    expect(page.locator("#setup [name=seed]")).to_have_value("8")
+
+    [demo] = find_demos(folders.recordings, pytest.fail)
+    steps = list(demo.steps(pytest.fail))
+    actions = [step.action for step in steps]
+    assert any(x["jump"] for x in actions) and any(x["use"] for x in actions)
+    assert not any(x["attack"] for x in actions)  # The click that takes the mouse is no attack.
+    assert sum(x["forward"] for x in actions) > 5
+    assert not any(x["forward"] for x in actions[steps_with_focus:])
+    turned = sum(x["camera"][1] for x in actions[:steps_with_focus])
+    assert counts and turned == pytest.approx(0.15 * counts)
+    with gym.make("CrossView-Doom-v0", task=task, resolution=RESOLUTION, step_limit=10**5) as env:
+        obs, _ = env.reset(seed=7)
+        for step in steps:
+            np.testing.assert_array_equal(step.frame, obs["pov"])
+            obs, *_ = env.step(step.action)
+
+    page.click("#index")
+    expect(page.locator("#demo-name")).to_contain_text(f"{demo.video.stem}, frame")
+    wait_for_steps(page, 8)
+    page.click("#run")
+    expect_status(page, "Paused")
+    expect(page.locator("#demo-note")).to_be_hidden()
+    expect(page.locator("#trace-title")).to_contain_text("Distance")
+    assert page.input_value("#setup [name=policy]") == "sbc-doom-harvest_log"
+    copied = [actions[each.frame]["forward"] for each in studio.policy.trace]
+    assert [x["forward"] for x in studio.episode.actions] == copied[:-1] and any(copied)
+
+
+def test_a_reload_a_second_tab_and_a_crash_lose_no_step_of_a_recording(page, server):
+    studio = open_game(page, server, "play", task="harvest_log", seed=3, step_limit=100_000)
+    start_playing(page)
+    wait_for_steps(page, 2)
+    page.reload()
+    expect_status(page, "Paused")
+    expect(page.locator("#invitation")).to_contain_text("Click to go on")
+    assert step_shown(page) == len(studio.episode.actions) >= 2
+
+    with page.context.new_page() as second:
+        second.goto(server.link)
+        expect_status(second, "Paused")
+        expect(page.locator("#disconnected")).to_contain_text("Open in another tab")
+        page.click("#reconnect")
+        expect(second.locator("#disconnected")).to_be_visible()
+
+    steps = step_shown(page)
+    os.kill(studio.episode.adapter.engine_pid, signal.SIGKILL)
+    page.click("#view")
+    expect(page.locator("#problem")).to_contain_text("The engine failed during step")
+    expect(page.locator("#undecided")).to_contain_text(f"harvest_log-0000003 · {steps} steps")
+    [demo] = find_demos(server.session.folders.undecided, pytest.fail)
+    assert len(list(demo.steps(pytest.fail))) == steps
+    page.click("#problem-close")
+    page.click("#undecided >> text=Discard")
+    expect_status(page, "Ready")  # A new engine has started.
+    assert not list(server.session.folders.undecided.glob("harvest*"))
+
+
+def test_a_blind_vote_is_saved_and_moves_the_ratings(page, server, capsys):
+    folders = server.session.folders
+    page.click("[data-tab=judge]")
+    expect(page.locator("#no-pair")).to_be_visible()
+    for name, value in {"task": "interact_chest", "one": "nano", "other": "teacher"}.items():
+        page.select_option(f"#contest [name={name}]", value)
+    page.fill("#contest [name=first_seed]", "0")
+    page.fill("#contest [name=seeds]", "2")
+    page.click("#contest button")
+    expect(page.locator("#judged-count")).to_have_text("0 of 2 pairs judged")
+    page.fill("#judge-name", MARKUP)
+    with page.expect_request(lambda asked: "onerror" in asked.url and "side=right" in asked.url):
+        page.press("#judge-name", "Enter")
+    for video in ("#left", "#right"):
+        expect(page.locator(video)).to_have_js_property("videoWidth", 640)
+    expect(page.locator("#pair-goal")).to_have_js_property("naturalWidth", RESOLUTION[0])
+    assert not any(agent in page.inner_html("#pair") for agent in ("nano", "teacher"))
+    left_seconds = page.locator("#left").evaluate("video => video.duration")
+
+    page.check("[name=better][value=left]")
+    page.check("[name=human][value=draw]")
+    page.click("#vote")
+    expect(page.locator("#judged-count")).to_have_text("1 of 2 pairs judged")
+    [vote] = read_votes(folders.votes_file)
+    assert (vote.judge, vote.better, vote.human) == (MARKUP, "left", "draw")
+    facts = [demo.metadata for demo in find_demos(folders.episodes)]
+    [left] = [x for x in facts if (x["agent"], x["seed"]) == (vote.left, vote.seed)]
+    assert left_seconds == pytest.approx((left["steps"] + 1) / 20)
+
+    page.reload()
+    expect(page.locator("#judged-count")).to_have_text("1 of 2 pairs judged")
+    expect(page.locator("#pair-seed")).to_have_text(f"seed {1 - vote.seed}")
+    page.click("#ratings-box summary")
+    winner, loser = page.locator("table").first.locator("tr").all_inner_texts()[1:]
+    assert winner.split()[:2] == [vote.left, "+0.53"] and loser.split()[:2] == [vote.right, "-0.53"]
+    main(["ratings", str(folders.out)])
+    assert " ".join(winner.split()) in " ".join(capsys.readouterr().out.split())
+
+    renamed = vote.model_copy(update={"judge": "another", "left": MARKUP})
+    with folders.votes_file.open("a") as file:
+        print(renamed.model_dump_json(), file=file)
+    page.reload()
+    expect(page.locator("#ratings")).to_contain_text(MARKUP)
+    assert page.title() == "crossview" and page.locator("#ratings img").count() == 0
+
+
+def test_the_benchmark_counts_the_steps_that_the_page_draws(page, server):
+    studio = open_game(page, server, "steer", task="harvest_log", seed=0, policy="random")
+    before = studio.steps
+    speed = ui_speed.measure(page, lambda: page.click("#run"), steps=5)
+    assert 0 < speed.frames <= speed.steps < studio.steps - before
+    assert speed.steps >= 5 and speed.seconds > 0
