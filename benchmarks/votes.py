@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import unicodedata
 import warnings
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -21,7 +22,11 @@ QUESTIONS: dict[Question, str] = {
     "human": "Which seemed more human?",
 }
 
-_Name = Annotated[str, pydantic.Field(min_length=1)]
+# macOS spells the accents in a folder's name, and so an agent's, in another way.
+_Text = Annotated[
+    str, pydantic.AfterValidator(lambda text: unicodedata.normalize("NFC", text.strip()))
+]
+_Name = Annotated[_Text, pydantic.Field(min_length=1)]
 
 
 class Vote(pydantic.BaseModel, frozen=True):
@@ -36,7 +41,7 @@ class Vote(pydantic.BaseModel, frozen=True):
     judge: _Name
     pair: _Name
     engine: _Name
-    task: str
+    task: _Text
     seed: int
     left: _Name
     right: _Name
@@ -82,7 +87,7 @@ _OBJECT = pydantic.TypeAdapter(dict[str, Any])
 def _parsed(line: str, place: str) -> Vote | None:
     try:
         entry = _OBJECT.validate_json(line)
-        if (version := entry.get("format_version")) in (None, FORMAT_VERSION):
+        if (version := entry.get("format_version")) in (None, FORMAT_VERSION, str(FORMAT_VERSION)):
             return Vote.model_validate(entry | {"format_version": version})
     except pydantic.ValidationError as error:
         warnings.warn(f"{place} is not counted: {first_problem(error)}", stacklevel=1)

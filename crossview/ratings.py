@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import warnings
 from pathlib import Path
 
@@ -45,9 +46,13 @@ def ratings(sources: tyro.conf.Positional[tuple[Path, ...]] = (DEFAULT_FOLDER,))
             table.add_row(*map(_as_text, row))
         console.print(Text(rated.title, "bold"), table)
     print(f"Votes: {len(votes):,}. Judges: {len({vote.judge for vote in votes}):,}.")
-    print("Each entry is a skill ± one standard deviation; an agent starts at 0 ± 1.")
+    console.print(_as_text("Each entry is a skill ± one standard deviation, from 0 ± 1 at first."))
 
 
 def _as_text(name: str) -> Text:
-    """Keep a name's markup and terminal codes from acting."""
-    return Text("".join(each if each.isprintable() else "?" for each in name))
+    """Keep a name's markup and terminal codes from acting, and to what the terminal can show."""
+    encoding = sys.stdout.encoding or "utf-8"
+    printable = "".join(each if each.isprintable() else "?" for each in name)
+    if not encoding.lower().startswith("utf"):
+        printable = printable.replace("±", "+/-")
+    return Text(printable.encode(encoding, "backslashreplace").decode(encoding))

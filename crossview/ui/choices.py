@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from crossview.playing import TEACHER, Game, Player
+from crossview.playing import TEACHER, Game, Player, parse_options
 from crossview.ui.folders import Folders
 from crossview.ui.messages import MAX_STEPS, Setup
 from envwrappers import FIRST_EVALUATION_SEED, EngineUnavailable, engines
+from envwrappers.demos.recorder import TASK_OPTIONS
 from envwrappers.registry import find_engine
 from policies import checkpoints
 
@@ -87,7 +88,7 @@ class Choices:
             adapter = engines()[engine].load()
             tasks = [*adapter.interaction_tasks, *adapter.other_tasks]
         if engine == self._game.env:
-            if any(option.startswith("scenario=") for option in self._game.env_options):
+            if parse_options(self._game.env_options).keys() & set(TASK_OPTIONS):
                 tasks = []
             if self._game.task is not None and self._game.task not in tasks:
                 tasks.append(self._game.task)

@@ -36,7 +36,7 @@ class Episode:
         self.trail: list[dict[str, Any]] = []
         self.outcome: str | None = None
         self._shown_action = noop_action()
-        self.obs, self.info = env.reset(seed=seed, options=goal and {"goal": goal})
+        self.obs, self.info = env.reset(seed=seed, options={"goal": goal} if goal else None)
         self._take_in()
 
     def step(self, action: Action) -> None:

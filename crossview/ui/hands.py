@@ -24,7 +24,9 @@ class Hands:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self.release()
+        self._held: set[str] = set()
+        self._pressed: set[str] = set()
+        self._turn = np.zeros(2)
 
     def update(self, held: Iterable[str], turn_degrees: tuple[float, float]) -> None:
         with self._lock:
@@ -36,9 +38,7 @@ class Hands:
     def release(self) -> None:
         """Let go of everything, and forget what no step has taken yet."""
         with self._lock:
-            self._held: set[str] = set()
-            self._pressed: set[str] = set()
-            self._turn = np.zeros(2)
+            self._held, self._pressed, self._turn = set(), set(), np.zeros(2)
 
     def take(self) -> Action:
         """Return what is held, and what was pressed since the last step however briefly."""

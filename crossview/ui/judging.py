@@ -96,7 +96,9 @@ class Judging:
                 raise ValueError("Episodes are still being recorded. Wait for those first.")
             total = len(players) * len(seeds)
             self._progress = {"running": True, "done": 0, "total": total, "problem": None}
-            self._contest = threading.Thread(target=self._record_all, args=(game, players, seeds))
+            self._contest = threading.Thread(
+                target=self._record_all, args=(game, players, seeds), daemon=True
+            )
             self._contest.start()
 
     def close(self) -> None:

@@ -66,6 +66,9 @@ class PageServer(uvicorn.Server):
             print("Other machines can reach this address, and nothing is encrypted.")
         print(f"Everything is kept in {self.session.folders.out}. Ctrl-C stops.", flush=True)
         self.run([self.listener])
+        # Closing waits for an engine's start or a download. A second Ctrl-C gives that up.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 @contextlib.contextmanager

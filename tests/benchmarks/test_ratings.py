@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import math
 from pathlib import Path
@@ -77,6 +78,7 @@ def test_a_torn_line_costs_no_other_vote(tmp_path):
 def test_files_saved_on_windows_read_alike_and_copies_count_once(tmp_path):
     votes = [vote(), vote(left="é")]
     text = "\r\n\r\n".join(each.model_dump_json() for each in votes)
+    text = text.replace('"é"', '" e\u0301"').replace('version":1', 'version":"1"')
     (tmp_path / "a").write_text(text, "utf-8-sig", newline="")
     assert read_votes(tmp_path / "a", tmp_path / "a") == votes
 
@@ -104,6 +106,13 @@ def test_the_command_prints_names_as_text(tmp_path, capsys):
     main(["ratings", str(tmp_path)])
     said = capsys.readouterr().out
     assert "[/red]:smile:" in said and "?[2Jb" in said and "\x1b" not in said
+
+
+def test_the_command_prints_on_an_ascii_terminal(tmp_path):
+    add_vote(tmp_path / "votes.jsonl", vote("é"))
+    with (tmp_path / "said").open("w", encoding="ascii") as said, contextlib.redirect_stdout(said):
+        main(["ratings", str(tmp_path)])
+    assert "\\xe9 +0.53 +/- 0.86" in " ".join((tmp_path / "said").read_text().split())
 
 
 def test_only_different_agents_in_the_same_scene_are_paired():

@@ -10,7 +10,7 @@ let shown = null;
 
 async function refresh() {
   const { demo, demo_frame: frame } = game.state.episode ?? {};
-  const wanted = JSON.stringify([demo, frame, game.state.setup.policy]);
+  const wanted = JSON.stringify([demo, frame, game.state.episode?.serial]);
   if (fetching || demo === undefined || wanted === shown) return;
   [fetching, shown] = [true, wanted];
   let [bitmap, problem] = [null, ""];
@@ -28,4 +28,9 @@ async function refresh() {
   refresh();
 }
 
-on("update", refresh);
+on("update", ({ episode }) => {
+  if (episode) return refresh();
+  shown = null;
+  paint($("demo"), null);
+  setText($("demo-name"), "");
+});
