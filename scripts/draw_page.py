@@ -9,7 +9,7 @@ from PIL import Image
 from benchmarks.browser import choose, open_chromium, run_page
 
 PICTURE = Path(__file__).resolve().parent.parent / "docs/ui.webp"
-STEPS = 30
+STEPS = 15
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as out, run_page(Path(out)) as link, open_chromium() as web:

@@ -112,7 +112,7 @@ def test_the_command_prints_on_an_ascii_terminal(tmp_path):
     add_vote(tmp_path / "votes.jsonl", vote("é"))
     with (tmp_path / "said").open("w", encoding="ascii") as said, contextlib.redirect_stdout(said):
         main(["ratings", str(tmp_path)])
-    assert "\\xe9 +0.53 +/- 0.86" in " ".join((tmp_path / "said").read_text().split())
+    assert "\\xe9 | +0.53 +/- 0.86" in " ".join((tmp_path / "said").read_text().split())
 
 
 def test_only_different_agents_in_the_same_scene_are_paired():

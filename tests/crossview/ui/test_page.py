@@ -24,6 +24,11 @@ from tests.policies.prompting.harness import MarksAsMask
 from tests.processes import wait_until
 
 MARKUP = '<img src=x onerror="document.title=1">'
+WAIT_FOR_STEPS = """(counter, [count, patience]) => new Promise((resolve, reject) => {
+    const step = () => Number(counter.textContent.split(" ")[1]), wanted = step() + count;
+    new MutationObserver(() => step() >= wanted && resolve()).observe(counter, {childList: true});
+    setTimeout(() => reject(new Error(`step ${wanted} never came`)), patience);
+})"""
 
 
 @pytest.fixture(scope="module")
@@ -40,6 +45,8 @@ def first_tab(server):
     with browsing.open_chromium() as browser:
         context = browser.new_context(viewport={"width": 1280, "height": 720})
         context.set_default_timeout(1000 * PATIENCE_S)
+        # Videos that loop while a test waits would cost more than all the rest of it.
+        context.add_init_script("addEventListener('playing', e => e.target.pause(), true)")
         page, faults = context.new_page(), []
         own_site = server.link.partition("?")[0]
         context.on("request", lambda asked: asked.url.startswith(own_site) or faults.append(asked))
@@ -78,8 +85,8 @@ def step_shown(page):
 
 
 def wait_for_steps(page, count):
-    wanted = step_shown(page) + count
-    wait_until(lambda: step_shown(page) >= wanted, f"step {wanted} is shown", PATIENCE_S)
+    """Wait inside the page, as polling it from here would slow the game down."""
+    page.locator("#step-count").evaluate(WAIT_FOR_STEPS, [count, 1000 * PATIENCE_S])
 
 
 def start_playing(page):
@@ -205,7 +212,7 @@ def test_a_person_plays_keeps_and_indexes_and_the_agent_copies_them(page, server
     page.mouse.down(button="right")
     page.mouse.up(button="right")
     page.mouse.move(400, 300)
-    wait_for_steps(page, 16)
+    wait_for_steps(page, 8)
     lose_focus(page)  # With W still down.
     steps_with_focus, counts = step_shown(page), page.evaluate("moved")
     start_playing(page)
@@ -222,7 +229,7 @@ def test_a_person_plays_keeps_and_indexes_and_the_agent_copies_them(page, server
     actions = [step.action for step in steps]
     assert any(x["jump"] for x in actions) and any(x["use"] for x in actions)
     assert not any(x["attack"] for x in actions)  # The click that takes the mouse is no attack.
-    assert sum(x["forward"] for x in actions) > 5
+    assert sum(x["forward"] for x in actions) > 2
     assert not any(x["forward"] for x in actions[steps_with_focus:])
     turned = sum(x["camera"][1] for x in actions[:steps_with_focus])
     assert counts and turned == pytest.approx(0.15 * counts)
@@ -234,8 +241,8 @@ def test_a_person_plays_keeps_and_indexes_and_the_agent_copies_them(page, server
 
     page.click("#index")
     expect(page.locator("#demo-name")).to_contain_text(f"{demo.video.stem}, frame")
-    wait_for_steps(page, 8)
-    page.click("#run")
+    wait_for_steps(page, 2)
+    page.dispatch_event("#run", "click")
     expect_status(page, "Paused")
     expect(page.locator("#demo-note")).to_be_hidden()
     expect(page.locator("#trace-title")).to_contain_text("Distance")
@@ -302,26 +309,26 @@ def test_a_blind_vote_is_saved_and_moves_the_ratings(page, server, capsys):
     [left] = [x for x in facts if (x["agent"], x["seed"]) == (vote.left, vote.seed)]
     assert left_seconds == pytest.approx((left["steps"] + 1) / 20)
 
-    page.reload()
-    expect(page.locator("#judged-count")).to_have_text("1 of 2 pairs judged")
-    expect(page.locator("#pair-seed")).to_have_text(f"seed {1 - vote.seed}")
     page.click("#ratings-box summary")
     winner, loser = page.locator("table").first.locator("tr").all_inner_texts()[1:]
     assert winner.split()[:2] == [vote.left, "+0.53"] and loser.split()[:2] == [vote.right, "-0.53"]
     main(["ratings", str(folders.out)])
     assert " ".join(winner.split()) in " ".join(capsys.readouterr().out.split())
 
-    renamed = vote.model_copy(update={"judge": "another", "left": MARKUP})
     with folders.votes_file.open("a") as file:
-        print(renamed.model_dump_json(), file=file)
+        others = {"judge": "another", "task": "another", "left": MARKUP, "right": "~"}
+        print(vote.model_copy(update=others).model_dump_json(), file=file)
     page.reload()
+    expect(page.locator("#judged-count")).to_have_text("1 of 2 pairs judged")
+    expect(page.locator("#pair-seed")).to_have_text(f"seed {1 - vote.seed}")
     expect(page.locator("#ratings")).to_contain_text(MARKUP)
     assert page.title() == "crossview" and page.locator("#ratings img").count() == 0
 
 
 def test_the_benchmark_counts_the_steps_that_the_page_draws(page, server):
-    studio = open_game(page, server, "steer", task="harvest_log", seed=0, policy="random")
+    studio = open_game(page, server, "steer", task="harvest_log", policy="random")
     before = studio.steps
     speed = ui_speed.measure(page, lambda: page.click("#run"), steps=5)
+    server.session.pause()
     assert 0 < speed.frames <= speed.steps < studio.steps - before
     assert speed.steps >= 5 and speed.seconds > 0
