@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from playwright.sync_api import Browser, Page
+    from playwright.sync_api import Browser, JSHandle, Page
 
 _PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 
@@ -66,6 +66,15 @@ def choose(page: Page, tab: str, **fields: object) -> None:
                     field.select_option(str(value))
     with _new_episode(page):
         page.click("#reset")
+
+
+def link_to_game(page: Page) -> JSHandle:
+    """Return the page's own ``link.js``, whose ``send`` plays without taking the mouse.
+
+    For as long as a pointer is locked, headless Chromium keeps two cores busy re-centring it.
+    """
+    module = "new URL('link.js', document.querySelector('script[type=module]').src)"
+    return page.evaluate_handle(f"import({module})")
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import tyro
 
-from benchmarks.browser import choose, open_chromium, run_page
+from benchmarks.browser import choose, link_to_game, open_chromium, run_page
 from envwrappers.commands import reporting_errors
 
 if TYPE_CHECKING:
@@ -32,6 +32,11 @@ _WATCH = """steps => {
             resolve(drawn);
         }
     }).observe(counter, {childList: true}));
+}"""
+# As many messages as a moving mouse sends.
+_WALK_IN_A_CIRCLE = """({send}) => {
+    window.mouse = setInterval(() => send("controls", {held: ["forward"], turn: [0, 1]}), 16);
+    send("run");
 }"""
 
 
@@ -76,15 +81,10 @@ def main(steps: int = 100) -> None:
         choose(page, "steer", task="navigate_village")  # The longest walk of the twelve.
         print(f"Steering nano:  {measure(page, lambda: page.click('#run'), steps)}", flush=True)
 
-        def walk_and_turn() -> None:
-            page.click("#view")
-            page.wait_for_selector("#invitation", state="hidden")
-            page.keyboard.down("w")
-            page.mouse.move(500, 330, steps=20)
-
         choose(page, "play", task="harvest_log", step_limit=2 * steps + 1000)
-        print(f"Recording play: {measure(page, walk_and_turn, steps)}", flush=True)
-        page.evaluate("document.exitPointerLock()")
+        speed = measure(page, lambda: link_to_game(page).evaluate(_WALK_IN_A_CIRCLE), steps)
+        print(f"Recording play: {speed}", flush=True)
+        page.evaluate("clearInterval(mouse)")
         page.click("#finish")
         page.click("#undecided >> text=Keep")
         page.wait_for_selector("#invitation")

@@ -29,6 +29,28 @@ WAIT_FOR_STEPS = """(counter, [count, patience]) => new Promise((resolve, reject
     new MutationObserver(() => step() >= wanted && resolve()).observe(counter, {childList: true});
     setTimeout(() => reject(new Error(`step ${wanted} never came`)), patience);
 })"""
+# A locked pointer is costly in headless Chromium, so this plays from inside the page. Each tap
+# is down and up in one turn of the event loop. The focus is lost with W still down.
+PLAY_ONCE_LOCKED = """() => {
+    const fire = event => document.body.dispatchEvent(event), bubbles = true;
+    const counter = document.getElementById("step-count");
+    window.moved = 0;
+    onmousemove = event => void (moved += document.pointerLockElement ? event.movementX : 0);
+    document.addEventListener("pointerlockchange", () => {
+        fire(new KeyboardEvent("keydown", {code: "KeyW", bubbles}));
+        for (const way of ["down", "up"]) {
+            fire(new KeyboardEvent(`key${way}`, {code: "Space", bubbles}));
+            fire(new MouseEvent(`mouse${way}`, {button: 2, bubbles}));
+        }
+        fire(new MouseEvent("mousemove", {movementX: 40, bubbles}));
+    }, {once: true});
+    window.played = new Promise(resolve => new MutationObserver((_, observer) => {
+        if (Number(counter.textContent.split(" ")[1]) < 8) return;
+        observer.disconnect();
+        resolve(dispatchEvent(new Event("blur")));
+    }).observe(counter, {childList: true}));
+    played = Promise.race([played, new Promise((_, fail) => setTimeout(fail, 120000, "no play"))]);
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -89,14 +111,8 @@ def wait_for_steps(page, count):
     page.locator("#step-count").evaluate(WAIT_FOR_STEPS, [count, 1000 * PATIENCE_S])
 
 
-def start_playing(page):
-    page.click("#view")
-    expect(page.locator("#invitation")).to_be_hidden()
-
-
-def lose_focus(page):
-    page.evaluate("dispatchEvent(new Event('blur'))")
-    expect_status(page, "Paused")
+def run_without_the_mouse(page):
+    browsing.link_to_game(page).evaluate("link => link.send('run')")
 
 
 def test_the_page_starts_on_doom_with_nano_and_fits_a_laptop(page):
@@ -201,24 +217,14 @@ def test_the_goal_view_comes_from_any_frame_a_camera_or_a_file(page, server, tmp
 def test_a_person_plays_keeps_and_indexes_and_the_agent_copies_them(page, server):
     task, folders = "harvest_log", server.session.folders
     studio = open_game(page, server, "play", task=task, seed=7, step_limit=100_000)
-    page.evaluate(
-        "moved = 0; onmousemove = e => moved += document.pointerLockElement ? e.movementX : 0"
-    )
-    start_playing(page)
-    page.keyboard.down("w")
-    # Down and up in one turn of the event loop: far shorter than a step.
-    page.evaluate("for (t of ['keydown', 'keyup']) document.body.dispatchEvent("
-                  "new KeyboardEvent(t, {code: 'Space', bubbles: true}))")  # fmt: skip
-    page.mouse.down(button="right")
-    page.mouse.up(button="right")
-    page.mouse.move(400, 300)
-    wait_for_steps(page, 8)
-    lose_focus(page)  # With W still down.
+    page.evaluate(PLAY_ONCE_LOCKED)
+    page.click("#view")
+    page.evaluate("played")
+    expect_status(page, "Paused")
+    assert page.evaluate("document.pointerLockElement") is None
     steps_with_focus, counts = step_shown(page), page.evaluate("moved")
-    start_playing(page)
+    run_without_the_mouse(page)
     wait_for_steps(page, 2)
-    lose_focus(page)
-    page.keyboard.up("w")
     page.click("#finish")
     page.click("#undecided >> text=Keep")
     expect(page.locator("#kept-count")).to_have_text("1 kept of this task")
@@ -253,7 +259,7 @@ def test_a_person_plays_keeps_and_indexes_and_the_agent_copies_them(page, server
 
 def test_a_reload_a_second_tab_and_a_crash_lose_no_step_of_a_recording(page, server):
     studio = open_game(page, server, "play", task="harvest_log", seed=3, step_limit=100_000)
-    start_playing(page)
+    run_without_the_mouse(page)
     wait_for_steps(page, 2)
     page.reload()
     expect_status(page, "Paused")
@@ -269,7 +275,7 @@ def test_a_reload_a_second_tab_and_a_crash_lose_no_step_of_a_recording(page, ser
 
     steps = step_shown(page)
     os.kill(studio.episode.adapter.engine_pid, signal.SIGKILL)
-    page.click("#view")
+    run_without_the_mouse(page)
     expect(page.locator("#problem")).to_contain_text("The engine failed during step")
     expect(page.locator("#undecided")).to_contain_text(f"harvest_log-0000003 · {steps} steps")
     [demo] = find_demos(server.session.folders.undecided, pytest.fail)

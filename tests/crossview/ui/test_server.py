@@ -1,18 +1,19 @@
 """The server's guards and faults, without a browser."""
 
+import contextlib
 import importlib.util
 import io
 import json
+import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import gymnasium as gym
 import numpy as np
-import psutil
 import pytest
 from PIL import Image
 from websockets.exceptions import ConnectionClosedError, InvalidStatus
 
-from benchmarks.browser import run_page
 from benchmarks.votes import read_votes
 from crossview.cli import main
 from crossview.ui import pictures
@@ -24,10 +25,10 @@ from envwrappers import engines
 from envwrappers.demos import RecordDemos, find_demos
 from envwrappers.registry import EngineEntry
 from policies import RandomPolicy, SBCPolicy
-from tests.crossview.ui.harness import Site, serving
+from tests.crossview.ui.harness import PATIENCE_S, Site, serving
 from tests.envwrappers.demos.harness import NoiseEnv
 from tests.policies.rocket1.tiny import tiny_policy
-from tests.processes import wait_until, wait_until_gone
+from tests.processes import wait_until
 
 FOREIGN = "elsewhere.invalid"  # Only ever a header's text: no connection is made to it.
 
@@ -289,20 +290,36 @@ def test_a_missing_extra_is_named(monkeypatch):
         main(["ui"])
 
 
-def test_the_command_saves_the_recording_when_its_terminal_goes(tmp_path):
-    before = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The tests may run under nohup.
-    flags = ["--policy", "random", "--task", "harvest_log", "--resolution", "64", "36"]
-    try:
-        with run_page(tmp_path, *flags) as link, Site(link).tab() as tab:
-            tab.open("play")
-            tab.send("controls", held=["forward"])
-            tab.send("run")
-            steps = tab.until(lambda state: state["episode"]["step"] >= 3)["episode"]["step"]
-            [process] = [x for x in psutil.Process().children() if str(tmp_path) in x.cmdline()]
-            processes = [process, *process.children(recursive=True)]
-            process.send_signal(signal.SIGHUP)
-            wait_until_gone(processes)
-    finally:
-        signal.signal(signal.SIGHUP, before)
+@pytest.fixture
+def own_signals():
+    """The command sets handlers, and the tests may run under nohup, which it would respect."""
+    names = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    before = [signal.getsignal(name) for name in names]
+    signal.signal(signal.SIGHUP, lambda *_: None)
+    yield
+    for name, handler in zip(names, before, strict=True):
+        signal.signal(name, handler)
+
+
+def test_the_command_saves_the_recording_when_its_terminal_goes(tmp_path, own_signals):
+    said = io.StringIO()
+
+    def play():
+        try:
+            wait_until(lambda: "Ctrl-C" in said.getvalue(), "the link is printed", PATIENCE_S)
+            with Site(said.getvalue().split()[1]).tab() as tab:
+                tab.open("play")
+                tab.send("controls", held=["forward"])
+                tab.send("run")
+                return tab.until(lambda state: state["episode"]["step"] >= 3)["episode"]["step"]
+        finally:
+            os.kill(os.getpid(), signal.SIGHUP)
+
+    flags = "--port 0 --policy random --task harvest_log --resolution 64 36"
+    with ThreadPoolExecutor(1) as pool, contextlib.redirect_stdout(said):
+        playing = pool.submit(play)
+        main(["ui", *flags.split(), "--out", str(tmp_path)])
+    assert "ssh -N -L" in said.getvalue()
     [demo] = find_demos(tmp_path / "undecided", pytest.fail)
+    steps = playing.result()
     assert [step.action["forward"] for step in demo.steps(pytest.fail)][:steps] == [1] * steps
