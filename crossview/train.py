@@ -16,7 +16,7 @@ from crossview.recorded_game import RecordedGame
 from crossview.round_evaluation import RoundEvaluation
 from envwrappers.commands import reporting_errors
 from envwrappers.demos import find_demos
-from envwrappers.doom import Teacher
+from envwrappers.doom.lessons import doom_lesson, varied_lesson
 from envwrappers.doom.survival.catalogue import SURVIVAL_TASKS
 from envwrappers.doom.survival.teacher import SurvivalTeacher
 from policies.rocket2.training.clips import ClipSettings, train_on_clips
@@ -34,7 +34,7 @@ def train_rocket2(
     device: str = "cpu",
     threads: int = 1,
 ) -> None:
-    """Train the nano ROCKET-2 from the scripted Doom teachers. Run it again to resume.
+    """Train a small ROCKET-2 from the scripted Doom teachers. Run it again to resume.
 
     To train any preset on your own clips, put their folders before the flags. That form has its
     own settings: crossview train rocket2 FOLDER --help
@@ -45,7 +45,8 @@ def train_rocket2(
         threads: CPU threads for learning. Collecting takes one more core.
     """
     with _training(threads):
-        print(f"Saved {train(doom_lesson, settings, out, device)}")
+        make_lesson = varied_lesson if settings.varied else doom_lesson
+        print(f"Saved {train(make_lesson, settings, out, device)}")
 
 
 def train_rocket2_on_clips(
@@ -133,11 +134,6 @@ def _training(threads: int) -> AbstractContextManager[None]:
         raise ValueError(f"threads must be above zero, not {threads}.")
     torch.set_num_threads(threads)
     return reporting_errors(on_interrupt="Interrupted. Run the same command again to resume.")
-
-
-def doom_lesson(task: str, resolution: tuple[int, int]) -> tuple[gym.Env[Any, Any], Teacher]:
-    env = gym.make("CrossView-Doom-v0", task=task, resolution=resolution, instance_masks=True)
-    return env, Teacher(env)
 
 
 def doom_play(task: str, tasks: Sequence[str]) -> tuple[gym.Env[Any, Any], list[SurvivalTeacher]]:

@@ -6,20 +6,18 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import safetensors
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from policies import checkpoints
-from policies.checkpoints import CheckpointError
+from policies.blocks.dinov2 import load_dinov2
 from policies.encoders.frozen import FrozenEncoder, identity_of, lasting_source
 from policies.frames import resize_frames
 from policies.precision import Precision
 
 PRESET_NAME = "dino"
 PRESET_HUB_ID = "facebook/dinov2-small"
-MODEL_TYPES = ("dinov2", "dinov2_with_registers")
 
 _PATCHES = (10, 6)  # Across and down: 140x84 pixels, close to the shape of a game's frame.
 _CELLS = (5, 3)  # Odd both ways, so that one cell lies under the crosshair.
@@ -67,23 +65,7 @@ class DinoEncoder(FrozenEncoder):
         precision: Precision = "float32",
     ) -> Self:
         """Open ``"dino"``, which is ``facebook/dinov2-small``, or any DINOv2 hub id or folder."""
-        try:
-            import transformers
-        except ImportError as error:
-            message = "DINO needs transformers. Install it with: pip install 'crossview[hub]'"
-            raise ValueError(message) from error
-        folder = checkpoints.locate(PRESET_HUB_ID if source == PRESET_NAME else source)
-        if (model_type := checkpoints.read_config(folder).get("model_type")) not in MODEL_TYPES:
-            cause = f"its model_type is {model_type!r}, not one of {MODEL_TYPES}."
-            raise CheckpointError(folder / checkpoints.CONFIG_FILE, cause)
-        try:
-            model, report = transformers.AutoModel.from_pretrained(
-                folder, use_safetensors=True, trust_remote_code=False, output_loading_info=True
-            )
-        except (OSError, ValueError, RuntimeError, safetensors.SafetensorError) as error:
-            raise CheckpointError(folder, f"transformers could not read it ({error}).") from error
-        if missing := sorted(report["missing_keys"]):  # transformers leaves these random.
-            raise CheckpointError(folder / checkpoints.WEIGHTS_FILE, f"{missing[0]} is missing.")
+        model = load_dinov2(checkpoints.locate(PRESET_HUB_ID if source == PRESET_NAME else source))
         lasting = lasting_source(source, [PRESET_NAME])
         return cls(model, source=lasting, device=device, precision=precision)
 

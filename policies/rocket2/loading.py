@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from policies.blocks.released import Layout, take_tensor, temporal_size, vit_size
 from policies.checkpoints import count_parts
+from policies.rocket2.backbone import attach_backbone
 from policies.rocket2.network import EMBEDDED_BUTTONS, Rocket2Network
 from policies.rocket2.settings import FusionSettings, Rocket2Settings
 
@@ -53,6 +55,13 @@ def _read_settings(config: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> 
     )
 
 
-load_network = Layout(
+_LAYOUT = Layout(
     POLICY_NAME, "ROCKET-2", "view_backbone", Rocket2Settings, Rocket2Network, _read_settings, _take
-).load
+)
+
+
+def load_network(path: Path) -> tuple[Rocket2Network, Path]:
+    """Return the network in a folder or a Lightning file, and the file of its weights."""
+    network, weights_file = _LAYOUT.load(path)
+    attach_backbone(network)
+    return network, weights_file

@@ -1,9 +1,10 @@
 """A vision small enough to train on a CPU.
 
 It points twice. First the masked cells of the goal view form a query, which scores each cell
-of the current frame with no memory: that is the cross-view match. After the temporal
-transformer, those scores are corrected by what was seen and done before. The action head is
-told where the second pointer lands and what lies there.
+of the current frame with no memory: that is the cross-view match. A cell that better resembles
+one of the goal view's other objects is marked down, which finds a target whose own landmark is
+hidden. After the temporal transformer, those scores are corrected by what was seen and done
+before. The action head is told where the second pointer lands and what lies there.
 """
 
 from __future__ import annotations
@@ -21,11 +22,13 @@ from policies.rocket2.prediction import Prediction, ReadOut
 from policies.rocket2.settings import PointerSettings
 
 _PATCH_PIXELS = 4
+_PATCH_VALUES = 3 * _PATCH_PIXELS**2
 _CELL_PIXELS = 2 * _PATCH_PIXELS
 _SCENE_CHANNELS = 4
 _ATTENTION_SIZE = 16
 _ATTENTION_REACH = (0.08, 0.15)  # At first, in shares of the frame's width and height.
 _MATCH_SHARPNESS = 8.0
+_ELIMINATION = (1.5, -2.0)  # At first: the weight of a rival's lead, and its head start.
 _OFFSET_SCALE = 0.1
 # Votes further than about this share of the frame from the best cell's are for another object.
 _SAME_OBJECT_DISTANCE = 0.06
@@ -99,14 +102,19 @@ class PointerVision(nn.Module):
         super().__init__()
         channels = settings.channels
         self.image_size = settings.image_size
-        self.grid_size = columns, rows = tuple(side // _CELL_PIXELS for side in self.image_size)
+        cell_pixels = settings.backbone.patch_pixels if settings.backbone else _CELL_PIXELS
+        self.grid_size = columns, rows = tuple(side // cell_pixels for side in self.image_size)
+        self._cloning_trains_pointer = settings.cloning_trains_pointer
         self.key_size = settings.key_size
         centres = torch.cartesian_prod(torch.arange(rows), torch.arange(columns)).flip(1) + 0.5
         self.register_buffer("cell_centres", centres / torch.tensor([columns, rows]))
 
+        #: Set by ``attach_backbone``, where the settings name one.
+        self.backbone: nn.Module | None = None
+        inputs, merged = (settings.backbone.width, 1) if settings.backbone else (_PATCH_VALUES, 2)
         self.stem = nn.Sequential(
-            _convolution(3 * _PATCH_PIXELS**2, settings.stem_channels, 1, 1),
-            _convolution(settings.stem_channels, channels, 2, 2, stride=2),
+            _convolution(inputs, settings.stem_channels, 1, 1),
+            _convolution(settings.stem_channels, channels, merged, merged, stride=merged),
         )
         self.position = nn.Parameter(torch.zeros(1, channels, rows, columns))
         self.residuals = nn.ModuleList(
@@ -118,6 +126,9 @@ class PointerVision(nn.Module):
         self.cell_head = nn.Linear(channels, sum(head_parts))
         self._part_sizes = (channels, *head_parts, _ATTENTION_SIZE, _ATTENTION_SIZE)
         self.log_sharpness = nn.Parameter(torch.tensor(_MATCH_SHARPNESS).log())
+        self.elimination = (
+            nn.Parameter(torch.tensor(_ELIMINATION)) if settings.elimination else None
+        )
 
         self.goal_token = nn.Linear(2 * channels + 3, width)
         self.scene_token = nn.Linear(rows * columns * _SCENE_CHANNELS, width)
@@ -139,12 +150,11 @@ class PointerVision(nn.Module):
         return cv2.resize(mask.astype(np.float32), self.grid_size, interpolation=cv2.INTER_AREA)
 
     def encode_views(self, views: Tensor) -> Tensor:
-        """Turn uint8 (image, height, width, 3) into (image, cell, channel)."""
-        # Cutting the patches by hand is several times quicker on a CPU than a 3-channel kernel.
-        patches = views.unflatten(2, (-1, _PATCH_PIXELS)).unflatten(1, (-1, _PATCH_PIXELS))
-        patches = patches.transpose(2, 3).flatten(3).permute(0, 3, 1, 2)
-        x = self.stem(patches.to(self.position.dtype).sub_(128).div_(64))
-        x = x + self.position
+        """Turn uint8 (image, height, width, 3) into (image, cell, channel).
+
+        The backbone's outputs for those images, kept from earlier, may stand in for them.
+        """
+        x = self.stem(self._patches(views).permute(0, 3, 1, 2)) + self.position
         for residual in self.residuals:
             x = x + residual(x)
         features = self.cell_norm(x).permute(0, 2, 3, 1).flatten(1, 2)
@@ -157,6 +167,15 @@ class PointerVision(nn.Module):
         salience = 3 * (salience - 1) - self.log_sharpness.exp()
         return torch.cat([features, F.normalize(look, dim=-1), salience, rest, *attention], dim=-1)
 
+    def _patches(self, views: Tensor) -> Tensor:
+        if views.is_floating_point():
+            return views.to(self.position.dtype)
+        if self.backbone is not None:
+            return self.backbone(views).to(self.position.dtype)
+        # Cutting the patches by hand is several times quicker on a CPU than a 3-channel kernel.
+        patches = views.unflatten(2, (-1, _PATCH_PIXELS)).unflatten(1, (-1, _PATCH_PIXELS))
+        return patches.transpose(2, 3).flatten(3).to(self.position.dtype).sub_(128).div_(64)
+
     def parts(self, cells: Tensor) -> CellParts:
         return CellParts(*cells.split(self._part_sizes, dim=-1))
 
@@ -164,30 +183,51 @@ class PointerVision(nn.Module):
         """Return a unit vector for each of an image's objects, from (..., object, cell) masks."""
         return F.normalize(coverage @ cells.key[..., :-1], dim=-1)
 
-    def queries(self, looks: Tensor) -> Tensor:
-        """Return what scores a cell's key: as a logit, against 0 for "not in view"."""
-        return F.pad(self.log_sharpness.exp() * looks, (0, 1), value=1.0)
+    def match(self, keys: Tensor, goal_keys: Tensor, coverage: Tensor) -> Tensor:
+        """Score cells against objects of a goal view: as logits, against 0 for "not in view".
+
+        Args:
+            keys: (..., cell, key) of any number of frames, one after another.
+            goal_keys: (..., goal cell, key).
+            coverage: (..., object, goal cell).
+
+        Returns:
+            (..., object, cell).
+        """
+        sharpness = self.log_sharpness.exp()
+        looks, goal_looks = keys[..., :-1].mT, goal_keys[..., :-1]
+        likeness = sharpness * F.normalize(coverage @ goal_looks, dim=-1) @ looks
+        logits = likeness + keys[..., None, :, -1]
+        if self.elimination is None:
+            return logits
+        rivals = (goal_keys[..., None, :, -1] + sharpness).sigmoid() * (coverage == 0)
+        rival_likeness = (rivals @ (sharpness * goal_looks @ looks).exp() + 1e-6).log()
+        weight, head_start = self.elimination
+        return logits - weight * F.softplus(rival_likeness - likeness + head_start)
 
     def votes(self, cells: CellParts) -> Tensor:
         """Return each cell's guess at its object's (x, y, left, top, right, bottom)."""
         return self.cell_centres.repeat(1, 3) + _OFFSET_SCALE * cells.offsets
 
     def encode_goals(self, features: Tensor, masks: Tensor) -> Tensor:
-        """Return each goal's query, followed by its share of the temporal token."""
+        """Return each goal's share of the temporal token, then its cells' keys and coverage."""
         cells = self.parts(features)
         coverage = masks.flatten(1).to(features.dtype)[:, None]
         marked = (_normalised(coverage) @ cells.features)[:, 0]
         centre = (_normalised(coverage) @ self.cell_centres)[:, 0]
         area = (coverage.sum(-1) + 0.01).log()
         description = torch.cat([marked, cells.features.mean(1), 4 * centre - 2, area / 2], dim=-1)
-        query = self.queries(self.looks(cells, coverage))[:, 0]
-        return torch.cat([query, self.goal_token(description)], dim=-1)
+        marked_keys = torch.cat([cells.key, coverage.mT], dim=-1)
+        return torch.cat([self.goal_token(description), marked_keys.flatten(1)], dim=-1)
 
     def fuse(self, features: Tensor, goals: Tensor) -> tuple[Tensor, ReadOut]:
         """Return each step's token, and what reads the step once memory has passed over it."""
         cells = self.parts(features)
-        query, goal_token = goals.tensor_split([self.key_size], dim=-1)
-        match_logits = torch.einsum("btck,bk->btc", cells.key, query)
+        cell_count = len(self.cell_centres)
+        goal_token, marked_keys = goals.tensor_split([-cell_count * (self.key_size + 1)], dim=-1)
+        goal_keys, coverage = marked_keys.unflatten(1, (cell_count, -1)).split(self.key_size, -1)
+        match_logits = self.match(cells.key.flatten(1, 2), goal_keys, coverage.mT)
+        match_logits = match_logits.reshape(cells.key.shape[:3])
         _, found = self._follow(cells, match_logits, match_logits.logsumexp(-1))
         scene = self.scene_token(cells.scene.flatten(2))
         token = self.match_token(found) + scene + goal_token[:, None]
@@ -223,9 +263,9 @@ class PointerVision(nn.Module):
         """Return the best-scoring object's centre and box, and a description of it.
 
         Averaging over all cells would point between two look-alikes, so only the cells that
-        agree with the best one count. The auxiliary losses alone train where to point.
+        agree with the best one count.
         """
-        with torch.no_grad():
+        with torch.set_grad_enabled(self._cloning_trains_pointer and torch.is_grad_enabled()):
             votes, belief = self.votes(cells), logits.softmax(-1)
             best = votes.take_along_dim(belief.argmax(-1)[..., None, None], dim=-2)
             apart = (votes - best)[..., :2].square().sum(-1)

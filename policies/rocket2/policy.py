@@ -19,6 +19,7 @@ from envwrappers.goals import Goal, binary_mask
 from policies import checkpoints
 from policies.base import check_observation
 from policies.precision import Precision
+from policies.rocket2.backbone import own_tensors
 from policies.rocket2.loading import POLICY_NAME, load_network
 from policies.rocket2.network import Rocket2Network, action_vector
 from policies.sampling import SamplingPolicy, check_not_negative, checked_rows
@@ -90,7 +91,7 @@ class Rocket2Policy(SamplingPolicy):
         guidance: float = 0.0,
         temperature: float | None = None,
     ) -> Self:
-        """Open ``"nano"``, a checkpoint folder, a Lightning file or a hub id.
+        """Open ``"nano"``, ``"dino"``, a checkpoint folder, a Lightning file or a hub id.
 
         Args:
             guidance: classifier-free guidance k. Actions are scored (1 + k) log p(goal) minus
@@ -227,7 +228,7 @@ class Rocket2Policy(SamplingPolicy):
 def save_network(network: Rocket2Network, folder: str | Path, **details: Any) -> None:
     """Write a checkpoint, with any further details of where it came from."""
     details = {"settings": asdict(network.settings), **details}
-    checkpoints.write_checkpoint(folder, POLICY_NAME, details, network.state_dict())
+    checkpoints.write_checkpoint(folder, POLICY_NAME, details, own_tensors(network))
 
 
 _NO_GOAL = (np.zeros((1, 1, 3), np.uint8), np.zeros((1, 1), np.uint8), 0)

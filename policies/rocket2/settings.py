@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 import pydantic
@@ -32,11 +32,33 @@ class FusionSettings:
 
 @_no_unknown_keys
 @dataclass(frozen=True)
+class BackboneSettings:
+    """A frozen DINOv2, which checkpoints name and do not hold.
+
+    Attributes:
+        source: a hub id or a folder.
+        sha256: of its weights' file, as the layers above it fit no other weights.
+        blocks: how many of its first transformer blocks run.
+        width: the channels of a patch.
+    """
+
+    source: str
+    sha256: str
+    blocks: int
+    width: int
+    patch_pixels: int
+
+
+@_no_unknown_keys
+@dataclass(frozen=True)
 class PointerSettings:
     """A small convolutional vision that points at the cell which matches the goal.
 
     Attributes:
-        image_size: (width, height); a cell is 8 pixels square.
+        image_size: (width, height); a cell is 8 pixels square, or a patch of the backbone.
+        backbone: reads the pixels in place of the first convolution.
+        elimination: a cell scores lower the more it resembles an unmasked object of the goal view.
+        cloning_trains_pointer: without it, only the auxiliary losses teach where to point.
         kernels: (rows, columns, dilation) of each residual convolution. Together they
             set how far from an object a landmark can be and still identify it.
     """
@@ -47,6 +69,9 @@ class PointerSettings:
     channels: int = 48
     kernels: tuple[tuple[int, int, int], ...] = ((3, 3, 1), (3, 3, 2), (1, 5, 1), (1, 1, 1))
     key_size: int = 32
+    backbone: BackboneSettings | None = None
+    elimination: bool = False
+    cloning_trains_pointer: bool = False
 
     @property
     def deepest(self) -> int:
@@ -87,16 +112,31 @@ class Rocket2Settings:
             raise ValueError(f"temperature must be finite, and 0 or more, not {self.temperature}.")
 
 
+_NANO = Rocket2Settings(
+    vision=PointerSettings(elimination=True),
+    width=96,
+    heads=4,
+    temporal_layers=2,
+    memory_steps=6,
+    merge_step_tokens=True,
+    factored_actions=True,
+    temperature=0.5,
+)
+# Four blocks of the twelve are as many as one CPU core runs at 20 steps a second.
+_DINOV2_SMALL = BackboneSettings(
+    "facebook/dinov2-small",
+    "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+    blocks=4,
+    width=384,
+    patch_pixels=14,
+)
 PRESETS = {
     "paper": Rocket2Settings(),
-    "nano": Rocket2Settings(
-        vision=PointerSettings(),
-        width=96,
-        heads=4,
-        temporal_layers=2,
-        memory_steps=6,
-        merge_step_tokens=True,
-        factored_actions=True,
-        temperature=0.5,
+    "nano": _NANO,
+    "dino": replace(
+        _NANO,
+        vision=PointerSettings(
+            image_size=(224, 126), stem_channels=96, backbone=_DINOV2_SMALL, elimination=True
+        ),
     ),
 }

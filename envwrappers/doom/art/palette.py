@@ -83,9 +83,14 @@ def cell_noise(points: np.ndarray, cell_units: int) -> np.ndarray:
     return _NOISE[cells[..., 0], cells[..., 1], cells[..., 2]]
 
 
+def named_shades() -> np.ndarray:
+    """Return uint8 (colour, shade, 3): everything that the engine can draw."""
+    return shaded(np.array(list(COLOURS.values()))[:, None], np.arange(len(SHADES)))
+
+
 def palette_lumps() -> list[Lump]:
     """Return the palette, and a light table that keeps every colour as it is."""
-    named = shaded(np.array(list(COLOURS.values()))[:, None], np.arange(len(SHADES)))
+    named = named_shades()
     palette = np.zeros((256, 3), np.uint8)
     palette[1 : 1 + named.size // 3] = named.reshape(-1, 3)  # Index 0 means transparent.
     return [("PLAYPAL", palette.tobytes()), ("COLORMAP", bytes(range(256)) * (_LIGHT_LEVELS + 2))]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from envwrappers.doom.art.palette import COLOURS, Paint, cell_noise, png_bytes, shaded
@@ -13,7 +15,7 @@ FENCE_HEIGHT_UNITS = 26
 _TILE_UNITS = 64
 
 # Name: paint, and the (width, height) of its bricks or planks, if it has any.
-_SURFACES: dict[str, tuple[Paint, tuple[int, int] | None]] = {
+SURFACES: dict[str, tuple[Paint, tuple[int, int] | None]] = {
     "XGRASS": (Paint("grass"), None),
     "XSAND": (Paint("sand"), None),
     "XHAY": (Paint("hay", "dirt", 0.15), None),
@@ -32,9 +34,10 @@ _SURFACES: dict[str, tuple[Paint, tuple[int, int] | None]] = {
 }
 
 
-def texture_lumps() -> list[Lump]:
-    images = {name: _surface(*surface) for name, surface in _SURFACES.items()}
-    images |= {FENCE: _fence(), SKY: _sky()}
+def texture_lumps(others: Mapping[str, np.ndarray] | None = None) -> list[Lump]:
+    """Return every texture, with any other images added or put in their namesakes' place."""
+    images = {name: surface(*pattern) for name, pattern in SURFACES.items()}
+    images |= {FENCE: _fence(), SKY: sky(), **(others or {})}
     lumps = [(name, png_bytes(image)) for name, image in images.items()]
     return [("TX_START", b""), *lumps, ("TX_END", b"")]
 
@@ -44,7 +47,7 @@ def _plane(width: int, height: int) -> np.ndarray:
     return np.stack([columns, rows, np.zeros_like(rows)], axis=-1)
 
 
-def _surface(paint: Paint, brick: tuple[int, int] | None) -> np.ndarray:
+def surface(paint: Paint, brick: tuple[int, int] | None) -> np.ndarray:
     points = _plane(_TILE_UNITS, _TILE_UNITS)
     if brick is None:
         return paint.sample(points, 4)
@@ -62,7 +65,7 @@ def _fence() -> np.ndarray:
     return np.dstack([rgb, np.uint8(255) * (post | rail)])
 
 
-def _sky() -> np.ndarray:
+def sky(cloud_share: float = 0.14) -> np.ndarray:
     points = _plane(256, 256)
-    cloud = (cell_noise(points * (1, 4, 1), 32) < 0.14) & (points[..., 1] < 176)
+    cloud = (cell_noise(points * (1, 4, 1), 32) < cloud_share) & (points[..., 1] < 176)
     return shaded(np.where(cloud[..., None], COLOURS["snow"], COLOURS["sky"]), np.array(4))

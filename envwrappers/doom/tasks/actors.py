@@ -45,6 +45,10 @@ def editor_numbers(task: Task) -> dict[Kind, int]:
 
 @functools.cache
 def task_wad(task: Task) -> bytes:
+    return textured_task_wad(task, texture_lumps())
+
+
+def textured_task_wad(task: Task, textures: list[Lump]) -> bytes:
     stages = {stage.kind: stage for stage in task.stages}
     numbers = editor_numbers(task)
     definitions = ["actor HitCount : Inventory { Inventory.MaxAmount 99 }"]
@@ -54,10 +58,15 @@ def task_wad(task: Task) -> bytes:
         sprite = f"K{index:03}"
         definitions.append(_object(kind, number, sprite, stages.get(kind)))
         sprites += _object_sprites(kind, sprite, stages.get(kind))
-    return game_wad(definitions, sprites, task.hotbar)
+    return game_wad(definitions, sprites, task.hotbar, textures)
 
 
-def game_wad(definitions: list[str], sprites: list[Lump], hotbar: tuple[Item, ...]) -> bytes:
+def game_wad(
+    definitions: list[str],
+    sprites: list[Lump],
+    hotbar: tuple[Item, ...],
+    textures: list[Lump] | None = None,
+) -> bytes:
     """Return the WAD of these actors, with the player, the hotbar's items and the textures."""
     definitions, sprites = list(definitions), list(sprites)
     for index, item in enumerate(hotbar):
@@ -75,7 +84,7 @@ def game_wad(definitions: list[str], sprites: list[Lump], hotbar: tuple[Item, ..
             ("DECORATE", "\n".join(definitions).encode("ascii")),
             ("MAPINFO", map_info.encode("ascii")),
             *palette_lumps(),
-            *texture_lumps(),
+            *(textures or texture_lumps()),
             ("S_START", b""),
             *sprites,
             ("S_END", b""),

@@ -70,7 +70,7 @@ COAL_BLOCK = Kind("CoalBlock", models.COAL_BLOCK, 28, 8, solid=False)
 STONE_BLOCK = Kind("StoneBlock", models.STONE_BLOCK, 28, 8, solid=False)
 PLACED_DOOR = Kind("PlacedDoor", models.PLACED_DOOR, 1, 1, solid=False, reacts=False)
 
-_BANNER_COLOURS = ("red", "orange", "yellow", "lime", "cyan", "blue", "purple", "pink")
+BANNER_COLOURS = ("red", "orange", "yellow", "lime", "cyan", "blue", "purple", "pink")
 
 
 def _banners(prefix: str, half_width: int, height: int) -> tuple[Kind, ...]:
@@ -84,7 +84,7 @@ def _banners(prefix: str, half_width: int, height: int) -> tuple[Kind, ...]:
             reacts=False,
             units_per_pixel=2,
         )
-        for colour in _BANNER_COLOURS
+        for colour in BANNER_COLOURS
     )
 
 

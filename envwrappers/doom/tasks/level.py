@@ -41,7 +41,7 @@ class TaskLevel:
 
     def begin(self, game: vzd.DoomGame, seed: int, options: Mapping[str, Any]) -> Opening:
         viewpoint = _checked_viewpoint(options.get("viewpoint", self.viewpoint))
-        scene = generate_scene(self.task, seed)
+        scene = self._scene(seed)
         if not options.get("landmarks", True):
             scene = replace(scene, landmarks=())
         self.judge = Judge(self.task, scene)
@@ -72,6 +72,9 @@ class TaskLevel:
             if landmarks := self.world.scene.landmarks:
                 numbers[landmarks[site]] = number + LANDMARK_OFFSET
         return self.world.instance_map(numbers)
+
+    def _scene(self, seed: int) -> Scene:
+        return generate_scene(self.task, seed)
 
     def _sites_in_order(self) -> list[int]:
         scene = self.world.scene

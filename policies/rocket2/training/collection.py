@@ -7,6 +7,7 @@ taught the way out of its own mistakes.
 from __future__ import annotations
 
 import contextlib
+import hashlib
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +16,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from envwrappers.actions import Action, noop_action
 from envwrappers.base import Agent, Observation
@@ -29,10 +31,8 @@ from policies.stumbles import Stumbles
 
 _VIEWPOINT_SHARES = {"first": 0.2, "side": 0.45, "opposite": 0.15, "hidden": 0.2}
 _STORED_VIEWPOINTS = ("side", "opposite")
-# Telling look-alikes apart takes many scenes and few steps of each, so half are only glimpsed.
 _GLIMPSE_STEPS = 3
 _MAX_STEPS = 140
-_LEARNER_SHARE = 0.7
 
 
 #: Makes a task's environment at a (width, height), and its teacher. The environment takes
@@ -44,6 +44,7 @@ LessonFactory = Callable[[str, tuple[int, int]], tuple[gym.Env[Any, Any], Agent]
 class _Round:
     """What a round's tasks share."""
 
+    settings: TrainingSettings
     vision: PointerVision
     learner_plays: bool
     episodes: list[Episode] = field(default_factory=list)
@@ -59,6 +60,25 @@ class _Turn:
     is_first: bool
 
 
+class _RememberingBackbone(nn.Module):
+    """Encodes an image once, whether the learner's play or the round's file asks first."""
+
+    def __init__(self, backbone: nn.Module) -> None:
+        super().__init__()
+        self._backbone = backbone
+        self._outputs: dict[bytes, Tensor] = {}
+
+    def forward(self, views: Tensor) -> Tensor:
+        keys = [hashlib.sha256(view.numpy()).digest() for view in views]
+        if new := {key: row for row, key in enumerate(keys) if key not in self._outputs}:
+            outputs = self._backbone(views[list(new.values())]).half()
+            self._outputs.update(zip(new, outputs, strict=True))
+        return torch.stack([self._outputs[key] for key in keys])
+
+    def encode(self, images: np.ndarray) -> np.ndarray:
+        return self(torch.from_numpy(images)).numpy()
+
+
 def collect_round(
     make_lesson: LessonFactory,
     settings: TrainingSettings,
@@ -72,7 +92,11 @@ def collect_round(
     learner.reset(seed=number)
     vision = learner.network.vision
     assert isinstance(vision, PointerVision)
-    shared = _Round(vision, learner_plays=number >= settings.teacher_rounds)
+    encode = None
+    if vision.backbone is not None:
+        vision.backbone = remembering = _RememberingBackbone(vision.backbone)
+        encode = remembering.encode
+    shared = _Round(settings, vision, learner_plays=number >= settings.teacher_rounds)
     resolution = (2 * vision.image_size[0], 2 * vision.image_size[1])
     episodes_per_task = settings.episodes_per_round // len(settings.tasks)
     with contextlib.ExitStack() as stack:
@@ -83,7 +107,7 @@ def collect_round(
             rng = np.random.default_rng([settings.seed, number, index])
             players.append(_play_task(env, teacher, episodes_per_task, shared, rng))
         _serve_turns(players, learner)
-    write_round(folder, shared.episodes)
+    write_round(folder, shared.episodes, encode)
     return float(np.mean(shared.learner_successes)) if shared.learner_successes else None
 
 
@@ -110,9 +134,12 @@ def _play_task(
     shared: _Round,
     rng: np.random.Generator,
 ) -> Generator[_Turn, Action, None]:
+    settings = shared.settings
     for number, seed in enumerate(rng.choice(FIRST_EVALUATION_SEED, episodes, replace=False)):
-        glimpse = number % 2 == 1
-        learner_plays = shared.learner_plays and not glimpse and rng.random() < _LEARNER_SHARE
+        glimpse = int((number + 1) * settings.glimpse_share) > int(number * settings.glimpse_share)
+        learner_plays = (
+            shared.learner_plays and not glimpse and rng.random() < settings.learner_share
+        )
         viewpoint = rng.choice(list(_VIEWPOINT_SHARES), p=list(_VIEWPOINT_SHARES.values()))
         viewpoint = "side" if glimpse else str(viewpoint)
 
@@ -129,9 +156,10 @@ def _play_task(
         stumbles = Stumbles(rng)
         for step in range(_GLIMPSE_STEPS if glimpse else _MAX_STEPS):
             label = encode_action(teacher.act(obs))
-            row = labelled_image(shared.vision, obs["pov"], info["instances"])
-            row["previous_action"], row["teacher_action"] = action_vector(action), label
-            episode.steps.append(row)
+            if learner_plays or step % settings.teacher_stride == 0:
+                row = labelled_image(shared.vision, obs["pov"], info["instances"])
+                row["previous_action"], row["teacher_action"] = action_vector(action), label
+                episode.steps.append(row)
             if learner_plays:
                 action = yield _Turn(obs, action, is_first=step == 0)
             else:

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from policies import checkpoints
 from policies.blocks.muon import MuonWithAdam, scheduled_rate
 from policies.precision import flushing_denormals
+from policies.rocket2.loading import load_network
 from policies.rocket2.network import Rocket2Network
 from policies.rocket2.policy import save_network
-from policies.rocket2.settings import PRESETS
 from policies.rocket2.training.losses import compute_losses
 from policies.rocket2.training.replay import GOAL_VIEWS_PER_CLIP, Replay
 from policies.rocket2.training.settings import TrainingSettings
@@ -29,7 +30,9 @@ class Learner:
         self._device = device
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(settings.seed)
-            self.network = Rocket2Network(PRESETS["nano"])
+            self.network = Rocket2Network(settings.network)
+        if settings.checkpoint is not None:
+            _take_fitting_tensors(self.network, settings.checkpoint)
         self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._optimiser = MuonWithAdam(self.network, settings.weight_decay)
 
@@ -41,7 +44,8 @@ class Learner:
         steps = _SHORT_CLIP_STEPS if short else _LONG_CLIP_STEPS
         clips = max(2, settings.images_per_update // (steps + GOAL_VIEWS_PER_CLIP))
         rng = np.random.default_rng([settings.seed, number])
-        losses = compute_losses(self.network, replay.sample(clips, steps, short, rng, self._device))
+        batch = replay.sample(clips, steps, short, rng, self._device, settings.mirror_share)
+        losses = compute_losses(self.network, batch)
         total = (
             losses.cloning
             + settings.consistency_weight * losses.consistency
@@ -65,3 +69,21 @@ class Learner:
 
     def save_policy(self, folder: Path, training: Mapping[str, Any]) -> None:
         save_network(self.network, folder, training=training)
+
+
+def _take_fitting_tensors(network: Rocket2Network, source: str) -> None:
+    wanted = network.state_dict()
+    given = load_network(checkpoints.locate(source))[0].state_dict()
+    # A layer is taken whole or not at all, and the stem only for the same kind of input.
+    unfit = tuple(
+        "vision.stem." if name.startswith("vision.stem.") else name.rpartition(".")[0] + "."
+        for name in wanted.keys() & given.keys()
+        if wanted[name].shape != given[name].shape
+    )
+    fitting = {
+        name: x for name, x in given.items() if name in wanted and not name.startswith(unfit)
+    }
+    if 2 * len(fitting) < len(wanted):
+        cause = f"only {len(fitting)} of the preset's {len(wanted)} tensors can be taken from it."
+        raise checkpoints.CheckpointError(source, cause)
+    network.load_state_dict(fitting, strict=False)

@@ -84,7 +84,10 @@ def compute_losses(network: Rocket2Network, batch: Batch) -> Losses:
     # The match's axes are (clip, goal view, image, object).
     cells = vision.parts(encoded)
     looks = vision.looks(cells, objects.shares)
-    logits = torch.einsum("svok,sick->svioc", vision.queries(looks[:, :_VIEWS]), cells.key)
+    logits = vision.match(
+        cells.key.flatten(1, 2)[:, None], cells.key[:, :_VIEWS], objects.shares[:, :_VIEWS]
+    )
+    logits = logits.unflatten(-1, cells.key.shape[1:3]).transpose(2, 3)
     other_image = ~torch.eye(_VIEWS, encoded.shape[1], dtype=torch.bool, device=encoded.device)
     asked = objects.visible[:, :_VIEWS, None] & other_image[..., None]
     answered = asked & objects.visible[:, None]

@@ -6,7 +6,7 @@ The files are a cache: a run collects again any round that is missing.
 from __future__ import annotations
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,12 +18,14 @@ from torch import Tensor
 from envwrappers.interaction12 import LANDMARK_OFFSET
 from policies.rocket2.network import EMBEDDED_BUTTONS
 from policies.rocket2.pointer import PointerVision
+from policies.rocket2.training.mirror import mirrored
 
 #: Objects labelled in each image: the target, then its look-alikes.
 OBJECTS = 3
 GOAL_VIEWS_PER_CLIP = 2
 
 _EPISODE = np.dtype([("first_row", int), ("views", int), ("steps", int), ("interaction", int)])
+_IMAGES_PER_PASS = 8
 _NO_GOAL_SHARE = 0.03
 _EARLIER_FRAME_GOAL_SHARE = 0.12
 _FIRST_FRAME_GOAL_SHARE = 0.2
@@ -73,18 +75,41 @@ class Episode:
     steps: list[np.ndarray]
 
 
-def write_round(folder: Path, episodes: Sequence[Episode]) -> None:
+def write_round(
+    folder: Path,
+    episodes: Sequence[Episode],
+    encode: Callable[[np.ndarray], np.ndarray] | None = None,
+) -> None:
+    """Write every row, and last a black one, which is the view of no goal.
+
+    Args:
+        encode: turns a few images into what is stored in their place.
+    """
     index = np.zeros(len(episodes), _EPISODE)
     rows: list[np.ndarray] = []
     for number, episode in enumerate(episodes):
         index[number] = (len(rows), len(episode.views), len(episode.steps), episode.interaction)
         rows += [*episode.views, *episode.steps]
+    rows.append(np.zeros_like(rows[0]))
     partial = folder.with_suffix(".partial")
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
     np.save(partial / "episodes.npy", index)
-    np.save(partial / "rows.npy", np.array(rows))
+    np.save(partial / "rows.npy", _encoded(rows, encode) if encode else np.array(rows))
     partial.rename(folder)
+
+
+def _encoded(rows: Sequence[np.ndarray], encode: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    sample = encode(rows[0]["image"][None].copy())[0]
+    _, *labels = rows[0].dtype.descr
+    stored = np.empty(len(rows), [("image", sample.dtype, sample.shape), *labels])
+    for first in range(0, len(rows), _IMAGES_PER_PASS):
+        part = slice(first, first + _IMAGES_PER_PASS)
+        some = np.array(rows[part])
+        stored["image"][part] = encode(some["image"].copy())
+        for name, *_ in labels:
+            stored[name][part] = some[name]
+    return stored
 
 
 @dataclass(frozen=True)
@@ -92,7 +117,8 @@ class Batch:
     """Clips. Along the image axis come the goal views, then the steps.
 
     Attributes:
-        images: uint8 (clip, image, height, width, 3). The policy is given the first goal view.
+        images: uint8 (clip, image, height, width, 3), or a backbone's outputs for them. The
+            policy is given the first goal view.
         coverage: (clip, image, object, rows, columns) share of each cell that an object covers.
         landmarks: the same for the landmark beside each object.
         place: (clip, image, object, 6) centre and box.
@@ -122,7 +148,13 @@ class Replay:
         self._round_of = np.repeat(np.arange(len(indexes)), [len(index) for index in indexes])
 
     def sample(
-        self, clips: int, steps: int, by_scene: bool, rng: np.random.Generator, device: torch.device
+        self,
+        clips: int,
+        steps: int,
+        by_scene: bool,
+        rng: np.random.Generator,
+        device: torch.device,
+        mirror_share: float = 0.0,
     ) -> Batch:
         """Draw clips evenly over the steps played or, ``by_scene``, evenly over the scenes."""
         lengths = self._episodes["steps"]
@@ -130,11 +162,16 @@ class Replay:
         chosen = rng.choice(len(odds), clips, p=odds / odds.sum())
         rows = np.stack([self._clip(number, steps, rng) for number in chosen])
         interactions = self._episodes["interaction"][chosen]
+        if mirror_share and rows["image"].dtype == np.uint8:
+            # The teachers always search to the right, so a search has no mirror image.
+            in_sight = rows["coverage"][:, GOAL_VIEWS_PER_CLIP:, 0].any(axis=(2, 3)).all(axis=1)
+            flipped = in_sight & (rng.random(clips) < mirror_share)
+            rows[flipped] = mirrored(rows[flipped])
 
         # Guidance needs a network that has also acted without a goal.
         goalless = rng.random(clips) < _NO_GOAL_SHARE
         interactions[goalless] = 0
-        rows["image"][goalless, :GOAL_VIEWS_PER_CLIP] = 0
+        rows["image"][goalless, :GOAL_VIEWS_PER_CLIP] = self._rows[0][-1]["image"]
         rows["coverage"][goalless] = rows["landmarks"][goalless] = 0
 
         played = rows[:, GOAL_VIEWS_PER_CLIP:]

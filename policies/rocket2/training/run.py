@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 import time
+from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import asdict
 from pathlib import Path
@@ -23,19 +24,36 @@ from policies.runs import Run, open_run
 
 
 def train(
-    make_lesson: LessonFactory, settings: TrainingSettings, folder: str | Path, device: str = "cpu"
+    make_lesson: LessonFactory,
+    settings: TrainingSettings,
+    folder: str | Path,
+    device: str = "cpu",
+    shared_episodes: Path | None = None,
 ) -> Path:
-    """Train ``nano``, or resume the run in the folder, and return the checkpoint's path."""
+    """Train a pointer, or resume the run in the folder, and return the checkpoint's path.
+
+    Args:
+        shared_episodes: keep the episodes here, for other runs that would collect the same.
+    """
+    if shared_episodes and settings.teacher_rounds < settings.rounds:
+        raise ValueError("Runs can share episodes only if the teachers play every round.")
     for task in settings.tasks:  # A mistyped one should fail before anything is written.
         make_lesson(task, DEFAULT_RESOLUTION)[0].close()
     learner = Learner(settings, checked_device(device))
     with open_run(folder, asdict(settings), learner) as run:
-        return _run_rounds(make_lesson, settings, learner, run)
+        cache = shared_episodes or run.folder / "episodes"
+        for finished in _run_rounds(make_lesson, settings, learner, run, cache):
+            if not shared_episodes:
+                oldest = finished + 1 - settings.replay_rounds
+                shutil.rmtree(_round_folder(cache, oldest), ignore_errors=True)
+        shutil.rmtree(run.folder / "episodes", ignore_errors=True)
+        return run.policy_folder
 
 
 def _run_rounds(
-    make_lesson: LessonFactory, settings: TrainingSettings, learner: Learner, run: Run
-) -> Path:
+    make_lesson: LessonFactory, settings: TrainingSettings, learner: Learner, run: Run, cache: Path
+) -> Iterator[int]:
+    """Yield each round's number once it is saved."""
     with (
         worker_pool(1) as collector,
         Progress() as progress,
@@ -47,7 +65,7 @@ def _run_rounds(
         )
 
         def collect(number: int) -> Future[float | None] | None:
-            episodes = _episodes_folder(run, number)
+            episodes = _round_folder(cache, number)
             if number >= settings.rounds or episodes.exists():
                 return None
             return collector.submit(
@@ -64,7 +82,7 @@ def _run_rounds(
             upcoming = collect(number + 1)
 
             progress.update(bar, description=f"Round {number + 1}/{settings.rounds}: learning")
-            replay = Replay([_episodes_folder(run, each) for each in kept])
+            replay = Replay([_round_folder(cache, each) for each in kept])
             first_update = number * settings.updates_per_round
             measured = []
             for update in range(first_update, first_update + settings.updates_per_round):
@@ -83,12 +101,8 @@ def _run_rounds(
             board.flush()
             record["seconds"] = time.monotonic() - started
             progress.console.print(run.finish_round(record), soft_wrap=True)
-            shutil.rmtree(
-                _episodes_folder(run, number + 1 - settings.replay_rounds), ignore_errors=True
-            )
-    shutil.rmtree(_episodes_folder(run, 0).parent, ignore_errors=True)
-    return run.policy_folder
+            yield number
 
 
-def _episodes_folder(run: Run, number: int) -> Path:
-    return run.folder / "episodes" / f"round-{number + 1}"
+def _round_folder(cache: Path, number: int) -> Path:
+    return cache / f"round-{number + 1}"

@@ -1,18 +1,30 @@
-"""The settings of a training run. The defaults made the shipped ``nano``."""
+"""The settings of a run that learns from the teachers."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from envwrappers.interaction12 import FIRST_EVALUATION_SEED, INTERACTION12
+from policies.rocket2.settings import PRESETS, PointerSettings, Rocket2Settings
 
 
 @dataclass(frozen=True)
 class TrainingSettings:
     """Training runs in rounds: each learns from the latest episodes while more are collected."""
 
+    preset: Literal["nano", "dino"] = "nano"
+    """The network to train."""
+    checkpoint: str | None = None
+    """Start from the tensors of this checkpoint that fit the preset, and not from scratch."""
+    elimination: bool = True
+    """Let the pointer rule out cells that resemble the goal view's other objects."""
+    cloning_trains_pointer: bool = False
+    """Let the cloning loss, too, teach where to point."""
     tasks: tuple[str, ...] = INTERACTION12
-    """The tasks to learn."""
+    """The tasks to learn. One that is named twice gets twice the scenes."""
+    varied: bool = False
+    """Give each scene other textures, colours, light and field of view, for use in other games."""
     rounds: int = 11
     """How many rounds to run."""
     episodes_per_round: int = 960
@@ -21,6 +33,14 @@ class TrainingSettings:
     """Gradient steps in each round."""
     teacher_rounds: int = 2
     """Rounds that the teachers play alone. After them the learner plays and they label."""
+    glimpse_share: float = 0.5
+    """Of the scenes, those seen for three steps only. Matching needs many scenes and few steps."""
+    learner_share: float = 0.7
+    """Of the other scenes, those that the learner plays, once the teachers' rounds are over."""
+    teacher_stride: int = 1
+    """Keep one step in this many of a teacher's play, which saves a backbone's time."""
+    mirror_share: float = 0.5
+    """Of the clips, those flipped left to right. A backbone's stored outputs cannot be."""
     replay_rounds: int = 10
     """Rounds of episodes to keep on disk and learn from, at about 1 GB each."""
     images_per_update: int = 176
@@ -39,14 +59,30 @@ class TrainingSettings:
     """Fixes the first weights, the scenes and the batches."""
 
     def __post_init__(self) -> None:
-        counts = ("rounds", "updates_per_round", "teacher_rounds", "replay_rounds", "learning_rate")
+        counts = ("rounds", "updates_per_round", "teacher_stride", "replay_rounds", "learning_rate")
         for name in (*counts, "images_per_update", "decay_rounds"):
             if not getattr(self, name) > 0:
                 raise ValueError(f"{name} must be above zero, not {getattr(self, name)}.")
         for name in ("weight_decay", "consistency_weight", "visibility_weight", "seed"):
             if not getattr(self, name) >= 0:
                 raise ValueError(f"{name} must be zero or more, not {getattr(self, name)}.")
+        for name in ("glimpse_share", "learner_share", "mirror_share"):
+            if not 0 <= getattr(self, name) <= 1:
+                raise ValueError(f"{name} must be from 0 to 1, not {getattr(self, name)}.")
+        if self.teacher_rounds < (fewest := 0 if self.checkpoint else 1):
+            raise ValueError(f"teacher_rounds must be {fewest} or more, not {self.teacher_rounds}.")
         if not self.tasks or self.episodes_per_round < 2 * len(self.tasks):
             raise ValueError("Give at least one task, and two episodes a round for each.")
         if self.episodes_per_round > FIRST_EVALUATION_SEED:
             raise ValueError(f"episodes_per_round is at most {FIRST_EVALUATION_SEED:,}.")
+
+    @property
+    def network(self) -> Rocket2Settings:
+        preset = PRESETS[self.preset]
+        assert isinstance(preset.vision, PointerSettings)
+        vision = replace(
+            preset.vision,
+            elimination=self.elimination,
+            cloning_trains_pointer=self.cloning_trains_pointer,
+        )
+        return replace(preset, vision=vision)

@@ -7,6 +7,7 @@ from torch import nn
 
 from policies import checkpoints
 from policies.checkpoints import CheckpointError
+from policies.rocket2.backbone import attach_backbone
 from policies.rocket2.fusion import FusionVision
 from policies.rocket2.loading import load_network
 from policies.rocket2.network import Rocket2Network
@@ -23,6 +24,7 @@ def starting_network(settings: ClipSettings) -> Rocket2Network:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
         network = Rocket2Network(PRESETS[settings.preset or "nano"])
+    attach_backbone(network)
     if isinstance(vision := network.vision, FusionVision):
         _load_backbone(vision.view_backbone, settings.view_backbone, "--view-backbone")
         _load_backbone(vision.mask_backbone, settings.mask_backbone, "--mask-backbone")
