@@ -11,7 +11,7 @@ import gymnasium as gym
 from benchmarks.episode import Episode
 from benchmarks.evaluator import Event
 from benchmarks.sections import Section, Table
-from envwrappers import RenewGoal
+from envwrappers import Interaction, RenewGoal
 from envwrappers.actions import Action
 from envwrappers.base import Info, Observation
 from policies.prompting import GoalPrompter, PromptSettings
@@ -24,6 +24,18 @@ def with_prompted_goals(
     env: gym.Env[Any, Any], settings: PromptSettings, every: int
 ) -> gym.Env[Any, Any]:
     return _Tally(RenewGoal(env, _load_prompter(settings).from_task_prompt, every))
+
+
+def with_goals_from_words(
+    env: gym.Env[Any, Any],
+    settings: PromptSettings,
+    every: int,
+    text: str,
+    interaction: Interaction,
+) -> gym.Env[Any, Any]:
+    """The same, for an engine whose tasks have no words of their own."""
+    from_text = _load_prompter(settings).from_text
+    return _Tally(RenewGoal(env, lambda obs, _: from_text(obs["pov"], text, interaction), every))
 
 
 def note_searches(agent: Any, events: Sequence[Event]) -> dict[str, int]:

@@ -59,6 +59,8 @@ class TrainingSettings:
     """Fixes the first weights, the scenes and the batches."""
 
     def __post_init__(self) -> None:
+        if self.preset not in ("nano", "dino"):
+            raise ValueError(f"The teachers train nano or dino, not {self.preset!r}.")
         counts = ("rounds", "updates_per_round", "teacher_stride", "replay_rounds", "learning_rate")
         for name in (*counts, "images_per_update", "decay_rounds"):
             if not getattr(self, name) > 0:

@@ -13,7 +13,7 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from crossview.train import doom_lesson
+from envwrappers.doom.lessons import doom_lesson
 from envwrappers.interaction12 import LANDMARK_OFFSET
 from policies import Rocket2Policy
 from policies.rocket2.training.collection import collect_round

@@ -1,0 +1,210 @@
+"""ROCKET-2's Table 3: cloning alone, plus the visibility loss, plus the consistency loss."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+import tyro
+from scipy import stats
+
+import policies
+from benchmarks.evaluator import Episode, Trial, evaluate
+from benchmarks.flags import evaluation_seeds, output_folder, require_at_least, require_known_tasks
+from benchmarks.journal import identity_of
+from benchmarks.report import Report
+from benchmarks.scores import percent, score
+from benchmarks.sections import Section, Table
+from benchmarks.workers import Workers
+from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
+from envwrappers.commands import reporting_errors, without_repeats
+from envwrappers.doom.lessons import doom_lesson
+from envwrappers.interaction12 import Viewpoint
+from envwrappers.locks import lock_or_refuse
+from policies.precision import checked_device
+from policies.rocket2.training.run import train
+from policies.rocket2.training.settings import TrainingSettings
+
+_RESOLUTION = (256, 144)  # What training plays at.
+
+
+@dataclass(frozen=True)
+class _Variant:
+    folder: str
+    meaning: str
+    has_visibility: bool
+    has_consistency: bool
+    papers_success: float
+
+
+_VARIANTS = {
+    "cloning": _Variant("cloning", "The cloning loss alone.", False, False, 0.65),
+    "+ visibility": _Variant("visibility", "That, and target visibility.", True, False, 0.71),
+    "+ consistency": _Variant("consistency", "Both, and cross-view consistency.", True, True, 0.94),
+}
+_CAVEAT = (
+    "Small networks, trained briefly from scripted teachers in Doom. The table shows how fast each "
+    "variant learns, and not where it would end up. Consistency here is nano's, which has more "
+    "labels than the paper's: cells and boxes of all look-alikes, and each one's landmark."
+)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Train nano with one, two and three of ROCKET-2's losses, and play each."""
+
+    task: tuple[str, ...] = ("navigate_village", "mine_emerald", "interact_chest")
+    """The tasks to learn and play; by default the paper's three."""
+    training_seeds: int = 3
+    """Runs of each variant. The variants of one seed share their first weights and every batch."""
+    scenes: int = 360
+    """Scenes that the teachers play for each training seed."""
+    updates: int = 400
+    """Gradient steps in each run."""
+    images_per_update: int = 88
+    """Frames and goal views in one gradient step."""
+    viewpoint: Viewpoint = "first"
+    """Where the evaluation's goals are drawn from; first is the paper's protocol."""
+    episodes: int = 16
+    """Episodes of each task, for each run."""
+    step_limit: int | None = None
+    """Steps in an episode, in place of each task's own limit."""
+    seed: int = FIRST_EVALUATION_SEED
+    """The first episode's seed, as in interaction12.py."""
+    out: Path | None = None
+    """The folder of the runs and the report; a new one under runs/ by default."""
+    device: str = "cpu"
+    """Where the networks learn."""
+    workers: int = 2
+    """Processes that train and play."""
+
+    def __post_init__(self) -> None:
+        require_known_tasks("doom", self.task, INTERACTION12)
+        require_at_least(self, training_seeds=1, updates=1, episodes=1, workers=1, seed=0)
+        require_at_least(self, step_limit=1, scenes=2 * len(self.task))
+        self.training(_VARIANTS["cloning"], 0)
+
+    def training(self, variant: _Variant, seed: int) -> TrainingSettings:
+        return TrainingSettings(
+            tasks=tuple(dict.fromkeys(self.task)),
+            # Otherwise the first variant could not learn to point at all.
+            cloning_trains_pointer=True,
+            rounds=1,
+            teacher_rounds=1,
+            decay_rounds=1,
+            episodes_per_round=self.scenes,
+            updates_per_round=self.updates,
+            images_per_update=self.images_per_update,
+            visibility_weight=TrainingSettings.visibility_weight * variant.has_visibility,
+            consistency_weight=TrainingSettings.consistency_weight * variant.has_consistency,
+            seed=seed,
+        )
+
+
+def run(settings: Settings, out: Path) -> Report:
+    """Train and play, doing only what the folder lacks."""
+    checked_device(settings.device)
+    seeds = range(settings.training_seeds)
+    with (
+        lock_or_refuse(out / "run.lock", f"Another command is running in {out}."),
+        Workers(settings.workers) as workers,
+    ):
+        jobs = [functools.partial(_train_variants, settings, seed, out) for seed in seeds]
+        trained = dict(workers.run("Training seeds", jobs))
+        make_envs = {task: functools.partial(_make_env, settings, task) for task in settings.task}
+        trials = [
+            Trial(
+                name,
+                task,
+                make_env,
+                functools.partial(_make_agent, folder),
+                evaluation_seeds(settings.seed, settings.episodes),
+                take_notes=functools.partial(_note_training_seed, seed),
+                identity=identity_of(sha256, settings.viewpoint, settings.step_limit),
+            )
+            for seed in seeds
+            for name, (folder, sha256) in trained[seed].items()
+            for task, make_env in make_envs.items()
+        ]
+        episodes = evaluate(trials, workers, out / "episodes.jsonl")
+    record = {name: value for name, value in asdict(settings).items() if name != "out"}
+    conditions = {name: variant.meaning for name, variant in _VARIANTS.items()}
+    title = "ROCKET-2's auxiliary losses, in Doom"
+    return Report(title, _CAVEAT, conditions, record, episodes, sections=[seed_section(episodes)])
+
+
+def seed_section(episodes: Sequence[Episode]) -> Section:
+    """Compare the variants with the training run as the unit, as its episodes share one network."""
+    seeds = sorted({episode.notes["training_seed"] for episode in episodes if episode.notes})
+    rows, data = [], {}
+    for name, variant in _VARIANTS.items():
+        own = [each for each in episodes if each.condition == name and each.notes]
+        rates = [score([e for e in own if e.notes["training_seed"] == s]).rate or 0 for s in seeds]
+        mean, interval = float(np.mean(rates)), _t_interval(rates)
+        data[name] = {"by_training_seed": rates, "mean": mean, "interval": interval}
+        bounds = "-".join(map(percent, interval)) if interval else "-"
+        rows.append([name, *map(percent, (*rates, mean)), bounds, percent(variant.papers_success)])
+    header = ["Losses", *(f"seed {seed}" for seed in seeds), "mean", "95% interval", "the paper"]
+    text = (
+        "The table above pools the runs, so its intervals leave out the luck of training. These "
+        "are Student's t over the runs. The paper's figures are from Minecraft."
+    )
+    return Section("training_seeds", "By training seed", text, [Table(header, rows)], data=data)
+
+
+def _t_interval(rates: Sequence[float]) -> tuple[float, float] | None:
+    if len(rates) < 2:
+        return None
+    margin = stats.t.ppf(0.975, len(rates) - 1) * stats.sem(rates)
+    low, high = np.clip(np.mean(rates) + np.array([-margin, margin]), 0, 1).tolist()
+    return low, high
+
+
+def _train_variants(settings: Settings, seed: int, out: Path) -> dict[str, tuple[Path, str | None]]:
+    """Return each variant's checkpoint and its SHA-256."""
+    torch.set_num_threads(1)
+    trained = {}
+    for name, variant in _VARIANTS.items():
+        folder = train(
+            doom_lesson,
+            settings.training(variant, seed),
+            out / f"seed-{seed}" / variant.folder,
+            settings.device,
+            out / f"seed-{seed}" / f"episodes-{identity_of(settings.task, settings.scenes)}",
+        )
+        trained[name] = folder, policies.load(folder).checkpoint_sha256
+    return trained
+
+
+def _make_env(settings: Settings, task: str) -> gym.Env[Any, Any]:
+    options = {"viewpoint": settings.viewpoint, "step_limit": settings.step_limit}
+    return gym.make("CrossView-Doom-v0", task=task, resolution=_RESOLUTION, **options)
+
+
+def _make_agent(folder: Path, env: gym.Env[Any, Any]) -> policies.Policy:
+    torch.set_num_threads(1)
+    return policies.load(folder)
+
+
+def _note_training_seed(seed: int, agent: Any, events: Any) -> dict[str, int]:
+    return {"training_seed": seed}
+
+
+def main(arguments: list[str] | None = None) -> None:
+    with reporting_errors():
+        settings = tyro.cli(Settings, args=without_repeats(arguments))
+        out = output_folder(settings.out, "ablation")
+    with reporting_errors(f"Interrupted. To resume, repeat the command with --out {out}"):
+        report = run(settings, out)
+        report.publish(out)
+        report.exit_if_episodes_were_lost()
+
+
+if __name__ == "__main__":
+    main()

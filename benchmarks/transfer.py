@@ -1,0 +1,261 @@
+"""Runs policies that have seen only Doom in another game, beside the controls."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import gymnasium as gym
+import torch
+import tyro
+
+import policies
+from benchmarks.analysis.estimates import rate
+from benchmarks.evaluator import Episode, Trial, evaluate
+from benchmarks.flags import evaluation_seeds, output_folder, require_at_least, require_known_tasks
+from benchmarks.journal import identity_of
+from benchmarks.mask_only import MINETEST_BODY, MaskOnlyScript
+from benchmarks.prompted import note_searches, search_section, with_goals_from_words
+from benchmarks.report import Report
+from benchmarks.scores import score
+from benchmarks.sections import Section, Table
+from envwrappers import FIRST_EVALUATION_SEED
+from envwrappers.base import Agent
+from envwrappers.commands import reporting_errors, without_repeats
+from envwrappers.goals import Interaction, as_interaction
+from envwrappers.locks import lock_or_refuse
+from envwrappers.registry import find_engine
+from policies.precision import Precision
+from policies.prompting import PromptSettings
+from policies.prompting.marks import checked_text
+
+_GAMES = {"minetest": "Minetest", "dmlab": "DeepMind Lab", "unreal": "Unreal"}
+_TASK_ARGUMENTS = {"minetest": "task", "dmlab": "level", "unreal": "zoo_id"}
+_DEFAULT_TASK = "default"
+_MINETEST_CAVEAT = (
+    "These are crossview's own tasks, played in real time in Minetest. A policy that needs more "
+    "than 50 ms a step sees fewer frames; the table gives the steps a second."
+)
+_WORDS_CAVEAT = (
+    "The engine has no goals, so a pointer and SAM 2 make them from words, and their misses count "
+    "against the policy. DeepMind Lab has no rule for success, only a reward."
+)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Run policies in a game that they were not trained in. Give --out again to resume."""
+
+    policy: tuple[str, ...] = ("dino", "nano")
+    """Shipped names, checkpoints or hub ids. The first is also played with the decoy mask."""
+    env: Literal["minetest", "dmlab", "unreal"] = "minetest"
+    """The engine."""
+    task: tuple[str, ...] = ()
+    """Minetest's tasks, all by default; or levels of DeepMind Lab; or UnrealZoo ids."""
+    viewpoint: Literal["first", "side"] = "side"
+    """Where Minetest's goals are drawn from."""
+    episodes: int = 32
+    """Episodes of each task in each condition."""
+    seed: int = FIRST_EVALUATION_SEED
+    """The first episode's seed, as in interaction12.py."""
+    out: Path | None = None
+    """The folder for the episodes and the report; a new one under runs/ by default."""
+    controls: bool = True
+    """Also run random play and, in Minetest, the decoy mask and the mask-only script."""
+    step_limit: int | None = None
+    """Steps in an episode, in place of each task's own limit."""
+    mapping: Literal["calibrated", "paper"] = "calibrated"
+    """How actions reach the engine."""
+    device: str = "cpu"
+    """Where the networks run."""
+    precision: Precision = "float32"
+    """The networks' precision."""
+    python: str | None = None
+    """DeepMind Lab's or Unreal's interpreter, in place of the remembered one."""
+    text: str | None = None
+    """In DeepMind Lab and Unreal, the object in words, such as "the apple"."""
+    interaction: str = "approach"
+    """What to do to that object."""
+    renew_every: int = 30
+    """The steps between searches for it."""
+    prompting: tyro.conf.OmitArgPrefixes[PromptSettings] = PromptSettings()
+
+    def __post_init__(self) -> None:
+        require_at_least(self, episodes=1, seed=0, renew_every=1)
+        if not (self.policy or self.controls):
+            raise ValueError("There is nothing to run: name a policy, or keep the controls.")
+        if self.env == "minetest":
+            require_known_tasks(self.env, self.task, find_engine(self.env).load().interaction_tasks)
+            names = ("python", "text", "interaction", "renew_every")
+            unused = [name for name in names if getattr(self, name) != getattr(Settings, name)]
+            if unused := unused + self.prompting.changed():
+                raise ValueError(f"Minetest has no use for --{unused[0].replace('_', '-')}.")
+        elif self.text is None:
+            raise ValueError(f"{_GAMES[self.env]} has no goals, so name the object with --text.")
+        elif self.viewpoint != Settings.viewpoint:
+            raise ValueError(f"{_GAMES[self.env]} has no use for --viewpoint.")
+        elif as_interaction(self.interaction) is Interaction.NONE:
+            raise ValueError("A marked object needs an interaction other than none.")
+        else:
+            checked_text(self.text)
+
+    @property
+    def tasks(self) -> tuple[str, ...]:
+        known = find_engine(self.env).load().interaction_tasks
+        return tuple(dict.fromkeys(self.task)) or known or (_DEFAULT_TASK,)
+
+
+@dataclass(frozen=True)
+class _Condition:
+    """``player`` is a policy's source, or the name of a control that has no weights."""
+
+    meaning: str
+    player: str
+    sha256: str | None = None
+    is_blind: bool = False
+    decoy: bool = False
+
+
+def run(settings: Settings, out: Path) -> Report:
+    """Play the episodes that the folder lacks, and return the report of all."""
+    conditions, has_words = _conditions(settings), settings.text is not None
+    record = {name: value for name, value in asdict(settings).items() if name != "out"}
+    # These choose episodes, and change none.
+    choices = ("policy", "task", "episodes", "seed", "controls")
+    rules = {name: value for name, value in record.items() if name not in choices}
+    make_envs = {
+        (task, prompted): functools.partial(_make_env, settings, task, prompted)
+        for task in settings.tasks
+        for prompted in {has_words and not each.is_blind for each in conditions.values()}
+    }
+    for make_env in make_envs.values():  # Whatever is wrong should show before the run.
+        make_env().close()
+    trials = [
+        Trial(
+            name,
+            task,
+            make_envs[task, has_words and not each.is_blind],
+            functools.partial(_make_agent, settings, each),
+            evaluation_seeds(settings.seed, settings.episodes),
+            reset_options={"decoy": True} if each.decoy else {},
+            clip=not (each.is_blind or each.decoy),
+            take_notes=note_searches if has_words and not each.is_blind else None,
+            identity=identity_of(each.sha256 or each.player, each.decoy, rules),
+        )
+        for name, each in conditions.items()
+        for task in settings.tasks
+    ]
+    with lock_or_refuse(out / "run.lock", f"Another command is running in {out}."):
+        episodes = evaluate(trials, journal=out / "episodes.jsonl")
+    hashes = {name: each.sha256 for name, each in conditions.items() if each.sha256}
+    record |= {"task": settings.tasks, "checkpoint_sha256": hashes}
+    has_judge = settings.env != "dmlab"
+    return Report(
+        f"Zero-shot transfer to {_GAMES[settings.env]}",
+        _WORDS_CAVEAT if has_words else _MINETEST_CAVEAT,
+        {name: each.meaning for name, each in conditions.items()},
+        record,
+        episodes if has_judge else [],
+        headlines=navigation_headlines(episodes),
+        sections=[_reward_section(episodes), search_section(episodes)] if has_words else [],
+        other_episodes=[] if has_judge else episodes,
+    )
+
+
+def navigation_headlines(episodes: Sequence[Episode]) -> list[str]:
+    """Say how the first condition does on the navigate tasks, and what it is clearly above."""
+    journeys = [episode for episode in episodes if episode.task.startswith("navigate_")]
+    names = dict.fromkeys(episode.condition for episode in journeys)
+    scores = {name: score([e for e in journeys if e.condition == name]) for name in names}
+    if not scores:
+        return []
+    (first, its_score), *others = scores.items()
+    return [f"On the navigate tasks, {first} wins {its_score}."] + [
+        f"{name} wins {other}: {first} is {'' if its_score.beats(other) else 'not '}clearly above."
+        for name, other in others
+    ]
+
+
+def _reward_section(episodes: Sequence[Episode]) -> Section:
+    rewards: dict[tuple[str, str], list[float]] = {}
+    for episode in episodes:
+        if episode.success is not None:
+            rewards.setdefault((episode.task, episode.condition), []).append(episode.reward)
+    means = {key: rate(values, [1] * len(values)) for key, values in rewards.items()}
+    rows = [[*key, mean.text(".2f")] for key, mean in means.items()]
+    data = {f"{task}, {name}": asdict(mean) for (task, name), mean in means.items()}
+    text = "The engine's own reward in an episode: the mean, and its 95% bootstrap interval."
+    return Section("reward", "Reward", text, [Table(["Task", "Player", "Reward"], rows)], data=data)
+
+
+def _conditions(settings: Settings) -> dict[str, _Condition]:
+    conditions = {
+        source: _Condition(
+            f"{source}, with the true goal.", source, _load(settings, source).checkpoint_sha256
+        )
+        for source in settings.policy
+    }
+    if settings.controls and settings.env == "minetest":
+        for first in list(conditions.values())[:1]:
+            meaning = f"{first.player}, with a look-alike masked. Following the mask scores 0."
+            conditions["decoy"] = _Condition(meaning, first.player, first.sha256, decoy=True)
+        meaning = "A script that gets the mask and the interaction, and sees no frame."
+        conditions["mask-only"] = _Condition(meaning, "mask-only", is_blind=True)
+    if settings.controls:
+        conditions["random"] = _Condition("Random buttons and camera.", "random", is_blind=True)
+    return conditions
+
+
+def _make_env(settings: Settings, task: str, prompted: bool) -> gym.Env[Any, Any]:
+    arguments: dict[str, Any] = {
+        _TASK_ARGUMENTS[settings.env]: None if task == _DEFAULT_TASK else task,
+        "viewpoint": settings.viewpoint if settings.env == "minetest" else None,
+        "python": settings.python,
+        "step_limit": settings.step_limit,
+        "mapping": settings.mapping,
+    }
+    given = {name: value for name, value in arguments.items() if value is not None}
+    env = gym.make(find_engine(settings.env).id, **given)
+    if not prompted or settings.text is None:
+        return env
+    return with_goals_from_words(
+        env,
+        settings.prompting,
+        settings.renew_every,
+        settings.text,
+        as_interaction(settings.interaction),
+    )
+
+
+def _make_agent(settings: Settings, condition: _Condition, env: gym.Env[Any, Any]) -> Agent:
+    if condition.is_blind:
+        is_script = condition.player == "mask-only"
+        return MaskOnlyScript(MINETEST_BODY) if is_script else policies.RandomPolicy()
+    policy = _load(settings, condition.player)
+    if policy.checkpoint_sha256 != condition.sha256:
+        raise ValueError(f"{condition.player} changed during the run. Evaluate a copy of it.")
+    return policy
+
+
+def _load(settings: Settings, source: str) -> policies.Policy:
+    torch.set_num_threads(1)  # The game needs the other cores, and does not wait for them.
+    values = {name: getattr(settings, name) for name in ("device", "precision")}
+    options = {name: value for name, value in values.items() if value != getattr(Settings, name)}
+    return policies.load(source, **options)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    with reporting_errors():
+        settings = tyro.cli(Settings, args=without_repeats(arguments))
+        out = output_folder(settings.out, "transfer")
+    with reporting_errors(f"Interrupted. To resume, repeat the command with --out {out}"):
+        report = run(settings, out)
+        report.publish(out)
+        report.exit_if_episodes_were_lost()
+
+
+if __name__ == "__main__":
+    main()
