@@ -95,6 +95,13 @@ def read_config(folder: Path) -> dict[str, Any]:
     return config
 
 
+def require_trained(path: Path) -> None:
+    """Refuse the checkpoint of a run that has learned nothing yet, which would look like any."""
+    training = read_config(path).get("training") if path.is_dir() else None
+    if isinstance(training, dict) and training.get("rounds_done") == 0:
+        raise CheckpointError(path, "its run has not finished a round of training. Resume it.")
+
+
 def read_tensors(file: Path) -> dict[str, Tensor]:
     try:
         return safetensors.torch.load_file(_existing(file))

@@ -80,11 +80,7 @@ class CaveClassifier:
         config = checkpoints.read_config(folder)
         if config.get("policy") != CHECKPOINT_KIND:
             raise CheckpointError(folder, "it is not a cave classifier.")
-        if (
-            isinstance(training := config.get("training"), dict)
-            and training.get("rounds_done") == 0
-        ):
-            raise CheckpointError(folder, "its training has not finished an epoch. Resume it.")
+        checkpoints.require_trained(folder)
         with torch.device("meta"):
             network = CaveNetwork()
         file = folder / checkpoints.WEIGHTS_FILE

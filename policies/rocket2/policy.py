@@ -98,7 +98,8 @@ class Rocket2Policy(SamplingPolicy):
                 k log p(no goal). The paper uses none; the release's demo starts at 1.5.
             temperature: in place of the checkpoint's; 0 takes the likeliest action.
         """
-        network, weights_file = load_network(checkpoints.locate(source))
+        checkpoints.require_trained(path := checkpoints.locate(source))
+        network, weights_file = load_network(path)
         policy = cls(
             network, device=device, precision=precision, guidance=guidance, temperature=temperature
         )

@@ -35,8 +35,4 @@ class TunedPolicy(VPTPolicy):
         path = checkpoints.locate(source)
         if not path.is_dir() or checkpoints.read_config(path).get("policy") != name:
             raise checkpoints.CheckpointError(source, f"it is not a {name} policy. {advice}")
-        policy = super().load(path, device, precision, temperature)
-        if policy.details.get("training", {}).get("rounds_done") == 0:
-            cause = "its run has not finished a round, so it is still the untuned VPT. Resume it."
-            raise checkpoints.CheckpointError(source, cause)
-        return policy
+        return super().load(path, device, precision, temperature)

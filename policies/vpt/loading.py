@@ -64,6 +64,7 @@ def load_checkpoint(source: str | Path) -> Checkpoint:
     if config.get("network") != POLICY_NAME:
         cause = f"it is a {config['policy']!r} policy, which holds no VPT network."
         raise CheckpointError(path / checkpoints.CONFIG_FILE, cause)
+    checkpoints.require_trained(path)
     network, file = checkpoints.read_network(path, config, VPTSettings, VPTNetwork)
     details = {key: value for key, value in config.items() if key not in _STRUCTURAL_KEYS}
     return Checkpoint(network, file, details)

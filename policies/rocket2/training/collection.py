@@ -22,6 +22,8 @@ from envwrappers.actions import Action, noop_action
 from envwrappers.base import Agent, Observation
 from envwrappers.codec import decode_action, encode_action
 from envwrappers.interaction12 import FIRST_EVALUATION_SEED
+from policies import checkpoints
+from policies.rocket2.loading import load_network
 from policies.rocket2.network import action_vector
 from policies.rocket2.pointer import PointerVision
 from policies.rocket2.policy import Rocket2Policy
@@ -88,7 +90,7 @@ def collect_round(
 ) -> float | None:
     """Write a round's episodes to a folder, and return the learner's success rate if it played."""
     torch.set_num_threads(1)
-    learner = Rocket2Policy.load(learner_folder)
+    learner = Rocket2Policy(load_network(checkpoints.locate(learner_folder))[0])
     learner.reset(seed=number)
     vision = learner.network.vision
     assert isinstance(vision, PointerVision)

@@ -104,7 +104,7 @@ def spoil_weights(folder, change):
         (lambda folder: (folder / "config.json").write_text("{"), "not valid JSON"),
         (lambda folder: (folder / "model.safetensors").unlink(), "missing"),
         (lambda folder: (folder / "model.safetensors").write_bytes(b"\1" * 99), "truncated"),
-        (lambda folder: CaveNetwork().save(folder, {"rounds_done": 0}), "not finished an epoch"),
+        (lambda folder: CaveNetwork().save(folder, {"rounds_done": 0}), "not finished a round"),
         (lambda folder: spoil_weights(folder, {"layers.0.bias": torch.ones(3)}), r"is \[3\]"),
         (lambda folder: spoil_weights(folder, {"layers.0.bias": torch.ones(64) / 0}), "finite"),
     ],

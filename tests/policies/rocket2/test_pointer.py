@@ -108,3 +108,9 @@ def test_a_checkpoint_that_hardly_fits_is_refused(tmp_path):
 def test_bad_training_settings_name_their_cause(setting, cause):
     with pytest.raises(ValueError, match=cause):
         TrainingSettings(**setting)
+
+
+def test_a_run_that_has_learned_nothing_is_no_policy(tmp_path):
+    Learner(TrainingSettings(), torch.device("cpu")).save_policy(tmp_path, {"rounds_done": 0})
+    with pytest.raises(CheckpointError, match="not finished a round"):
+        Rocket2Policy.load(tmp_path)

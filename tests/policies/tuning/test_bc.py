@@ -101,7 +101,7 @@ def test_a_ruined_demonstration_is_named_and_the_rest_are_used(demos, base, tmp_
         train_bc(folder, tmp_path / "run", BCSettings(base, limit=2, epochs=1))
     with pytest.warns(DemoWarning), pytest.raises(ValueError, match="no readable step"):
         train_bc(folder, tmp_path / "none", BCSettings(base, limit=1))
-    with pytest.raises(CheckpointError, match="still the untuned VPT"):
+    with pytest.raises(CheckpointError, match="not finished a round"):
         policies.load(tmp_path / "none")
 
 
