@@ -6,27 +6,26 @@ import functools
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import torch
-import tyro
 from scipy import stats
 
 import policies
 from benchmarks.evaluator import Episode, Trial, evaluate
-from benchmarks.flags import evaluation_seeds, output_folder, require_at_least, require_known_tasks
+from benchmarks.flags import evaluation_seeds, require_at_least, require_known_tasks
 from benchmarks.journal import identity_of
 from benchmarks.report import Report
+from benchmarks.resumable import holding, run_command
 from benchmarks.scores import percent, score
 from benchmarks.sections import Section, Table
 from benchmarks.workers import Workers
 from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
-from envwrappers.commands import reporting_errors, without_repeats
 from envwrappers.doom.lessons import doom_lesson
 from envwrappers.interaction12 import Viewpoint
-from envwrappers.locks import lock_or_refuse
 from policies.precision import checked_device
 from policies.rocket2.training.run import train
 from policies.rocket2.training.settings import TrainingSettings
@@ -112,7 +111,7 @@ def run(settings: Settings, out: Path) -> Report:
     checked_device(settings.device)
     seeds = range(settings.training_seeds)
     with (
-        lock_or_refuse(out / "run.lock", f"Another command is running in {out}."),
+        holding(out),
         Workers(settings.workers) as workers,
     ):
         jobs = [functools.partial(_train_variants, settings, seed, out) for seed in seeds]
@@ -145,25 +144,30 @@ def seed_section(episodes: Sequence[Episode]) -> Section:
     rows, data = [], {}
     for name, variant in _VARIANTS.items():
         own = [each for each in episodes if each.condition == name and each.notes]
-        rates = [score([e for e in own if e.notes["training_seed"] == s]).rate or 0 for s in seeds]
-        mean, interval = float(np.mean(rates)), _t_interval(rates)
+        rates = [score([e for e in own if e.notes["training_seed"] == s]).rate for s in seeds]
+        judged = [rate for rate in rates if rate is not None]
+        mean, interval = (fmean(judged) if judged else None), _interval(judged, score(own).interval)
         data[name] = {"by_training_seed": rates, "mean": mean, "interval": interval}
         bounds = "-".join(map(percent, interval)) if interval else "-"
         rows.append([name, *map(percent, (*rates, mean)), bounds, percent(variant.papers_success)])
     header = ["Losses", *(f"seed {seed}" for seed in seeds), "mean", "95% interval", "the paper"]
     text = (
         "The table above pools the runs, so its intervals leave out the luck of training. These "
-        "are Student's t over the runs. The paper's figures are from Minecraft."
+        "are Student's t over the runs, and never narrower than those. The paper's figures are "
+        "from Minecraft."
     )
     return Section("training_seeds", "By training seed", text, [Table(header, rows)], data=data)
 
 
-def _t_interval(rates: Sequence[float]) -> tuple[float, float] | None:
-    if len(rates) < 2:
+def _interval(
+    rates: Sequence[float], pooled: tuple[float, float] | None
+) -> tuple[float, float] | None:
+    """Runs that happen to tie would give Student's interval no width, so it includes Wilson's."""
+    if len(rates) < 2 or pooled is None:
         return None
     margin = stats.t.ppf(0.975, len(rates) - 1) * stats.sem(rates)
     low, high = np.clip(np.mean(rates) + np.array([-margin, margin]), 0, 1).tolist()
-    return low, high
+    return min(low, pooled[0]), max(high, pooled[1])
 
 
 def _train_variants(settings: Settings, seed: int, out: Path) -> dict[str, tuple[Path, str | None]]:
@@ -176,7 +180,7 @@ def _train_variants(settings: Settings, seed: int, out: Path) -> dict[str, tuple
             settings.training(variant, seed),
             out / f"seed-{seed}" / variant.folder,
             settings.device,
-            out / f"seed-{seed}" / f"episodes-{identity_of(settings.task, settings.scenes)}",
+            out / f"seed-{seed}" / "episodes",
         )
         trained[name] = folder, policies.load(folder).checkpoint_sha256
     return trained
@@ -197,13 +201,7 @@ def _note_training_seed(seed: int, agent: Any, events: Any) -> dict[str, int]:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    with reporting_errors():
-        settings = tyro.cli(Settings, args=without_repeats(arguments))
-        out = output_folder(settings.out, "ablation")
-    with reporting_errors(f"Interrupted. To resume, repeat the command with --out {out}"):
-        report = run(settings, out)
-        report.publish(out)
-        report.exit_if_episodes_were_lost()
+    run_command("ablation", Settings, run, arguments)
 
 
 if __name__ == "__main__":

@@ -9,18 +9,17 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import tyro
 
 from benchmarks.analysis import figures, findings
 from benchmarks.analysis.tracer import Tracer
 from benchmarks.evaluator import Trial, evaluate
-from benchmarks.flags import evaluation_seeds, output_folder, require_at_least, require_known_tasks
+from benchmarks.flags import evaluation_seeds, require_at_least, require_known_tasks
 from benchmarks.journal import identity_of
 from benchmarks.report import Report
+from benchmarks.resumable import holding, run_command
 from benchmarks.sections import Section
 from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
 from envwrappers.base import DEFAULT_RESOLUTION, checked_resolution
-from envwrappers.commands import reporting_errors, without_repeats
 from envwrappers.doom import DoomEnv
 from envwrappers.doom.tasks.catalogue import TASKS
 from envwrappers.interaction12 import Viewpoint
@@ -136,7 +135,7 @@ def _trial(
         reset_options={"viewpoint": viewpoint, "landmarks": name != "no landmarks"},
         take_notes=Tracer.notes,
         identity=identity_of(
-            sha256, policy.temperature, name, viewpoint, hold_steps, settings.resolution
+            sha256, policy.network.settings, name, viewpoint, hold_steps, settings.resolution
         ),
     )
 
@@ -163,13 +162,13 @@ def _load_policy(settings: Settings) -> Rocket2Policy:
     return Rocket2Policy.load(settings.policy, device=settings.device)
 
 
+def _run_in(settings: Settings, out: Path) -> Report:
+    with holding(out):
+        return run(settings, out / "episodes.jsonl")
+
+
 def main(arguments: list[str] | None = None) -> None:
-    with reporting_errors():
-        settings = tyro.cli(Settings, args=without_repeats(arguments))
-        out = output_folder(settings.out, "analyses")
-        report = run(settings, out / "episodes.jsonl")
-        report.publish(out)
-        report.exit_if_episodes_were_lost()
+    run_command("analyses", Settings, _run_in, arguments)
 
 
 if __name__ == "__main__":

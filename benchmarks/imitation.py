@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from pathlib import Path
 
-import tyro
-
 from benchmarks.comparison.agents import Learner, get_ready
 from benchmarks.comparison.arenas import Arena
 from benchmarks.comparison.demonstrations import gather
@@ -18,9 +16,8 @@ from benchmarks.evaluator import evaluate
 from benchmarks.flags import output_folder
 from benchmarks.judges import CaveClassifier
 from benchmarks.report import Report
+from benchmarks.resumable import holding, run_command
 from benchmarks.workers import Workers
-from envwrappers.commands import reporting_errors, without_repeats
-from envwrappers.locks import lock_or_refuse
 from policies.precision import checked_device
 
 
@@ -28,7 +25,7 @@ def run(settings: Settings, out: str | Path) -> Report:
     """Record, get the agents ready and play, doing only what the folder lacks."""
     encoder = _check_before_the_run(settings)
     out = output_folder(out, "imitation")
-    with lock_or_refuse(out / "run.lock", f"Another command is running in {out}."):
+    with holding(out):
         with Workers(settings.worker_count) as workers:
             lessons = gather(settings, out, workers)
             learners = [
@@ -58,13 +55,7 @@ def _check_before_the_run(settings: Settings) -> EncoderFacts | None:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    with reporting_errors():
-        settings = tyro.cli(Settings, args=without_repeats(arguments))
-        out = output_folder(settings.out, "imitation")
-    with reporting_errors(f"Interrupted. To resume, repeat the command with --out {out}"):
-        report = run(settings, out)
-        report.publish(out)
-        report.exit_if_episodes_were_lost()
+    run_command("imitation", Settings, run, arguments)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,19 +15,19 @@ import tyro
 import policies
 from benchmarks.analysis.estimates import rate
 from benchmarks.evaluator import Episode, Trial, evaluate
-from benchmarks.flags import evaluation_seeds, output_folder, require_at_least, require_known_tasks
+from benchmarks.flags import evaluation_seeds, require_at_least, require_known_tasks
 from benchmarks.journal import identity_of
 from benchmarks.mask_only import MINETEST_BODY, MaskOnlyScript
 from benchmarks.prompted import note_searches, search_section, with_goals_from_words
 from benchmarks.report import Report
+from benchmarks.resumable import holding, run_command
 from benchmarks.scores import score
 from benchmarks.sections import Section, Table
 from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.base import Agent
-from envwrappers.commands import reporting_errors, without_repeats
 from envwrappers.goals import Interaction, as_interaction
-from envwrappers.locks import lock_or_refuse
 from envwrappers.registry import find_engine
+from policies import checkpoints
 from policies.precision import Precision
 from policies.prompting import PromptSettings
 from policies.prompting.marks import checked_text
@@ -36,8 +36,10 @@ _GAMES = {"minetest": "Minetest", "dmlab": "DeepMind Lab", "unreal": "Unreal"}
 _TASK_ARGUMENTS = {"minetest": "task", "dmlab": "level", "unreal": "zoo_id"}
 _DEFAULT_TASK = "default"
 _MINETEST_CAVEAT = (
-    "These are crossview's own tasks, played in real time in Minetest. A policy that needs more "
-    "than 50 ms a step sees fewer frames; the table gives the steps a second."
+    "These are crossview's own tasks, played in real time in Minetest, where a policy that needs "
+    "more than 50 ms a step sees fewer frames. The shipped dino saw no Minetest frame or art, but "
+    "its varied Doom scenes were designed with these tasks in view. It differs from nano in that "
+    "training as well as in its backbone, so the gap between them does not measure DINO."
 )
 _WORDS_CAVEAT = (
     "The engine has no goals, so a pointer and SAM 2 make them from words, and their misses count "
@@ -115,6 +117,7 @@ class _Condition:
     meaning: str
     player: str
     sha256: str | None = None
+    identity: str | None = None
     is_blind: bool = False
     decoy: bool = False
 
@@ -143,12 +146,12 @@ def run(settings: Settings, out: Path) -> Report:
             reset_options={"decoy": True} if each.decoy else {},
             clip=not (each.is_blind or each.decoy),
             take_notes=note_searches if has_words and not each.is_blind else None,
-            identity=identity_of(each.sha256 or each.player, each.decoy, rules),
+            identity=identity_of(each.identity or each.player, each.decoy, rules),
         )
         for name, each in conditions.items()
         for task in settings.tasks
     ]
-    with lock_or_refuse(out / "run.lock", f"Another command is running in {out}."):
+    with holding(out):
         episodes = evaluate(trials, journal=out / "episodes.jsonl")
     hashes = {name: each.sha256 for name, each in conditions.items() if each.sha256}
     record |= {"task": settings.tasks, "checkpoint_sha256": hashes}
@@ -192,16 +195,15 @@ def _reward_section(episodes: Sequence[Episode]) -> Section:
 
 
 def _conditions(settings: Settings) -> dict[str, _Condition]:
-    conditions = {
-        source: _Condition(
-            f"{source}, with the true goal.", source, _load(settings, source).checkpoint_sha256
-        )
-        for source in settings.policy
-    }
+    conditions = {}
+    for source in settings.policy:
+        sha256 = _load(settings, source).checkpoint_sha256
+        identity = checkpoints.digest_of(checkpoints.locate(source)) if sha256 else None
+        conditions[source] = _Condition(f"{source}, with the true goal.", source, sha256, identity)
     if settings.controls and settings.env == "minetest":
         for first in list(conditions.values())[:1]:
             meaning = f"{first.player}, with a look-alike masked. Following the mask scores 0."
-            conditions["decoy"] = _Condition(meaning, first.player, first.sha256, decoy=True)
+            conditions["decoy"] = replace(first, meaning=meaning, decoy=True)
         meaning = "A script that gets the mask and the interaction, and sees no frame."
         conditions["mask-only"] = _Condition(meaning, "mask-only", is_blind=True)
     if settings.controls:
@@ -248,13 +250,7 @@ def _load(settings: Settings, source: str) -> policies.Policy:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    with reporting_errors():
-        settings = tyro.cli(Settings, args=without_repeats(arguments))
-        out = output_folder(settings.out, "transfer")
-    with reporting_errors(f"Interrupted. To resume, repeat the command with --out {out}"):
-        report = run(settings, out)
-        report.publish(out)
-        report.exit_if_episodes_were_lost()
+    run_command("transfer", Settings, run, arguments)
 
 
 if __name__ == "__main__":

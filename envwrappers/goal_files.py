@@ -24,6 +24,10 @@ _LEAST_LOSSY_CONTRAST = 32
 _GREY_SPREAD = 32
 #: A lossless file with so few levels has no soft edges, so each level is meant.
 _MOST_LABELS = 8
+#: Transparency within this share of the shorter side from the edge is a margin, and no mark.
+_MARGIN_SHARE = 0.03
+#: An outline encloses over this many times its own area.
+_OUTLINE_RATIO = 4
 _PATCH = np.ones((5, 5), np.uint8)
 
 
@@ -52,28 +56,46 @@ def read_mask(
     try:
         light = _light_part(pixels, lossy)
         mask = light if (marked or _likely_tone(light, pixels)) == "light" else ~light
+        if marked is None and _is_only_an_outline(mask.astype(np.uint8)):
+            raise ValueError(
+                "it is an outline round far more than it covers. Fill it in or, if the object is "
+                "a ring, say which tone is marked: 'light' or 'dark'."
+            )
         return mask.astype(np.uint8) if size is None else _scaled(mask, *size)
     except ValueError as error:
         raise ValueError(f"Cannot use {name_of(source, 'mask')}: {error}") from None
 
 
 def _light_part(pixels: np.ndarray, lossy: bool) -> np.ndarray:
-    colours, alpha = pixels[..., :3].astype(np.float32), pixels[..., 3]
-    opaque = alpha > alpha.max() / 2  # A layer's paint may be translucent throughout.
+    colours, opaque = pixels[..., :3].astype(np.float32), _painted(pixels[..., 3])
     if not opaque.any():
         raise ValueError("it is wholly transparent, so nothing is marked.")
-    if not opaque.all():
-        if not _is_a_black_and_white_page(colours, opaque):
-            return opaque
-        colours[~opaque] = np.median(colours[opaque], axis=0)
-    return _lighter_of_two_tones(colours, lossy)
+    if opaque.all():
+        return _lighter_of_two_tones(colours, lossy)
+    if opaque.mean() <= 0.5:
+        return opaque
+    # A page that fills most of the frame may be the mask itself, with a margin or a slip of the
+    # eraser. Only if it has no two tones does its transparency mark anything.
+    colours[~opaque] = np.quantile(colours[opaque], 0.5, axis=0, method="lower")
+    try:
+        return _lighter_of_two_tones(colours, lossy)
+    except ValueError:
+        margin = round(_MARGIN_SHARE * min(opaque.shape))
+        if margin and opaque[margin:-margin, margin:-margin].all():
+            raise
+        return opaque
 
 
-def _is_a_black_and_white_page(colours: np.ndarray, opaque: np.ndarray) -> bool:
-    """Such a page is the mask itself, and its transparent part is only a margin."""
-    black = (colours.max(axis=2) < 32)[opaque].mean()
-    white = (colours.min(axis=2) > 223)[opaque].mean()
-    return bool(opaque.mean() > 0.5 and black and white and black + white > 0.95)
+def _painted(alpha: np.ndarray) -> np.ndarray:
+    """Cut at half of the faintest flat paint, as strokes of a translucent brush pile up."""
+    is_flat = cv2.morphologyEx(alpha, cv2.MORPH_GRADIENT, _PATCH) == 0
+    levels = alpha[is_flat & (alpha > max(alpha.min(), alpha.max() / 10))]
+    return alpha > (levels.min() if levels.size else alpha.max()) / 2
+
+
+def _is_only_an_outline(mask: np.ndarray) -> bool:
+    contours, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    return bool(sum(map(cv2.contourArea, contours)) > _OUTLINE_RATIO * mask.sum())
 
 
 def _lighter_of_two_tones(colours: np.ndarray, lossy: bool) -> np.ndarray:

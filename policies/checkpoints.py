@@ -184,6 +184,12 @@ def sha256_of(file: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
+def digest_of(path: Path) -> str:
+    """Return what changes with a checkpoint's settings as well as with its weights."""
+    files = [path] if path.is_file() else [path / CONFIG_FILE, path / WEIGHTS_FILE]
+    return "-".join(sha256_of(file)[:16] for file in files if file.exists())
+
+
 def _existing(file: Path) -> Path:
     if not file.is_file():
         raise CheckpointError(file, "the file is missing.")

@@ -35,6 +35,10 @@ class Learner(Protocol):
         """Write a checkpoint, with ``training`` as its record of how it was made."""
 
 
+def holds_a_run(folder: str | Path) -> bool:
+    return (Path(folder).expanduser() / _STATE_FILE).exists()
+
+
 @contextlib.contextmanager
 def open_run(folder: str | Path, settings: Mapping[str, Any], learner: Learner) -> Iterator[Run]:
     """Hold the folder for one run: a new one, or the one there, which the learner takes up.
@@ -43,7 +47,7 @@ def open_run(folder: str | Path, settings: Mapping[str, Any], learner: Learner) 
         settings: Plain values that must be the same for a run to be resumed.
     """
     folder = Path(folder).expanduser()
-    if not (folder / _STATE_FILE).exists() and any(
+    if not holds_a_run(folder) and any(
         file.suffix not in (".lock", ".partial") for file in folder.glob("*")
     ):
         raise ValueError(f"{folder} holds other files, and no run to resume. Choose a new one.")

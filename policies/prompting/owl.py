@@ -13,6 +13,7 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from envwrappers.renewal import GoalNotFound
+from policies import hub_models
 from policies.checkpoints import CheckpointError
 from policies.precision import checked_device
 from policies.prompting import pretrained
@@ -68,10 +69,10 @@ class OwlPointer:
         threshold: float = DEFAULT_THRESHOLD,
     ) -> Self:
         """Open an OWL-ViT from a hub id, or a folder that also has its tokenizer."""
-        model = pretrained.load_model(source, "OwlViTForObjectDetection", ("owlvit",))
+        model = hub_models.load_model(source, "OwlViTForObjectDetection", ("owlvit",))
         folder = Path(source).expanduser()
         try:
-            tokenizer = pretrained.import_transformers().CLIPTokenizer.from_pretrained(
+            tokenizer = hub_models.import_transformers().CLIPTokenizer.from_pretrained(
                 folder if folder.is_dir() else source
             )
         except (OSError, ValueError, TypeError) as error:

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from envwrappers.renewal import GoalNotFound
+from policies import hub_models
 from policies.precision import checked_device
 from policies.prompting import pretrained
 from policies.prompting.marks import Marks
@@ -47,7 +48,7 @@ class Segmenter:
         precision: PromptPrecision = "float32",
     ) -> Self:
         """Open a SAM 2 in transformers' layout, from a hub id or a folder."""
-        model = pretrained.load_model(source, "Sam2Model", ("sam2", "sam2_video"))
+        model = hub_models.load_model(source, "Sam2Model", ("sam2", "sam2_video"))
         return cls(model, device, precision)
 
     @torch.inference_mode()

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from policies import hub_models
 from policies.blocks.vit import normalised_rgb
 from policies.precision import checked_device
 from policies.prompting import pretrained
@@ -62,7 +63,7 @@ class Tracker:
     def follow(self, frames: Sequence[np.ndarray], first_mask: np.ndarray) -> Iterator[np.ndarray]:
         """Yield the mask of the first frame's object in each later one; empty where it is lost."""
         device = self._device
-        session = pretrained.import_transformers().Sam2VideoInferenceSession(
+        session = hub_models.import_transformers().Sam2VideoInferenceSession(
             inference_device=device,
             inference_state_device=device,
             video_storage_device=device,
@@ -122,7 +123,7 @@ def _mask_for(frame: np.ndarray, logits: np.ndarray) -> np.ndarray:
 
 def _load_model(source: str | Path, size: int) -> Any:
     """The weights suit any size, but the layers are built for the one in the configuration."""
-    published = pretrained.load_model(source, "Sam2VideoModel", ["sam2_video"])
+    published = hub_models.load_model(source, "Sam2VideoModel", ["sam2_video"])
     config, sizes = published.config, [[size // stride] * 2 for stride in _FEATURE_STRIDES]
     config.image_size = config.prompt_encoder_config.image_size = size
     config.vision_config.backbone_feature_sizes = sizes

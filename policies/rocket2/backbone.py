@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from policies import checkpoints
-from policies.blocks.dinov2 import load_dinov2
 from policies.blocks.vit import normalised_rgb
 from policies.checkpoints import CheckpointError
+from policies.hub_models import load_dinov2
 from policies.rocket2.network import Rocket2Network
 from policies.rocket2.settings import BackboneSettings, PointerSettings
 

@@ -36,13 +36,15 @@ def test_the_variants_differ_only_in_their_losses_and_a_second_run_repeats_nothi
 def test_hand_worked_interval_over_training_seeds():
     episodes = [
         Episode(name, "task", n, n < wins, steps=1, seconds=1, notes={"training_seed": seed})
-        for name in ("cloning", "+ visibility", "+ consistency")
-        for seed, wins in enumerate((4, 5, 6))
+        for name, by_seed in {"cloning": (4, 5, 6), "+ visibility": (0, 0, 0)}.items()
+        for seed, wins in enumerate(by_seed)
         for n in range(10)
     ]
-    row = ablation.seed_section(episodes).data["cloning"]
+    rows = ablation.seed_section(episodes).data
     margin = 4.303 * 0.1 / 3**0.5  # Student's t with two degrees of freedom.
-    assert row["interval"] == pytest.approx((0.5 - margin, 0.5 + margin), abs=1e-4)
+    assert rows["cloning"]["interval"] == pytest.approx((0.5 - margin, 0.5 + margin), abs=1e-4)
+    assert rows["+ visibility"]["interval"] == pytest.approx((0, 3.8415 / 33.8415), abs=1e-4)
+    assert rows["+ consistency"]["mean"] is None
 
 
 @pytest.mark.parametrize(

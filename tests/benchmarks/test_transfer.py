@@ -6,6 +6,7 @@ import pytest
 
 from benchmarks import transfer
 from benchmarks.episode import Episode
+from policies import Rocket2Policy
 from policies.prompting import Segmenter
 from tests.envwrappers.dmlab import harness as dmlab
 from tests.envwrappers.unreal import harness as unreal
@@ -79,3 +80,11 @@ def test_mistakes_are_named_before_any_episode(flags, cause, tmp_path, capsys):
         transfer.main([*flags.split(), "--out", str(tmp_path)])
     assert cause in f"{stop.value} {capsys.readouterr().err}"
     assert not (tmp_path / "episodes.jsonl").exists()
+
+
+def test_a_checkpoints_settings_are_part_of_its_identity(tmp_path):
+    folders = [str(tmp_path / name) for name in ("cold", "warm")]
+    for temperature, folder in enumerate(folders):
+        Rocket2Policy.load("nano", temperature=temperature).save(folder)
+    cold, warm = transfer._conditions(transfer.Settings(tuple(folders), controls=False)).values()
+    assert cold.sha256 == warm.sha256 and cold.identity != warm.identity

@@ -18,6 +18,9 @@ PHOTO = cv2.resize(
 )
 BLACK, WHITE, RED, CLEAR = (0, 0, 0), (255, 255, 255), (237, 28, 36), (0, 0, 0, 0)
 EXIF_ORIENTATION = 0x0112
+MARGIN = np.pad(np.full((60, 92), 255), 2)
+SLIP = cv2.circle(np.full(SHAPE.shape, 255, np.uint8), (70, 45), 6, 0, -1)
+STROKES = np.select([np.arange(WIDTH) < 25, np.arange(WIDTH) < 35], [77, 168], 130)
 
 
 def painted(paint=WHITE, paper=BLACK, shape=SHAPE):
@@ -65,7 +68,10 @@ EXACT = {
     "translucent paint": saved(painted((*RED, 90), CLEAR)),
     "cut out": saved(with_alpha(PHOTO, 255 * SHAPE)),
     "erased": saved(with_alpha(PHOTO, 255 * (1 - SHAPE))),
-    "clear margin": saved(with_alpha(painted(), np.pad(np.full((60, 92), 255), 2))),
+    "clear margin": saved(with_alpha(painted(), MARGIN)),
+    "red page, clear margin": saved(with_alpha(painted(RED, WHITE), MARGIN)),
+    "labels, slip of the eraser": saved(with_alpha(painted((1, 1, 1)), SLIP)),
+    "strokes that pile up": saved(with_alpha(painted(RED), SHAPE * STROKES)),
     "turned": sideways(painted()),
     "twice the size": saved(painted().resize((192, 128), Image.Resampling.NEAREST)),
 }
@@ -130,6 +136,8 @@ def two_objects(first, second):
         (saved(Image.fromarray(PHOTO)), "more than two colours"),
         (saved(painted(RED, PHOTO)), "more than two colours"),
         (saved(two_objects(RED, (0, 200, 0))), "more than two colours"),
+        (saved(with_alpha(painted(RED, PHOTO), MARGIN)), "more than two colours"),
+        (saved(painted(shape=cv2.circle(0 * SHAPE, (40, 30), 20, 1))), "Fill it in"),
         (saved(two_objects(1, 2)), "more than two colours"),
         (saved(painted().crop((0, 0, 95, 64))), "95x64, and its image is 96x64"),
         (saved(painted().crop((0, 0, 64, 64))), "over the whole image"),

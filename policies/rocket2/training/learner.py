@@ -31,10 +31,28 @@ class Learner:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(settings.seed)
             self.network = Rocket2Network(settings.network)
-        if settings.checkpoint is not None:
-            _take_fitting_tensors(self.network, settings.checkpoint)
         self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._optimiser = MuonWithAdam(self.network, settings.weight_decay)
+
+    def start_from(self, source: str) -> None:
+        """Take the tensors of a checkpoint that fit this network."""
+        wanted = self.network.state_dict()
+        given = load_network(checkpoints.locate(source))[0].state_dict()
+        # A layer is taken whole or not at all, and the stem only for the same kind of input.
+        unfit = tuple(
+            "vision.stem." if name.startswith("vision.stem.") else name.rpartition(".")[0] + "."
+            for name in wanted.keys() & given.keys()
+            if wanted[name].shape != given[name].shape
+        )
+        fitting = {
+            name: x for name, x in given.items() if name in wanted and not name.startswith(unfit)
+        }
+        if 2 * len(fitting) < len(wanted):
+            cause = (
+                f"only {len(fitting)} of the preset's {len(wanted)} tensors can be taken from it."
+            )
+            raise checkpoints.CheckpointError(source, cause)
+        self.network.load_state_dict(fitting, strict=False)
 
     @flushing_denormals()
     def update(self, replay: Replay, number: int) -> dict[str, float]:
@@ -69,21 +87,3 @@ class Learner:
 
     def save_policy(self, folder: Path, training: Mapping[str, Any]) -> None:
         save_network(self.network, folder, training=training)
-
-
-def _take_fitting_tensors(network: Rocket2Network, source: str) -> None:
-    wanted = network.state_dict()
-    given = load_network(checkpoints.locate(source))[0].state_dict()
-    # A layer is taken whole or not at all, and the stem only for the same kind of input.
-    unfit = tuple(
-        "vision.stem." if name.startswith("vision.stem.") else name.rpartition(".")[0] + "."
-        for name in wanted.keys() & given.keys()
-        if wanted[name].shape != given[name].shape
-    )
-    fitting = {
-        name: x for name, x in given.items() if name in wanted and not name.startswith(unfit)
-    }
-    if 2 * len(fitting) < len(wanted):
-        cause = f"only {len(fitting)} of the preset's {len(wanted)} tensors can be taken from it."
-        raise checkpoints.CheckpointError(source, cause)
-    network.load_state_dict(fitting, strict=False)

@@ -20,7 +20,7 @@ from policies.rocket2.training.collection import LessonFactory, collect_round
 from policies.rocket2.training.learner import Learner
 from policies.rocket2.training.replay import Replay
 from policies.rocket2.training.settings import TrainingSettings
-from policies.runs import Run, open_run
+from policies.runs import Run, holds_a_run, open_run
 
 
 def train(
@@ -33,6 +33,7 @@ def train(
     """Train a pointer, or resume the run in the folder, and return the checkpoint's path.
 
     Args:
+        make_lesson: ``doom_lesson``, or ``varied_lesson`` if the settings say ``varied``.
         shared_episodes: keep the episodes here, for other runs that would collect the same.
     """
     if shared_episodes and settings.teacher_rounds < settings.rounds:
@@ -40,8 +41,12 @@ def train(
     for task in settings.tasks:  # A mistyped one should fail before anything is written.
         make_lesson(task, DEFAULT_RESOLUTION)[0].close()
     learner = Learner(settings, checked_device(device))
+    if settings.checkpoint is not None and not holds_a_run(folder):
+        learner.start_from(settings.checkpoint)
     with open_run(folder, asdict(settings), learner) as run:
-        cache = shared_episodes or run.folder / "episodes"
+        cache = run.folder / "episodes"
+        if shared_episodes:
+            cache = shared_episodes / settings.teachers_episodes_name
         for finished in _run_rounds(make_lesson, settings, learner, run, cache):
             if not shared_episodes:
                 oldest = finished + 1 - settings.replay_rounds

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -42,7 +43,7 @@ class TrainingSettings:
     mirror_share: float = 0.5
     """Of the clips, those flipped left to right. A backbone's stored outputs cannot be."""
     replay_rounds: int = 10
-    """Rounds of episodes to keep on disk and learn from, at about 1 GB each."""
+    """Rounds of episodes to keep on disk and learn from, at 31 kB a frame, or 114 kB for dino."""
     images_per_update: int = 176
     """Frames and goal views in one gradient step."""
     learning_rate: float = 6e-3
@@ -77,6 +78,13 @@ class TrainingSettings:
             raise ValueError("Give at least one task, and two episodes a round for each.")
         if self.episodes_per_round > FIRST_EVALUATION_SEED:
             raise ValueError(f"episodes_per_round is at most {FIRST_EVALUATION_SEED:,}.")
+
+    @property
+    def teachers_episodes_name(self) -> str:
+        """A name that changes with every setting on which the teachers' episodes depend."""
+        scenes = (self.tasks, self.varied, self.episodes_per_round, self.glimpse_share, self.seed)
+        recipe = repr((self.preset, *scenes, self.teacher_stride))
+        return hashlib.sha256(recipe.encode()).hexdigest()[:16]
 
     @property
     def network(self) -> Rocket2Settings:

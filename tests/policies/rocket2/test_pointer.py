@@ -1,7 +1,7 @@
 """The pointer's match and its training's mirror, against hand-worked cases."""
 
 import math
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envwrappers.codec import INVENTORY_INDEX, decode_action, encode_action
+from envwrappers.doom.lessons import doom_lesson
 from envwrappers.interaction12 import LANDMARK_OFFSET
 from policies import CheckpointError, Rocket2Policy
 from policies.rocket2 import PRESETS
@@ -20,7 +21,9 @@ from policies.rocket2.settings import PointerSettings
 from policies.rocket2.training.learner import Learner
 from policies.rocket2.training.mirror import mirrored
 from policies.rocket2.training.replay import labelled_image
+from policies.rocket2.training.run import train
 from policies.rocket2.training.settings import TrainingSettings
+from policies.runs import open_run
 
 VISION = PointerVision(PointerSettings(), 8)
 
@@ -82,8 +85,9 @@ def test_a_mirrored_row_is_the_row_of_the_mirrored_frame(seed, buttons, camera):
 
 def test_a_run_takes_the_layers_of_a_checkpoint_that_fit():
     nano = Rocket2Policy.load("nano").network.state_dict()
-    settings = TrainingSettings(preset="dino", checkpoint="nano")
-    dino = Learner(settings, torch.device("cpu")).network.state_dict()
+    learner = Learner(TrainingSettings(preset="dino"), torch.device("cpu"))
+    learner.start_from("nano")
+    dino = learner.network.state_dict()
     for name, tensor in nano.items():
         assert torch.equal(tensor, dino[name]) != name.startswith("vision.stem."), name
 
@@ -92,7 +96,7 @@ def test_a_checkpoint_that_hardly_fits_is_refused(tmp_path):
     other = replace(PRESETS["nano"], width=32, vision=PointerSettings(channels=16))
     save_network(Rocket2Network(other), tmp_path)
     with pytest.raises(CheckpointError, match="tensors can be taken"):
-        Learner(TrainingSettings(checkpoint=str(tmp_path)), torch.device("cpu"))
+        Learner(TrainingSettings(), torch.device("cpu")).start_from(str(tmp_path))
 
 
 @pytest.mark.parametrize(
@@ -114,3 +118,25 @@ def test_a_run_that_has_learned_nothing_is_no_policy(tmp_path):
     Learner(TrainingSettings(), torch.device("cpu")).save_policy(tmp_path, {"rounds_done": 0})
     with pytest.raises(CheckpointError, match="not finished a round"):
         Rocket2Policy.load(tmp_path)
+
+
+def test_a_resumed_run_does_not_need_what_it_started_from(tmp_path):
+    settings = TrainingSettings(checkpoint=str(tmp_path / "gone"), tasks=("tool_fire",), rounds=1)
+    with pytest.raises(CheckpointError, match="no such file"):
+        train(doom_lesson, settings, tmp_path / "run")
+    with open_run(
+        tmp_path / "run", asdict(settings), Learner(settings, torch.device("cpu"))
+    ) as run:
+        run.finish_round({})
+    assert train(doom_lesson, settings, tmp_path / "run") == run.policy_folder
+
+
+def test_shared_episodes_are_named_after_all_that_they_depend_on():
+    plain = TrainingSettings()
+    changes = {"preset": "dino", "tasks": ("tool_fire",), "varied": True, "seed": 1}
+    changes |= {"episodes_per_round": 24, "glimpse_share": 0, "teacher_stride": 2}
+    names = {replace(plain, **{name: x}).teachers_episodes_name for name, x in changes.items()}
+    assert len(names - {plain.teachers_episodes_name}) == len(changes)
+    assert (
+        replace(plain, visibility_weight=0).teachers_episodes_name == plain.teachers_episodes_name
+    )

@@ -15,7 +15,9 @@ import numpy as np
 
 from envwrappers.demos.problems import OnProblem, warn
 from envwrappers.progress import track
+from policies.checkpoints import CONFIG_FILE
 from policies.precision import checked_device
+from policies.rocket2.loading import load_network
 from policies.rocket2.policy import Rocket2Policy
 from policies.rocket2.training.board import Board, open_board
 from policies.rocket2.training.clips.learner import ClipLearner
@@ -23,7 +25,7 @@ from policies.rocket2.training.clips.settings import ClipSettings, Recipe
 from policies.rocket2.training.clips.sources import digest_of, find_clips, split_clips
 from policies.rocket2.training.clips.start import starting_network
 from policies.rocket2.training.clips.store import ClipStore, cache_clips
-from policies.runs import open_run
+from policies.runs import holds_a_run, open_run
 
 
 def train_on_clips(
@@ -41,7 +43,10 @@ def train_on_clips(
     """
     place = checked_device(device)
     clips = find_clips([folders] if isinstance(folders, str | Path) else folders, on_problem)
-    network = starting_network(settings)
+    # A resumed run has its own weights, and what it started from may be gone.
+    own = Path(out).expanduser() / "policy"
+    resumes = holds_a_run(out) and (own / CONFIG_FILE).exists()
+    network = load_network(own)[0] if resumes else starting_network(settings)
     recipe = settings.recipe_for(network.settings)
     learner = ClipLearner(network, recipe, place)
     data = {"clips": len(clips), "clips_digest": digest_of(clips)}
@@ -56,6 +61,8 @@ def train_on_clips(
         )
         if not training:
             raise ValueError(f"None of the {len(parts[0])} clips to learn from can be used.")
+        if settings.held_out_share and not held_out:
+            print("Too few recordings to hold any out; raise --held-out-share.", file=sys.stderr)
         with open_board(run, len(run.log) * settings.updates_per_round) as board:
             for number in range(len(run.log), settings.rounds):
                 started = time.monotonic()

@@ -127,6 +127,11 @@ class ClipSettings:
             raise ValueError("A checkpoint brings its own network, so leave out the preset.")
         if self.preset is not None and self.preset not in PRESETS:
             raise ValueError(f"Unknown preset {self.preset!r}; choose from {', '.join(PRESETS)}.")
+        for name in ("view_backbone", "mask_backbone"):
+            preset = PRESETS.get(self.preset or "nano")
+            is_fusion = preset and isinstance(preset.vision, FusionSettings)
+            if getattr(self, name) != getattr(ClipSettings, name) and not is_fusion:
+                raise ValueError(f"{name} is only for the paper preset, trained from scratch.")
         sizes = ("clips_per_update", "clips_per_pass", "clip_steps", "window_steps")
         for name in ("rounds", "updates_per_round", "learning_rate", *sizes):
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
