@@ -1,5 +1,6 @@
 """Gymnasium's and stable-baselines3's own tools, on real Doom with default settings."""
 
+import multiprocessing
 import subprocess
 import sys
 import warnings
@@ -39,6 +40,7 @@ def test_sb3s_checker_has_no_warning_for_the_flat_view():
 
 
 def test_ppo_trains_on_subprocess_environments():
+    multiprocessing.set_forkserver_preload(["stable_baselines3"])  # Once for both workers.
     envs = SubprocVecEnv([flat_doom] * 2)
     try:
         model = PPO("MultiInputPolicy", envs, n_steps=8, batch_size=16, n_epochs=1, seed=0)

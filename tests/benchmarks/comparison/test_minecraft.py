@@ -91,6 +91,7 @@ def minerl(tmp_path_factory, engines_python, encoder):
     named_encoder = root / MARKUP / MARKUP
     named_encoder.symlink_to(encoder)
     with malmo.serving() as server:
+        python = patched_python(root / "engine", engines_python, server, MINERL_TEST_SMALL_FRAMES=1)
         results = compare(
             root / "out",
             "--env minerl --method sbc bc gail --demo-counts 2 --gail-steps 8 --episodes 3 "
@@ -98,7 +99,7 @@ def minerl(tmp_path_factory, engines_python, encoder):
             *("--demos", write_demos(root / MARKUP / "demos", "a", MARKUP)),
             *("--encoder", named_encoder),
             *("--cave-classifier", save_classifier_that_sees_only_caves(root / "caves")),
-            *("--python", patched_python(root / "engine", engines_python, server)),
+            *("--python", python),
         )
     return results, server.games[-9:], (root / "out/report.html").read_text()
 

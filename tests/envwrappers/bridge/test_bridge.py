@@ -112,11 +112,11 @@ def flat_toy():
 
 
 def test_it_works_inside_daemon_workers():
-    envs = gym.vector.AsyncVectorEnv([ToyEnv] * 2)
+    envs = gym.vector.AsyncVectorEnv([ToyEnv] * 2, context="spawn")
     javas = [psutil.Process(int(pid)) for pid in envs.reset(seed=0)[1]["java"]]
     assert envs.step(envs.action_space.sample())[-1]["pose"]["yaw"].all()
     envs.close()
-    envs = SubprocVecEnv([flat_toy])
+    envs = SubprocVecEnv([flat_toy], "fork")  # Any other start would import torch again.
     envs.reset()
     info = envs.step(np.array([[0] * 7 + [5, 10]]))[-1][0]
     javas.append(psutil.Process(info["java"]))

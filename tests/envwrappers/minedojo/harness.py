@@ -4,6 +4,7 @@ import contextlib
 import functools
 import shlex
 import shutil
+import tempfile
 from pathlib import Path
 
 import gymnasium as gym
@@ -18,6 +19,8 @@ echo "***** Start MalmoEnvServer on port $GAME_PORT"
 echo "CLIENT enter state: DORMANT"
 exec sleep 600
 """
+# For what one start of the engine's Python leaves to the next. It lasts as long as this process.
+_SHARED = tempfile.TemporaryDirectory()
 
 
 def write_script(file, text):
@@ -34,6 +37,7 @@ def write_interpreter(folder, engines_python, game):
     words = [
         *("-u", "DISPLAY", "-u", "JAVA_HOME"),
         f"PYTHONPATH={folder}",
+        f"TASK_CATALOGUE={_SHARED.name}/catalogue.pickle",
         f"GAME_PORT={game.port}",
         f"LAUNCH_RECORD={folder / 'launch.txt'}",
         str(engines_python),

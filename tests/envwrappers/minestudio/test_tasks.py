@@ -81,6 +81,19 @@ EXPECTED = {
 }
 
 
+@pytest.fixture(scope="module")
+def make_env(make_env):
+    """Make environments that share a worker, which is slow to start and knows of no task."""
+    with make_env() as lender:
+
+        def make_borrower(**options):
+            env = make_env(**options)
+            env.unwrapped._call = lender.unwrapped._call
+            return env
+
+        yield make_borrower
+
+
 @pytest.mark.parametrize("task", INTERACTION12)
 def test_a_scene_is_built_as_published_and_can_be_won(make_env, server, task):
     spawns, item, blocks, interaction, win = EXPECTED[task]

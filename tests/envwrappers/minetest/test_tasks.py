@@ -1,5 +1,6 @@
 """The judge, the masks and the scripted teacher, in the real game."""
 
+import contextlib
 import math
 
 import numpy as np
@@ -9,6 +10,25 @@ from envwrappers import Interaction
 from envwrappers.camera import wrap_degrees
 from envwrappers.minetest.scene import bounds_of, mask_of, shapes_of
 from tests.envwrappers.minetest.playing import make, resting_pose, step_until, teach
+
+
+@pytest.fixture(scope="module")
+def playing():
+    """Make environments that hand one game on, since it is slow to start and knows of no task."""
+    idle_games = []
+
+    @contextlib.contextmanager
+    def in_a_running_game(task, **options):
+        with make(task, **options) as env:
+            env.unwrapped._game = idle_games.pop() if idle_games else None
+            yield env
+            if game := env.unwrapped._game:
+                idle_games.append(game)
+                env.unwrapped._game = None
+
+    yield in_a_running_game
+    for game in idle_games:
+        game.close()
 
 
 def events_of(steps):
@@ -47,15 +67,15 @@ def loses_to_the_decoy(env, seed, true_goal):
         ("place_minecart", Interaction.USE, ("placed", "carts:cart")),
     ],
 )
-def test_the_marked_object_wins_and_its_look_alike_loses(task, interaction, event):
-    with make(task) as env:
+def test_the_marked_object_wins_and_its_look_alike_loses(playing, task, interaction, event):
+    with playing(task) as env:
         first_obs = wins(env, 5, event)[0][0]
         assert first_obs["interaction"] == interaction
         loses_to_the_decoy(env, 5, first_obs)
 
 
-def test_coal_on_a_ledge_takes_the_pickaxe_and_an_upward_look():
-    with make("mine_coal", target_mask=True, resolution=(160, 120)) as env:
+def test_coal_on_a_ledge_takes_the_pickaxe_and_an_upward_look(playing):
+    with playing("mine_coal", target_mask=True, resolution=(160, 120)) as env:
         steps = wins(env, 1, ("dug", "default:stone_with_coal"))
         first, last = steps[0][1], steps[-1][1]
         assert last["pose"]["pitch"] < -5
@@ -64,8 +84,8 @@ def test_coal_on_a_ledge_takes_the_pickaxe_and_an_upward_look():
         assert not last["target_mask"].any()
 
 
-def test_a_houses_mask_moves_to_the_chest_once_the_door_is_open():
-    with make("interact_house", target_mask=True) as env:
+def test_a_houses_mask_moves_to_the_chest_once_the_door_is_open(playing):
+    with playing("interact_house", target_mask=True) as env:
         steps = wins(env, 4, ("opened", "doors:door_wood"), ("opened", "default:chest"))
         opened = next(index for index, (_, info) in enumerate(steps) if info["events"])
         before, after = (steps[index][1]["target_mask"].mean() for index in (opened - 1, opened))
@@ -82,8 +102,8 @@ def head_straight_for_the_target(env, seed):
     return scene
 
 
-def test_the_village_is_reached_round_walls_too_high_to_jump():
-    with make("navigate_village") as env:
+def test_the_village_is_reached_round_walls_too_high_to_jump(playing):
+    with playing("navigate_village") as env:
         wins(env, 1, ("arrived", "site"))
         scene = head_straight_for_the_target(env, 1)
         walls = shapes_of(box for box in scene.scenery if "low_wall" in box.node)[..., ::2]
@@ -103,16 +123,16 @@ def test_the_village_is_reached_round_walls_too_high_to_jump():
         assert min(map(gap, jumps)) > 0.25  # The player is 0.6 wide.
 
 
-def test_the_ocean_is_reached_round_the_lava_and_not_through_it():
-    with make("navigate_ocean") as env:
+def test_the_ocean_is_reached_round_the_lava_and_not_through_it(playing):
+    with playing("navigate_ocean") as env:
         wins(env, 1, ("arrived", "site"))
         head_straight_for_the_target(env, 1)
         assert step_until(env, {"forward": 1}, lambda info: info["failure"])["failure"] == "death"
 
 
 @pytest.fixture(scope="module")
-def doors():
-    with make("place_door", target_mask=True) as env:
+def doors(playing):
+    with playing("place_door", target_mask=True) as env:
         yield env
 
 

@@ -1,11 +1,11 @@
 """Runs first in the engine's Python, and gives MineRL a loopback server in place of Java."""
 
+import gc
 import os
 import sys
 from importlib import import_module
 from importlib.machinery import PathFinder
 from types import SimpleNamespace
-from unittest.mock import MagicMock
 
 
 def _loopback_instance(self, port=None, instance_id=None):
@@ -37,7 +37,11 @@ class _PatchOnImport:
         return spec
 
 
-if "MALMO_TEST_PORT" in os.environ:
+# The check for what is installed imports nothing, and so needs none of this.
+if "MALMO_TEST_PORT" in os.environ and "find_spec" not in " ".join(sys.orig_argv):
+    from unittest.mock import MagicMock
+
+    gc.set_threshold(200_000)  # Collecting garbage during the engine's imports only slows them.
     sys.meta_path.insert(0, _PatchOnImport)
     # MineStudio imports these for its networks and recorder. Its simulator never calls them.
     for heavy in ("torch", "av", "minestudio.utils.vpt_lib.action_head"):

@@ -1,5 +1,6 @@
 """Points UnrealCV's real launcher at the loopback server, and skips the waits for a real game."""
 
+import gc
 import os
 import sys
 import time
@@ -12,6 +13,7 @@ def sleep(seconds, real_sleep=time.sleep):
 
 
 if "-c" not in sys.orig_argv:  # The check for what is installed needs none of this.
+    gc.set_threshold(200_000)  # Collecting garbage during the engine's imports only slows them.
     from unrealcv.launcher import RunUnreal
 
     time.sleep = sleep
