@@ -5,16 +5,20 @@ BIN := $(VENV)/bin
 ENGINES_VENV := .venv-engines
 OLDEST_VENV := .venv-oldest
 ENGINE_REQUIREMENTS := $(wildcard tests/engine_requirements/*.txt)
+INSTALL := sh scripts/install-packages.sh
 
-.PHONY: benchmark test test-needs lint install
+.PHONY: benchmark test test-needs programs lint install
 
 benchmark: install
 	$(BIN)/python benchmarks/interaction12.py $(ARGS)
 
+# Three workers keep two cores busy, since one mostly waits. See tests/scheduling.py.
 test: test-needs
-	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
-test-needs: $(VENV)/.dev $(ENGINES_VENV)/.installed $(OLDEST_VENV)
+test-needs: $(VENV)/.collected $(ENGINES_VENV)/.installed $(OLDEST_VENV) programs
+
+programs:
 	sh scripts/install-minetest.sh
 
 lint: $(VENV)/.dev
@@ -25,21 +29,30 @@ lint: $(VENV)/.dev
 
 install: $(VENV)/.installed
 
-$(VENV)/.installed: setup.cfg
+$(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet 'uv>=0.13'
+
+# torch comes first. Left to choose, uv would take a CUDA build.
+$(VENV)/.installed: setup.cfg | $(BIN)/uv
 	sh scripts/install-torch.sh $(BIN)/python
-	$(BIN)/python -m pip install --quiet -e .
+	$(INSTALL) $(BIN)/python -e .
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.installed
-	$(BIN)/python -m pip install --quiet -e '.[dev,desktop,hub,minari,tensorboard]'
+	$(INSTALL) $(BIN)/python -e '.[dev,desktop,hub,minari,tensorboard]'
+	touch $@
+
+# Compiles what the tests import once, or every worker would. The test run reports any error.
+$(VENV)/.collected: $(VENV)/.dev
+	-$(BIN)/python -m pytest --collect-only >/dev/null
 	touch $@
 
 # The engines' declared pins cannot be met together, so the files list every package, pinned.
-$(ENGINES_VENV)/.installed: $(ENGINE_REQUIREMENTS) envwrappers/minedojo/requirements.txt
-	$(PYTHON) -m venv $(ENGINES_VENV)
-	$(ENGINES_VENV)/bin/python -m pip install --quiet --no-deps $(addprefix -r ,$(ENGINE_REQUIREMENTS))
+$(ENGINES_VENV)/.installed: $(ENGINE_REQUIREMENTS) envwrappers/minedojo/requirements.txt | $(BIN)/uv
+	$(PYTHON) -m venv --without-pip $(ENGINES_VENV)
+	$(INSTALL) $(ENGINES_VENV)/bin/python --no-deps $(addprefix -r ,$(ENGINE_REQUIREMENTS))
 	touch $@
 
-$(OLDEST_VENV):
+$(OLDEST_VENV): | $(BIN)/uv
 	sh scripts/make-oldest-python.sh $@

@@ -4,8 +4,8 @@ set -eu
 folder=$1
 
 for python in python3.8 "${PYENV_ROOT:-$HOME/.pyenv}"/versions/3.8.*/bin/python; do
-    if "$python" -m venv "$folder" 2>/dev/null; then
-        "$folder/bin/python" -m pip install --quiet numpy==1.19.5 && exit 0
+    if "$python" -m venv --without-pip "$folder" 2>/dev/null; then
+        sh "$(dirname "$0")/install-packages.sh" "$folder/bin/python" numpy==1.19.5 && exit 0
         rm -r "$folder"  # Or make would take it as built.
         exit 1
     fi

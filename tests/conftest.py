@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 import shutil
@@ -6,6 +7,8 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from tests.scheduling import ByFileWithRealTimeTogether, starting_rank
 
 ROOT = Path(__file__).parent.parent
 
@@ -17,6 +20,25 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keep the garbage collector from walking all that the tests import, again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: starting_rank(item.nodeid))
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return ByFileWithRealTimeTogether(config, log) if config.option.dist == "loadfile" else None
 
 
 def pytest_runtest_setup(item):
