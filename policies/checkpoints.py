@@ -95,6 +95,13 @@ def read_config(folder: Path) -> dict[str, Any]:
     return config
 
 
+def require_trained(path: Path) -> None:
+    """Refuse the checkpoint of a run that has learned nothing yet, which would look like any."""
+    training = read_config(path).get("training") if path.is_dir() else None
+    if isinstance(training, dict) and training.get("rounds_done") == 0:
+        raise CheckpointError(path, "its run has not finished a round of training. Resume it.")
+
+
 def read_tensors(file: Path) -> dict[str, Tensor]:
     try:
         return safetensors.torch.load_file(_existing(file))
@@ -175,6 +182,12 @@ def write_checkpoint(
 def sha256_of(file: Path) -> str:
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def digest_of(path: Path) -> str:
+    """Return what changes with a checkpoint's settings as well as with its weights."""
+    files = [path] if path.is_file() else [path / CONFIG_FILE, path / WEIGHTS_FILE]
+    return "-".join(sha256_of(file)[:16] for file in files if file.exists())
 
 
 def _existing(file: Path) -> Path:

@@ -41,7 +41,7 @@ class TaskLevel:
 
     def begin(self, game: vzd.DoomGame, seed: int, options: Mapping[str, Any]) -> Opening:
         viewpoint = _checked_viewpoint(options.get("viewpoint", self.viewpoint))
-        scene = generate_scene(self.task, seed)
+        scene = self._scene(seed)
         if not options.get("landmarks", True):
             scene = replace(scene, landmarks=())
         self.judge = Judge(self.task, scene)
@@ -79,6 +79,9 @@ class TaskLevel:
         if possible := 1 <= number <= len(sites) and not self.judge.stages_done:
             self.judge = Judge(self.task, replace(self.world.scene, target=sites[number - 1]))
         return possible
+
+    def _scene(self, seed: int) -> Scene:
+        return generate_scene(self.task, seed)
 
     def _sites_in_order(self) -> list[int]:
         scene = self.world.scene
