@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from benchmarks.journal import identity_of
 from benchmarks.votes import Answer, Vote
 from envwrappers.demos import Demo
-from policies.checkpoints import shipped_names
 
 _OPTIONS_THAT_LEAVE_THE_SCENE = ("target_mask", "instance_masks", "step_limit", "render_mode")
 
@@ -70,7 +69,7 @@ def agent_of(demo: Demo) -> str:
     words = [str(facts["agent"])]
     if isinstance(options := facts.get("agent_options"), dict):
         words += [f"{name}={value}" for name, value in sorted(options.items())]
-    if facts.get("checkpoint_sha256") and facts["agent"] not in shipped_names():
+    if facts.get("checkpoint_sha256"):  # A shipped name too may come to mean other weights.
         words.append(f"@{str(facts['checkpoint_sha256'])[:6]}")
     return " ".join(words)
 

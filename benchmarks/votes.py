@@ -72,11 +72,12 @@ def read_votes(*files: Path) -> list[Vote]:
     """
     votes: dict[tuple[str, str], Vote] = {}
     for file in files:
-        with file.open(encoding="utf-8-sig", errors="surrogateescape") as lines:
+        with file.open(encoding="utf-8", errors="surrogateescape") as lines:
             for number, line in enumerate(iter(lambda: lines.readline(MAX_LINE_BYTES), ""), 1):
                 if len(line) == MAX_LINE_BYTES or "\0{" in line or "{\0" in line:
                     raise ValueError(f"{file} does not hold votes, as short lines of UTF-8 JSON.")
-                if line.strip() and (vote := _parsed(line, f"{file}, line {number}")):
+                text = line.removeprefix("\ufeff").strip()  # Joined files each bring their mark.
+                if text and (vote := _parsed(text, f"{file}, line {number}")):
                     votes.setdefault((vote.judge, vote.pair), vote)
     return list(votes.values())
 

@@ -26,16 +26,31 @@ def demo(agent, seed=0, name="x", **more):
     return Demo(name, Path(f"{name}.mp4"), Path(f"{name}.jsonl"), facts | more)
 
 
-@pytest.mark.parametrize("question", ["better", "human"])
-def test_a_win_and_a_draw_give_the_posterior_of_trueskills_model(question):
-    # The difference of two performances is normal, and the answer truncates it.
-    spread = math.sqrt(2 * 1**2 + 2 * 0.5**2)
-    margin = stats.norm.ppf(0.55) * math.sqrt(2) * 0.5 / spread
-    difference = stats.truncnorm(*((margin, np.inf) if question == "better" else (-margin, margin)))
-    first, second = (row.average for row in rate([vote()], question).rows)
-    assert (first.skill, -second.skill) == pytest.approx([difference.mean() / spread] * 2, abs=1e-6)
-    expected = math.sqrt(1 - (1 - difference.var()) / spread**2)
-    assert (first.uncertainty, second.uncertainty) == pytest.approx([expected] * 2, abs=1e-3)
+def test_a_first_win_and_a_first_draw_give_trueskills_well_known_numbers():
+    # On its scale of 25 +- 25/3, a win gives 29.396 +- 7.171, and a draw 25 +- 6.458.
+    for question, expected in {"better": (29.396, 7.171), "human": (25, 6.458)}.items():
+        best = rate([vote()], question).rows[0].average
+        rescaled = (25 + best.skill * 25 / 3, best.uncertainty * 25 / 3)
+        assert rescaled == pytest.approx(expected, abs=2e-3)
+
+
+def test_wins_upsets_and_draws_between_unequal_agents_give_trueskills_posterior():
+    duels = ["a b left", "a b draw", "c a left", "a b right", "b c draw", "c a draw", "b c right"]
+    means, variances, votes = dict.fromkeys("abc", 0.0), dict.fromkeys("abc", 1.0), []
+    margin = stats.norm.ppf(0.55) * math.sqrt(2) * 0.5
+    ranges = {"left": (margin, np.inf), "draw": (-margin, margin), "right": (-np.inf, -margin)}
+    for left, right, answer in map(str.split, duels):
+        votes.append(vote(left, right, answer))
+        # The difference of two performances is normal, and the answer truncates it.
+        spread = math.sqrt(variances[left] + variances[right] + 2 * 0.5**2)
+        bounds = (np.array(ranges[answer]) - means[left] + means[right]) / spread
+        shift, variance = stats.truncnorm.stats(*bounds)
+        for agent, sign in ((left, 1), (right, -1)):
+            means[agent] += sign * variances[agent] / spread * shift
+            variances[agent] *= 1 - variances[agent] / spread**2 * (1 - variance)
+    rated = {row.agent: row.average for row in rate(votes, "better").rows}
+    assert {agent: x.skill for agent, x in rated.items()} == pytest.approx(means, abs=1e-5)
+    assert {k: x.uncertainty**2 for k, x in rated.items()} == pytest.approx(variances, abs=1e-5)
 
 
 def test_noisy_votes_recover_known_skills_whichever_side_they_are_on():
@@ -81,6 +96,13 @@ def test_files_saved_on_windows_read_alike_and_copies_count_once(tmp_path):
     text = text.replace('"é"', '" e\u0301"').replace('version":1', 'version":"1"')
     (tmp_path / "a").write_text(text, "utf-8-sig", newline="")
     assert read_votes(tmp_path / "a", tmp_path / "a") == votes
+
+
+def test_files_that_were_joined_with_their_byte_order_marks_lose_no_vote(tmp_path):
+    votes = [vote(), vote()]
+    files = [f"{each.model_dump_json()}\r\n".encode("utf-8-sig") for each in votes]
+    (tmp_path / "joined").write_bytes(b"".join(files))
+    assert read_votes(tmp_path / "joined") == votes
 
 
 @pytest.mark.parametrize(
@@ -132,9 +154,10 @@ def test_only_different_agents_in_the_same_scene_are_paired():
 
 
 def test_other_weights_or_options_make_another_agent():
-    assert agent_of(demo("nano", checkpoint_sha256="abcdef12")) == "nano"
+    assert agent_of(demo("nano", checkpoint_sha256="abcdef12")) == "nano @abcdef"
     assert agent_of(demo("runs/a", checkpoint_sha256="abcdef12")) == "runs/a @abcdef"
     assert agent_of(demo("nano", agent_options={"guidance": 1.5})) == "nano guidance=1.5"
+    assert len(find_pairs(demo("nano", checkpoint_sha256=each) for each in ("old", "new"))) == 1
 
 
 def test_sides_and_order_are_shuffled_and_a_vote_names_the_side_that_was_shown():
