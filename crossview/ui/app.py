@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -13,30 +12,32 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, HTMLResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException as AnyHTTPException
+from starlette.requests import ClientDisconnect
 
 from benchmarks.votes import first_problem
 from crossview.ui import messages, pictures
+from crossview.ui.contests import Contests
 from crossview.ui.judging import Judging
 from crossview.ui.messages import MAX_MESSAGE_BYTES, MAX_UPLOAD_BYTES, PersonsName
 from crossview.ui.seat import Seat
 from crossview.ui.session import Session
-from envwrappers import read_image
 from policies import SBCPolicy
 
 _STATIC = Path(__file__).resolve().with_name("static")
 _Message = TypeVar("_Message", bound=messages.Message)
 
 
-def make_app(session: Session, judging: Judging, token: str) -> FastAPI:
+def make_app(session: Session, judging: Judging, contests: Contests, token: str) -> FastAPI:
     # FastAPI's own docs load from another site, and its telemetry would record the token.
     app = FastAPI(openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False})
     app.mount(f"/static/{token}", StaticFiles(directory=_STATIC))
-    for fault in (ValueError, OSError, RequestValidationError, AnyHTTPException):
+    for fault in (ValueError, OSError, RequestValidationError, AnyHTTPException, ClientDisconnect):
         app.add_exception_handler(fault, _refusal)
     page = (_STATIC / "index.html").read_text("utf-8").replace("{static}", f"static/{token}")
     app.get("/")(lambda: HTMLResponse(page))
     _add_game_routes(app, session)
     _add_judging_routes(app, judging)
+    _add_contest_routes(app, contests)
     return app
 
 
@@ -58,8 +59,8 @@ def _add_game_routes(app: FastAPI, session: Session) -> None:
 
     @app.post("/api/upload")
     async def upload(request: Request) -> None:
-        image = io.BytesIO(await _body(request, MAX_UPLOAD_BYTES))
-        session.submit(await run_in_threadpool(read_image, image, "uploaded image"))
+        image = await _body(request, MAX_UPLOAD_BYTES)
+        session.submit(await run_in_threadpool(pictures.from_upload, image))
 
     @app.get("/api/video")
     def saved_video(name: str) -> Response:
@@ -101,13 +102,19 @@ def _add_judging_routes(app: FastAPI, judging: Judging) -> None:
     def ratings() -> list[dict[str, Any]]:
         return judging.ratings()
 
+
+def _add_contest_routes(app: FastAPI, contests: Contests) -> None:
     @app.post("/api/contest")
     async def start_contest(request: Request) -> None:
-        await run_in_threadpool(judging.start, await _message(request, messages.Contest))
+        await run_in_threadpool(contests.start, await _message(request, messages.Contest))
 
     @app.get("/api/contest")
     def contest_progress() -> dict[str, Any]:
-        return judging.progress
+        return contests.progress
+
+    @app.post("/api/contest/stop")
+    def stop_contest() -> None:
+        contests.stop()
 
 
 async def _body(request: Request, limit_bytes: int) -> bytes:

@@ -53,6 +53,9 @@ class Choices:
         options = self._game.env_options if engine == self._game.env else ()
         return Game(engine, task or None, self._game.resolution, step_limit, options)
 
+    def flagged_step_limit(self, engine: str) -> int | None:
+        return self._game.step_limit if engine == self._game.env else None
+
     def players(self) -> dict[str, Player]:
         """Return the policies by name, looking through the folders afresh."""
         built_in = (*checkpoints.shipped_names(), TEACHER, "random")

@@ -14,7 +14,7 @@ from crossview.ui import pictures
 from crossview.ui.reel import Reel
 from envwrappers import BUTTONS, CrossViewEnv, Goal, noop_action
 from envwrappers.actions import Action
-from envwrappers.base import Observation
+from envwrappers.base import Info, Observation
 from policies import Policy, Rocket1Policy, SBCPolicy
 
 _SERIALS = itertools.count(1)
@@ -125,14 +125,13 @@ class AgentEpisode(Episode):
             self.judged = self.followed
 
     def _think(self) -> dict[str, Any]:
-        self.objects = self.adapter.object_map()
-        if self.objects is None:
-            self.objects = self.info.get("target_mask")
+        self.objects = objects_in(self.adapter, self.info)
         self._thoughts: dict[str, Any] = {}
         if not self.actions:
             self._agent.reset(seed=self.seed)
         if self.outcome is None:
-            self._shown_action = self._planned = self._agent.act(self._as_the_policy_needs())
+            obs = as_the_policy_needs(self.policy, self.obs, self.objects, self.followed)
+            self._shown_action = self._planned = self._agent.act(obs)
             self._thoughts = _thoughts_of(self.policy)
         else:
             self._shown_action = noop_action()
@@ -141,13 +140,22 @@ class AgentEpisode(Episode):
         self.reel.add(self.jpeg, self.objects, self.adapter.goal, point)
         return {name: self._thoughts[name] for name in _TRACED if name in self._thoughts}
 
-    def _as_the_policy_needs(self) -> Observation:
-        if not isinstance(self.policy, Rocket1Policy):
-            return self.obs
-        if self.objects is None or self.followed is None:
-            raise ValueError("ROCKET-1 needs the engine's mask of its object in every frame.")
-        mask = (self.objects == self.followed).astype(np.uint8)
-        return self.obs | {"goal_view": self.obs["pov"], "goal_mask": mask}
+
+def objects_in(adapter: CrossViewEnv, info: Info) -> np.ndarray | None:
+    """Return the latest frame's object map, or failing that the target's mask."""
+    objects = adapter.object_map()
+    return info.get("target_mask") if objects is None else objects
+
+
+def as_the_policy_needs(
+    policy: Policy | None, obs: Observation, objects: np.ndarray | None, followed: int | None
+) -> Observation:
+    """ROCKET-1 takes its object's mask on the present frame, and the others the goal as it is."""
+    if not isinstance(policy, Rocket1Policy):
+        return obs
+    if objects is None or followed is None:
+        raise ValueError("ROCKET-1 needs the engine's mask of its object in every frame.")
+    return obs | {"goal_view": obs["pov"], "goal_mask": (objects == followed).astype(np.uint8)}
 
 
 _TRACED = ("visibility", "distance", "threshold", "trigger")

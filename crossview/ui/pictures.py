@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import functools
+import io
 import itertools
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from envwrappers import read_image
+
 MARK_COLOUR = (255, 64, 180)
 _JPEG_QUALITY = 90
 _TINT_OPACITY = 90
+_MAX_UPLOAD_SIDE_PIXELS = 1280
 _DEMO_SIZE = (640, 360)
 _DEMO_FRAMES_AT_ONCE = 40
 
@@ -25,6 +29,15 @@ def from_jpeg(jpeg: bytes) -> np.ndarray:
     colours = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)
     assert colours is not None
     return cv2.cvtColor(colours, cv2.COLOR_BGR2RGB)
+
+
+def from_upload(content: bytes) -> np.ndarray:
+    """Return an image, scaled down at once since it may have to wait its turn in memory."""
+    image = read_image(io.BytesIO(content), "uploaded image")
+    if (scale := _MAX_UPLOAD_SIDE_PIXELS / max(image.shape)) >= 1:
+        return image
+    width, height = (max(round(side * scale), 1) for side in image.shape[1::-1])
+    return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
 
 
 def with_mask(view: np.ndarray, mask: np.ndarray | None) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from pathlib import Path
 from typing import Any
 
@@ -34,9 +35,11 @@ class Recordings:
         folder = self._kept_folder(short_name, demo.metadata.get("menu_task", ""))
         folder.mkdir(parents=True, exist_ok=True)
         stem = free_stem(folder, demo.video.stem)
-        for file in files_of(demo):
-            if file.exists():
-                file.rename(folder / file.name.replace(demo.video.stem, stem, 1))
+        with contextlib.ExitStack() as undo:  # Split between two folders, it would show in neither.
+            for file in filter(Path.exists, files_of(demo)):
+                moved = file.rename(folder / file.name.replace(demo.video.stem, stem, 1))
+                undo.callback(moved.rename, file)
+            undo.pop_all()
 
     def discard(self, name: str) -> None:
         self._named(name).delete()

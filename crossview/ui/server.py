@@ -16,6 +16,7 @@ from crossview.playing import Game, Player
 from crossview.ui.app import make_app
 from crossview.ui.choices import Choices
 from crossview.ui.command import Address
+from crossview.ui.contests import Contests
 from crossview.ui.folders import Folders
 from crossview.ui.guard import LOOPBACK_NAMES, Guard
 from crossview.ui.judging import Judging
@@ -32,7 +33,12 @@ class PageServer(uvicorn.Server):
     """Serves the page at ``link``, which holds a token that is new at each start."""
 
     def __init__(
-        self, listener: socket.socket, address: Address, session: Session, judging: Judging
+        self,
+        listener: socket.socket,
+        address: Address,
+        session: Session,
+        judging: Judging,
+        contests: Contests,
     ) -> None:
         self.listener, self.session = listener, session
         self._host, self._port = address.host, listener.getsockname()[1]
@@ -42,7 +48,7 @@ class PageServer(uvicorn.Server):
         self.link = f"http://{in_link}:{self._port}/?token={token}"
         names = (*LOOPBACK_NAMES, own_name, *address.allow_host)
         config = uvicorn.Config(
-            Guard(make_app(session, judging, token), token, names),
+            Guard(make_app(session, judging, contests, token), token, names),
             log_level="warning",
             access_log=False,  # Each address holds the token.
             proxy_headers=False,
@@ -86,10 +92,10 @@ def open_server(
         folders = Folders(out, more_folders)
         refusal = f"Another crossview ui is using {folders.out}. Open its link, or give --out."
         parts.enter_context(lock_or_refuse(folders.lock_file, refusal))
-        choices = Choices(game, player, folders)
+        choices, judging = Choices(game, player, folders), Judging(folders)
         session = parts.enter_context(contextlib.closing(Session(choices, GoalPrompter(models))))
-        judging = parts.enter_context(contextlib.closing(Judging(choices)))
-        yield PageServer(listener, address, session, judging)
+        contests = parts.enter_context(contextlib.closing(Contests(choices)))
+        yield PageServer(listener, address, session, judging, contests)
 
 
 def _listen(address: Address) -> socket.socket:
@@ -106,6 +112,7 @@ def _listen(address: Address) -> socket.socket:
                 f"Port {address.port} is in use, perhaps by another crossview ui. Stop that, "
                 "choose another with --port, or give --port 0 for any free one."
             ) from None
-        raise ValueError(f"Cannot listen on --host {address.host}: {error}") from error
+        place = f"--host {address.host} --port {address.port}"
+        raise ValueError(f"Cannot listen on {place}: {error}") from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Connections inherit it.
     return listener

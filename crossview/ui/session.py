@@ -104,7 +104,10 @@ class Session:
                 self._attempt(self._step_unless_unseen)
                 continue
             if order is None:
+                self._problem = None
                 self._attempt(self.studio.close)
+                if self._problem:  # No page is left to show it.
+                    logging.getLogger(__name__).error("While stopping: %s", self._problem)
                 return
             was_running = self.studio.running
             # A reload sends these two, and should still show what went wrong.

@@ -6,10 +6,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import cv2
 import numpy as np
 
-from crossview.ui.episode import AgentEpisode, Episode
+from crossview.ui.episode import AgentEpisode, Episode, as_the_policy_needs
 from crossview.ui.marking import GoalView
 from crossview.ui.messages import Controls, Look, Mark
 from envwrappers import Goal, Interaction
@@ -18,7 +17,6 @@ from envwrappers.doom import DoomEnv
 from envwrappers.doom.second_camera import SecondCamera
 from policies.prompting import GoalPrompter
 
-_MAX_UPLOAD_SIDE_PIXELS = 1280
 _FIRST_USE = "The first use loads the model, and may download it."
 
 
@@ -59,9 +57,6 @@ class Steering:
             self.shown = self._tasks_view
 
     def show_upload(self, image: np.ndarray) -> None:
-        if (scale := _MAX_UPLOAD_SIDE_PIXELS / max(image.shape)) < 1:
-            width, height = (max(round(side * scale), 1) for side in image.shape[1::-1])
-            image = cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
         self.shown = GoalView("upload", image)
 
     def move_camera(self, episode: Episode, order: Controls) -> None:
@@ -83,13 +78,16 @@ class Steering:
         self._announce(f"Looking for it. {_FIRST_USE}")
         self.shown = self.shown.marked_by_words(text, self._prompter)
 
-    def take_goal(self, interaction: str) -> tuple[Goal, int | None]:
+    def take_goal(self, episode: AgentEpisode, interaction: str) -> tuple[Goal, int | None]:
         """Return the marked object as a goal, and its number in the engine if that is known."""
         if self.shown is None or self.shown.mask is None:
             raise ValueError("Mark an object first: click it, or describe it.")
         goal = Goal(self.shown.view, self.shown.mask, interaction)
+        number = self.shown.object_meant()
+        # A goal that this policy cannot follow is refused now, before it ends the episode.
+        as_the_policy_needs(episode.policy, episode.obs, episode.objects, number)
         self.shown = replace(self.shown, is_goal=True)
-        return goal, self.shown.object_meant()
+        return goal, number
 
     def describe(self, episode: Episode) -> dict[str, Any] | None:
         if (shown := self.shown) is None:

@@ -33,7 +33,7 @@ class Studio:
 
     Attributes:
         steps: all that have been played, in every episode.
-        saved_video: the name of this episode's, once it is saved.
+        saved_video: the name of this episode's, while it has every step.
     """
 
     def __init__(
@@ -104,7 +104,7 @@ class Studio:
         game = self._choices.game(setup.engine, setup.task, setup.step_limit)
         if setup.policy != self._policy_name:
             player = self._choices.player(setup.policy)
-            self._announce(f"Loading {setup.policy}.")
+            self._announce(f"Loading {setup.policy}. A first use may download a model.")
             self.policy, self._policy_name = player.load(), setup.policy
         self._drop_episode()
         self.steering.close()
@@ -136,6 +136,7 @@ class Studio:
             self.stop("crashed")
             raise
         self.steps += 1
+        self.saved_video = None
         if episode.outcome:
             self.stop(episode.outcome)
 
@@ -194,7 +195,7 @@ class Studio:
 
     def _go(self, interaction: str) -> None:
         episode = self._paused_for_a_goal()
-        goal, number = self.steering.take_goal(interaction)
+        goal, number = self.steering.take_goal(episode, interaction)
         if episode.actions and not episode.outcome:
             episode.set_goal(goal, number)
         else:

@@ -39,16 +39,18 @@ export function showStatus(text, kind = "") {
   $("status").dataset.kind = kind;
 }
 
-/** The person's name, which both tabs that ask for it share, and a reload keeps. */
+const NAME_KEY = "crossview.name";
+
+/** The person's name. Each browser tab keeps its own, and a new one starts with the latest. */
 export const person = {
-  get name() {
-    return localStorage.getItem("crossview.name") || "someone";
-  },
+  name: sessionStorage.getItem(NAME_KEY) ?? localStorage.getItem(NAME_KEY) ?? "",
   bind(input, onChange) {
-    const show = () => (input.value = localStorage.getItem("crossview.name") ?? "");
+    const show = () => (input.value = person.name);
     show();
+    sessionStorage.setItem(NAME_KEY, person.name);
     input.addEventListener("change", () => {
-      localStorage.setItem("crossview.name", input.value.trim());
+      person.name = input.value.trim();
+      for (const storage of [sessionStorage, localStorage]) storage.setItem(NAME_KEY, person.name);
       dispatchEvent(new Event("renamed"));
     });
     addEventListener("renamed", () => (show(), onChange()));

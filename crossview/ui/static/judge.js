@@ -30,35 +30,43 @@ export function closeJudging() {
 
 async function refresh() {
   const [judge, number] = [person.name, ++requests];
-  const [next, tables] = await Promise.all([get("api/pair", { judge }), get("api/ratings")]);
+  const asked = [get("api/pair", { judge: judge || "someone" }), get("api/ratings")];
+  const [next, tables] = await Promise.all(asked);
   if (number !== requests) return;
-  setText($("judged-count"), `${next.judged} of ${next.total} pairs judged`);
+  setText($("judged-count"), judge ? `${next.judged} of ${next.total} pairs judged` : "");
   showPair(next, judge);
   showRatings(tables);
 }
 
+function showNoPair(reason) {
+  offer = null;
+  closeJudging();
+  setText($("no-pair"), reason);
+}
+
 function showPair({ pair, total }, judge) {
-  $("pair").hidden = !pair;
-  $("no-pair").hidden = Boolean(pair);
+  $("pair").hidden = !(pair && judge);
+  $("no-pair").hidden = !$("pair").hidden;
+  if (!total) {
+    $("contest-box").open = true;
+    return showNoPair("There are no pairs yet.\nA pair is two agents on the same task and seed.");
+  }
+  // A name counts once for a pair, so judges who shared a default would lose each other's votes.
+  if (!judge) return showNoPair("Type your name above to begin.\nIt keeps your place.");
   if (!pair) {
-    offer = null;
-    closeJudging();
-    const none = "There are no pairs yet.\nA pair is two agents on the same task and seed.";
-    setText($("no-pair"), total ? "You have judged every pair." : none);
-    $(total ? "ratings-box" : "contest-box").open = true;
-    return;
+    $("ratings-box").open = true;
+    return showNoPair("You have judged every pair.");
   }
   if (offer?.pair === pair.name && offer.judge === judge) return;
+  if (offer?.judge !== judge) $("ratings-box").open = false; // They would tell who is who.
   offer = { pair: pair.name, judge };
   $("ballot").reset();
   for (const side of SIDES) $(side).src = address("api/pair/video", { ...offer, side });
   setText($("pair-task"), `${pair.task ?? ""}`);
   setText($("pair-seed"), `seed ${pair.seed}`);
   $("pair-goal").hidden = !pair.interaction;
-  if (pair.interaction) {
-    $("pair-goal").src = address("api/pair/goal", { pair: pair.name });
-    $("pair-goal").title = `Both were asked to ${pair.interaction} the marked object.`;
-  }
+  setText($("pair-aim"), pair.interaction ? `The task: ${pair.interaction} the marked object.` : "");
+  if (pair.interaction) $("pair-goal").src = address("api/pair/goal", { pair: pair.name });
 }
 
 function showRatings(tables) {
@@ -83,9 +91,9 @@ $("ballot").onsubmit = async (event) => {
   try {
     await post("api/vote", { ...offer, ...Object.fromEntries(new FormData(event.target)) });
     showProblem(null);
-    await refresh();
   } finally {
-    $("vote").disabled = false;
+    // After a refusal too, since the pair may be gone or already judged.
+    await refresh().finally(() => ($("vote").disabled = false));
   }
 };
 
@@ -113,17 +121,24 @@ $("contest").onsubmit = async (event) => {
   await followContest();
 };
 
+$("contest-stop").onclick = () => post("api/contest/stop", {});
+
 async function followContest() {
   $("contest-box").open = true;
+  $("contest-stop").hidden = false;
   let progress;
   while ((progress = await get("api/contest")).running) {
     setText($("contest-progress"), `Recorded ${progress.done} of ${progress.total} episodes…`);
     await new Promise((resolve) => setTimeout(resolve, PROGRESS_EVERY_MS));
   }
   setText($("contest-progress"), "");
+  $("contest-stop").hidden = true;
   showProblem(progress.problem);
   $("contest-box").open = Boolean(progress.problem);
   await refresh();
 }
 
-person.bind($("judge-name"), () => $("judge").hidden || refresh());
+person.bind($("judge-name"), () => {
+  $("ballot").reset(); // Its answers were for the sides that the other name was shown.
+  if (!$("judge").hidden) refresh();
+});

@@ -46,6 +46,7 @@ on("update", ({ setup }) => {
 const choices = await get("api/choices");
 startToolbar(choices);
 for (const button of all("nav button")) button.onclick = () => choose(button.dataset.tab);
+addEventListener("hashchange", () => location.hash === "#judge" && choose("judge"));
 if (location.hash === "#judge") {
   show("judge");
 } else {

@@ -73,15 +73,20 @@ document.addEventListener("pointerlockchange", () => {
   send("run");
 });
 addEventListener("blur", letGo);
+// On macOS, a key that comes up while Command is down is never reported.
+addEventListener("keydown", (event) => event.key === "Meta" && isLocked() && letGo());
 document.addEventListener("visibilitychange", letGo);
 // Sprinting forward is Ctrl+W, which no page may catch. This at least makes the browser ask.
 addEventListener("beforeunload", (event) => isLocked() && held.size && event.preventDefault());
 on("close", letGo);
 
-const sign = () => send("sign", { name: person.name });
+const sign = () => send("sign", { name: person.name || "someone" });
 person.bind($("player-name"), sign);
 on("open", sign);
 $("index").onclick = () => send("index");
+
+// By a double click's second half, the next recording may have moved up under the pointer.
+const decide = (verdict, name) => (event) => event.detail < 2 && send(verdict, { name });
 
 const showRecordings = whenChanged(({ undecided, kept }) => {
   const row = ({ name, steps, outcome }) =>
@@ -89,8 +94,8 @@ const showRecordings = whenChanged(({ undecided, kept }) => {
       "li",
       {},
       element("span", {}, `${name} · ${steps} steps · ${outcome.replaceAll("_", " ")}`),
-      element("button", { className: "primary", onclick: () => send("keep", { name }) }, "Keep"),
-      element("button", { onclick: () => send("discard", { name }) }, "Discard"),
+      element("button", { className: "primary", onclick: decide("keep", name) }, "Keep"),
+      element("button", { onclick: decide("discard", name) }, "Discard"),
     );
   $("undecided").replaceChildren(...undecided.map(row));
   setText($("kept-count"), `${kept} kept of this task`);

@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 from benchmarks import browser as browsing
 from benchmarks import ui_speed
 from benchmarks.goal_masks import innermost_point
+from benchmarks.pairs import agent_of
 from benchmarks.votes import read_votes
 from crossview.cli import main
 from crossview.ui.messages import MAX_UPLOAD_BYTES
@@ -50,6 +51,12 @@ PLAY_ONCE_LOCKED = """() => {
         resolve(dispatchEvent(new Event("blur")));
     }).observe(counter, {childList: true}));
     played = Promise.race([played, new Promise((_, fail) => setTimeout(fail, 120000, "no play"))]);
+}"""
+PRESS_COMMAND_AS_IF_LOCKED = """() => {
+    const value = document.getElementById("view");
+    Object.defineProperty(document, "pointerLockElement", {value, configurable: true});
+    document.body.dispatchEvent(new KeyboardEvent("keydown", {key: "Meta", bubbles: true}));
+    delete document.pointerLockElement;
 }"""
 
 
@@ -125,7 +132,7 @@ def test_the_page_starts_on_doom_with_nano_and_fits_a_laptop(page):
 
 def test_the_agent_acts_on_the_look_alike_that_is_clicked(page, server):
     task = "interact_chest"
-    for seed in range(3):  # The agent itself misses now and then.
+    for seed in range(8):  # The agent itself misses now and then.
         with gym.make("CrossView-Doom-v0", task=task, resolution=RESOLUTION) as env:
             look_alike = env.reset(seed=seed, options={"decoy": True})[0]["goal_mask"]
             scene = env.unwrapped.level.world.scene
@@ -261,6 +268,10 @@ def test_a_reload_a_second_tab_and_a_crash_lose_no_step_of_a_recording(page, ser
     studio = open_game(page, server, "play", task="harvest_log", seed=3, step_limit=100_000)
     run_without_the_mouse(page)
     wait_for_steps(page, 2)
+    page.evaluate(PRESS_COMMAND_AS_IF_LOCKED)
+    expect_status(page, "Paused")
+    run_without_the_mouse(page)
+    expect_status(page, "Recording")
     page.reload()
     expect_status(page, "Paused")
     expect(page.locator("#invitation")).to_contain_text("Click to go on")
@@ -281,9 +292,12 @@ def test_a_reload_a_second_tab_and_a_crash_lose_no_step_of_a_recording(page, ser
     [demo] = find_demos(server.session.folders.undecided, pytest.fail)
     assert len(list(demo.steps(pytest.fail))) == steps
     page.click("#problem-close")
+    # The second half of a double click, on a row that has just moved up, does nothing.
+    page.dispatch_event("#undecided >> text=Keep", "click", {"detail": 2})
     page.click("#undecided >> text=Discard")
     expect_status(page, "Ready")  # A new engine has started.
     assert not list(server.session.folders.undecided.glob("harvest*"))
+    assert not list(server.session.folders.recordings.rglob("*-0000003.*"))
 
 
 def test_a_blind_vote_is_saved_and_moves_the_ratings(page, server, capsys):
@@ -295,10 +309,16 @@ def test_a_blind_vote_is_saved_and_moves_the_ratings(page, server, capsys):
     page.fill("#contest [name=first_seed]", "0")
     page.fill("#contest [name=seeds]", "2")
     page.click("#contest button")
-    expect(page.locator("#judged-count")).to_have_text("0 of 2 pairs judged")
+    expect(page.locator("#no-pair")).to_contain_text("Type your name")
+    page.click("#ratings-box summary")
     page.fill("#judge-name", MARKUP)
     with page.expect_request(lambda asked: "onerror" in asked.url and "side=right" in asked.url):
         page.press("#judge-name", "Enter")
+    expect(page.locator("#judged-count")).to_have_text("0 of 2 pairs judged")
+    expect(page.locator("#ratings")).to_be_hidden()  # Folded for each judge who begins.
+    expect(page.locator("#pair-aim")).to_contain_text("use the marked object")
+    # Another tab of this browser, with another judge, does not rename this one.
+    page.evaluate("localStorage.setItem('crossview.name', 'another')")
     for video in ("#left", "#right"):
         expect(page.locator(video)).to_have_js_property("videoWidth", 640)
     expect(page.locator("#pair-goal")).to_have_js_property("naturalWidth", RESOLUTION[0])
@@ -311,13 +331,13 @@ def test_a_blind_vote_is_saved_and_moves_the_ratings(page, server, capsys):
     expect(page.locator("#judged-count")).to_have_text("1 of 2 pairs judged")
     [vote] = read_votes(folders.votes_file)
     assert (vote.judge, vote.better, vote.human) == (MARKUP, "left", "draw")
-    facts = [demo.metadata for demo in find_demos(folders.episodes)]
-    [left] = [x for x in facts if (x["agent"], x["seed"]) == (vote.left, vote.seed)]
+    scene = [demo for demo in find_demos(folders.episodes) if demo.metadata["seed"] == vote.seed]
+    [left] = [demo.metadata for demo in scene if agent_of(demo) == vote.left]
     assert left_seconds == pytest.approx((left["steps"] + 1) / 20)
 
     page.click("#ratings-box summary")
     winner, loser = page.locator("table").first.locator("tr").all_inner_texts()[1:]
-    assert winner.split()[:2] == [vote.left, "+0.53"] and loser.split()[:2] == [vote.right, "-0.53"]
+    assert winner.startswith(f"{vote.left}\t+0.53") and loser.startswith(f"{vote.right}\t-0.53")
     main(["ratings", str(folders.out)])
     assert " ".join(winner.split()) in " ".join(capsys.readouterr().out.split())
 
@@ -338,3 +358,8 @@ def test_the_benchmark_counts_the_steps_that_the_page_draws(page, server):
     server.session.pause()
     assert 0 < speed.frames <= speed.steps < studio.steps - before
     assert speed.steps >= 5 and speed.seconds > 0
+
+
+def test_adding_judge_to_the_address_opens_that_tab(page):
+    page.evaluate("location.hash = 'judge'")
+    expect(page.locator("#judge")).to_be_visible()

@@ -1,12 +1,17 @@
 """The server's guards and faults, without a browser."""
 
 import contextlib
+import errno
 import importlib.util
 import io
 import json
+import logging
 import os
 import signal
+import socket
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -17,12 +22,15 @@ from websockets.exceptions import ConnectionClosedError, InvalidStatus
 from benchmarks.votes import read_votes
 from crossview.cli import main
 from crossview.ui import pictures
+from crossview.ui.folders import Folders
 from crossview.ui.hands import Hands
 from crossview.ui.messages import MAX_MESSAGE_BYTES, MAX_UPLOAD_BYTES
+from crossview.ui.recordings import Recordings
 from crossview.ui.seat import MAX_UPDATES_IN_FLIGHT
 from crossview.ui.session import MAX_UNSEEN_STEPS
 from envwrappers import engines
-from envwrappers.demos import RecordDemos, find_demos
+from envwrappers.demos import RecordDemos, VideoWriter, find_demos
+from envwrappers.demos.video import read_frames
 from envwrappers.registry import EngineEntry
 from policies import RandomPolicy, SBCPolicy
 from tests.crossview.ui.harness import PATIENCE_S, Site, serving
@@ -39,6 +47,10 @@ def record(folder, agent, seed=0):
         for _ in range(3):
             env.step({"forward": 1})
     return env.last_demo
+
+
+def fill_the_disk(*_):
+    raise OSError(errno.ENOSPC, "No space left on device")
 
 
 @pytest.fixture(scope="module")
@@ -161,6 +173,36 @@ def test_uploads_have_a_limit_and_must_be_images(site, tab):
     assert "Mark an object first" in tab.problem("go", interaction="use")
 
 
+def test_an_upload_that_is_cut_off_prints_no_traceback(server, site, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("uvicorn"), "propagate", True)
+    start = f"POST /api/upload?token={site.token} HTTP/1.1\r\nHost: localhost\r\n"
+    with socket.create_connection(("127.0.0.1", site.port), PATIENCE_S) as link:
+        link.sendall(f"{start}Expect: 100-continue\r\nContent-Length: 9\r\n\r\n".encode())
+        assert b"100 Continue" in link.recv(100)
+    wait_until(lambda: not server.server_state.tasks, "the request has been dropped")
+    assert not [record for record in caplog.records if record.exc_info]
+
+
+def test_a_policy_that_cannot_load_leaves_the_episode_as_it_was(tab, monkeypatch):
+    before = tab.open(policy="random")
+    monkeypatch.setattr(RandomPolicy, "load", fill_the_disk)  # As a download might.
+    assert "No space left" in tab.problem("open", policy="given/dice")
+    assert (tab.state["setup"], tab.state["episode"]) == (before["setup"], before["episode"])
+    tab.send("step")
+    assert tab.until(lambda state: state["episode"]["step"] == 1)["problem"] is None
+
+
+def test_a_video_saved_early_is_not_offered_as_the_whole_episodes(server, tab):
+    tab.open(policy="random", task="harvest_log", step_limit=1)
+    tab.send("save_video")
+    tab.until(lambda state: state["saved_video"])
+    tab.send("step")
+    assert tab.until(lambda state: state["episode"]["outcome"])["saved_video"] is None
+    tab.send("save_video")
+    name = tab.until(lambda state: state["saved_video"])["saved_video"]
+    assert len(list(read_frames(server.session.folders.videos / name))) == 2
+
+
 def test_bad_messages_are_refused_and_a_huge_one_ends_the_connection(tab):
     for text in (
         b"binary",
@@ -207,6 +249,36 @@ def test_a_persons_game_waits_for_a_slow_page(server, tab):
     tab.until(lambda state: not state["recordings"]["undecided"])
 
 
+def test_a_full_disk_ends_a_recording_and_the_next_one_works(tab, monkeypatch):
+    tab.open("play", task="harvest_log", step_limit=None)
+    with monkeypatch.context() as patch:
+        patch.setattr(VideoWriter, "add", fill_the_disk)
+        assert "No space left" in tab.problem("step")
+    assert tab.open("play")["problem"] is None and not tab.state["episode"]["outcome"]
+
+
+def test_a_recording_that_cannot_be_saved_at_the_end_is_reported(tmp_path, caplog, monkeypatch):
+    with serving(tmp_path, policy="random") as server, Site(server.link).tab() as tab:
+        tab.open("play")
+        tab.send("step")
+        tab.until(lambda state: state["episode"]["step"] == 1)
+        monkeypatch.setattr(VideoWriter, "close", fill_the_disk)
+    assert "While stopping: [Errno 28] No space left" in caplog.text
+
+
+@pytest.mark.parametrize("moves_that_work", [1, 3])
+def test_a_keep_that_fails_leaves_the_recording_whole(tmp_path, monkeypatch, moves_that_work):
+    folders, rename = Folders(tmp_path), Path.rename
+    recordings, demo = Recordings(folders), record(folders.undecided, "one")
+    files, moves = set(folders.undecided.iterdir()), [rename] * moves_that_work + [fill_the_disk]
+    monkeypatch.setattr(Path, "rename", lambda *paths: (moves.pop(0) if moves else rename)(*paths))
+    with pytest.raises(OSError, match="No space"):
+        recordings.keep(demo.name)
+    assert set(folders.undecided.iterdir()) == files
+    recordings.keep(demo.name)
+    assert [x.metadata for x in find_demos(folders.recordings, pytest.fail)] == [demo.metadata]
+
+
 def test_a_tap_counts_once_and_a_released_key_stops_at_once():
     hands, pressed = Hands(), []
     for changes in ([["jump"], []], [], [["jump"]], [["jump"], []], [["jump"]], []):
@@ -228,6 +300,12 @@ def test_rocket1_is_given_its_objects_mask_in_every_frame(server, tab, monkeypat
     target = studio.episode.adapter.level.instance_map() == 1
     assert target.any()
     np.testing.assert_array_equal(seen[0]["goal_mask"], target)
+    # As on an upload, the engine does not know this mask's object.
+    studio.steering.shown = replace(studio.steering.shown, objects=None, number=None, is_goal=False)
+    assert "ROCKET-1 needs" in tab.problem("go", interaction="hunt")
+    assert not tab.state["goal"]["is_goal"]
+    tab.send("step")
+    assert not tab.until(lambda state: state["episode"]["step"] == 2)["episode"]["outcome"]
 
 
 def test_an_outside_engine_plays_and_one_that_cannot_start_says_why(server, tab, monkeypatch):
@@ -253,8 +331,12 @@ def test_a_vote_counts_once_and_each_judge_has_their_own_place(server, site):
     ballot = {"judge": " Zoe\u0308 ", "pair": offer["pair"]["name"], "better": "left"}
     assert site.ask("/api/vote", ballot) == (400, b"human: Field required")
     assert site.ask("/api/vote", ballot | {"human": "draw", "pair": "?"})[0] == 400
-    for human in ("draw", "left"):
-        assert site.ask("/api/vote", ballot | {"human": human})[0] == 200
+    with ThreadPoolExecutor(4) as pool:  # A lost reply is sent again, perhaps at the same moment.
+        replies = pool.map(lambda _: site.ask("/api/vote", ballot | {"human": "draw"}), range(4))
+    assert [status for status, _ in replies] == [200] * 4
+    status, reason = site.ask("/api/vote", ballot | {"human": "left"})
+    assert status == 400 and b"already judged" in reason
+    assert len(server.session.folders.votes_file.read_bytes().splitlines()) == 1
     assert [(x.judge, x.human) for x in read_votes(server.session.folders.votes_file)] == [
         ("Zoë", "draw")
     ]
