@@ -187,7 +187,7 @@ def _train_variants(settings: Settings, seed: int, out: Path) -> dict[str, tuple
 
 
 def _make_env(settings: Settings, task: str) -> gym.Env[Any, Any]:
-    options = {"viewpoint": settings.viewpoint, "step_limit": settings.step_limit}
+    options: dict[str, Any] = {"viewpoint": settings.viewpoint, "step_limit": settings.step_limit}
     return gym.make("CrossView-Doom-v0", task=task, resolution=_RESOLUTION, **options)
 
 

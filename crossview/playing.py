@@ -82,6 +82,14 @@ class Player:
             raise ValueError("The teacher is a script, so it takes no --policy-options.")
         return None
 
+    def details(self, policy: policies.Policy | None) -> dict[str, object]:
+        """Return what a recording says of who played it, given what ``load`` returned."""
+        details: dict[str, object] = {"agent": self.policy}
+        if policy is not None:
+            details["agent_options"] = parse_options(self.policy_options)
+            details["checkpoint_sha256"] = policy.checkpoint_sha256
+        return details
+
 
 def _holds_only_demos(folder: Path) -> bool:
     if not folder.is_dir() or (folder / CONFIG_FILE).exists():

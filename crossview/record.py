@@ -9,7 +9,7 @@ from pathlib import Path
 
 import tyro
 
-from crossview.playing import Game, Player, make_agent, parse_options, seed_range
+from crossview.playing import Game, Player, make_agent, seed_range
 from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.commands import reporting_errors
 from envwrappers.demos import record_episodes
@@ -39,10 +39,6 @@ def record(
     if seeds[-1] >= FIRST_EVALUATION_SEED:
         print("These include evaluation seeds: do not learn from them.", file=sys.stderr)
     policy = player.load()
-    details: dict[str, object] = {"agent": player.policy}
-    if policy is not None:
-        details["agent_options"] = parse_options(player.policy_options)
-        details["checkpoint_sha256"] = policy.checkpoint_sha256
     with reporting_errors(on_interrupt="Interrupted. Run the same command again to resume."):
         demos = record_episodes(
             game.make,
@@ -50,7 +46,7 @@ def record(
             seeds,
             out,
             lossless=not compact,
-            details=details,
+            details=player.details(policy),
         )
     outcomes = [demo.metadata for demo in demos]
     failures = Counter(x.get("failure") or "ended" for x in outcomes if not x.get("success"))

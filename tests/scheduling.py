@@ -8,7 +8,9 @@ from xdist.scheduler import LoadFileScheduling
 # others always have work for the cores.
 _REAL_TIME = re.compile("minetest|desktop")
 # A long file that started last would leave the other workers with nothing to do.
-_LONG = re.compile(r"tests/(benchmarks|crossview/ui|envwrappers|policies/(rocket\d|prompting|relabelling))/")
+_LONG = re.compile(
+    r"tests/(benchmarks|crossview/ui|envwrappers|policies/(rocket\d|prompting|relabelling))/"
+)
 
 
 def starting_rank(test_id):

@@ -8,7 +8,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from crossview.playing import Game, Player, make_agent, parse_options
+from crossview.playing import Game, Player, make_agent
 from crossview.ui.choices import Choices
 from crossview.ui.episode import as_the_policy_needs, objects_in
 from crossview.ui.folders import file_name
@@ -84,10 +84,7 @@ class Contests:
     def _record(
         self, game: Game, name: str, player: Player, policy: Policy | None, seeds: range
     ) -> None:
-        details: dict[str, object] = {"agent": name}
-        if policy is not None:
-            details["agent_options"] = parse_options(player.policy_options)
-            details["checkpoint_sha256"] = policy.checkpoint_sha256
+        details = player.details(policy) | {"agent": name}
         done_before = self._progress["done"]
 
         def count_episode() -> None:

@@ -48,8 +48,8 @@ class VariedDoomEnv(DoomEnv):
         view = goal_film.picture(frame.goal.view, self.resolution)
         # A sliver at the frame's edge can fall outside the lens. That scene then has no goal.
         goal = Goal(view, mask, frame.goal.interaction) if mask.any() else None
-        frame.info["goal_instances"] = goal_film.labels(frame.info["goal_instances"])
-        return self._filmed(replace(frame, goal=goal))
+        info = {**frame.info, "goal_instances": goal_film.labels(frame.info["goal_instances"])}
+        return self._filmed(replace(frame, goal=goal, info=info))
 
     def _advance(self, action: Action) -> Frame:
         return self._filmed(super()._advance(action))

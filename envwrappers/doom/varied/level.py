@@ -72,7 +72,7 @@ class VariedLevel(TaskLevel):
 
     def _load(self, game: vzd.DoomGame, scene: Scene, player: Camera, seed: int) -> vzd.GameState:
         is_agent = player in (scene.start, scene.hidden_start, scene.cameras["first"])
-        rng = np.random.default_rng([seed, player.heading_degrees])
+        rng = np.random.default_rng([seed, int(player.heading_degrees)])
         if is_agent or self.task.paddock_half_width or rng.random() < 0.25:
             return super()._load(game, scene, player, seed)
         # The engine has no camera but the player's, so the player is stood on an unseen plinth.

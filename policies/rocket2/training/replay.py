@@ -164,7 +164,7 @@ class Replay:
         interactions = self._episodes["interaction"][chosen]
         if mirror_share and rows["image"].dtype == np.uint8:
             # The teachers always search to the right, so a search has no mirror image.
-            in_sight = rows["coverage"][:, GOAL_VIEWS_PER_CLIP:, 0].any(axis=(2, 3)).all(axis=1)
+            in_sight = rows["coverage"][:, GOAL_VIEWS_PER_CLIP:, 0].sum(axis=(2, 3)).min(axis=1) > 0
             flipped = in_sight & (rng.random(clips) < mirror_share)
             rows[flipped] = mirrored(rows[flipped])
 
