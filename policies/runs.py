@@ -52,6 +52,20 @@ def open_run(folder: str | Path, settings: Mapping[str, Any], learner: Learner) 
         yield Run(folder, settings, learner)
 
 
+def require_same_settings(saved: Mapping[str, Any], wanted: Mapping[str, Any], held: str) -> None:
+    """Refuse to resume with other settings. ``held`` says what the folder holds."""
+    changed = [
+        f"{name} was {saved.get(name)}, not {wanted.get(name)}"
+        for name in {**saved, **wanted}
+        if saved.get(name) != wanted.get(name)
+    ]
+    if changed:
+        raise ValueError(
+            f"{held} with other settings: {'; '.join(changed)}. "
+            "Repeat them to resume, or choose a new folder."
+        )
+
+
 class Run:
     """A run's files, from ``open_run``.
 
@@ -85,17 +99,7 @@ class Run:
         if not isinstance(state, dict) or state.get("format_version") != STATE_FORMAT_VERSION:
             cause = f"it is not a training state of format version {STATE_FORMAT_VERSION}."
             raise CheckpointError(self._state_file, cause)
-        saved = state["settings"]
-        changed = [
-            f"{name} was {saved.get(name)}, not {self._settings.get(name)}"
-            for name in {**saved, **self._settings}
-            if saved.get(name) != self._settings.get(name)
-        ]
-        if changed:
-            raise ValueError(
-                f"{self.folder} holds a run with other settings: {'; '.join(changed)}. "
-                "Repeat them to resume it, or choose a new folder."
-            )
+        require_same_settings(state["settings"], self._settings, f"{self.folder} holds a run")
         self._learner.load_state_dict(state["learner"])
         self.log = state["log"]
 

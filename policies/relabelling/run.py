@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from envwrappers.demos.episode_writer import remove_dead_drafts
 from envwrappers.demos.folders import scan
 from envwrappers.demos.happenings import read_happenings
 from envwrappers.demos.problems import OnProblem, warn
+from envwrappers.goals import Interaction
 from envwrappers.locks import lock_or_refuse
 from envwrappers.progress import track
 from policies.prompting.pretrained import PromptPrecision
@@ -25,6 +27,7 @@ from policies.relabelling.origin import Origin, origin_of
 from policies.relabelling.settings import RelabelSettings
 from policies.relabelling.spans import find_spans
 from policies.relabelling.tracker import Tracker
+from policies.runs import require_same_settings
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,8 @@ def relabel(
             print(f"Recording {number}/{len(demos)}: {news}", file=sys.stderr)
             for footage in read_footage(demo, spans, on_problem) if spans else ():
                 label = f"Tracking back from step {footage.span.last_step}"
-                if masks := _track_backwards(tracker(), footage, settings, label):
+                masks = _track_backwards(tracker(), footage, settings, label, _turns_truly(demo))
+                if masks:
                     clips.append(write_clip(out, demo, footage, masks, settings, lossless))
                     done.add(_identity(clips[-1]))
                 else:
@@ -97,17 +101,29 @@ def relabel(
     return Relabelled(clips, len(clips) - earlier, sheet)
 
 
+def _turns_truly(demo: Demo) -> bool:
+    """Whether the view turned by the recorded degrees. The paper's mapping changes them."""
+    options = demo.metadata.get("engine_options")
+    return not (isinstance(options, dict) and options.get("mapping") == "paper")
+
+
 def _track_backwards(
-    tracker: Tracker, footage: Footage, settings: RelabelSettings, label: str
+    tracker: Tracker, footage: Footage, settings: RelabelSettings, label: str, turns_truly: bool
 ) -> dict[int, np.ndarray]:
     """Return masks by their frame's number in the clip, or none if there is no object."""
     numbers = range(len(footage.steps) - 1 - settings.lead_steps, -1, -settings.stride)
     frames = [footage.steps[number].frame for number in numbers]
-    found = tracker.find(frames[0], footage.span.aim)
+    is_place = footage.span.deed.interaction is Interaction.APPROACH
+    found = tracker.find(
+        frames[0], footage.span.aim, is_place, None if is_place else footage.ending
+    )
     if not found.any():
         return {}
-    followed = zip(track(numbers[1:], label), tracker.follow(frames, found), strict=True)
-    return {numbers[0]: found, **dict(followed)}
+    # In a GUI the mouse moves the pointer, and the view holds still.
+    camera = np.array([np.multiply(x.action["camera"], not x.gui_open) for x in footage.steps])
+    turns = [-camera[earlier:later] for later, earlier in itertools.pairwise(numbers)]
+    followed = tracker.follow(frames, found, turns if turns_truly else None)
+    return {numbers[0]: found, **dict(zip(track(numbers[1:], label), followed, strict=True))}
 
 
 @contextlib.contextmanager
@@ -127,13 +143,7 @@ def _earlier_clips(out: Path, settings: RelabelSettings) -> list[Demo]:
             raise ValueError(
                 f"{clip.video} is not a relabelled clip. Move it, or choose a new folder."
             )
-        used = origin.settings
-        if changed := [name for name in wanted if used.get(name) != wanted[name]]:
-            raise ValueError(
-                f"{out} holds clips with other settings: "
-                + "; ".join(f"{name} was {used.get(name)}, not {wanted[name]}" for name in changed)
-                + ". Repeat them to resume, or choose a new folder."
-            )
+        require_same_settings(origin.settings, wanted, f"{out} holds clips")
     return clips
 
 

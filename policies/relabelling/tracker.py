@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,20 +10,21 @@ from typing import Any
 import cv2
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from policies.blocks.vit import normalised_rgb
 from policies.precision import checked_device
 from policies.prompting import pretrained
 from policies.prompting.pretrained import PromptPrecision
-from policies.relabelling.pieces import nearest_piece
+from policies.relabelling.candidates import Answer, Point, aimed_object, changes_between
+from policies.relabelling.pieces import expected_pieces, nearest_piece
+from policies.relabelling.sightings import Sighting
 
 _FEATURE_STRIDES = (4, 8, 16)
 _ON_OBJECT, _TOP_LEFT, _BOTTOM_RIGHT = 1, 2, 3  # SAM 2's labels for a prompt's points.
-_REFINEMENTS = 3
-_BOX_MARGIN = 0.1
-_BACKDROP_WIDTH_SHARE = 0.75
-_BACKDROP_STABILITY = 0.5
+# With no more of SAM 2's mask kept than this, its memory of the frame is of something else.
+_LEAST_SHARE_KEPT = 0.5
 
 
 class Tracker:
@@ -37,54 +39,47 @@ class Tracker:
         self._model = _load_model(source, size).to(self._device)
 
     @torch.inference_mode()
-    def find(self, frame: np.ndarray, point: tuple[float, float]) -> np.ndarray:
+    def find(
+        self,
+        frame: np.ndarray,
+        point: Point,
+        is_place: bool = False,
+        afterwards: np.ndarray | None = None,
+    ) -> np.ndarray:
         """Return the 0/1 mask of the whole object at (x, y), in fractions of the frame.
 
-        A fixed box would cut a near object and swallow a far one's neighbours. So the point
-        comes alone, and then again with a box a little larger than the mask that it gave.
+        Args:
+            is_place: the object may be as wide as the frame, as ground and sky are.
+            afterwards: the frame once the object has been acted on.
         """
-        with self._autocast():
-            features = [x.float() for x in self._model.get_image_embeddings(self._pixels(frame))]
-        # SAM 2 answers a lone point with a whole, a part and a detail.
-        answers = self._decode(features, [point], [_ON_OBJECT])
-        logits = max(answers, key=lambda x: (not _is_backdrop(x), (x > 0).sum()))
-        for _ in range(_REFINEMENTS):
-            left, top, width, height = cv2.boundingRect((logits > 0).view(np.uint8))
-            if not width:
-                break
-            offsets = np.outer([-_BOX_MARGIN, 1 + _BOX_MARGIN], [width, height])
-            corners = np.clip(np.add([left, top], offsets) / len(logits), 0, 1).tolist()
-            labels = [_TOP_LEFT, _BOTTOM_RIGHT, _ON_OBJECT]
-            (logits,) = self._decode(features, [*corners, point], labels)
-        return _mask_for(frame, logits)
+        ask = functools.partial(self._ask, self._encode(frame))
+        changes = None if afterwards is None else changes_between(frame, afterwards)
+        return _mask_for(frame, aimed_object(ask, point, is_place, changes).logits)
 
     @torch.inference_mode()
-    def follow(self, frames: Sequence[np.ndarray], first_mask: np.ndarray) -> Iterator[np.ndarray]:
-        """Yield the mask of the first frame's object in each later one; empty where it is lost."""
-        device = self._device
-        session = pretrained.import_transformers().Sam2VideoInferenceSession(
-            inference_device=device,
-            inference_state_device=device,
-            video_storage_device=device,
-            dtype=torch.float32,
-        )
-        square = cv2.resize(first_mask.astype(np.float32), (self._size, self._size)) > 0.5
-        number = session.obj_id_to_idx(0)
-        session.add_mask_inputs(number, 0, torch.from_numpy(square)[None, None])
-        session.obj_with_new_inputs = [0]
-        remembered = session.output_dict_per_obj[number]["non_cond_frame_outputs"]
-        last_seen = first_mask
-        for index, frame in enumerate(frames):
-            with self._autocast():
-                output = self._model(session, frame_idx=index, frame=self._pixels(frame))
-            # The session would keep megabytes for each frame that the model no longer reads.
-            session.processed_frames = None
-            remembered.pop(index - self._model.config.max_object_pointers_in_encoder, None)
-            if index:
-                marked = _mask_for(frame, output.pred_masks[0, 0].float().cpu().numpy())
-                mask = nearest_piece(marked, last_seen)
-                last_seen = mask if mask.any() else last_seen
-                yield mask
+    def outline(self, frame: np.ndarray, box: ArrayLike) -> np.ndarray:
+        """Return the 0/1 mask of the object in (left, top, right, bottom), in fractions."""
+        (answer,) = self._ask(self._encode(frame), np.reshape(box, (2, 2)), None)
+        return _mask_for(frame, answer.logits)
+
+    def start(self, frame: np.ndarray, mask: np.ndarray) -> Track:
+        """Begin to follow the object that a 0/1 mask marks, which must not be empty."""
+        return Track(self, frame, mask)
+
+    def follow(
+        self,
+        frames: Sequence[np.ndarray],
+        first_mask: np.ndarray,
+        turns: Sequence[np.ndarray] | None = None,
+    ) -> Iterator[np.ndarray]:
+        """Yield the mask of the first frame's object in each later one; empty where it is lost.
+
+        Args:
+            turns: for each later frame, as ``Track.advance`` takes them.
+        """
+        track = self.start(frames[0], first_mask)
+        for index, frame in enumerate(frames[1:]):
+            yield track.advance(frame, None if turns is None else turns[index])
 
     def _autocast(self) -> torch.autocast:
         return pretrained.computing_in(self._precision, self._device)
@@ -93,27 +88,92 @@ class Tracker:
         square = cv2.resize(frame, (self._size, self._size), interpolation=cv2.INTER_AREA)
         return normalised_rgb(torch.from_numpy(square)[None].to(self._device))
 
-    def _decode(self, features: list[Tensor], points: list[Any], labels: list[int]) -> np.ndarray:
-        """Return (mask, row, column) logits: three for one point, and otherwise one."""
+    def _encode(self, frame: np.ndarray) -> list[Tensor]:
+        with self._autocast():
+            return [x.float() for x in self._model.get_image_embeddings(self._pixels(frame))]
+
+    def _ask(
+        self, features: list[Tensor], corners: np.ndarray | None, point: Point | None
+    ) -> list[Answer]:
+        """Return three answers to a lone point, and otherwise one."""
+        prompts: dict[int, Any] = {}
+        if corners is not None:
+            prompts[_TOP_LEFT], prompts[_BOTTOM_RIGHT] = corners.tolist()
+        if point is not None:
+            prompts[_ON_OBJECT] = point
         sparse, dense = self._model.get_prompt_embeddings(
-            input_points=self._size * torch.tensor([[points]], device=self._device),
-            input_labels=torch.tensor([[labels]], device=self._device),
+            input_points=self._size * torch.tensor([[[*prompts.values()]]], device=self._device),
+            input_labels=torch.tensor([[[*prompts]]], device=self._device),
         )
-        logits, *_ = self._model.mask_decoder(
+        logits, ious, *_ = self._model.mask_decoder(
             image_embeddings=features[-1],
             image_positional_embeddings=self._model.get_image_wide_positional_embeddings(),
             sparse_prompt_embeddings=sparse,
             dense_prompt_embeddings=dense,
-            multimask_output=len(points) == 1,
+            multimask_output=corners is None,
             high_resolution_features=features[:-1],
         )
-        return logits[0, 0].cpu().numpy()
+        return list(map(Answer, logits[0, 0].cpu().numpy(), ious[0, 0].tolist()))
 
 
-def _is_backdrop(logits: np.ndarray) -> bool:
-    """Whether an answer has leaked into the sky or the ground: it is wide, and has no firm edge."""
-    stability = (logits > 1).sum() / max((logits > -1).sum(), 1)
-    return (logits > 0).any(0).mean() > _BACKDROP_WIDTH_SHARE and stability < _BACKDROP_STABILITY
+class Track:
+    """One object, followed a frame at a time. Its memory is bounded."""
+
+    def __init__(self, tracker: Tracker, frame: np.ndarray, mask: np.ndarray) -> None:
+        self._tracker = tracker
+        device, size = tracker._device, tracker._size
+        self._session = pretrained.import_transformers().Sam2VideoInferenceSession(
+            inference_device=device,
+            inference_state_device=device,
+            video_storage_device=device,
+            dtype=torch.float32,
+        )
+        # By area, so that a far object is not lost between the square's pixels.
+        shares = cv2.resize(mask.astype(np.float32), (size, size), interpolation=cv2.INTER_AREA)
+        square = torch.from_numpy(shares >= shares.max() / 2)
+        number = self._session.obj_id_to_idx(0)
+        self._session.add_mask_inputs(number, 0, square[None, None])
+        self._session.obj_with_new_inputs = [0]
+        self._remembered = self._session.output_dict_per_obj[number]["non_cond_frame_outputs"]
+        self._index = -1
+        self._last_seen, self._sighting = mask, Sighting.of(mask)
+        self._marked_in(frame)
+
+    def advance(self, frame: np.ndarray, turns: np.ndarray | None = None) -> np.ndarray:
+        """Return the object's 0/1 mask in the next frame.
+
+        Args:
+            turns: (step, 2), the camera's pitch and yaw degrees in each step since the last frame.
+                With them, what SAM 2 marks where the object cannot be is left out.
+        """
+        marked = self._marked_in(frame)
+        if turns is None:
+            mask = nearest_piece(marked, self._last_seen)
+        else:
+            self._sighting = self._sighting.after(turns.sum(0), len(turns))
+            mask = expected_pieces(marked, self._sighting)
+        if mask.any():
+            self._last_seen, self._sighting = mask, self._sighting.renewed(mask)
+        if mask.sum() <= _LEAST_SHARE_KEPT * marked.sum():
+            self._forget_last_frame()
+        return mask
+
+    @torch.inference_mode()
+    def _marked_in(self, frame: np.ndarray) -> np.ndarray:
+        tracker, self._index = self._tracker, self._index + 1
+        model = tracker._model
+        with tracker._autocast():
+            output = model(self._session, frame_idx=self._index, frame=tracker._pixels(frame))
+        # The session would keep megabytes for each frame that the model no longer reads.
+        self._session.processed_frames = None
+        self._remembered.pop(self._index - model.config.max_object_pointers_in_encoder, None)
+        return _mask_for(frame, output.pred_masks[0, 0].float().cpu().numpy())
+
+    def _forget_last_frame(self) -> None:
+        """Move the earlier frames up, so that SAM 2 goes on remembering the object itself."""
+        earlier = {at + 1: kept for at, kept in self._remembered.items() if at < self._index}
+        self._remembered.clear()
+        self._remembered.update(earlier)
 
 
 def _mask_for(frame: np.ndarray, logits: np.ndarray) -> np.ndarray:

@@ -26,11 +26,11 @@ class ColumnTracker:
     def __init__(self, *_):
         pass
 
-    def find(self, frame, point):
+    def find(self, frame, *_):
         mask = np.zeros(frame.shape[:2], np.uint8)
         mask[:, frame_number(frame)] = 1
         return mask
 
-    def follow(self, frames, first_mask):
+    def follow(self, frames, first_mask, turns):
         assert frame_number(frames[0]) == first_mask[0].argmax()
-        return (self.find(frame, None) for frame in frames[1:])
+        return (self.find(frame) for frame in frames[1:])

@@ -83,6 +83,28 @@ def test_the_command_keeps_frames_actions_and_masks_in_step(play, capsys):
     assert pinkness[250, 512:768].argmax() // 4 == 10  # The last tile of the second row.
 
 
+def test_the_tracker_is_told_the_turns_backwards_and_how_the_clip_ended(
+    play, tmp_path, monkeypatch
+):
+    calls = {}
+
+    class Watched(ColumnTracker):
+        def find(self, *arguments):
+            calls.setdefault("find", arguments)
+            return super().find(*arguments)
+
+        def follow(self, *arguments):
+            calls["follow"] = arguments
+            return super().follow(*arguments)
+
+    monkeypatch.setattr(run, "Tracker", Watched)
+    relabel(play, tmp_path / "out", SETTINGS, limit=1)
+    frame, _, is_place, afterwards = calls["find"]
+    assert (frame_number(frame), is_place, frame_number(afterwards)) == (4, False, 5)
+    yaws = np.array(calls["follow"][-1])[..., 1]
+    np.testing.assert_allclose(yaws, -0.15 * np.array([[2, 3], [0, 1]]), atol=1e-6)
+
+
 def test_a_lead_prompts_earlier(play, tmp_path):
     made = relabel(play, tmp_path / "out", replace(SETTINGS, lead_steps=1))
     assert columns(made.clips[0]) == [None, 1, None, 3, None, None]
