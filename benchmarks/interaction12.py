@@ -31,6 +31,7 @@ from envwrappers.interaction12 import Viewpoint
 from envwrappers.registry import find_engine
 from policies.precision import Precision
 from policies.prompting import PromptSettings
+from policies.rocket1.masks import MaskSettings, MaskSource, describe_masks
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,7 @@ class Settings:
     renew_every: int = 30
     """In MineStudio, the steps between searches for the task's words; the paper has 30 and 90."""
     prompting: tyro.conf.OmitArgPrefixes[PromptSettings] = PromptSettings()
+    rocket1: tyro.conf.OmitArgPrefixes[MaskSettings] = MaskSettings()
 
     def __post_init__(self) -> None:
         require_known_tasks(self.env, self.task, self.adapter.interaction_tasks)
@@ -166,6 +168,9 @@ def run(settings: Settings, journal: Path | None = None) -> Report:
     _load_policy.cache_clear()
     policy = None if settings.policy == "teacher" else _load_policy(settings)
     sha256 = policy.checkpoint_sha256 if policy else None
+    masks = _mask_source(settings)
+    if masks == "engine":  # It marks the task's own target, whatever the goal says.
+        names.remove("decoy")
     trials, conditions = [], {}
     for viewpoint in dict.fromkeys(settings.viewpoint) if engine.body else [None]:
         with _make_env(settings, settings.tasks[0], viewpoint, "policy") as env:
@@ -189,6 +194,7 @@ def run(settings: Settings, journal: Path | None = None) -> Report:
                 for task in settings.tasks
             ]
     unused = ["out"] if settings.is_prompted else ["out", "renew_every", "prompting"]
+    unused += [] if masks else ["rocket1"]
     record = {
         **{name: value for name, value in asdict(settings).items() if name not in unused},
         "task": settings.tasks,
@@ -205,6 +211,8 @@ def run(settings: Settings, journal: Path | None = None) -> Report:
     caveat = engine.caveat
     if settings.adapter.mappings[settings.mapping].bindings["pitch"].fidelity == "dropped":
         caveat += " This mapping masks pitch, so the tasks that need it cannot be won."
+    if masks:
+        caveat += f" {describe_masks(masks)}"
     episodes = evaluate(trials, settings.worker_count, journal)
     sections = [search_section(episodes)] if settings.is_prompted else []
     return Report(
@@ -224,7 +232,9 @@ def _make_env(
     settings: Settings, task: str, viewpoint: str | None, condition: str
 ) -> gym.Env[Any, Any]:
     blind = condition in ("mask-only", "random")
+    masks = None if blind else _mask_source(settings)
     arguments: dict[str, Any] = {
+        "target_mask": True if masks == "engine" else None,
         "task": task,
         "viewpoint": viewpoint,
         "python": settings.python,
@@ -235,8 +245,13 @@ def _make_env(
     given = {name: value for name, value in arguments.items() if value is not None}
     env = gym.make(find_engine(settings.env).id, **given)
     if settings.is_prompted and not blind:
-        return with_prompted_goals(env, settings.prompting, settings.renew_every)
-    return env
+        env = with_prompted_goals(env, settings.prompting, settings.renew_every)
+    return settings.rocket1.wrap(env, masks, settings.device) if masks else env
+
+
+def _mask_source(settings: Settings) -> MaskSource | None:
+    policy = None if settings.policy == "teacher" else _load_policy(settings)
+    return settings.rocket1.source_for(policy, engine_knows_target=not settings.is_prompted)
 
 
 def _make_agent(

@@ -36,6 +36,7 @@ _TRAININGS = {
         "crossview.train:train_rocket2",
         "crossview.train:train_rocket2_on_clips",
     ),
+    "rocket1": Command("Train the small ROCKET-1 in Doom.", "crossview.train:train_small_rocket1"),
     "vpt-nano": Command("Pre-train the shipped encoder.", "crossview.train:train_vpt"),
     "bc": Command("Fine-tune a VPT on demonstrations.", "crossview.train:train_bc"),
     "gail": Command("Train a VPT's head by GAIL.", "crossview.train:train_gail"),

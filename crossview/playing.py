@@ -6,6 +6,7 @@ import contextlib
 import inspect
 import json
 import shlex
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ import policies
 from envwrappers import CrossViewEnv
 from envwrappers.actions import Action
 from envwrappers.base import DEFAULT_RESOLUTION, Agent, Observation
+from envwrappers.current_mask import CurrentMask
 from envwrappers.demos.folders import scan
 from envwrappers.demos.recorder import TASK_OPTIONS
 from envwrappers.registry import find_engine
@@ -37,8 +39,14 @@ class Game:
     env_options: tuple[str, ...] = ()
     """More options for the engine, each NAME=VALUE: viewpoint=first target_mask=true"""
 
-    def make(self) -> gym.Env[Any, Any]:
+    @property
+    def has_target_masks(self) -> bool:
+        return "target_mask" in _option_names(find_engine(self.env).load())
+
+    def make(self, target_mask: bool = False) -> gym.Env[Any, Any]:
         entry, options = find_engine(self.env), parse_options(self.env_options)
+        if target_mask:
+            options["target_mask"] = True
         known = _option_names(entry.load())
         flagged: dict[str, Any] = {"resolution": self.resolution}
         if self.step_limit is not None:
@@ -92,12 +100,22 @@ def _holds_only_demos(folder: Path) -> bool:
 def make_agent(policy: policies.Policy | None, env: gym.Env[Any, Any]) -> Agent:
     adapter = env.unwrapped
     assert isinstance(adapter, CrossViewEnv)
+    if isinstance(policy, policies.Rocket1Policy) and not _renews_masks(env):
+        warnings.warn(
+            "ROCKET-1 needs the target's mask in every frame, and here it gets only the goal's, so "
+            "it will follow the wrong pixels. crossview run gives it them.",
+            stacklevel=2,
+        )
     if policy is not None:
         return _PolicyInEngine(policy, adapter)
     try:
         return adapter.make_teacher()
     except ValueError as error:
         raise ValueError(f"{error} Choose another player with --policy.") from error
+
+
+def _renews_masks(env: gym.Env[Any, Any]) -> bool:
+    return isinstance(env, CurrentMask) or (isinstance(env, gym.Wrapper) and _renews_masks(env.env))
 
 
 class _PolicyInEngine:

@@ -23,6 +23,7 @@ from envwrappers import FIRST_EVALUATION_SEED, GoalNotFound
 from envwrappers.base import Agent
 from envwrappers.demos import VideoWriter
 from envwrappers.files import write_atomically
+from policies.rocket1.masks import MaskSettings, describe_masks
 
 _TRACE_FORMAT_VERSION = 1
 _TRACE_SUFFIX = ".trace.jsonl"
@@ -36,6 +37,7 @@ def run(
     episodes: int = 1,
     seed: int = FIRST_EVALUATION_SEED,
     goal: tyro.conf.OmitArgPrefixes[GoalFlags] = GoalFlags(),  # noqa: B008
+    rocket1: tyro.conf.OmitArgPrefixes[MaskSettings] = MaskSettings(),  # noqa: B008
 ) -> None:
     """Play a policy in any engine and save a video, and its trace if it keeps one.
 
@@ -52,8 +54,15 @@ def run(
         raise ValueError("The teacher is a script that ignores your goal. Try --policy nano.")
     policy, successes, goal_log = player.load(), 0, GoalLog()
     trace_lines: list[str] = []
-    with contextlib.closing(game.make()) as engine, contextlib.ExitStack() as saving:
+    masks = rocket1.source_for(policy, game.has_target_masks and not goal.are_given)
+    with (
+        contextlib.closing(game.make(target_mask=masks == "engine")) as engine,
+        contextlib.ExitStack() as saving,
+    ):
         env = goal.wrap(engine)
+        if masks:
+            env = rocket1.wrap(env, masks, str(getattr(policy, "device", "cpu")))
+            print(describe_masks(masks))
         agent, video = make_agent(policy, env), VideoWriter(path)
         # Whatever stops the play, the frames up to then are worth seeing.
         saving.callback(goal_log.save_beside, path)

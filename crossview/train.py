@@ -19,6 +19,7 @@ from envwrappers.demos import find_demos
 from envwrappers.doom import Teacher
 from envwrappers.doom.survival.catalogue import SURVIVAL_TASKS
 from envwrappers.doom.survival.teacher import SurvivalTeacher
+from policies.rocket1.training import Rocket1TrainingSettings, train_rocket1
 from policies.rocket2.training.clips import ClipSettings, train_on_clips
 from policies.rocket2.training.run import train
 from policies.rocket2.training.settings import TrainingSettings
@@ -68,6 +69,23 @@ def train_rocket2_on_clips(
         evaluation.check()
         play = evaluation.play if evaluation.eval_tasks else None
         print(f"Saved {train_on_clips(folders, out, settings, device, play)}")
+
+
+def train_small_rocket1(
+    settings: tyro.conf.OmitArgPrefixes[Rocket1TrainingSettings],
+    out: Path = Path("runs/rocket1"),
+    device: str = "cpu",
+    threads: int = 1,
+) -> None:
+    """Train rocket1-nano from the scripted Doom teachers. Run it again to resume.
+
+    Args:
+        out: The run's folder. The checkpoint is its policy/ folder.
+        device: Where the network learns.
+        threads: CPU threads for learning.
+    """
+    with _training(threads):
+        print(f"Saved {train_rocket1(doom_lesson, settings, out, device)}")
 
 
 def train_vpt(

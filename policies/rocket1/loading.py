@@ -12,7 +12,7 @@ from torch import Tensor
 
 from policies import checkpoints
 from policies.blocks.released import Layout, read_lightning, take_tensor, temporal_size, vit_size
-from policies.rocket1.network import Rocket1Network
+from policies.rocket1.network import build_network
 from policies.rocket1.settings import Rocket1Settings
 
 POLICY_NAME = "rocket1"
@@ -50,5 +50,5 @@ def _read_settings(config: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> 
 
 
 load_network = Layout(
-    POLICY_NAME, "ROCKET-1", "backbone", Rocket1Settings, Rocket1Network, _read_settings, _take
+    POLICY_NAME, "ROCKET-1", "backbone", Rocket1Settings, build_network, _read_settings, _take
 ).load

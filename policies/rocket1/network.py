@@ -11,8 +11,9 @@ from torch.nn import functional as F
 from policies.blocks.action_heads import JointHead
 from policies.blocks.interaction import InteractionEmbedding
 from policies.blocks.temporal import Memory, NormedLinear, TemporalTransformer
-from policies.blocks.vit import SIDE_PIXELS, PostNormLayer, ViT, normalised_rgb
-from policies.rocket1.settings import Rocket1Settings
+from policies.blocks.vit import SIDE_PIXELS, PostNormLayer, ViT, ViTSize, normalised_rgb
+from policies.rocket1.settings import ConvolutionSize, Rocket1Settings
+from policies.rocket1.small import SmallRocket1Network
 
 _POOLING_LAYERS = 2
 
@@ -22,6 +23,8 @@ class Rocket1Network(nn.Module):
         super().__init__()
         self.settings = settings
         width, heads = settings.width, settings.heads
+        if not isinstance(settings.backbone, ViTSize):
+            raise ValueError("These are the small network's settings. Use build_network.")
         self.backbone = ViT(settings.backbone, 4, SIDE_PIXELS)
         self.updim = nn.Linear(settings.backbone.width, width, bias=False)
         self.layers = nn.Sequential(*(PostNormLayer(width, heads) for _ in range(_POOLING_LAYERS)))
@@ -57,3 +60,13 @@ class Rocket1Network(nn.Module):
         tokens = self.layers(self.updim(patches)).mean(1).unflatten(0, views.shape[:2])
         stream, memory = self.recurrent(tokens, memory, self.interaction(interactions))
         return self.final_ln(self.lastlayer(F.relu(stream))), memory
+
+
+AnyRocket1Network = Rocket1Network | SmallRocket1Network
+
+
+def build_network(settings: Rocket1Settings) -> AnyRocket1Network:
+    """Return the network that the settings describe, with random weights."""
+    if isinstance(settings.backbone, ConvolutionSize):
+        return SmallRocket1Network(settings, settings.backbone)
+    return Rocket1Network(settings)

@@ -20,7 +20,7 @@ from policies.base import check_observation
 from policies.frames import checked_frames
 from policies.precision import Precision
 from policies.rocket1.loading import POLICY_NAME, RELEASE, load_network
-from policies.rocket1.network import Rocket1Network
+from policies.rocket1.network import AnyRocket1Network
 from policies.sampling import SamplingPolicy, checked_rows
 
 
@@ -41,7 +41,7 @@ class Rocket1Policy(SamplingPolicy):
 
     def __init__(
         self,
-        network: Rocket1Network,
+        network: AnyRocket1Network,
         *,
         device: str | torch.device = "cpu",
         precision: Precision = "float32",
@@ -65,7 +65,7 @@ class Rocket1Policy(SamplingPolicy):
         temperature: float | None = None,
         nucleus: float | None = None,
     ) -> Self:
-        """Open a checkpoint folder, a Lightning file or a hub id.
+        """Open ``"rocket1-nano"``, a checkpoint folder, a Lightning file or a hub id.
 
         Args:
             temperature: in place of the checkpoint's; 0 takes the likeliest action.
@@ -123,7 +123,7 @@ class Rocket1Policy(SamplingPolicy):
         return self.network.resize_view(view), self.network.resize_mask(mask), interaction
 
     def _sample(self, scores: np.ndarray) -> int:
-        if self.temperature > 0:
+        if self.temperature > 0 and self.nucleus < 1:
             inside = in_nucleus(softmax(scores.astype(np.float64) / self.temperature), self.nucleus)
             scores = np.where(inside, scores, -np.inf)
         return super()._sample(scores)

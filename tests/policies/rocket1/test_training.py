@@ -1,0 +1,63 @@
+"""``crossview train rocket1``, on a few real Doom episodes."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import policies
+from crossview.cli import main
+from crossview.train import doom_lesson
+from policies.rocket1.training import Rocket1TrainingSettings, run, train_rocket1
+from policies.rocket1.training.learner import Learner, network_inputs
+from policies.rocket2.training.replay import Episode, Replay, labelled_image, write_round
+
+FLAGS = "--tasks interact_chest --rounds 2 --episodes-per-round 2 --updates-per-round 4"
+SETTINGS = Rocket1TrainingSettings(("interact_chest",), 2, 2, 4, clips_per_update=2)
+
+
+def test_an_interrupted_run_ends_as_an_unbroken_one_does(tmp_path, monkeypatch):
+    update, whole, broken = Learner.update, tmp_path / "whole", tmp_path / "broken"
+
+    def copy_midway(self, replay, number):
+        if number == 6:
+            shutil.copytree(whole, broken)
+        return update(self, replay, number)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Learner, "update", copy_midway)
+        main(["train", "rocket1", *FLAGS.split(), "--clips-per-update", "2", "--out", str(whole)])
+    halfway = policies.load(broken).checkpoint_sha256
+    monkeypatch.setattr(run, "collect_round", None)  # Its episodes are still there.
+    resumed = policies.load(train_rocket1(doom_lesson, SETTINGS, broken))
+    assert isinstance(resumed, policies.Rocket1Policy)
+    assert halfway != resumed.checkpoint_sha256 == policies.load(whole).checkpoint_sha256
+    first, second = map(json.loads, (broken / "log.jsonl").read_text().splitlines())
+    assert second["cloning"] < first["cloning"] and not (broken / "episodes").exists()
+    with pytest.raises(ValueError, match="seed was 0, not 1"):
+        train_rocket1(doom_lesson, replace(SETTINGS, seed=1), broken)
+
+
+def test_training_sees_what_the_policy_does_and_masks_only_at_its_interval(tmp_path):
+    vision = policies.load("nano").network.vision
+    network = Learner(SETTINGS, vision.image_size, torch.device("cpu")).network
+    frame = np.random.default_rng(0).integers(0, 256, (360, 640, 3), np.uint8)
+    instances = np.zeros((360, 640), np.uint8)
+    instances[100:150, 30:90], instances[200:220, 400:450] = 1, 2
+    row = labelled_image(vision, frame, instances)
+    write_round(tmp_path / "round", [Episode(3, [row, row], [row] * 4)])
+    batch = Replay([tmp_path / "round"]).sample(1, 4, False, np.random.default_rng(0), "cpu")
+    views, masks, interactions = network_inputs(batch, np.array([3]))
+    mask = network.resize_mask((instances == 1).view(np.uint8))
+    np.testing.assert_array_equal(views[0, 0], network.resize_view(frame))
+    np.testing.assert_allclose(masks[0], [mask, 0 * mask, 0 * mask, mask])
+    assert interactions.tolist() == [[3] * 4]
+
+
+@pytest.mark.parametrize("name", ["rounds", "clips_per_update", "learning_rate"])
+def test_bad_settings_are_named(name):
+    with pytest.raises(ValueError, match=f"{name} must be above zero"):
+        Rocket1TrainingSettings(**{name: 0})
