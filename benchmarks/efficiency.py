@@ -1,0 +1,196 @@
+"""Sets ROCKET-1's and ROCKET-2's pipelines side by side: success against steps a second."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import torch
+import tyro
+
+from benchmarks.evaluator import Trial, evaluate
+from benchmarks.flags import (
+    evaluation_seeds,
+    output_folder,
+    require_at_least,
+    require_known_tasks,
+)
+from benchmarks.journal import identity_of
+from benchmarks.pipelines import costs
+from benchmarks.pipelines.findings import Row, played_section, timed_findings, verdicts
+from benchmarks.pipelines.meter import Meter, clock_for, note_seconds
+from benchmarks.pipelines.pipeline import TABLE_6, Pipeline
+from benchmarks.report import Report
+from benchmarks.scores import score
+from benchmarks.sections import Section
+from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
+from envwrappers.commands import reporting_errors, without_repeats
+from envwrappers.progress import track
+from policies import Policy, Rocket1Policy, Rocket2Policy, untrained
+from policies.prompting.segmenter import SEGMENTER_HUB_ID
+from policies.relabelling.settings import SamSize
+from policies.rocket1.masks import MaskSource, shared_tracker
+
+_CAVEAT = (
+    "These are Doom counterparts of the paper's Minecraft tasks. No Molmo runs: the pointer is "
+    "the engine's box round the target, which never errs and costs nothing. Each column says "
+    "whether its masks are SAM 2's or the engine's."
+)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Run the pipelines of the ROCKET-2 paper's Table 6 in Doom. Run it again to resume."""
+
+    pipelines: tuple[str, ...] = TABLE_6
+    """Each is r1-N, r1-N-track or r2-N, with N steps from one search to the next."""
+    masks: tuple[MaskSource, ...] = ("engine", "sam2")
+    """Each pipeline plays with each of these."""
+    rocket1: str = "rocket1-nano"
+    """ROCKET-1's shipped name, checkpoint or hub id."""
+    rocket2: str = "nano"
+    """ROCKET-2's."""
+    task: tuple[str, ...] = INTERACTION12
+    """The tasks to play."""
+    episodes: int = 8
+    """Episodes of each task with the engine's masks."""
+    sam_episodes: int = 1
+    """Episodes of each task with SAM 2's."""
+    seed: int = FIRST_EVALUATION_SEED
+    """The first episode's seed; 0, 1, 2, ... start at 1000000, 2000000, 3000000, ..."""
+    step_limit: int | None = None
+    """Steps in an episode, in place of each task's own limit."""
+    sam: str = SEGMENTER_HUB_ID
+    """SAM 2's hub id or folder."""
+    sam_size: SamSize = 256
+    """The side of the square that SAM 2 sees in play, in pixels. It was trained at 1024."""
+    timed_sizes: tuple[SamSize, ...] = (256, 512, 1024)
+    """The sizes at which SAM 2 is timed by itself. Give none to skip the timings."""
+    full_size: bool = True
+    """Also time the released architectures, with random weights."""
+    pointer_seconds: float = 0.0
+    """What the timings charge each search for a pointer such as Molmo."""
+    device: str = "cpu"
+    """Where the networks run. A CPU uses one thread and CPU time; others use the wall clock."""
+    out: Path = Path("runs/efficiency")
+    """The folder for results.json and report.html. Episodes that it holds are not played again."""
+
+    def __post_init__(self) -> None:
+        require_known_tasks("Doom", self.task, INTERACTION12)
+        require_at_least(self, episodes=1, sam_episodes=1, seed=0, step_limit=1)
+        if not 0 <= self.pointer_seconds < math.inf:
+            raise ValueError(f"pointer_seconds must be 0 or more, not {self.pointer_seconds}.")
+        if not (self.chosen and self.task and self.masks):
+            raise ValueError("Give at least one pipeline, one task and one source of masks.")
+
+    @property
+    def chosen(self) -> list[Pipeline]:
+        return list(dict.fromkeys(map(Pipeline.named, self.pipelines)))
+
+    @property
+    def unit(self) -> str:
+        return "CPU second" if self.device == "cpu" else "second"
+
+
+def run(settings: Settings, journal: Path | None = None) -> Report:
+    """Play and time the pipelines. ``journal`` is as for ``evaluate``."""
+    torch.set_num_threads(1)
+    rockets: dict[int, Policy] = {
+        1: Rocket1Policy.load(settings.rocket1, settings.device),
+        2: Rocket2Policy.load(settings.rocket2, settings.device),
+    }
+    if "sam2" in settings.masks or settings.timed_sizes:  # A bad source should show before the run.
+        shared_tracker(settings.sam, settings.sam_size, settings.device)
+    rows = [Row(x, masks) for masks in dict.fromkeys(settings.masks) for x in settings.chosen]
+    trials = [
+        _trial(settings, row, task, rockets[row.pipeline.rocket])
+        for row in rows
+        for task in dict.fromkeys(settings.task)
+    ]
+    episodes = [
+        replace(episode, seconds=episode.notes.get("seconds", 0.0))
+        for episode in evaluate(trials, journal=journal)
+    ]
+    scores = {row: score([x for x in episodes if x.condition == str(row)]) for row in rows}
+    rates = {
+        row.pipeline: rate
+        for row in rows
+        if row.masks == "sam2" and (rate := scores[row].steps_per_second)
+    }
+    sections = [played_section(scores, settings.unit)]
+    headlines = verdicts(f"In play, SAM 2 at {settings.sam_size}", rates)
+    if settings.timed_sizes:
+        section, lines = _time_parts(settings, rockets)
+        sections.append(section)
+        headlines += lines
+    record = {name: value for name, value in asdict(settings).items() if name != "out"}
+    record |= {f"rocket{n}_sha256": policy.checkpoint_sha256 for n, policy in rockets.items()}
+    conditions = {str(row): row.pipeline.describe(row.masks == "sam2") for row in rows}
+    title = f"Efficiency in Doom: {settings.rocket1} and {settings.rocket2}"
+    return Report(title, _CAVEAT, conditions, record, episodes, headlines, sections=sections)
+
+
+def _trial(settings: Settings, row: Row, task: str, policy: Policy) -> Trial:
+    with_sam = row.masks == "sam2"
+    sam = (settings.sam, settings.sam_size) if with_sam else None
+    return Trial(
+        str(row),
+        task,
+        functools.partial(_make_pipeline, settings, row, task),
+        lambda _: policy,
+        evaluation_seeds(settings.seed, settings.sam_episodes if with_sam else settings.episodes),
+        take_notes=note_seconds,
+        identity=identity_of(
+            str(row), policy.checkpoint_sha256, sam, settings.step_limit, settings.device
+        ),
+    )
+
+
+def _make_pipeline(settings: Settings, row: Row, task: str) -> gym.Env[Any, Any]:
+    sam = None
+    if row.masks == "sam2":
+        sam = shared_tracker(settings.sam, settings.sam_size, settings.device)
+    engine = Meter(_make_engine(task, settings.step_limit), clock_for(settings.device))
+    return row.pipeline.wrap(engine, sam)
+
+
+def _make_engine(task: str, step_limit: int | None = None) -> gym.Env[Any, Any]:
+    return gym.make(
+        "CrossView-Doom-v0", task=task, viewpoint="first", target_mask=True, step_limit=step_limit
+    )
+
+
+def _time_parts(settings: Settings, rockets: dict[int, Policy]) -> tuple[Section, list[str]]:
+    device, clock = settings.device, clock_for(settings.device)
+    with _make_engine(settings.task[0]) as env:
+        play = costs.sample_play(env, FIRST_EVALUATION_SEED)
+    networks = {"As played": costs.time_networks(rockets[1], rockets[2], play, clock)}
+    if settings.full_size:
+        networks["Full size"] = costs.time_networks(
+            untrained.rocket1_with_random_weights(device),
+            untrained.rocket2_with_random_weights(device),
+            play,
+            clock,
+        )
+    sams: dict[int, costs.SamCosts] = {
+        size: costs.time_sam(shared_tracker(settings.sam, size, device), play, clock)
+        for size in track(sorted(set(settings.timed_sizes)), "Timing SAM 2")
+    }
+    return timed_findings(settings.chosen, networks, sams, settings.pointer_seconds, settings.unit)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    with reporting_errors(on_interrupt="Interrupted. Run the same command again to resume."):
+        settings = tyro.cli(Settings, args=without_repeats(arguments))
+        out = output_folder(settings.out, "efficiency")
+        report = run(settings, out / "episodes.jsonl")
+        report.publish(out)
+        report.exit_if_episodes_were_lost()
+
+
+if __name__ == "__main__":
+    main()
