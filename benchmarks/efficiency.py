@@ -30,7 +30,7 @@ from benchmarks.sections import Section
 from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
 from envwrappers.commands import reporting_errors, without_repeats
 from envwrappers.progress import track
-from policies import Policy, Rocket1Policy, Rocket2Policy, untrained
+from policies import Policy, Rocket1Policy, Rocket2Policy, checkpoints, untrained
 from policies.prompting.segmenter import SEGMENTER_HUB_ID
 from policies.relabelling.settings import SamSize
 from policies.rocket1.masks import MaskSource, shared_tracker
@@ -106,8 +106,12 @@ def run(settings: Settings, journal: Path | None = None) -> Report:
     if "sam2" in settings.masks or settings.timed_sizes:  # A bad source should show before the run.
         shared_tracker(settings.sam, settings.sam_size, settings.device)
     rows = [Row(x, masks) for masks in dict.fromkeys(settings.masks) for x in settings.chosen]
+    digests = {
+        rocket: checkpoints.digest_of(checkpoints.locate(source))
+        for rocket, source in ((1, settings.rocket1), (2, settings.rocket2))
+    }
     trials = [
-        _trial(settings, row, task, rockets[row.pipeline.rocket])
+        _trial(settings, row, task, rockets[row.pipeline.rocket], digests[row.pipeline.rocket])
         for row in rows
         for task in dict.fromkeys(settings.task)
     ]
@@ -134,7 +138,7 @@ def run(settings: Settings, journal: Path | None = None) -> Report:
     return Report(title, _CAVEAT, conditions, record, episodes, headlines, sections=sections)
 
 
-def _trial(settings: Settings, row: Row, task: str, policy: Policy) -> Trial:
+def _trial(settings: Settings, row: Row, task: str, policy: Policy, digest: str) -> Trial:
     with_sam = row.masks == "sam2"
     sam = (settings.sam, settings.sam_size) if with_sam else None
     return Trial(
@@ -144,9 +148,7 @@ def _trial(settings: Settings, row: Row, task: str, policy: Policy) -> Trial:
         lambda _: policy,
         evaluation_seeds(settings.seed, settings.sam_episodes if with_sam else settings.episodes),
         take_notes=note_seconds,
-        identity=identity_of(
-            str(row), policy.checkpoint_sha256, sam, settings.step_limit, settings.device
-        ),
+        identity=identity_of(str(row), digest, sam, settings.step_limit, settings.device),
     )
 
 

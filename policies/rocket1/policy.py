@@ -71,7 +71,8 @@ class Rocket1Policy(SamplingPolicy):
             temperature: in place of the checkpoint's; 0 takes the likeliest action.
             nucleus: in place of the checkpoint's; 1 draws from every class.
         """
-        network, weights_file = load_network(checkpoints.locate(source))
+        checkpoints.require_trained(path := checkpoints.locate(source))
+        network, weights_file = load_network(path)
         policy = cls(
             network, device=device, precision=precision, temperature=temperature, nucleus=nucleus
         )

@@ -37,4 +37,4 @@ class Rocket1TrainingSettings:
     def for_collecting(self) -> TrainingSettings:
         """Return ``nano``'s settings for these episodes, all of which the teachers play."""
         shared = {name: x for name, x in vars(self).items() if name != "clips_per_update"}
-        return TrainingSettings(**shared, teacher_rounds=self.rounds)
+        return TrainingSettings(**shared, teacher_rounds=self.rounds, glimpse_share=0.5)

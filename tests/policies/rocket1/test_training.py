@@ -10,7 +10,7 @@ import torch
 
 import policies
 from crossview.cli import main
-from crossview.train import doom_lesson
+from envwrappers.doom.lessons import doom_lesson
 from policies.rocket1.training import Rocket1TrainingSettings, run, train_rocket1
 from policies.rocket1.training.learner import Learner, network_inputs
 from policies.rocket2.training.replay import Episode, Replay, labelled_image, write_round
