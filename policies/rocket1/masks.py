@@ -34,7 +34,8 @@ class GoalTracker:
 
     def __call__(self, obs: Observation, info: Info, is_first: bool) -> np.ndarray:
         goal = view, mask = obs["goal_view"], obs["goal_mask"]
-        if is_first or not (self._goal and all(map(np.array_equal, goal, self._goal))):
+        is_same = self._goal and all(map(np.array_equal, goal, self._goal))
+        if is_first or info.get("goal_found") or not is_same:
             self._goal = view.copy(), mask.copy()
             self._track = self._tracker.start(view, mask) if mask.any() else None
             if np.array_equal(view, obs["pov"]):

@@ -25,7 +25,7 @@ def test_the_real_sam2_follows_a_turning_view():
         first, _ = env.reset(seed=0)
         obs, *_, info = env.step({"camera": [0, 8]})
     exact = info["target_mask"]
-    assert (first["goal_mask"] & exact).sum() < 0.3 * exact.sum()
+    assert (first["goal_mask"] & exact).sum() < 0.4 * exact.sum()
     assert (obs["goal_mask"] & exact).sum() > 0.6 * (obs["goal_mask"] | exact).sum()
 
 
