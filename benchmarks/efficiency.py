@@ -68,7 +68,7 @@ class Settings:
     """SAM 2's hub id or folder."""
     sam_size: SamSize = 256
     """The side of the square that SAM 2 sees in play, in pixels. It was trained at 1024."""
-    timed_sizes: tuple[SamSize, ...] = (256, 512, 1024)
+    timed_sizes: tuple[SamSize, ...] = (256, 512)
     """The sizes at which SAM 2 is timed by itself. Give none to skip the timings."""
     full_size: bool = True
     """Also time the released architectures, with random weights."""
