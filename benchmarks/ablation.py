@@ -26,9 +26,8 @@ from benchmarks.workers import Workers
 from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
 from envwrappers.doom.lessons import doom_lesson
 from envwrappers.interaction12 import Viewpoint
+from policies import Rocket2TrainingSettings as TrainingSettings
 from policies.precision import checked_device
-from policies.rocket2.training.run import train
-from policies.rocket2.training.settings import TrainingSettings
 
 _RESOLUTION = (256, 144)  # What training plays at.
 
@@ -175,7 +174,7 @@ def _train_variants(settings: Settings, seed: int, out: Path) -> dict[str, tuple
     torch.set_num_threads(1)
     trained = {}
     for name, variant in _VARIANTS.items():
-        folder = train(
+        folder = policies.train_rocket2(
             doom_lesson,
             settings.training(variant, seed),
             out / f"seed-{seed}" / variant.folder,

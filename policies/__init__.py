@@ -9,6 +9,8 @@ from policies.random import RandomPolicy
 from policies.registry import load
 from policies.rocket1 import Rocket1Policy
 from policies.rocket2 import Rocket2Policy
+from policies.rocket2.training.run import train as train_rocket2
+from policies.rocket2.training.settings import TrainingSettings as Rocket2TrainingSettings
 from policies.sbc import LatentIndex, SBCPolicy, SBCSettings
 from policies.vpt import VPTPolicy
 
@@ -24,6 +26,7 @@ __all__ = [
     "RandomPolicy",
     "Rocket1Policy",
     "Rocket2Policy",
+    "Rocket2TrainingSettings",
     "SBCPolicy",
     "SBCSettings",
     "VPTEncoder",
@@ -31,4 +34,5 @@ __all__ = [
     "load",
     "train_bc",
     "train_gail",
+    "train_rocket2",
 ]
