@@ -105,10 +105,14 @@ def _holds_only_demos(folder: Path) -> bool:
     return bool(scan(folder.absolute(), on_problem=lambda problem: None))
 
 
-def make_agent(policy: policies.Policy | None, env: gym.Env[Any, Any]) -> Agent:
+def make_agent(
+    policy: policies.Policy | None, env: gym.Env[Any, Any], caller_gives_masks: bool = False
+) -> Agent:
     adapter = env.unwrapped
     assert isinstance(adapter, CrossViewEnv)
-    if isinstance(policy, policies.Rocket1Policy) and not _renews_masks(env):
+    if isinstance(policy, policies.Rocket1Policy) and not (
+        caller_gives_masks or _renews_masks(env)
+    ):
         warnings.warn(
             "ROCKET-1 needs the target's mask in every frame, and here it gets only the goal's, so "
             "it will follow the wrong pixels. crossview run gives it them.",

@@ -129,7 +129,7 @@ class _Contestant:
     def __init__(self, policy: Policy | None, env: _Watched) -> None:
         assert isinstance(env.unwrapped, CrossViewEnv)
         self._policy, self._env, self._adapter = policy, env, env.unwrapped
-        self._agent = make_agent(policy, env)
+        self._agent = make_agent(policy, env, caller_gives_masks=True)
 
     def reset(self, seed: int | None = None) -> None:
         self._agent.reset(seed=seed)

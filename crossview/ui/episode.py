@@ -101,7 +101,7 @@ class AgentEpisode(Episode):
     ) -> None:
         self.policy, self.followed, self.judged = policy, followed, 1
         self.reel = Reel()
-        self._agent = make_agent(policy, env)
+        self._agent = make_agent(policy, env, caller_gives_masks=True)
         super().__init__(env, seed, goal)
         self._move_judge()
 

@@ -122,7 +122,7 @@ _NANO = Rocket2Settings(
     factored_actions=True,
     temperature=0.5,
 )
-# Four blocks of the twelve are as many as one CPU core runs at 20 steps a second.
+# All twelve blocks would take three times as long, in a game that does not wait.
 _DINOV2_SMALL = BackboneSettings(
     "facebook/dinov2-small",
     "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",

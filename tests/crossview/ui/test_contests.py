@@ -35,6 +35,7 @@ def result(contests):
     return contests.progress
 
 
+@pytest.mark.filterwarnings("error:ROCKET-1 needs")
 def test_rocket1_gets_each_frames_mask_and_the_commands_step_limit(contests, tmp_path, monkeypatch):
     seen = []
     monkeypatch.setattr(Rocket1Policy, "act", lambda _, obs, prev_action: seen.append(obs) or {})

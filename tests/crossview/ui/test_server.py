@@ -291,6 +291,7 @@ def test_a_tap_counts_once_and_a_released_key_stops_at_once():
     assert not any(np.any(value) for value in hands.take().values())
 
 
+@pytest.mark.filterwarnings("error:ROCKET-1 needs")
 def test_rocket1_is_given_its_objects_mask_in_every_frame(server, tab, monkeypatch):
     tab.open(policy="given/rocket1", task="hunt_fence", seed=0, step_limit=None)
     studio, seen = server.session.studio, []
