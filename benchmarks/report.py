@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import base64
 import json
-import os
-import platform
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -24,11 +21,11 @@ from benchmarks.episode import Episode
 from benchmarks.scores import ALL_TASKS, Score, percent, score_table
 from benchmarks.sections import Section
 from benchmarks.sections import Table as PlainTable
+from benchmarks.system import describe_system
 from envwrappers.files import write_atomically
 
 FORMAT_VERSION = 1
 _COLUMNS_PER_TABLE = 5  # What fits a terminal of 80 characters.
-_PACKAGES = ("crossview", "gymnasium", "vizdoom", "torch", "numpy", "opencv-python-headless")
 
 
 @dataclass(frozen=True)
@@ -74,7 +71,7 @@ class Report:
 
     def write(self, folder: Path) -> None:
         """Write both files, and any figures. The files of an earlier run move into ``earlier/``."""
-        scores, system = score_table(self.episodes), _describe_system()
+        scores, system = score_table(self.episodes), describe_system()
         results = {
             "format_version": FORMAT_VERSION,
             "title": self.title,
@@ -165,13 +162,3 @@ def _set_aside_earlier_run(folder: Path, with_figures: bool) -> None:
         shelf.mkdir(parents=True, exist_ok=True)
         for file in earlier:
             file.rename(shelf / file.name)
-
-
-def _describe_system() -> dict[str, Any]:
-    installed = {each.name: each.version for each in metadata.distributions()}
-    return {
-        "platform": platform.platform(),
-        "cpus": os.cpu_count(),
-        "python": platform.python_version(),
-        **{name: installed.get(name) for name in _PACKAGES},
-    }

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.faults import disk  # noqa: F401
 from tests.scheduling import ByFileWithRealTimeTogether, starting_rank
 
 ROOT = Path(__file__).parent.parent

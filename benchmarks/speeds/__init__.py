@@ -1,0 +1,1 @@
+"""The rows of ``benchmarks/speed.py``: a module for each kind of work."""
