@@ -122,6 +122,10 @@ class Report:
             console.print(Text(line))
 
 
+def print_table(table: PlainTable) -> None:
+    Console().print(_plain_table(table))
+
+
 def _plain_table(source: PlainTable) -> Table:
     table = _empty_table(source.header)
     for row in source.rows:

@@ -19,6 +19,7 @@ class Conditions:
     """
 
     device: str = "cpu"
+    threads: int = 1
     small: bool = False
 
 

@@ -1,0 +1,107 @@
+"""Times each fast path beside its baseline, in one run and at equal threads."""
+
+from __future__ import annotations
+
+import json
+import pkgutil
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+import cv2
+import threadpoolctl
+import torch
+import tyro
+
+from benchmarks.flags import output_folder, require_at_least
+from benchmarks.report import print_table
+from benchmarks.sections import Table
+from benchmarks.speeds.timing import Conditions, Row
+from benchmarks.system import describe_processor, describe_system
+from envwrappers.commands import reporting_errors, without_repeats
+from envwrappers.files import write_atomically
+from policies.precision import checked_device
+
+FORMAT_VERSION = 1
+
+# Each is a module of ``benchmarks.speeds``, with ``measure(conditions)``.
+Work = Literal["rocket2", "search", "encoding", "doom", "batching"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Time each fast path beside its baseline."""
+
+    work: tuple[Work, ...] = get_args(Work)
+    """What to time."""
+    threads: int = 1
+    """Threads for every contender."""
+    device: str = "cpu"
+    """Where networks and the search run, such as cpu or cuda."""
+    small: bool = False
+    """Shrink the work to a few seconds. That checks the rows, and measures nothing."""
+    out: Path | None = None
+    """The folder for speed.json. By default a new one in runs/."""
+
+    def __post_init__(self) -> None:
+        require_at_least(self, threads=1)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    with reporting_errors():
+        settings = tyro.cli(Settings, args=without_repeats(arguments))
+        hardware = _describe_hardware(checked_device(settings.device), settings.threads)
+        file = output_folder(settings.out, "speed") / "speed.json"
+        rows: list[Row] = []
+        for work in dict.fromkeys(settings.work):
+            rows += _measure(work, settings)
+            write_atomically(
+                file, json.dumps(_results(settings, hardware, rows), indent=1).encode()
+            )
+    print_table(_table(rows))
+    print(f"On {hardware}. Wrote {file}")
+
+
+def _measure(work: Work, settings: Settings) -> list[Row]:
+    measure = pkgutil.resolve_name(f"benchmarks.speeds.{work}:measure")
+    torch.set_num_threads(settings.threads)
+    cv2.setNumThreads(settings.threads)
+    with threadpoolctl.threadpool_limits(settings.threads):
+        return list(measure(Conditions(settings.device, settings.threads, settings.small)))
+
+
+def _describe_hardware(device: torch.device, threads: int) -> str:
+    gpu = f"{torch.cuda.get_device_name(device)} and " if device.type == "cuda" else ""
+    return f"{gpu}{describe_processor()['name']}, with {threads} thread{'s' * (threads > 1)}"
+
+
+def _results(settings: Settings, hardware: str, rows: list[Row]) -> dict[str, Any]:
+    return {
+        "format_version": FORMAT_VERSION,
+        "settings": asdict(settings) | {"out": None},
+        "hardware": hardware,
+        "system": describe_system(),
+        "rows": [asdict(row) | {"speed_up": row.speed_up} for row in rows],
+    }
+
+
+def _table(rows: list[Row]) -> Table:
+    return Table(
+        ["work", "per", "baseline ms", "fast ms", "speed-up", "target", "agreement"],
+        [
+            [
+                row.work,
+                row.unit,
+                f"{row.baseline_ms:.2f}",
+                f"{row.fast_ms:.2f}",
+                f"{row.speed_up:.2f}x",
+                f"{row.target:g}x" if row.target else "",
+                row.agreement,
+            ]
+            for row in rows
+        ],
+    )
+
+
+if __name__ == "__main__":
+    main()
