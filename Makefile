@@ -10,7 +10,7 @@ INSTALL := sh scripts/install-packages.sh
 .PHONY: benchmark test test-needs programs lint install
 
 benchmark: install
-	$(BIN)/python benchmarks/interaction12.py $(ARGS)
+	$(BIN)/crossview benchmark $(ARGS)
 
 # Three workers keep two cores busy, since one mostly waits. See tests/scheduling.py.
 test: test-needs

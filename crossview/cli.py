@@ -19,11 +19,13 @@ class Command:
     Attributes:
         target: a ``module:function`` whose arguments are the flags, or further commands.
         target_with_folders: takes its place when folders come before the flags.
+        is_script: the target is a script's ``main``, which reads the flags itself.
     """
 
     summary: str
     target: str | Mapping[str, Command]
     target_with_folders: str | None = None
+    is_script: bool = False
 
     def target_for(self, arguments: list[str]) -> str | Mapping[str, Command]:
         names_folders = arguments and not arguments[0].startswith("-")
@@ -42,6 +44,11 @@ _TRAININGS = {
     "gail": Command("Train a VPT's head by GAIL.", "crossview.train:train_gail"),
 }
 COMMANDS = {
+    "benchmark": Command(
+        "Score a policy on the twelve tasks, and write a report.",
+        "benchmarks.interaction12:main",
+        is_script=True,
+    ),
     "run": Command("Play a policy in any engine, and save a video.", "crossview.run:run"),
     "ui": Command("Steer, play and judge agents in the browser.", "crossview.ui.command:ui"),
     "ratings": Command("Rate agents from the page's votes.", "crossview.ratings:ratings"),
@@ -58,16 +65,23 @@ COMMANDS = {
 
 def main(arguments: list[str] | None = None) -> None:
     with reporting_errors():
-        _run("crossview", COMMANDS, without_repeats(arguments))
+        _choose("crossview", COMMANDS, without_repeats(arguments))
 
 
-def _run(program: str, target: str | Mapping[str, Command], arguments: list[str]) -> None:
-    if isinstance(target, str):
-        tyro.cli(pkgutil.resolve_name(target), prog=program, args=arguments)
-        return
+def _choose(program: str, commands: Mapping[str, Command], arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(prog=program)
     choices = parser.add_subparsers(title="commands", dest="command", required=True)
-    for name, command in target.items():
+    for name, command in commands.items():
         choices.add_parser(name, help=command.summary)
     name = parser.parse_args(arguments[:1]).command
-    _run(f"{program} {name}", target[name].target_for(arguments[1:]), arguments[1:])
+    _run(f"{program} {name}", commands[name], arguments[1:])
+
+
+def _run(program: str, command: Command, arguments: list[str]) -> None:
+    target = command.target_for(arguments)
+    if not isinstance(target, str):
+        _choose(program, target, arguments)
+    elif command.is_script:
+        pkgutil.resolve_name(target)(arguments)
+    else:
+        tyro.cli(pkgutil.resolve_name(target), prog=program, args=arguments)
