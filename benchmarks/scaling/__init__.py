@@ -1,0 +1,1 @@
+"""The parts of the benchmark at ten times the usual size."""
