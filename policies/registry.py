@@ -25,7 +25,7 @@ def load(source: str | Path, **options: Any) -> Policy:
 
     Options go to the ``load`` of its class.
     """
-    if isinstance(source, str) and not Path(source).exists() and (named := _class_named(source)):
+    if isinstance(source, str) and (named := _class_named(source)) and not _is_stored(source):
         return _load_with(named, source, options)
     path = checkpoints.locate(source)
     name = _policy_in(path)
@@ -33,6 +33,13 @@ def load(source: str | Path, **options: Any) -> Policy:
         cause = f"no installed package offers its policy, {name!r}."
         raise checkpoints.CheckpointError(path / checkpoints.CONFIG_FILE, cause)
     return _load_with(policy_class, path, options)
+
+
+def _is_stored(name: str) -> bool:
+    """Tell a checkpoint from a folder that only shares a policy's name, such as its source's."""
+    path = Path(name)
+    telltales = (checkpoints.CONFIG_FILE, "state.pt", "*.weights")
+    return path.is_file() or any(any(path.glob(pattern)) for pattern in telltales)
 
 
 def _policy_in(path: Path) -> str:
