@@ -11,13 +11,18 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import select
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
 import time
+import uuid
 import weakref
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -25,6 +30,9 @@ import psutil
 _MARK = "CROSSVIEW_WORKSPACE"
 _LOG_TAIL_BYTES = 2000
 _KILL_ROUNDS = 100
+_OWNER_CHECK_S = 1.0
+#: Long enough for a process that is being started, or a file that is being opened, to show.
+_SETTLE_S = 0.3
 
 
 class Workspace:
@@ -35,12 +43,12 @@ class Workspace:
     """
 
     def __init__(self, process_name: str = "") -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix="crossview-")).resolve()
+        self.folder = Path(tempfile.gettempdir(), f"crossview-{uuid.uuid4().hex[:16]}").resolve()
         #: Where the engine should write whatever it prints.
         self.log_file = self.folder / "engine.log"
         self._process_name = process_name
         self._companion = subprocess.Popen(
-            [sys.executable, "-P", __file__, str(self.folder), process_name],
+            [sys.executable, "-P", __file__, str(self.folder), process_name, str(os.getpid())],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             cwd=self.folder.parent,
@@ -48,15 +56,23 @@ class Workspace:
             start_new_session=True,  # Out of reach of the terminal's Ctrl-C.
         )
         self._close = weakref.finalize(self, _dismiss, self._companion, os.getpid())
+        self.folder.mkdir(0o700)  # Only now is there someone to remove it.
 
     def environment(self) -> dict[str, str]:
-        """Return this process's environment variables, marked as the workspace's."""
-        return {**os.environ, _MARK: str(self.folder)}
+        """Return this process's variables, marked, and with temporary files kept in the folder."""
+        return {**os.environ, _MARK: str(self.folder), "TMPDIR": str(self.folder)}
 
-    def also_remove(self, paths: list[str]) -> None:
-        """Delete these files too, such as the engine's shared memory."""
-        if paths:
-            print(json.dumps(paths), file=self._companion.stdin, flush=True)
+    @contextlib.contextmanager
+    def starting(self, folder: Path, pattern: str) -> Iterator[list[str]]:
+        """Start an engine that makes files of its own naming, such as its shared memory.
+
+        Add their names to the yielded list, to have them deleted in the end. If the block does not
+        get that far, they are taken to be the new files like ``pattern`` that no process uses.
+        """
+        self._tell(start=[str(folder), pattern, _inodes(folder, pattern)])
+        names: list[str] = []
+        yield names
+        self._tell(start=None, files=[str(folder / name) for name in names])
 
     def processes(self) -> list[psutil.Process]:
         """Return the engine's live processes."""
@@ -78,11 +94,14 @@ class Workspace:
         """Kill the engine, delete its files, and wait until that is done. Safe to repeat."""
         self._close()
 
+    def _tell(self, **news: Any) -> None:
+        print(json.dumps(news), file=self._companion.stdin, flush=True)
+
 
 def _dismiss(companion: subprocess.Popen[str], owner: int) -> None:
     if os.getpid() == owner:  # A forked child must leave its parent's engine alone.
         # Such a child may also hold the pipe open, so say "now" as well as closing it.
-        companion.communicate("null\n")
+        companion.communicate('{"closed": true}\n')
 
 
 def _processes_of(folder: Path, name: str) -> list[psutil.Process]:
@@ -101,24 +120,72 @@ def _processes_of(folder: Path, name: str) -> list[psutil.Process]:
 
 def _kill_all(folder: Path, name: str) -> None:
     """Kill until none is left, since one may start another in the meantime."""
-    for _ in range(_KILL_ROUNDS):
+    for attempt in range(_KILL_ROUNDS):
         if not (processes := _processes_of(folder, name)):
             return
         for process in processes:
             with contextlib.suppress(psutil.Error):
-                process.kill()
+                # Given the chance, a display removes its lock and its socket.
+                may_tidy = attempt < _KILL_ROUNDS // 2 and process.name() == "Xvfb"
+                process.send_signal(signal.SIGTERM if may_tidy else signal.SIGKILL)
         time.sleep(0.01)
 
 
-def _wait_then_clean(folder: Path, process_name: str) -> None:
-    leftovers: list[str] = []
-    while paths := json.loads(sys.stdin.readline() or "null"):
-        leftovers += paths
+def _inodes(folder: Path, pattern: str) -> dict[str, int]:
+    """Return this user's files. A name alone would not tell a new one from the one it replaced."""
+    found = {}
+    for file in folder.glob(pattern):
+        with contextlib.suppress(OSError):
+            if (status := file.lstat()).st_uid == os.getuid():
+                found[str(file)] = status.st_ino
+    return found
+
+
+def _unbound(files: set[str]) -> set[str]:
+    """Leave out the sockets that are in use. A dead display's number is soon another's."""
+    if not any(Path(file).is_socket() for file in files):
+        return files
+    return files - {each.laddr for each in psutil.net_connections("unix")}
+
+
+def _unused_new_files(folder: str, pattern: str, before: dict[str, int], owner: int) -> set[str]:
+    new = {file for file, _ in _inodes(Path(folder), pattern).items() - before.items()}
+    time.sleep(_SETTLE_S)
+    for pid in set(psutil.pids()) - {owner}:
+        with contextlib.suppress(OSError):
+            maps = Path(f"/proc/{pid}/maps").read_text(errors="replace") if new else ""
+            new = {file for file in new if file not in maps}
+    return new
+
+
+def _hear_out(owner: int) -> dict[str, Any]:
+    """Return all that the owner says, once it closes the workspace or dies."""
+    told: dict[str, Any] = {}
+    with os.fdopen(0, "rb", buffering=0) as pipe:
+        while "closed" not in told:
+            if select.select([pipe], [], [], _OWNER_CHECK_S)[0]:
+                if not (line := pipe.readline()).endswith(b"\n"):
+                    break
+                told |= json.loads(line)
+            elif os.getppid() != owner:  # Its forked children may keep the pipe open.
+                break
+    return told
+
+
+def _wait_then_clean(folder: Path, process_name: str, owner: int) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A job scheduler sends it to every process.
+    told = _hear_out(owner)
     _kill_all(folder, process_name)
-    for path in leftovers:
-        Path(path).unlink(missing_ok=True)
+    if "closed" not in told:
+        time.sleep(_SETTLE_S)
+        _kill_all(folder, process_name)
+    files = set(told.get("files", ()))
+    if start := told.get("start"):
+        files |= _unused_new_files(*start, owner=owner)
     shutil.rmtree(folder, ignore_errors=True)
+    for file in _unbound(files):
+        Path(file).unlink(missing_ok=True)
 
 
 if __name__ == "__main__":
-    _wait_then_clean(Path(sys.argv[1]), sys.argv[2])
+    _wait_then_clean(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]))

@@ -8,11 +8,13 @@ import select
 import socket
 import struct
 import subprocess
+from pathlib import Path
 
 from envwrappers.errors import EngineCrashed
 from envwrappers.reaper import Workspace
 
 _FAMILY_LOCAL = 256
+_SOCKETS = Path("/tmp/.X11-unix")
 
 
 class VirtualDisplay:
@@ -35,14 +37,16 @@ class VirtualDisplay:
         reader, writer = os.pipe()
         command = ["Xvfb", "-displayfd", str(writer), "-screen", "0", "{}x{}x24".format(*size)]
         command += ["-dpi", "96", "-nolisten", "tcp", "-noreset", "-auth", str(authority)]
-        with os.fdopen(reader) as announcements:
+        # With -displayfd it makes no lock file, so the socket is all that it can leave.
+        with os.fdopen(reader) as announcements, self.workspace.starting(_SOCKETS, "X*") as made:
             with os.fdopen(writer, "w"):
                 self.run(command, pass_fds=(writer,))
             announced = select.select([announcements], [], [], deadline_s)[0]
             number = announcements.readline().strip() if announced else ""
-        if not number:
-            raise EngineCrashed("start", "Xvfb did not open a display", self.workspace.log_tail())
-        self.workspace.also_remove([f"/tmp/.X11-unix/X{number}"])
+            if not number:
+                log = self.workspace.log_tail()
+                raise EngineCrashed("start", "Xvfb did not open a display", log)
+            made.append(f"X{number}")
         self.environment |= {"DISPLAY": f":{number}", "XAUTHORITY": str(authority)}
 
     def run(self, command: list[str], pass_fds: tuple[int, ...] = ()) -> subprocess.Popen[bytes]:

@@ -67,12 +67,14 @@ class Engine:
         self._game.add_game_args(f"+logfile {self._workspace.log_file.name}")
         # ViZDoom has no setting for where it writes its own folder: it uses the directory that
         # it inherits.
-        with working_directory_lock, contextlib.chdir(self.folder):
+        with (
+            working_directory_lock,
+            contextlib.chdir(self.folder),
+            self._workspace.starting(Path("/dev/shm"), "ViZDoom*") as shared_memory,
+        ):
             self.call("start", lambda game: game.init())
-        instance = self._game.get_instance_id()
-        self._workspace.also_remove(
-            [f"/dev/shm/{prefix}{instance}" for prefix in _SHARED_MEMORY_PREFIXES]
-        )
+            instance = self._game.get_instance_id()
+            shared_memory += [prefix + instance for prefix in _SHARED_MEMORY_PREFIXES]
 
     def call(self, stage: str, work: Callable[[vzd.DoomGame], T]) -> T:
         """Return ``work(game)``. A death or a hang closes the engine and raises."""

@@ -5,10 +5,8 @@ from __future__ import annotations
 import contextlib
 import difflib
 import os
-import tempfile
 import types
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -112,8 +110,6 @@ class Driver:
 
 
 def _prepare_process() -> None:
-    # MineDojo copies the game to a temporary folder. This one is deleted even after a crash.
-    tempfile.tempdir = os.environ["TMPDIR"] = str(Path.cwd())
     if not os.environ.get("DISPLAY"):
         os.environ["MINEDOJO_HEADLESS"] = "1"
     vars(np).setdefault("unicode_", np.str_)  # MineDojo uses this name, which numpy 2 removed.
