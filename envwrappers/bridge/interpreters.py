@@ -14,10 +14,12 @@ from pathlib import Path
 
 import platformdirs
 
+from envwrappers.bounded import parse_object, read_text
 from envwrappers.diagnosis import Finding
 from envwrappers.files import write_atomically
 
 SETTINGS_FORMAT_VERSION = 1
+MAX_SETTINGS_BYTES = 1_000_000
 _OLDEST_PYTHON = [3, 8]
 _PROBE_DEADLINE_S = 20
 # Finds the modules without importing them, since an import can take minutes, prompt or download.
@@ -109,7 +111,7 @@ def remembered_pythons() -> dict[str, str]:
     if not file.exists():
         return {}
     try:
-        settings = json.loads(file.read_bytes())
+        settings = parse_object(read_text(file, MAX_SETTINGS_BYTES))
         if settings["format_version"] != SETTINGS_FORMAT_VERSION:
             raise ValueError(f"this crossview reads format version {SETTINGS_FORMAT_VERSION}")
         return {engine: os.fspath(python) for engine, python in settings["pythons"].items()}

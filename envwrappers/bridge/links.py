@@ -65,9 +65,12 @@ class WorkerLink:
             status = self.process.returncode
             cause = str(error) if status is None else f"its Python exited with status {status}"
             raise EngineCrashed(stage, cause, self.log_tail()) from error
-        if "error" in reply:
-            _raise(reply, stage, self.log_tail())
-        return reply["result"]
+        match reply:
+            case {"result": result}:
+                return result
+            case {"error": str(), "message": str()}:
+                _raise(reply, stage, self.log_tail())
+        raise EngineCrashed(stage, "its answer has no result", self.log_tail())
 
     def log_tail(self) -> str:
         return self._workspace.log_tail()

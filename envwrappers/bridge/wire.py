@@ -7,6 +7,8 @@ Both ends load this file, so it needs only Python 3.8 and any numpy.
 from __future__ import annotations
 
 import json
+import math
+import re
 import socket
 import struct
 import time
@@ -16,10 +18,13 @@ from typing import Any
 import numpy as np
 
 MAX_MESSAGE_BYTES = 256 * 2**20
+MAX_JSON_BYTES = 16 * 2**20
 
 _LENGTHS = struct.Struct("<QQ")  # Of the JSON, and of the arrays.
 _ARRAY = "__array__"
 _RAW_KINDS = "biuf"
+_RAW_TYPE = re.compile(f"[<>|][{_RAW_KINDS}][0-9]{{1,2}}")
+_MAX_AXES = 32
 
 
 def encode(message: Any) -> list[Any]:
@@ -39,18 +44,27 @@ def encode(message: Any) -> list[Any]:
 
     text = json.dumps(message, default=plain).encode("ascii")
     array_bytes = sum(array.nbytes for array in arrays)
-    _check_size(len(text) + array_bytes)
+    _check_size(len(text), array_bytes)
     return [_LENGTHS.pack(len(text), array_bytes) + text, *arrays]
 
 
 def decode(text: bytes | bytearray, arrays: bytearray) -> Any:
-    def restore(fields: dict[str, Any]) -> Any:
-        if _ARRAY not in fields:
-            return fields
-        dtype, shape, offset = fields[_ARRAY]
-        return np.frombuffer(arrays, dtype, int(np.prod(shape)), offset).reshape(shape)
+    """Return a message, or raise ``ValueError``."""
 
-    return json.loads(text, object_hook=restore)
+    def restore(fields: dict[str, Any]) -> Any:
+        return _array_in(arrays, *fields[_ARRAY]) if _ARRAY in fields else fields
+
+    try:
+        return json.loads(text, object_hook=restore)
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
+        raise ValueError(f"A message is damaged: {error}") from error
+
+
+def _array_in(arrays: bytearray, dtype: str, shape: list[int], offset: int) -> np.ndarray:
+    sizes_are_whole = len(shape) <= _MAX_AXES and all(type(x) is int and x >= 0 for x in shape)
+    if not (_RAW_TYPE.fullmatch(dtype) and sizes_are_whole):
+        raise ValueError("an array's type or shape is not valid")
+    return np.frombuffer(arrays, dtype, math.prod(shape), offset).reshape(shape)
 
 
 def as_received(message: Any) -> Any:
@@ -67,13 +81,17 @@ def send(connection: socket.socket, buffers: list[Any]) -> None:
 def receive(connection: socket.socket, deadline: float | None = None) -> Any:
     """Read a message, or raise ``EOFError``, or ``socket.timeout`` past a monotonic deadline."""
     text_bytes, array_bytes = _LENGTHS.unpack(_read(connection, _LENGTHS.size, deadline))
-    _check_size(text_bytes + array_bytes)
+    _check_size(text_bytes, array_bytes)
     return decode(_read(connection, text_bytes, deadline), _read(connection, array_bytes, deadline))
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_MESSAGE_BYTES:
-        raise ValueError(f"A message of {size:,} bytes is over the limit of {MAX_MESSAGE_BYTES:,}.")
+def _check_size(text_bytes: int, array_bytes: int) -> None:
+    for what, size, limit in (
+        ("A message", text_bytes + array_bytes, MAX_MESSAGE_BYTES),
+        ("A message's JSON", text_bytes, MAX_JSON_BYTES),
+    ):
+        if size > limit:
+            raise ValueError(f"{what} of {size:,} bytes is over the limit of {limit:,}.")
 
 
 def _read(connection: socket.socket, size: int, deadline: float | None) -> bytearray:

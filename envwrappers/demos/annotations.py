@@ -1,37 +1,74 @@
 """The side file for what BASALT's format lacks at each frame: goal, reward and ``info``.
 
-It is a zip of ``frames.jsonl``, with a line for each frame, and the PNG images that those name.
+It is a zip of ``frames.jsonl``, with a line for each frame, and ``images``, with the PNGs whose
+lengths those lines give, end to end. A member for each image, as in format 1, would make the zip's
+directory, which is held in memory, grow with the episode.
 """
 
 from __future__ import annotations
 
 import contextlib
 import io
+import itertools
 import json
 import shutil
-import tempfile
+import struct
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Annotated, Any
 
 import numpy as np
 from PIL import Image
+from pydantic import BaseModel, Field, StrictFloat
 
-from envwrappers.base import Info, Observation
+from envwrappers.base import MAX_SIDE_PIXELS, Info, Observation
+from envwrappers.bounded import parse_object
+from envwrappers.demos.problems import cause_of
 from envwrappers.goals import Goal, Interaction
 
-_LINES = "frames.jsonl"
+MAX_LINE_BYTES = 4_000_000
+MAX_MASKS = 16
+
+_LINES, _IMAGES = "frames.jsonl", "images"
 _MAX_LISTED_VALUES = 1024
-_MAX_LINE_BYTES = 16 * 2**20
-# A flipped bit can make zipfile see a password or an unknown method, and Pillow a huge image.
+_MAX_PNG_BYTES = 4 * MAX_SIDE_PIXELS**2
+# A flipped bit can make zipfile see a password or an unknown version, and Pillow a huge image.
 _DAMAGE = (
-    *(OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error),
-    *(SyntaxError, Image.DecompressionBombError),
-    *(ValueError, KeyError, TypeError, AttributeError),
+    *(OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, struct.error),
+    *(SyntaxError, Image.DecompressionBombError, ValueError, KeyError),
 )
+#: A PNG's length in bytes, or in format 1 its member's name.
+_Stored = Annotated[int, Field(gt=0, le=_MAX_PNG_BYTES)] | str
+
+
+class _Pose(BaseModel):
+    x: StrictFloat | None = None
+    y: StrictFloat | None = None
+    z: StrictFloat | None = None
+    pitch: StrictFloat | None = None
+    yaw: StrictFloat | None = None
+
+
+class _KnownInfo(BaseModel):
+    """The entries whose types the readers of ``Annotation.info`` rely on."""
+
+    pose: _Pose = _Pose()
+    events: list[Any] = []
+    success: bool | None = None
+
+
+class _Line(BaseModel):
+    """Its images are stored in the order of these fields."""
+
+    reward: float
+    interaction: Interaction
+    info: _KnownInfo
+    masks: Annotated[dict[str, _Stored], Field(max_length=MAX_MASKS)]
+    goal_view: _Stored | None = None
+    goal_mask: _Stored | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,68 +89,106 @@ class Annotation:
 
 
 class AnnotationWriter:
-    """Streams an episode's annotations to disk. A goal's images are stored when they change."""
+    """Streams annotations to two files beside the zip. A goal's images are stored on a change."""
 
     def __init__(self, file: Path) -> None:
-        self._archive = zipfile.ZipFile(file, "w")
-        # A zip takes one member at a time, so the lines wait outside until the images are in.
-        self._lines = tempfile.TemporaryFile(dir=file.parent)  # noqa: SIM115
-        self._index = 0
+        self._file = file
+        self._lines, self._images = lines_of(file).open("wb"), _images_of(file).open("wb")
         self._goal_images: dict[str, np.ndarray] = {}
 
     def add(self, obs: Observation, reward: float, info: Info) -> None:
-        images = {key: value for key, value in info.items() if _is_mask(value)}
+        masks = [*itertools.islice((key for key in info if _is_mask(info[key])), MAX_MASKS)]
         line: dict[str, Any] = {
             "reward": reward,
             "interaction": int(obs["interaction"]),
-            "info": json_part({key: info[key] for key in info if key not in images}),
-            "masks": {
-                key: self._store(f"mask{number}", image)
-                for number, (key, image) in enumerate(images.items())
-            },
+            "info": json_part({key: info[key] for key in info if key not in masks}),
+            "masks": {key: self._store(info[key]) for key in masks},
         }
         for key in ("goal_view", "goal_mask"):
             if key not in self._goal_images or not np.array_equal(obs[key], self._goal_images[key]):
                 self._goal_images[key] = np.array(obs[key])
-                line[key] = self._store(key, obs[key])
+                line[key] = self._store(obs[key])
+        self._images.flush()  # So that a line on the disk always has its images.
         self._lines.write(json.dumps(line).encode() + b"\n")
-        self._index += 1
+        self._lines.flush()
 
     def close(self) -> None:
-        member = zipfile.ZipInfo(_LINES)
-        member.compress_type = zipfile.ZIP_DEFLATED
-        with self._lines, self._archive, self._archive.open(member, "w", force_zip64=True) as out:
-            self._lines.seek(0)
-            shutil.copyfileobj(self._lines, out)
+        self.stop()
+        pack(self._file)
 
-    def discard(self) -> None:
-        with contextlib.suppress(OSError), contextlib.closing(self._lines):
-            self._archive.close()
+    def stop(self) -> None:
+        """Close the two files, and make no zip."""
+        with contextlib.closing(self._lines):
+            self._images.close()
 
-    def _store(self, folder: str, pixels: np.ndarray) -> str:
-        name, encoded = f"{folder}/{self._index:06d}.png", io.BytesIO()
+    def _store(self, pixels: np.ndarray) -> int:
+        encoded = io.BytesIO()
         Image.fromarray(pixels).save(encoded, "PNG", compress_level=1)
-        self._archive.writestr(zipfile.ZipInfo(name), encoded.getvalue())
-        return name
+        return self._images.write(encoded.getvalue())
+
+
+def lines_of(file: Path) -> Path:
+    """Return where the lines wait until they are packed into this zip."""
+    return file.with_name(f"{file.name}-lines")
+
+
+def _images_of(file: Path) -> Path:
+    return file.with_name(f"{file.name}-images")
+
+
+def pack(file: Path) -> None:
+    """Make the zip from what a writer streamed."""
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, source in ((_LINES, lines_of(file)), (_IMAGES, _images_of(file))):
+            member = zipfile.ZipInfo(name)  # Undated, so that equal episodes are equal files.
+            member.compress_type = zipfile.ZIP_DEFLATED if name == _LINES else zipfile.ZIP_STORED
+            with source.open("rb") as content, archive.open(member, "w", force_zip64=True) as out:
+                shutil.copyfileobj(content, out)
 
 
 def read_annotations(file: Path) -> Iterator[Annotation]:
     """Yield each frame's annotation. Damage raises ``ValueError``."""
     index = 0
     try:
-        with zipfile.ZipFile(file) as archive, archive.open(_LINES) as lines:
-            parts: dict[str, Any] = {}
-            while text := lines.readline(_MAX_LINE_BYTES):
-                line = json.loads(text)
-                new = {key: _load(archive, line[key]) for key in line if key.startswith("goal_")}
-                if new or line["interaction"] != parts["interaction"]:
-                    parts |= {**new, "interaction": line["interaction"]}
-                    goal = _goal(**parts)
-                masks = {key: _load(archive, name) for key, name in line["masks"].items()}
-                yield Annotation(index, line["reward"], line["info"] | masks, goal)
+        with zipfile.ZipFile(file) as archive:
+            for annotation in _annotations_in(archive):
+                yield annotation
                 index += 1
     except _DAMAGE as error:
-        raise ValueError(f"{file} cannot be read from frame {index} on: {error}") from error
+        raise ValueError(
+            f"{file} cannot be read from frame {index} on: {cause_of(error)}"
+        ) from error
+
+
+def _annotations_in(archive: zipfile.ZipFile) -> Iterator[Annotation]:
+    # zipfile unpacks the other methods without a bound on memory.
+    methods = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+    if any(member.compress_type not in methods for member in archive.infolist()):
+        raise ValueError("it is compressed by another method than deflate")
+    images: IO[bytes] = archive.open(_IMAGES) if _IMAGES in archive.namelist() else io.BytesIO()
+
+    def load(stored: int | str, modes: tuple[str, ...] = ("L", "1")) -> np.ndarray:
+        if isinstance(stored, int):
+            return _decoded(images.read(stored), modes)
+        with archive.open(stored) as member:
+            return _decoded(member.read(_MAX_PNG_BYTES), modes)
+
+    goal, view, mask = None, None, None
+    with images, archive.open(_LINES) as lines:
+        for index, text in enumerate(iter(lambda: lines.readline(MAX_LINE_BYTES), b"")):
+            if len(text) >= MAX_LINE_BYTES:
+                raise ValueError(f"a line is over the limit of {MAX_LINE_BYTES:,} bytes")
+            line = _Line.model_validate(fields := parse_object(text.decode()))
+            if misplaced := fields["info"].keys() & {"target_mask", "instances"}:
+                raise ValueError(f"its {min(misplaced)} is not an image")
+            masks = {key: load(stored) for key, stored in line.masks.items()}
+            view = load(line.goal_view, ("RGB",)) if line.goal_view else view
+            mask = load(line.goal_mask) if line.goal_mask else mask
+            if view is None or mask is None:
+                raise ValueError("its first line has no goal")
+            if not goal or line.goal_view or line.goal_mask or line.interaction != goal.interaction:
+                goal = _goal(view, mask, line.interaction)
+            yield Annotation(index, line.reward, fields["info"] | masks, goal)
 
 
 def json_part(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -135,16 +210,20 @@ def _plain(value: Any) -> Any:
 
 def _is_mask(value: Any) -> bool:
     is_image = isinstance(value, np.ndarray) and value.ndim == 2 and value.size > 0
-    return is_image and value.dtype in (np.uint8, np.bool_)
+    return is_image and value.dtype in (np.uint8, np.bool_) and max(value.shape) <= MAX_SIDE_PIXELS
 
 
-def _load(archive: zipfile.ZipFile, name: str) -> np.ndarray:
-    with archive.open(name) as member, Image.open(member, formats=["PNG"]) as image:
+def _decoded(png: bytes, modes: tuple[str, ...]) -> np.ndarray:
+    with Image.open(io.BytesIO(png), formats=["PNG"]) as image:
+        if max(image.size) > MAX_SIDE_PIXELS:
+            raise ValueError(f"an image is over the limit of {MAX_SIDE_PIXELS:,} pixels a side")
+        if image.mode not in modes:
+            raise ValueError(f"an image's colours are {image.mode}, not {modes[0]}")
         return np.array(image)
 
 
-def _goal(goal_view: np.ndarray, goal_mask: np.ndarray, interaction: int) -> Goal:
-    goal = Goal(goal_view, goal_mask, Interaction.NONE)
+def _goal(view: np.ndarray, mask: np.ndarray, interaction: Interaction) -> Goal:
+    goal = Goal(view, mask, Interaction.NONE)
     # A tracker that has lost its object shows an empty mask, which no user may ask for.
-    object.__setattr__(goal, "interaction", Interaction(interaction))
+    object.__setattr__(goal, "interaction", interaction)
     return goal

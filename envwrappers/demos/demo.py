@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from envwrappers.actions import BUTTONS, Action
+from envwrappers.base import MAX_SIDE_PIXELS
 from envwrappers.demos.annotations import Annotation, read_annotations
 from envwrappers.demos.cursor import draw_cursor
 from envwrappers.demos.lines import Line
@@ -20,7 +21,7 @@ from envwrappers.demos.problems import OnProblem, Problem, cause_of, warn
 from envwrappers.demos.repairs import GUI_SCALES, with_actions
 from envwrappers.demos.video import read_frames
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_SUFFIX = ".crossview.json"
 ANNOTATIONS_SUFFIX = ".crossview.zip"
 
@@ -146,7 +147,10 @@ def is_null(action: Action) -> bool:
 
 def video_problem(demo: Demo, good_frames: int) -> Problem:
     if good_frames == 0:
-        return Problem(demo.video, None, "bad_video", "it cannot be decoded, and is skipped.")
+        message = (
+            f"it cannot be decoded or is over {MAX_SIDE_PIXELS:,} pixels a side; it is skipped."
+        )
+        return Problem(demo.video, None, "bad_video", message)
     message = (
         f"it ends or is damaged after {good_frames} frames, so {demo.actions_file.name} is not "
         f"used from record {good_frames + 1} on."

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
+from envwrappers.bounded import parse_object, read_text
 from envwrappers.demos.demo import FORMAT_VERSION, METADATA_SUFFIX, Demo
 from envwrappers.demos.problems import OnProblem, Problem, cause_of, warn
 from envwrappers.demos.repairs import version_in_path
 
-_MAX_JSON_BYTES = 64 * 2**20
+MAX_METADATA_BYTES = 1_000_000
+MAX_INDEX_BYTES = 16_000_000
+MAX_INDEXED_FILES = 200_000
 
 
 class _KnownMetadata(BaseModel):
@@ -29,6 +31,10 @@ class _KnownMetadata(BaseModel):
     failure: str | None = None
     terminated: bool = False
     complete: bool = False
+
+
+class _Index(BaseModel):
+    relpaths: Annotated[list[str], Field(max_length=MAX_INDEXED_FILES, fail_fast=True)]
 
 
 def find_demos(folder: str | Path, on_problem: OnProblem = warn) -> list[Demo]:
@@ -94,24 +100,16 @@ def _visible_files(root: Path, on_problem: OnProblem) -> Iterator[Path]:
         yield from (Path(parent, name) for name in sorted(names) if not name.startswith("."))
 
 
-def _read_json_object(file: Path) -> dict[str, Any]:
-    if file.stat().st_size > _MAX_JSON_BYTES:
-        raise ValueError(f"it is over {_MAX_JSON_BYTES // 2**20} MB")
-    if not isinstance(content := json.loads(file.read_bytes()), dict):
-        raise ValueError("it is not a JSON object")
-    return content
-
-
 def _read_metadata(file: Path, on_problem: OnProblem) -> dict[str, Any]:
     try:
-        metadata = _read_json_object(file)
+        metadata = parse_object(read_text(file, MAX_METADATA_BYTES))
         if not isinstance(version := metadata.get("format_version"), int):
             raise ValueError("it has no format_version")
         if version <= FORMAT_VERSION:
             metadata |= _KnownMetadata.model_validate(metadata).model_dump(exclude_unset=True)
     except FileNotFoundError:
         return {}
-    except (OSError, ValueError, RecursionError) as error:
+    except (OSError, ValueError) as error:
         message = f"{cause_of(error)}; the task, seed and outcome are unknown."
         on_problem(Problem(file, getattr(error, "lineno", None), "bad_side_file", message))
         return {}
@@ -126,13 +124,12 @@ def _read_metadata(file: Path, on_problem: OnProblem) -> dict[str, Any]:
 def _read_index(file: Path, stems: set[str], on_problem: OnProblem) -> dict[str, str | None]:
     """Return the recorder's version for each segment, if the file is one of OpenAI's indexes."""
     try:
-        listed = [PurePosixPath(path) for path in _read_json_object(file)["relpaths"]]
-    except json.JSONDecodeError as error:
-        if '"relpaths"' in error.doc:
-            message = f"{error.msg}; this index is not used."
-            on_problem(Problem(file, error.lineno, "bad_side_file", message))
-        return {}
-    except (OSError, ValueError, KeyError, TypeError, RecursionError):
+        if '"relpaths"' not in (text := read_text(file, MAX_INDEX_BYTES)):
+            return {}
+        listed = map(PurePosixPath, _Index.model_validate(parse_object(text)).relpaths)
+    except (OSError, ValueError) as error:
+        message = f"{cause_of(error)}; it is not used as an index."
+        on_problem(Problem(file, getattr(error, "lineno", None), "bad_side_file", message))
         return {}
     versions = {
         path.name.removesuffix(".mp4").removesuffix(".jsonl"): version_in_path(path)

@@ -25,17 +25,22 @@ _KEY_NAMES = {
 _KEYS = {f"key.keyboard.{key}": button for key, button in _KEY_NAMES.items()}
 
 
+# Far past any real move, and still finite once it is scaled or made float32.
+_Counts = Annotated[float, Field(ge=-1e30, le=1e30)]
+_Buttons = Annotated[tuple[int, ...], Field(fail_fast=True)]
+
+
 class Mouse(BaseModel):
-    x: FiniteFloat = WINDOW_WIDTH / 2
-    y: FiniteFloat = WINDOW_HEIGHT / 2
-    dx: FiniteFloat = 0.0
-    dy: FiniteFloat = 0.0
-    buttons: tuple[int, ...] = ()
-    new_buttons: tuple[int, ...] = Field(default=(), alias="newButtons")
+    x: _Counts = WINDOW_WIDTH / 2
+    y: _Counts = WINDOW_HEIGHT / 2
+    dx: _Counts = 0.0
+    dy: _Counts = 0.0
+    buttons: _Buttons = ()
+    new_buttons: _Buttons = Field(default=(), alias="newButtons")
 
 
 class Keyboard(BaseModel):
-    keys: tuple[str, ...] = ()
+    keys: Annotated[tuple[str, ...], Field(fail_fast=True)] = ()
 
 
 class Line(BaseModel):

@@ -18,6 +18,7 @@ import numpy as np
 from envwrappers.actions import BUTTONS
 from envwrappers.demos.annotations import Annotation
 from envwrappers.demos.demo import Demo, pair_steps
+from envwrappers.demos.hdf5_file import Reserve, writing_hdf5
 from envwrappers.demos.problems import OnProblem
 from envwrappers.demos.survey import annotations_problem
 from envwrappers.goals import Goal, resize_mask
@@ -37,8 +38,8 @@ def write_episode(
         row = {"observations/pov": _fitted(frame, size)}
         return row | _annotated(note, first_note, size) if with_goals else row
 
-    with h5py.File(file, "w") as root, contextlib.closing(demo.frames()) as frames:
-        table = _Table(root.create_group("episode"))
+    with writing_hdf5(file) as (root, reserve), contextlib.closing(demo.frames()) as frames:
+        table = _Table(root.create_group("episode"), reserve)
         step, note = None, first_note
         for step in pair_steps(demo, frames, on_problem):
             table.append(observed(step.frame, note))
@@ -52,6 +53,7 @@ def write_episode(
         # Minari wants the observation after the last action too; a cut video has none.
         table.append(observed(next(frames, step.frame), note))
         table.flush()
+        reserve(2 * step.index + len(repr(demo.metadata)))
         _write_ending(root["episode"], demo, step.index + 1)
 
 
@@ -101,18 +103,25 @@ def _write_ending(episode: h5py.Group, demo: Demo, steps: int) -> None:
     terminated = bool(known.get("terminated")) and known.get("steps") == steps
     episode["terminations"] = is_last & terminated
     episode["truncations"] = is_last & (not terminated)
-    episode.attrs.update(total_steps=steps, name=demo.name)
-    for key in ("seed", "task", "success"):
-        if (value := known.get(key)) is not None:
-            is_too_big = isinstance(value, int) and value.bit_length() > 63  # For HDF5's integers.
-            episode.attrs[key] = str(value) if is_too_big else value
+    episode.attrs["total_steps"] = steps
+    for key in ("name", "seed", "task", "success"):
+        if (value := demo.name if key == "name" else known.get(key)) is not None:
+            episode.attrs[key] = _storable(value)
+
+
+def _storable(value: str | int) -> str | int:
+    """HDF5's integers have 64 bits, and its text is UTF-8 without a NUL."""
+    if isinstance(value, int) and value.bit_length() < 64:
+        return value
+    return str(value).encode(errors="replace").decode().replace("\0", "?")
 
 
 class _Table:
     """Data sets that grow by a row at a time, compressed without loss."""
 
-    def __init__(self, group: h5py.Group) -> None:
+    def __init__(self, group: h5py.Group, reserve: Reserve) -> None:
         self._group = group
+        self._reserve = reserve
         self._held: dict[str, list[np.ndarray]] = {}
 
     def append(self, row: dict[str, Any]) -> None:
@@ -129,6 +138,7 @@ class _Table:
     def _write(self, name: str) -> None:
         held = self._held.pop(name)
         rows = np.stack(held)
+        self._reserve(rows.nbytes + (sum(map(len, rows)) if rows.dtype == object else 0))
         if name not in self._group:
             self._group.create_dataset(
                 name,

@@ -9,7 +9,6 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from gymnasium import spaces
 
 from envwrappers.actions import make_action_space
@@ -17,6 +16,8 @@ from envwrappers.base import checked_resolution, make_observation_space
 from envwrappers.demos.demo import Demo
 from envwrappers.demos.folders import find_demos
 from envwrappers.demos.problems import OnProblem, warn
+from envwrappers.files import naming
+from envwrappers.locks import lock_or_refuse
 from envwrappers.progress import track
 
 _DATASET_ID = re.compile(r"([\w-]{2,}/)*[\w-]+-v\d+")
@@ -44,25 +45,23 @@ def export_minari(
         from envwrappers.demos.minari_episode import write_episode
     except ImportError as error:
         raise ValueError(
-            f"Exporting needs Minari ({error}). Install it with: pip install 'crossview[minari]'"
+            f"Exporting needs Minari ({error}). Install it with: pip install -e '.[minari]'"
         ) from error
     if not _DATASET_ID.fullmatch(dataset_id):
         raise ValueError(f"A Minari id looks like doom/harvest-log-v0, not {dataset_id!r}.")
     target = get_dataset_path(dataset_id)
+    draft = target.with_name(f".{target.name}.partial")  # Minari lists no hidden folder.
     if target.exists():
+        shutil.rmtree(draft, ignore_errors=True)  # A kill at the very end leaves it.
         raise ValueError(f"The Minari data set {target} exists. Choose another id or version.")
     demos = find_demos(folder, on_problem)
     size = _common_size(demos) if resolution is None else checked_resolution(resolution)
     with_goals = any(demo.metadata for demo in demos)
     observations = make_observation_space(*size)
 
-    draft = target.with_name(f".{target.name}.partial")  # Minari lists no hidden folder.
     draft.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(draft / "lock").acquire(timeout=0)
-    except Timeout:
-        raise ValueError(f"Another process is exporting {dataset_id}.") from None
-    with lock:
+    refusal = f"Another process is exporting {dataset_id}."
+    with naming(draft), lock_or_refuse(draft / "lock", refusal):
         # A kill can ruin a whole HDF5 file, so each episode has its own until all are done.
         parts = []
         for demo in track(demos, "Exporting demonstrations"):
@@ -97,16 +96,19 @@ def _join(parts: Sequence[Path], folder: Path, dataset_id: str, observations: sp
     import minari
     from minari.dataset.minari_storage import MinariStorage
 
+    from envwrappers.demos.hdf5_file import writing_hdf5
+
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     storage = MinariStorage.new(
         folder / "data", observations, make_action_space(), jpeg_encoding=False
     )
     episodes = steps = 0
-    with h5py.File(storage.data_path / "main_data.hdf5", "w", track_order=True) as joined:
+    with writing_hdf5(storage.data_path / "main_data.hdf5") as (joined, reserve):
         for part in track(parts, "Joining episodes"):
             with h5py.File(part, "r") as single:
                 if "episode" in single:
+                    reserve(part.stat().st_size)
                     single.copy("episode", joined, f"episode_{episodes}")
                     joined[f"episode_{episodes}"].attrs["id"] = episodes
                     episodes += 1

@@ -9,11 +9,13 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from envwrappers.bounded import parse_object
 from envwrappers.demos.lines import MOUSE_BUTTONS, Line
 from envwrappers.demos.problems import OnProblem, Problem, cause_of
 
 MAX_LINE_CHARACTERS = 1_000_000
 SEGMENT_STEPS = 6000  # The recorder starts a new pair of files every five minutes.
+MAX_LOST_LINES = SEGMENT_STEPS
 _PAUSE_MS = 1000  # Twenty ticks. Shorter gaps are the game running slowly.
 _REPORTS_PER_KIND = 10
 _REPORTED_ONCE = ("no_input", "no_hotbar", "extra_button", "debug_overlay", "encoding")
@@ -30,16 +32,21 @@ def read_lines(file: Path, on_problem: OnProblem) -> Iterator[Line]:
             more = " Later lines like it are not listed." if reports[kind] == most else ""
             on_problem(Problem(file, number, kind, message + more))
 
-    previous, bad_lines = Line(tick=-1), 0
+    previous, bad_lines, lost_lines = Line(tick=-1), 0, 0
     for number, text in _numbered_lines(file):
+        if lost_lines + bad_lines > MAX_LOST_LINES:
+            message = f"over {MAX_LOST_LINES:,} lines are damaged, so the rest is not used."
+            on_problem(Problem(file, number, "bad_line", message))
+            return
         try:
             line = _parse(text)
-        except (ValueError, RecursionError) as error:
-            report(number, "bad_line", f"{_reason(error)}; the line is not used.")
+        except ValueError as error:
+            report(number, "bad_line", f"{cause_of(error)}; the line is not used.")
             bad_lines += 1
             continue
         if bad_lines:
-            yield from itertools.repeat(Line(), _steps_lost(previous, line, bad_lines))
+            lost_lines += (lost := _steps_lost(previous, line, bad_lines))
+            yield from itertools.repeat(Line(), lost)
         if "\N{REPLACEMENT CHARACTER}" in text:
             report(number, "encoding", "some text is not UTF-8; the action is unaffected.")
         for kind, message in _oddities(line, Line() if bad_lines else previous):
@@ -66,20 +73,10 @@ def _numbered_lines(file: Path) -> Iterator[tuple[int, str]]:
 def _parse(text: str) -> Line:
     if len(text) >= MAX_LINE_CHARACTERS:
         raise ValueError(f"it has {MAX_LINE_CHARACTERS:,} characters or more")
-    # The recorder's "chars" holds whatever was typed, control characters included.
-    fields = json.loads(text, strict=False)
-    if not isinstance(fields, dict):
-        raise ValueError("it is not a JSON object")
-    line = Line.model_validate(fields)
+    line = Line.model_validate(parse_object(text.rstrip("\n")))
     if not line.model_fields_set:
         raise ValueError("it has none of a recording's fields")
     return line
-
-
-def _reason(error: Exception) -> str:
-    if isinstance(error, json.JSONDecodeError):
-        return f"it is cut off or is not JSON ({error.msg}: character {error.pos + 1})"
-    return cause_of(error)
 
 
 def _steps_lost(before: Line, after: Line, bad_lines: int) -> int:

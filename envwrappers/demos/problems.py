@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -41,9 +42,11 @@ def warn(problem: Problem) -> None:
     warnings.warn(str(problem), DemoWarning, stacklevel=2)
 
 
-def cause_of(error: Exception) -> str:
+def cause_of(error: BaseException) -> str:
     """Return an error's message on one line, less the path that an ``OSError`` repeats."""
     if isinstance(error, ValidationError):
         first = error.errors()[0]
         return f"{'.'.join(map(str, first['loc']))} is wrong ({first['msg']})"
-    return getattr(error, "strerror", None) or str(error)
+    if isinstance(error, json.JSONDecodeError):
+        return f"it is cut off or is not JSON ({error.msg}: character {error.colno})"
+    return getattr(error, "strerror", None) or str(error) or "it ends too soon"

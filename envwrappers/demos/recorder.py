@@ -16,7 +16,7 @@ from envwrappers.actions import Action, complete_action, make_action_space
 from envwrappers.base import Info, Observation
 from envwrappers.demos.annotations import json_part
 from envwrappers.demos.demo import Demo
-from envwrappers.demos.episode_writer import EpisodeWriter, remove_dead_drafts
+from envwrappers.demos.episode_writer import CUT_SHORT, EpisodeWriter, remove_dead_drafts
 
 #: What the adapters call the option that chooses what is played.
 TASK_OPTIONS = ("task", "level", "zoo_id", "scenario")
@@ -32,7 +32,8 @@ class RecordDemos(gym.Wrapper[Observation, Action, Observation, Action], RecordC
     Args:
         lossless: keep every pixel of the video. Masks and goals are lossless either way.
         details: added to each episode's metadata, such as ``{"agent": "me"}``.
-        keep_on_error: save the steps before an engine's failure too, as a person's are dear.
+        keep_on_error: keep an interrupted episode too, since a person's cannot be played again.
+            After a kill or a full disk, it appears when the folder is next recorded into.
 
     Attributes:
         description: the part of the metadata that all episodes share.
@@ -74,14 +75,16 @@ class RecordDemos(gym.Wrapper[Observation, Action, Observation, Action], RecordC
         obs, info = self.env.reset(seed=seed, options=options)
         start = {"seed": info.get("seed", seed), "reset_options": json_part(options or {})}
         metadata = {**self.description, **json_part(start)}
-        self._episode = EpisodeWriter(self.folder, metadata, self._lossless)
-        with self._discarding_on_error():
+        self._episode = EpisodeWriter(
+            self.folder, metadata, self._lossless, rescuable=self._keep_on_error
+        )
+        with self._abandoning_on_error():
             self._episode.add_frame(obs, 0.0, info)
         return obs, info
 
     def step(self, action: Action) -> tuple[Observation, Any, bool, bool, Info]:
         whole = complete_action(action)  # A refused action leaves the episode as it was.
-        with self._discarding_on_error():
+        with self._abandoning_on_error():
             try:
                 obs, reward, terminated, truncated, info = self.env.step(action)
             except Exception:
@@ -104,7 +107,7 @@ class RecordDemos(gym.Wrapper[Observation, Action, Observation, Action], RecordC
     def close(self) -> None:
         try:
             # In a ``with`` or ``finally``, this is how Ctrl-C or the agent's own error shows.
-            if sys.exception() is not None:
+            if sys.exception() is not None and not self._keep_on_error:
                 self.discard_episode()
             self.end_episode()
         finally:
@@ -113,7 +116,7 @@ class RecordDemos(gym.Wrapper[Observation, Action, Observation, Action], RecordC
     def end_episode(self) -> None:
         """Save the episode in progress as incomplete, if it has a step."""
         if self._episode and self._episode.steps:
-            self._save(terminated=False, truncated=True, complete=False)
+            self._save(**CUT_SHORT)
         self.discard_episode()
 
     def _save(self, terminated: bool, truncated: bool, complete: bool = True) -> None:
@@ -124,11 +127,13 @@ class RecordDemos(gym.Wrapper[Observation, Action, Observation, Action], RecordC
         )
 
     @contextlib.contextmanager
-    def _discarding_on_error(self) -> Iterator[None]:
+    def _abandoning_on_error(self) -> Iterator[None]:
         try:
             yield
         except BaseException:
-            self.discard_episode()
+            episode, self._episode = self._episode, None
+            if episode:
+                episode.abandon()
             raise
 
 

@@ -13,7 +13,7 @@ from datetime import datetime, timedelta
 from envwrappers.actions import BUTTONS, STEPS_PER_SECOND, Action
 from envwrappers.demos.demo import Demo, is_null, read_records, video_problem
 from envwrappers.demos.parsing import SEGMENT_STEPS
-from envwrappers.demos.problems import OnProblem, Problem
+from envwrappers.demos.problems import OnProblem, Problem, cause_of
 from envwrappers.progress import track
 
 _SEGMENT_NAME = re.compile(r"(?P<player_and_session>.+)-(?P<start>\d{8}-\d{6})")
@@ -52,7 +52,7 @@ class Survey:
         if demo in self.lengths:
             self.sizes[first_frame.shape[1], first_frame.shape[0]] += 1
             if not quick:
-                _check_annotations(demo, on_problem)
+                _check_annotations(demo, self.lengths[demo] + 1, on_problem)
 
     def _count(self, action: Action, gui_open: bool) -> None:
         self.presses.update(name for name in BUTTONS if action[name])
@@ -71,16 +71,17 @@ def survey(demos: Sequence[Demo], on_problem: OnProblem, quick: bool = False) ->
     return totals
 
 
-def _check_annotations(demo: Demo, on_problem: OnProblem) -> None:
+def _check_annotations(demo: Demo, frames: int, on_problem: OnProblem) -> None:
     try:
-        for _ in demo.annotations():
+        for _ in itertools.islice(demo.annotations(), frames):
             pass
     except ValueError as error:
         on_problem(annotations_problem(demo, error))
 
 
 def annotations_problem(demo: Demo, error: ValueError) -> Problem:
-    message = f"{error.__cause__ or error}; goals, rewards and events are lost from there on."
+    cause = cause_of(error.__cause__ or error)
+    message = f"{cause}; goals, rewards and events are lost from there on."
     return Problem(demo.annotations_file, None, "bad_side_file", message)
 
 

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import subprocess
-import tempfile
-import uuid
 import weakref
 from collections.abc import Generator
 from pathlib import Path
@@ -16,26 +14,37 @@ import imageio_ffmpeg  # type: ignore[import-untyped]
 import numpy as np
 
 from envwrappers.actions import STEPS_PER_SECOND
+from envwrappers.base import MAX_SIDE_PIXELS
+from envwrappers.files import partial_of, replacing
 
 # On Doom's frames, lossless RGB is also the quickest H.264 to write and to read.
 _LOSSLESS = "-c:v libx264rgb -qp 0 -preset ultrafast"
-_COMPACT = "-c:v libx264 -crf 16 -preset veryfast -movflags +faststart"
+_COMPACT = "-c:v libx264 -crf 16 -preset veryfast"
+_IN_FRAGMENTS = "-movflags empty_moov -frag_duration 1000000 -flush_packets 1"
 
 
 class VideoWriter:
     """Streams uint8 RGB frames of one size into an .mp4, which appears only once it is whole.
 
-    Use it in a ``with`` block, where an exception discards the video, or call ``close``.
+    Use it in a ``with`` block, where an exception discards the video, or call ``close``. If this
+    process is killed, ffmpeg finishes the video so far as ``NAME.mp4.partial``.
 
     Args:
         lossless: keep every pixel. Otherwise the file is smaller, and browsers can play it.
+        in_place: write straight to the path, a second at a time, and never remove the file.
+            Whatever stops the writing, those seconds can be read.
     """
 
     def __init__(
-        self, path: str | Path, *, lossless: bool = False, fps: float = STEPS_PER_SECOND
+        self,
+        path: str | Path,
+        *,
+        lossless: bool = False,
+        fps: float = STEPS_PER_SECOND,
+        in_place: bool = False,
     ) -> None:
         self.path = Path(path).expanduser().absolute()
-        self._partial = self.path.with_name(f".{uuid.uuid4().hex}.partial")
+        self._in_place = in_place
         self._lossless = lossless
         self._fps = fps
         self._shape: tuple[int, ...] = ()
@@ -61,23 +70,21 @@ class VideoWriter:
 
     def close(self) -> None:
         """Finish the file. Without a frame, nothing is written."""
-        if self._ffmpeg is None:
+        ffmpeg, self._ffmpeg = self._ffmpeg, None
+        if ffmpeg is None:
             return
-        try:
-            self._ffmpeg.communicate()
-            if status := self._ffmpeg.returncode:
-                self._log.seek(0)
-                reason = self._log.read(1000).decode(errors="replace").strip()
+        self._abort.detach()
+        with self._writing:
+            _, log = ffmpeg.communicate()
+            if status := ffmpeg.returncode:
+                reason = log.decode(errors="replace").strip().split("\n")[0].rpartition("] ")[2]
                 raise OSError(f"ffmpeg could not write {self.path} (status {status}). {reason}")
-            self._partial.replace(self.path)
-        finally:
-            self.discard()
 
     def discard(self) -> None:
         """Stop, and leave no file."""
         if self._ffmpeg is not None:
             self._ffmpeg = None
-            self._clean_up()
+            self._abort()
 
     def __enter__(self) -> Self:
         return self
@@ -94,38 +101,61 @@ class VideoWriter:
         colour = "yuv444p" if width % 2 or height % 2 else "yuv420p"
         codec = _LOSSLESS if self._lossless else f"{_COMPACT} -pix_fmt {colour}"
         source = f"-f rawvideo -pix_fmt rgb24 -s {width}x{height} -r {self._fps} -i pipe:"
-        options = f"-v error -probesize 32 {source} {codec} -threads 1 -f mp4"
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115  A pipe could fill and stall ffmpeg.
-        # imageio's own writer resizes odd frames, and takes a failed ffmpeg for a finished one.
-        self._ffmpeg = ffmpeg = subprocess.Popen(
-            [imageio_ffmpeg.get_ffmpeg_exe(), *options.split(), f"file:{self._partial}"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=self._log,
-            start_new_session=True,  # Ctrl-C is for the caller to act on.
+        layout = (
+            _IN_FRAGMENTS if self._in_place else "" if self._lossless else "-movflags faststart"
         )
+        # It ends at its first error, so its log cannot fill the pipe.
+        options = f"-v error -xerror -y -probesize 32 {source} {codec} {layout} -threads 1 -f mp4"
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with contextlib.ExitStack() as writing:
+            file, locks = self.path, []
+            if not self._in_place:
+                file = partial_of(self.path)
+                locks.append(writing.enter_context(replacing(self.path)).fileno())
+            # imageio's own writer resizes odd frames, and takes a failed ffmpeg for a finished one.
+            self._ffmpeg = ffmpeg = subprocess.Popen(
+                [imageio_ffmpeg.get_ffmpeg_exe(), *options.split(), f"file:{file}"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                pass_fds=locks,  # If it outlasts us, the next writer waits for it.
+                start_new_session=True,  # Ctrl-C is for the caller to act on.
+            )
+            writing.callback(_end, ffmpeg, at_once=not self._in_place)
+            self._writing = writing.pop_all()
         self._shape = shape
-        partial, log = self._partial, self._log
-
-        def clean_up() -> None:
-            with contextlib.suppress(BrokenPipeError), log, ffmpeg:
-                ffmpeg.kill()
-            ffmpeg.wait()
-            partial.unlink(missing_ok=True)
-
-        self._clean_up = weakref.finalize(self, clean_up)
+        self._abort = weakref.finalize(self, _abort, self._writing)
 
 
-def read_frames(path: str | Path) -> Generator[np.ndarray, None, None]:
+def _end(ffmpeg: subprocess.Popen[bytes], at_once: bool) -> None:
+    with contextlib.suppress(BrokenPipeError), ffmpeg:
+        if at_once:
+            ffmpeg.kill()
+    ffmpeg.wait()
+
+
+def _abort(writing: contextlib.ExitStack) -> None:
+    with contextlib.suppress(InterruptedError), writing:
+        raise InterruptedError  # Only an error makes ``replacing`` drop its file.
+
+
+def read_frames(path: str | Path, start: int = 0) -> Generator[np.ndarray, None, None]:
     """Yield a video's frames as uint8 RGB, until its end or the first one that is lost.
 
-    A file that is missing or is no video yields nothing.
+    A file that is missing or is no video yields nothing, and nor does one with too large frames.
+
+    Args:
+        start: the number of the first frame.
     """
     # OpenCV decodes in this process, which spares a short video the start of an ffmpeg.
     file = str(Path(path).expanduser().absolute())
     capture = cv2.VideoCapture(file, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
     try:
+        sides = map(capture.get, (cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT))
+        if max(sides) > MAX_SIDE_PIXELS:
+            return
+        if start:
+            capture.set(cv2.CAP_PROP_POS_FRAMES, start)
         fps, previous_ms = capture.get(cv2.CAP_PROP_FPS), None
         while (decoded := capture.read())[0]:
             # The decoder passes over a damaged frame, which would pair later ones wrongly.

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import vizdoom as vzd
 
+from envwrappers.bounded import read_text
 from envwrappers.doom.engine import working_directory_lock
 from envwrappers.doom.wad import lump_names
 
@@ -29,12 +30,10 @@ def find_config(scenario: str | Path) -> Path:
 
 
 def game_from_config(file: Path) -> vzd.DoomGame:
-    if file.stat().st_size > MAX_CONFIG_BYTES:
-        raise ValueError(f"{file} is over the limit of {MAX_CONFIG_BYTES:,} bytes for a config.")
     try:
-        text = file.read_text("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{file} is not UTF-8 text ({error}). Save it as UTF-8.") from error
+        text = read_text(file, MAX_CONFIG_BYTES).replace("\r\n", "\n").replace("\r", "\n")
+    except ValueError as error:
+        raise ValueError(f"Cannot read {file}: {error}.") from error
     if not text.strip():
         raise ValueError(f"{file} is empty.")
     game = vzd.DoomGame()

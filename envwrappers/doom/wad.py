@@ -8,6 +8,8 @@ from pathlib import Path
 
 Lump = tuple[str, bytes]
 
+MAX_LUMPS = 1_000_000
+
 _HEADER = struct.Struct("<4sii")
 _ENTRY = struct.Struct("<ii8s")
 
@@ -30,6 +32,8 @@ def lump_names(file: Path) -> set[str]:
         whole = 0 <= offset <= offset + count * _ENTRY.size <= file.stat().st_size
         if magic not in (b"IWAD", b"PWAD") or not whole:
             raise ValueError(f"{file} is truncated or not a WAD.")
+        if count > MAX_LUMPS:
+            raise ValueError(f"{file} is over the limit of {MAX_LUMPS:,} lumps.")
         wad.seek(offset)
         entries = _ENTRY.iter_unpack(wad.read(count * _ENTRY.size))
     return {name.split(b"\0")[0].decode("latin-1").upper() for _, _, name in entries}

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import difflib
-import json
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
+from envwrappers.bounded import parse_object, read_text
 from envwrappers.images import read_image
 
-MAX_FILE_BYTES = 16 * 2**20
+MAX_FILE_BYTES = 4_000_000
+MAX_KEYS = 100
 DEFAULT_TIMEOUT_S = 180.0
 
-_Pose = Annotated[tuple[float, ...], Field(min_length=6, max_length=6)]
+_Pose = Annotated[tuple[float, ...], Field(min_length=6, max_length=6, fail_fast=True)]
+_Texts = Annotated[tuple[str, ...], Field(fail_fast=True)]
 
 
 class RescueCase(BaseModel):
@@ -40,8 +42,8 @@ class RescueCase(BaseModel):
     injured_agent_id: int = Field(ge=0)
     stretcher_loc: _Pose
     ambulance_loc: _Pose
-    reference_text: tuple[str, ...] = ()
-    reference_image_path: tuple[str, ...] = ()
+    reference_text: _Texts = ()
+    reference_image_path: _Texts = ()
     timeout: float = Field(DEFAULT_TIMEOUT_S, gt=0)
 
     @model_validator(mode="before")
@@ -49,6 +51,8 @@ class RescueCase(BaseModel):
     def _refuse_misspelt_keys(cls, fields: Any) -> Any:
         """Let further keys pass, unless one would leave a field silently at its default."""
         if isinstance(fields, dict):
+            if len(fields) > MAX_KEYS:
+                raise ValueError(f"it is over the limit of {MAX_KEYS} keys")
             absent = cls.model_fields.keys() - fields.keys()
             for key in fields.keys() - cls.model_fields.keys():
                 if meant := difflib.get_close_matches(str(key).lower(), absent, n=1, cutoff=0.8):
@@ -64,17 +68,13 @@ class RescueCase(BaseModel):
 
 
 def read_cases(file: str | Path) -> tuple[RescueCase, ...]:
-    """Return the cases of a UTF-8 ``.jsonl`` file of at most 16 MiB, or raise ``ValueError``."""
+    """Return the cases of a ``.jsonl`` file, or raise ``ValueError``."""
     try:
-        with Path(file).expanduser().open("rb") as stream:
-            content = stream.read(MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
-            raise ValueError(f"{file} is over the limit of {MAX_FILE_BYTES:,} bytes.")
-        text = content.decode("utf-8-sig")
+        text = read_text(Path(file).expanduser(), MAX_FILE_BYTES)
     except OSError as error:
         raise ValueError(f"Cannot read the test cases in {file}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{file} is not UTF-8 text ({error}). Save it as UTF-8.") from error
+    except ValueError as error:
+        raise ValueError(f"Cannot read the test cases in {file}: {error}.") from error
     # Not splitlines(), which also cuts at characters that a JSON string may hold.
     lines = enumerate(text.split("\n"), 1)
     cases = tuple(_case(line, f"{file}, line {number}") for number, line in lines if line.strip())
@@ -90,10 +90,10 @@ def read_clue_image(file: Path) -> np.ndarray:
 
 def _case(line: str, where: str) -> RescueCase:
     try:
-        return RescueCase.model_validate(json.loads(line))
+        return RescueCase.model_validate(parse_object(line))
     except ValidationError as error:
         first = error.errors()[0]  # Later ones often just follow from it.
         field = ".".join(map(str, first["loc"])) or "the case"
         raise ValueError(f"{where}: {field}: {first['msg']}.") from None
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise ValueError(f"{where}: expected one whole JSON object per line ({error}).") from None

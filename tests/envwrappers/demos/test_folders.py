@@ -180,6 +180,6 @@ def test_a_damaged_side_file_is_passed_over_and_a_later_version_is_refused(tmp_p
     (tmp_path / "a.crossview.json").write_text('{"format_version": 1, "ta')
     steps, problems = read_only_demo(tmp_path)
     assert (len(steps), problems) == (2, [("bad_side_file", "a.crossview.json")])
-    (tmp_path / "a.crossview.json").write_text('{"format_version": 2}')
-    with pytest.raises(ValueError, match=r"a\.crossview\.json has format version 2"):
+    (tmp_path / "a.crossview.json").write_text('{"format_version": 3}')
+    with pytest.raises(ValueError, match=r"a\.crossview\.json has format version 3"):
         find_demos(tmp_path)

@@ -105,5 +105,5 @@ def test_a_bad_id_and_a_missing_extra_are_explained(folder, monkeypatch):
     with pytest.raises(ValueError, match="looks like"):
         export_minari(folder, "../up-v0")
     monkeypatch.setitem(sys.modules, "minari.storage", None)
-    with pytest.raises(ValueError, match=r"crossview\[minari\]"):
+    with pytest.raises(ValueError, match=r"pip install -e '\.\[minari\]'"):
         export_minari(folder, "fine-v0")

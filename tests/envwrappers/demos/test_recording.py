@@ -28,7 +28,7 @@ def test_an_episode_reads_back_exactly(tmp_path, resolution):
     recorded, live = record_noise(tmp_path, actions, seed=7, resolution=resolution)
     (demo,) = find_demos(tmp_path)
     assert (demo, demo.metadata) == (recorded, recorded.metadata)
-    expected = {"format_version": 1, "task": "noise", "seed": 7, "steps": 5, "success": True}
+    expected = {"format_version": 2, "task": "noise", "seed": 7, "steps": 5, "success": True}
     expected |= {"terminated": True, "truncated": False, "complete": True}
     assert demo.metadata.items() >= expected.items()
 

@@ -40,7 +40,7 @@ def test_clues_may_be_bare_or_absent_and_other_keys_pass(file):
         (json.dumps({**CASE, "timeout": 0}), "timeout"),
         (json.dumps(CASE).replace("timeout", "Time_out"), "'Time_out' should be 'timeout'"),
         ("{}", "env_id: Field required"),
-        (json.dumps([CASE]), "the case: .*dictionary"),
+        (json.dumps([CASE]), "not a JSON object"),
         (json.dumps(CASE)[:-9], "one whole JSON object per line"),
         pytest.param("[" * 100_000, "one whole JSON object per line", id="deep"),
     ],
@@ -57,7 +57,7 @@ def test_unusable_files_are_refused(file):
         read_cases(file)
     for content, message in [
         (b"\n", "no test cases"),
-        (json.dumps(CASE).encode("utf-16"), "Save it as UTF-8"),
+        ('{"note": "café"}'.encode("cp1252"), "save it as UTF-8"),
         (b" " * (MAX_FILE_BYTES + 1), "over the limit"),
     ]:
         file.write_bytes(content)
