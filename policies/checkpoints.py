@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
 import pickle
 import re
+import zipfile
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,6 +17,8 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from envwrappers.base import MAX_SIDE_PIXELS
+from envwrappers.bounded import parse_object, read_text
 from envwrappers.files import write_atomically
 
 FORMAT_VERSION = 1
@@ -23,12 +27,15 @@ WEIGHTS_FILE = "model.safetensors"
 MAX_CONFIG_BYTES = 1_000_000
 #: Far above any real network, so that a damaged file cannot ask for an endless one.
 MAX_LAYERS = 100
+#: This bounds the settings that no tensor's shape does, and that cost memory only in use.
+MAX_SIZE = 65_536
 #: What MineStudio's training puts before the name of each tensor.
 LIGHTNING_PREFIX = "mine_policy."
 
 _Settings = TypeVar("_Settings")
 _Network = TypeVar("_Network", bound=nn.Module)
 
+_NEXT = ".next"
 _SHIPPED = Path(__file__).parent / "weights"
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
@@ -51,6 +58,12 @@ def shipped_names() -> list[str]:
 
 def locate(source: str | Path) -> Path:
     """Return the folder or file for a shipped name, a path or a hub id."""
+    path = _path_of(source)
+    _finish_saving(path)
+    return path
+
+
+def _path_of(source: str | Path) -> Path:
     shipped = shipped_names()
     if source in shipped:  # Only a str can equal one, so Path("nano") is a local folder.
         return _SHIPPED / source
@@ -80,17 +93,16 @@ def _download(hub_id: str) -> Path:
 
 
 def read_config(folder: Path) -> dict[str, Any]:
+    _finish_saving(folder)
     file = _existing(folder / CONFIG_FILE)
-    if file.stat().st_size > MAX_CONFIG_BYTES:
-        raise CheckpointError(file, f"it is over the limit of {MAX_CONFIG_BYTES:,} bytes.")
     try:
-        config = json.loads(file.read_bytes())
-    except (ValueError, RecursionError) as error:
+        config = parse_object(read_text(file, MAX_CONFIG_BYTES))
+    except json.JSONDecodeError as error:
         raise CheckpointError(file, f"it is not valid JSON ({error}).") from error
-    if not isinstance(config, dict):
-        raise CheckpointError(file, "it does not hold a JSON object.")
+    except ValueError as error:
+        raise CheckpointError(file, f"{error}.") from error
     if "policy" in config and (version := config.get("format_version")) != FORMAT_VERSION:
-        cause = f"its format version is {version!r}, and this crossview reads {FORMAT_VERSION}."
+        cause = f"its format version is {version!r:.40}, and this crossview reads {FORMAT_VERSION}."
         raise CheckpointError(file, cause)
     return config
 
@@ -111,12 +123,17 @@ def read_tensors(file: Path) -> dict[str, Tensor]:
 
 def read_torch_file(file: Path, device: str = "cpu") -> Any:
     """Read a ``torch.save`` file that holds only tensors and plain containers."""
+    _existing(file)
     try:
-        return torch.load(_existing(file), map_location=device, weights_only=True)
+        if zipfile.is_zipfile(file):
+            with zipfile.ZipFile(file) as archive:  # torch.save never compresses.
+                if sum(each.file_size for each in archive.infolist()) > 2 * file.stat().st_size:
+                    raise ValueError("it unpacks to over twice its size")
+        return torch.load(file, map_location=device, weights_only=True)
     except pickle.UnpicklingError as error:
         cause = "it is not a torch file, or holds objects that are unsafe to unpickle."
         raise CheckpointError(file, cause) from error
-    except (RuntimeError, EOFError, OSError, KeyError, IndexError) as error:
+    except Exception as error:  # pickle documents no closed list of errors for damaged data.
         raise CheckpointError(file, f"it is truncated or not a torch file ({error}).") from error
 
 
@@ -129,17 +146,32 @@ def read_network(
     """Return the network in one of our checkpoints, and the file that held its weights."""
     config_file, file = folder / CONFIG_FILE, folder / WEIGHTS_FILE
     try:
-        settings = pydantic.TypeAdapter(settings_class).validate_python(config.get("settings"))
+        adapter = pydantic.TypeAdapter(settings_class)
+        settings = adapter.validate_python(config.get("settings"))
+        _check_sizes(adapter.dump_python(settings))
         with torch.device("meta"):  # Shapes and no values, so none can be left random.
             network = build(settings)
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, ("settings", *first["loc"])))
         raise CheckpointError(config_file, f"its {where}: {first['msg']}") from error
-    except (ValueError, TypeError, RuntimeError) as error:
+    except (ValueError, TypeError, RuntimeError, ArithmeticError) as error:
         raise CheckpointError(config_file, f"its settings are not valid ({error})") from error
     assign_weights(network, read_tensors(file), file)
     return network, file
+
+
+def _check_sizes(setting: Any, name: str = "") -> None:
+    if isinstance(setting, dict):
+        for key, value in setting.items():
+            _check_sizes(value, key)
+    elif isinstance(setting, tuple | list):
+        for value in setting:
+            _check_sizes(value, name)
+    elif type(setting) is int:
+        least, most = (1, MAX_SIDE_PIXELS) if name == "image_size" else (0, MAX_SIZE)
+        if not least <= setting <= most:
+            raise ValueError(f"{name} is limited to {least} to {most:,}, and is {setting}.")
 
 
 def count_parts(names: Iterable[str], prefix: str) -> int:
@@ -156,6 +188,8 @@ def assign_weights(network: nn.Module, tensors: Mapping[str, Tensor], file: Path
             problems.append(f"{name} is unknown")
         elif tensor.shape != expected[name].shape:
             problems.append(f"{name} is {list(tensor.shape)}, not {list(expected[name].shape)}")
+        elif tensor.numel() * tensor.element_size() > tensor.untyped_storage().nbytes():
+            problems.append(f"{name} declares more values than it holds")
     if problems:
         more = f", and {len(problems) - 3} more" if len(problems) > 3 else ""
         raise CheckpointError(file, f"mismatched tensors: {'; '.join(problems[:3])}{more}.")
@@ -170,13 +204,37 @@ def write_checkpoint(
     details: Mapping[str, Any],
     tensors: Mapping[str, Tensor] | None = None,
 ) -> None:
+    """Whatever stops it, the folder loads as the old checkpoint or as the new, never a mixture.
+
+    Both files are written under other names first. Moving the weights into place is what decides,
+    and whoever next opens the folder moves the settings after them if need be.
+    """
     folder = Path(folder).expanduser()
     folder.mkdir(parents=True, exist_ok=True)
-    if tensors is not None:
-        packed = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
-        write_atomically(folder / WEIGHTS_FILE, safetensors.torch.save(packed))
     config = {"format_version": FORMAT_VERSION, "policy": policy, **details}
-    write_atomically(folder / CONFIG_FILE, json.dumps(config, indent=2).encode() + b"\n")
+    text = json.dumps(config, indent=2).encode() + b"\n"
+    _finish_saving(folder)
+    next_config, next_weights = folder / (CONFIG_FILE + _NEXT), folder / (WEIGHTS_FILE + _NEXT)
+    next_config.unlink(missing_ok=True)
+    try:
+        if tensors is None:
+            write_atomically(folder / CONFIG_FILE, text)
+        else:
+            packed = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
+            write_atomically(next_weights, safetensors.torch.save(packed))
+            write_atomically(next_config, text)
+            next_weights.replace(folder / WEIGHTS_FILE)
+    finally:
+        _finish_saving(folder)
+        next_config.unlink(missing_ok=True)
+        next_weights.unlink(missing_ok=True)
+
+
+def _finish_saving(folder: Path) -> None:
+    next_config = folder / (CONFIG_FILE + _NEXT)
+    if next_config.exists() and not (folder / (WEIGHTS_FILE + _NEXT)).exists():
+        with contextlib.suppress(FileNotFoundError):  # The writer is alive, and was quicker.
+            next_config.replace(folder / CONFIG_FILE)
 
 
 def sha256_of(file: Path) -> str:
