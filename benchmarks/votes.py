@@ -10,6 +10,8 @@ from typing import Annotated, Any, Literal
 
 import pydantic
 
+from envwrappers.files import naming
+
 FORMAT_VERSION = 1
 VOTES_FILE = "votes.jsonl"
 MAX_LINE_BYTES = 2**16
@@ -56,13 +58,19 @@ class Vote(pydantic.BaseModel, frozen=True):
 
 
 def add_vote(file: Path, vote: Vote) -> None:
-    """Append a vote. It is on the disk when this returns."""
-    with file.open("ab+") as lines:
-        lines.seek(max(lines.tell() - 1, 0))
+    """Append a vote. It is on the disk when this returns, and absent if this raises."""
+    with naming(file), file.open("ab+") as lines:
+        length = lines.tell()
+        lines.seek(max(length - 1, 0))
         ends_torn_line = b"" if lines.read(1) in (b"", b"\n") else b"\n"
-        lines.write(ends_torn_line + vote.model_dump_json().encode() + b"\n")
-        lines.flush()
-        os.fsync(lines.fileno())
+        rest = ends_torn_line + vote.model_dump_json().encode() + b"\n"
+        try:
+            while rest:  # Unbuffered, or closing the file would write again what has been undone.
+                rest = rest[os.write(lines.fileno(), rest) :]
+            os.fsync(lines.fileno())
+        except OSError:
+            os.ftruncate(lines.fileno(), length)
+            raise
 
 
 def read_votes(*files: Path) -> list[Vote]:
@@ -94,7 +102,7 @@ def _parsed(line: str, place: str) -> Vote | None:
         warnings.warn(f"{place} is not counted: {first_problem(error)}", stacklevel=1)
         return None
     raise ValueError(
-        f"{place} has format version {version!r}, and this crossview reads {FORMAT_VERSION}."
+        f"{place} has format version {version!r:.40}, and this crossview reads {FORMAT_VERSION}."
     )
 
 

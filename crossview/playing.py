@@ -105,21 +105,17 @@ def _holds_only_demos(folder: Path) -> bool:
     return bool(scan(folder.absolute(), on_problem=lambda problem: None))
 
 
-def make_agent(
-    policy: policies.Policy | None, env: gym.Env[Any, Any], caller_gives_masks: bool = False
-) -> Agent:
+def make_agent(policy: policies.Policy | None, env: gym.Env[Any, Any]) -> Agent:
     adapter = env.unwrapped
     assert isinstance(adapter, CrossViewEnv)
-    if isinstance(policy, policies.Rocket1Policy) and not (
-        caller_gives_masks or _renews_masks(env)
-    ):
+    if isinstance(policy, policies.Rocket1Policy) and not _renews_masks(env):
         warnings.warn(
             "ROCKET-1 needs the target's mask in every frame, and here it gets only the goal's, so "
             "it will follow the wrong pixels. crossview run gives it them.",
             stacklevel=2,
         )
     if policy is not None:
-        return _PolicyInEngine(policy, adapter)
+        return PolicyInEngine(policy, adapter)
     try:
         return adapter.make_teacher()
     except ValueError as error:
@@ -130,7 +126,7 @@ def _renews_masks(env: gym.Env[Any, Any]) -> bool:
     return isinstance(env, CurrentMask) or (isinstance(env, gym.Wrapper) and _renews_masks(env.env))
 
 
-class _PolicyInEngine:
+class PolicyInEngine:
     """Tells a policy which part of its last action the engine carried out."""
 
     def __init__(self, policy: policies.Policy, adapter: CrossViewEnv) -> None:
@@ -171,7 +167,8 @@ def parse_options(pairs: tuple[str, ...]) -> dict[str, Any]:
         if name in options:
             raise ValueError(f"The option {name} is given twice.")
         options[name] = text
-        with contextlib.suppress(ValueError):  # As text, Python's "False" would count as true.
+        with contextlib.suppress(ValueError, RecursionError):
+            # As text, Python's "False" would count as true.
             options[name] = json.loads(text.lower() if text.lower() in ("true", "false") else text)
     return options
 

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import itertools
-import json
 import sys
 import time
 from collections.abc import Iterator
@@ -13,20 +11,18 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 import tyro
 
 from crossview.goal_flags import GoalFlags
 from crossview.goal_log import GOAL_SUFFIX, GoalLog
 from crossview.playing import TEACHER, Game, Player, make_agent, seed_range
+from crossview.trace_log import TRACE_SUFFIX, TraceLog
 from envwrappers import FIRST_EVALUATION_SEED, GoalNotFound
 from envwrappers.base import Agent
 from envwrappers.demos import VideoWriter
-from envwrappers.files import write_atomically
+from envwrappers.files import partial_of
 from policies.rocket1.masks import MaskSettings, describe_masks
 
-_TRACE_FORMAT_VERSION = 1
-_TRACE_SUFFIX = ".trace.jsonl"
 _SECONDS_BETWEEN_REPORTS = 10.0
 
 
@@ -41,19 +37,18 @@ def run(
 ) -> None:
     """Play a policy in any engine and save a video, and its trace if it keeps one.
 
-    Ctrl-C ends the play and keeps both.
+    Ctrl-C ends the play and keeps both. After a kill, the video so far is NAME.mp4.partial.
 
     Args:
         out: The .mp4, or a folder for it. If that name is taken, a number is added.
         episodes: How many to play, one after another in the video.
         seed: The first episode's. Evaluation uses those from 1,000,000 up.
     """
-    seeds, path = seed_range(seed, episodes), _free_name(out.expanduser())
+    seeds, out = seed_range(seed, episodes), _video_path(out.expanduser())
     goal.check()
     if goal.are_given and player.policy == TEACHER:
         raise ValueError("The teacher is a script that ignores your goal. Try --policy nano.")
     policy, successes, goal_log = player.load(), 0, GoalLog()
-    trace_lines: list[str] = []
     masks = rocket1.source_for(policy, game.has_target_masks and not goal.are_given)
     with (
         contextlib.closing(game.make(target_mask=masks == "engine")) as engine,
@@ -63,10 +58,13 @@ def run(
         if masks:
             env = rocket1.wrap(env, masks, str(getattr(policy, "device", "cpu")))
             print(describe_masks(masks))
-        agent, video = make_agent(policy, env), VideoWriter(path)
+        agent = make_agent(policy, env)
+        path = saving.enter_context(_claiming(out))
+        video = VideoWriter(path)
         # Whatever stops the play, the frames up to then are worth seeing.
         saving.callback(goal_log.save_beside, path)
-        saving.callback(_save, video, trace_lines)
+        trace = saving.enter_context(contextlib.closing(TraceLog(path)))
+        saving.callback(_save, video)
         for each in seeds:
             obs, info = env.reset(seed=each)
             if "goal_problem" in info and not (goal.renew_every or goal.task_prompt):
@@ -77,7 +75,7 @@ def run(
             try:
                 successes += _play(env, agent, obs, video, goal_log, f"Seed {each}")
             finally:
-                trace_lines += _trace_lines(getattr(policy, "trace", ()), each)
+                trace.add(getattr(policy, "trace", ()), each)
         print(f"{successes} of {episodes} succeeded.")
 
 
@@ -105,43 +103,31 @@ def _play(
     return bool(info["success"])
 
 
-def _trace_lines(trace: Any, seed: int) -> Iterator[str]:
-    for step, record in enumerate(trace):
-        line = {"format_version": _TRACE_FORMAT_VERSION, "seed": seed, "step": step}
-        yield json.dumps(line | _fields(record), default=_plain) + "\n"
-
-
-def _fields(record: Any) -> dict[str, Any]:
-    if dataclasses.is_dataclass(record) and not isinstance(record, type):
-        return dataclasses.asdict(record)
-    if hasattr(record, "_asdict"):
-        return record._asdict()
-    return record if isinstance(record, dict) else {"record": record}
-
-
-def _plain(value: Any) -> Any:
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
-
-
-def _save(video: VideoWriter, trace_lines: list[str]) -> None:
+def _save(video: VideoWriter) -> None:
     video.close()
     if video.path.exists():
         print(f"Saved {video.path}")
-    if trace_lines:
-        file = video.path.with_suffix(_TRACE_SUFFIX)
-        write_atomically(file, "".join(trace_lines).encode())
-        print(f"Saved {file}")
 
 
-def _free_name(out: Path) -> Path:
+def _video_path(out: Path) -> Path:
     if out.is_dir() or not out.suffix:
         out = out / "play.mp4"
     if out.suffix.lower() != ".mp4":
         raise ValueError(f"--out is an .mp4 file or a folder, not {out}.")
-    suffixes = (out.suffix, _TRACE_SUFFIX, GOAL_SUFFIX)
+    return out.absolute()
+
+
+@contextlib.contextmanager
+def _claiming(out: Path) -> Iterator[Path]:
+    """Take a name that no other run has, be it finished, under way or killed."""
+    out.parent.mkdir(parents=True, exist_ok=True)
     numbered = (out.with_stem(f"{out.stem}-{number}") for number in itertools.count(2))
-    return next(
-        path
-        for path in itertools.chain([out], numbered)
-        if not any(path.with_suffix(each).exists() for each in suffixes)
-    )
+    for path in itertools.chain([out], numbered):
+        if not any(path.with_suffix(x).exists() for x in (out.suffix, TRACE_SUFFIX, GOAL_SUFFIX)):
+            with contextlib.suppress(FileExistsError):
+                partial_of(path).touch(exist_ok=False)
+                break
+    try:
+        yield path
+    finally:
+        partial_of(path).unlink(missing_ok=True)

@@ -41,8 +41,7 @@ def ui(
     """
     if missing := [name for name in _EXTRA_PACKAGES if importlib.util.find_spec(name) is None]:
         raise ValueError(
-            f"The page needs {', '.join(missing)}. Install the ui extra: pip install "
-            "'crossview[ui]', or in a clone: pip install -e '.[ui]'"
+            f"The page needs {', '.join(missing)}. Install the ui extra: pip install -e '.[ui]'"
         )
     from crossview.ui.server import open_server
 

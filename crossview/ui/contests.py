@@ -8,9 +8,9 @@ from typing import Any
 
 import gymnasium as gym
 
-from crossview.playing import Game, Player, make_agent
+from crossview.playing import Game, Player
+from crossview.ui.agent import PageAgent, objects_in
 from crossview.ui.choices import Choices
-from crossview.ui.episode import as_the_policy_needs, objects_in
 from crossview.ui.folders import file_name
 from crossview.ui.messages import Contest
 from crossview.ui.session import explain
@@ -128,12 +128,11 @@ class _Contestant:
 
     def __init__(self, policy: Policy | None, env: _Watched) -> None:
         assert isinstance(env.unwrapped, CrossViewEnv)
-        self._policy, self._env, self._adapter = policy, env, env.unwrapped
-        self._agent = make_agent(policy, env, caller_gives_masks=True)
+        self._env, self._adapter = env, env.unwrapped
+        self._agent = PageAgent(policy, env)
 
     def reset(self, seed: int | None = None) -> None:
         self._agent.reset(seed=seed)
 
     def act(self, obs: Observation) -> Action:
-        objects = objects_in(self._adapter, self._env.info)
-        return self._agent.act(as_the_policy_needs(self._policy, obs, objects, _TARGET))
+        return self._agent.act(obs, objects_in(self._adapter, self._env.info), _TARGET)

@@ -9,19 +9,19 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from crossview.playing import make_agent
 from crossview.ui import pictures
+from crossview.ui.agent import PageAgent, objects_in
 from crossview.ui.reel import Reel
+from crossview.ui.spool import Spool
 from envwrappers import BUTTONS, CrossViewEnv, Goal, noop_action
 from envwrappers.actions import Action
-from envwrappers.base import Info, Observation
-from policies import Policy, Rocket1Policy, SBCPolicy
+from policies import Policy, SBCPolicy
 
 _SERIALS = itertools.count(1)
 
 
 class Episode:
-    """Holds the latest frame, and a light record of all the others.
+    """Holds the latest frame, and keeps a record of all the others on the disk.
 
     Attributes:
         trail: for each frame, its ``place``, ``events`` and whatever the agent adds.
@@ -32,8 +32,8 @@ class Episode:
         assert isinstance(env.unwrapped, CrossViewEnv)
         self.env, self.adapter, self.seed = env, env.unwrapped, seed
         self.serial = next(_SERIALS)
-        self.actions: list[Action] = []
-        self.trail: list[dict[str, Any]] = []
+        self.actions: Spool[Action] = Spool()
+        self.trail: Spool[dict[str, Any]] = Spool()
         self.outcome: str | None = None
         self._shown_action = noop_action()
         self.obs, self.info = env.reset(seed=seed, options={"goal": goal} if goal else None)
@@ -57,9 +57,6 @@ class Episode:
             "keys": [name for name in BUTTONS if self._shown_action.get(name)],
             "turn": np.asarray(self._shown_action.get("camera", (0, 0)), float).tolist(),
         }
-
-    def close(self) -> None:
-        """Free what the episode holds, but not its environment."""
 
     def place_of(self, position: Mapping[str, Any] | None) -> list[float] | None:
         """Return [right, up, yaw] on a map whose top is where the player faces at yaw 0."""
@@ -101,7 +98,7 @@ class AgentEpisode(Episode):
     ) -> None:
         self.policy, self.followed, self.judged = policy, followed, 1
         self.reel = Reel()
-        self._agent = make_agent(policy, env, caller_gives_masks=True)
+        self.agent = PageAgent(policy, env)
         super().__init__(env, seed, goal)
         self._move_judge()
 
@@ -117,9 +114,6 @@ class AgentEpisode(Episode):
     def describe(self) -> dict[str, Any]:
         return super().describe() | self._thoughts | {"judged": self.followed == self.judged}
 
-    def close(self) -> None:
-        self.reel.close()
-
     def _move_judge(self) -> None:
         if self.followed not in (None, self.judged) and self.adapter.retarget(self.followed):
             self.judged = self.followed
@@ -128,10 +122,10 @@ class AgentEpisode(Episode):
         self.objects = objects_in(self.adapter, self.info)
         self._thoughts: dict[str, Any] = {}
         if not self.actions:
-            self._agent.reset(seed=self.seed)
+            self.agent.reset(seed=self.seed)
         if self.outcome is None:
-            obs = as_the_policy_needs(self.policy, self.obs, self.objects, self.followed)
-            self._shown_action = self._planned = self._agent.act(obs)
+            self._planned = self.agent.act(self.obs, self.objects, self.followed)
+            self._shown_action = self._planned
             self._thoughts = _thoughts_of(self.policy)
         else:
             self._shown_action = noop_action()
@@ -139,23 +133,6 @@ class AgentEpisode(Episode):
         point = self._thoughts["point"] if sees_it else None
         self.reel.add(self.jpeg, self.objects, self.adapter.goal, point)
         return {name: self._thoughts[name] for name in _TRACED if name in self._thoughts}
-
-
-def objects_in(adapter: CrossViewEnv, info: Info) -> np.ndarray | None:
-    """Return the latest frame's object map, or failing that the target's mask."""
-    objects = adapter.object_map()
-    return info.get("target_mask") if objects is None else objects
-
-
-def as_the_policy_needs(
-    policy: Policy | None, obs: Observation, objects: np.ndarray | None, followed: int | None
-) -> Observation:
-    """ROCKET-1 takes its object's mask on the present frame, and the others the goal as it is."""
-    if not isinstance(policy, Rocket1Policy):
-        return obs
-    if objects is None or followed is None:
-        raise ValueError("ROCKET-1 needs the engine's mask of its object in every frame.")
-    return obs | {"goal_view": obs["pov"], "goal_mask": (objects == followed).astype(np.uint8)}
 
 
 _TRACED = ("visibility", "distance", "threshold", "trigger")

@@ -60,7 +60,7 @@ def file_name(*words: object) -> str:
 
 
 def free_stem(folder: Path, wanted: str) -> str:
-    """Return the name, with a number added if a file in the folder has it."""
-    taken = {file.name.partition(".")[0] for file in folder.glob("*")}
+    """Return the name, with a number added if a video in the folder has it."""
+    taken = {file.name.partition(".")[0] for file in folder.glob("*.[mM][pP]4")}
     numbered = (f"{wanted}-{number}" for number in itertools.count(2))
     return next(name for name in itertools.chain([wanted], numbered) if name not in taken)

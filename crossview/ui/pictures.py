@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import io
 import itertools
@@ -11,6 +12,7 @@ import cv2
 import numpy as np
 
 from envwrappers import read_image
+from envwrappers.demos.video import read_frames
 
 MARK_COLOUR = (255, 64, 180)
 _JPEG_QUALITY = 90
@@ -61,11 +63,8 @@ def demo_frame(video: Path, index: int) -> bytes | None:
 
 @functools.lru_cache(maxsize=32)
 def _stretch_of(video: Path, modified_ns: int, stretch: int) -> list[bytes]:
-    capture = cv2.VideoCapture(str(video), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
-    try:
-        capture.set(cv2.CAP_PROP_POS_FRAMES, stretch * _DEMO_FRAMES_AT_ONCE)
-        reads = (capture.read() for _ in range(_DEMO_FRAMES_AT_ONCE))
-        frames = (frame for _, frame in itertools.takewhile(lambda read: read[0], reads))
-        return [cv2.imencode(".jpg", cv2.resize(x, _DEMO_SIZE))[1].tobytes() for x in frames]
-    finally:
-        capture.release()
+    with contextlib.closing(read_frames(video, stretch * _DEMO_FRAMES_AT_ONCE)) as frames:
+        return [
+            to_jpeg(cv2.resize(x, _DEMO_SIZE))
+            for x in itertools.islice(frames, _DEMO_FRAMES_AT_ONCE)
+        ]

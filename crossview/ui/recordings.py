@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
+import shutil
 from pathlib import Path
 from typing import Any
 
 from crossview.ui.folders import Folders, file_name, files_of, free_stem
 from envwrappers import engines
 from envwrappers.demos import Demo, find_demos
+from envwrappers.demos.episode_writer import remove_dead_drafts
+from envwrappers.files import replacing
 from policies import SBCPolicy
 
 
@@ -19,6 +21,7 @@ class Recordings:
         self._folders = folders
 
     def describe(self, engine: str, task: str) -> dict[str, Any]:
+        remove_dead_drafts(self._folders.undecided)  # What a kill or a full disk cut off.
         undecided = sorted(self._undecided(), key=lambda demo: -demo.video.stat().st_mtime)
         return {
             "undecided": [*map(_summary, undecided)],
@@ -35,11 +38,15 @@ class Recordings:
         folder = self._kept_folder(short_name, demo.metadata.get("menu_task", ""))
         folder.mkdir(parents=True, exist_ok=True)
         stem = free_stem(folder, demo.video.stem)
-        with contextlib.ExitStack() as undo:  # Split between two folders, it would show in neither.
-            for file in filter(Path.exists, files_of(demo)):
-                moved = file.rename(folder / file.name.replace(demo.video.stem, stem, 1))
-                undo.callback(moved.rename, file)
-            undo.pop_all()
+        # Moving the video decides where it is, so its other files are in both places until then.
+        for file in filter(Path.exists, files_of(demo)):
+            place = folder / file.name.replace(demo.video.stem, stem, 1)
+            if file == demo.video:
+                file.rename(place)
+            else:
+                with file.open("rb") as source, replacing(place) as copy:
+                    shutil.copyfileobj(source, copy)
+        demo.delete()
 
     def discard(self, name: str) -> None:
         self._named(name).delete()

@@ -6,7 +6,7 @@ import logging
 import queue
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,7 +41,7 @@ class Snapshot:
 
     state: dict[str, Any]
     pictures: dict[str, bytes]
-    trail: list[dict[str, Any]]
+    trail: Sequence[dict[str, Any]]
     trail_length: int
     steps: int
 
@@ -146,7 +146,7 @@ class Session:
         }
         pictures = {"frame": episode.jpeg} if episode else {}
         pictures |= {"goal": goal_view.jpeg} if goal_view else {}
-        trail = episode.trail if episode else []
+        trail: Sequence[dict[str, Any]] = episode.trail if episode else []
         self.snapshot = Snapshot(
             studio.describe() | notes, pictures, trail, len(trail), studio.steps
         )

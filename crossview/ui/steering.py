@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from crossview.ui.episode import AgentEpisode, Episode, as_the_policy_needs
+from crossview.ui.episode import AgentEpisode, Episode
 from crossview.ui.marking import GoalView
 from crossview.ui.messages import Controls, Look, Mark
 from envwrappers import Goal, Interaction
@@ -85,7 +86,7 @@ class Steering:
         goal = Goal(self.shown.view, self.shown.mask, interaction)
         number = self.shown.object_meant()
         # A goal that this policy cannot follow is refused now, before it ends the episode.
-        as_the_policy_needs(episode.policy, episode.obs, episode.objects, number)
+        episode.agent.check_can_follow(episode.objects, number)
         self.shown = replace(self.shown, is_goal=True)
         return goal, number
 
@@ -115,7 +116,9 @@ class Steering:
         self._announce("Placing the second camera.")
         self._camera = camera = self._camera or SecondCamera(**adapter.spec.kwargs)
         # An episode's last step may end the level, and with it the drawing.
-        actions = episode.actions[:-1] if episode.outcome else episode.actions
+        actions = itertools.islice(
+            episode.actions, max(len(episode.actions) - bool(episode.outcome), 0)
+        )
         self._show_camera(episode, camera, *camera.visit(episode.seed, actions))
 
     def _show_camera(

@@ -253,9 +253,7 @@ class Studio:
 
     def _drop_episode(self) -> None:
         self.stop("stopped")
-        episode, self.episode, self.saved_video = self.episode, None, None
-        if episode:
-            episode.close()
+        self.episode, self.saved_video = None, None
 
     def _close_env(self) -> None:
         env, self._env = self._env, None

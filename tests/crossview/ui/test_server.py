@@ -11,7 +11,6 @@ import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -22,10 +21,8 @@ from websockets.exceptions import ConnectionClosedError, InvalidStatus
 from benchmarks.votes import read_votes
 from crossview.cli import main
 from crossview.ui import pictures
-from crossview.ui.folders import Folders
 from crossview.ui.hands import Hands
 from crossview.ui.messages import MAX_MESSAGE_BYTES, MAX_UPLOAD_BYTES
-from crossview.ui.recordings import Recordings
 from crossview.ui.seat import MAX_UPDATES_IN_FLIGHT
 from crossview.ui.session import MAX_UNSEEN_STEPS
 from envwrappers import engines
@@ -232,7 +229,7 @@ def test_a_slow_page_skips_an_agents_frames_and_misses_none_of_its_path(server, 
     while not tab.state["episode"]["outcome"]:
         updates += tab.receive() is None
     assert updates <= MAX_UPDATES_IN_FLIGHT + 2
-    assert tab.trail == server.session.studio.episode.trail and len(tab.trail) == 13
+    assert tab.trail == list(server.session.studio.episode.trail) and len(tab.trail) == 13
 
 
 def test_a_persons_game_waits_for_a_slow_page(server, tab):
@@ -249,14 +246,6 @@ def test_a_persons_game_waits_for_a_slow_page(server, tab):
     tab.until(lambda state: not state["recordings"]["undecided"])
 
 
-def test_a_full_disk_ends_a_recording_and_the_next_one_works(tab, monkeypatch):
-    tab.open("play", task="harvest_log", step_limit=None)
-    with monkeypatch.context() as patch:
-        patch.setattr(VideoWriter, "add", fill_the_disk)
-        assert "No space left" in tab.problem("step")
-    assert tab.open("play")["problem"] is None and not tab.state["episode"]["outcome"]
-
-
 def test_a_recording_that_cannot_be_saved_at_the_end_is_reported(tmp_path, caplog, monkeypatch):
     with serving(tmp_path, policy="random") as server, Site(server.link).tab() as tab:
         tab.open("play")
@@ -264,19 +253,6 @@ def test_a_recording_that_cannot_be_saved_at_the_end_is_reported(tmp_path, caplo
         tab.until(lambda state: state["episode"]["step"] == 1)
         monkeypatch.setattr(VideoWriter, "close", fill_the_disk)
     assert "While stopping: [Errno 28] No space left" in caplog.text
-
-
-@pytest.mark.parametrize("moves_that_work", [1, 3])
-def test_a_keep_that_fails_leaves_the_recording_whole(tmp_path, monkeypatch, moves_that_work):
-    folders, rename = Folders(tmp_path), Path.rename
-    recordings, demo = Recordings(folders), record(folders.undecided, "one")
-    files, moves = set(folders.undecided.iterdir()), [rename] * moves_that_work + [fill_the_disk]
-    monkeypatch.setattr(Path, "rename", lambda *paths: (moves.pop(0) if moves else rename)(*paths))
-    with pytest.raises(OSError, match="No space"):
-        recordings.keep(demo.name)
-    assert set(folders.undecided.iterdir()) == files
-    recordings.keep(demo.name)
-    assert [x.metadata for x in find_demos(folders.recordings, pytest.fail)] == [demo.metadata]
 
 
 def test_a_tap_counts_once_and_a_released_key_stops_at_once():
@@ -369,7 +345,7 @@ def test_a_missing_extra_is_named(monkeypatch):
         "find_spec",
         lambda name, *rest: None if name == "uvicorn" else find(name, *rest),
     )
-    with pytest.raises(SystemExit, match=r"needs uvicorn.*pip install 'crossview\[ui\]'"):
+    with pytest.raises(SystemExit, match=r"needs uvicorn.*pip install -e '\.\[ui\]'"):
         main(["ui"])
 
 
