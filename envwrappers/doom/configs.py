@@ -31,7 +31,7 @@ def find_config(scenario: str | Path) -> Path:
 
 def game_from_config(file: Path) -> vzd.DoomGame:
     try:
-        text = read_text(file, MAX_CONFIG_BYTES).replace("\r\n", "\n").replace("\r", "\n")
+        text = read_text(file, MAX_CONFIG_BYTES)
     except ValueError as error:
         raise ValueError(f"Cannot read {file}: {error}.") from error
     if not text.strip():

@@ -12,9 +12,10 @@ def file(tmp_path):
     return tmp_path / "test_L1.jsonl"
 
 
-def test_a_file_saved_on_windows_reads_the_same(file):
+@pytest.mark.parametrize(("encoding", "end"), [("utf-8", "\r\n"), ("utf-16-le", "\r")])
+def test_a_file_saved_on_another_system_reads_the_same(file, encoding, end):
     line = json.dumps({**CASE, "reference_text": ["é\u2028x"]}, ensure_ascii=False)
-    file.write_bytes(f"\ufeff{line}\r\n\r\n{line}".encode())
+    file.write_bytes(f"\ufeff{line}{end}{end}{line}".encode(encoding))
     first, second = read_cases(str(file))
     assert first == second
     assert first.reference_text == ("é\u2028x",)
