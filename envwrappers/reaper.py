@@ -148,7 +148,7 @@ def _unbound(files: set[str]) -> set[str]:
     return files - {each.laddr for each in psutil.net_connections("unix")}
 
 
-def _unused_new_files(folder: str, pattern: str, before: dict[str, int], owner: int) -> set[str]:
+def _unused_new_files(owner: int, folder: str, pattern: str, before: dict[str, int]) -> set[str]:
     new = {file for file, _ in _inodes(Path(folder), pattern).items() - before.items()}
     time.sleep(_SETTLE_S)
     for pid in set(psutil.pids()) - {owner}:
@@ -181,7 +181,7 @@ def _wait_then_clean(folder: Path, process_name: str, owner: int) -> None:
         _kill_all(folder, process_name)
     files = set(told.get("files", ()))
     if start := told.get("start"):
-        files |= _unused_new_files(*start, owner=owner)
+        files |= _unused_new_files(owner, *start)
     shutil.rmtree(folder, ignore_errors=True)
     for file in _unbound(files):
         Path(file).unlink(missing_ok=True)
