@@ -13,6 +13,7 @@ import h5py
 from envwrappers.files import naming
 
 _BOOKKEEPING_BYTES = 2**18
+_CACHE_BYTES = 2**18
 
 #: Makes room for so many more bytes, or raises ``OSError``.
 Reserve = Callable[[int], None]
@@ -28,6 +29,7 @@ def writing_hdf5(file: Path) -> Iterator[tuple[h5py.File, Reserve]]:
         os.posix_fallocate(raw.fileno(), 0, _BOOKKEEPING_BYTES)
         # Without a cache of chunks, its size counts all that it has been given.
         with h5py.File(file, "r+", rdcc_nbytes=0) as root:
+            limit_cache(root)
 
             def reserve(data_bytes: int) -> None:
                 room = data_bytes + data_bytes // 8 + _BOOKKEEPING_BYTES
@@ -38,3 +40,10 @@ def writing_hdf5(file: Path) -> Iterator[tuple[h5py.File, Reserve]]:
             size = root.id.get_filesize()
         raw.truncate(size)
         os.fsync(raw.fileno())
+
+
+def limit_cache(file: h5py.File) -> None:
+    """Keep HDF5 from holding the index of every frame that it has written or copied."""
+    cache = file.id.get_mdc_config()
+    cache.min_size = cache.max_size = cache.initial_size = _CACHE_BYTES
+    file.id.set_mdc_config(cache)

@@ -24,7 +24,7 @@ from envwrappers.demos.survey import annotations_problem
 from envwrappers.goals import Goal, resize_mask
 
 _POSE_KEYS = ("x", "y", "z", "pitch", "yaw")
-_NUMBERS_HELD = 4096  # Of each column. One write per number would take longer than the images.
+_NUMBERS_HELD = 1024  # Of each column. One write per number would take longer than the images.
 
 
 def write_episode(

@@ -96,7 +96,7 @@ def _join(parts: Sequence[Path], folder: Path, dataset_id: str, observations: sp
     import minari
     from minari.dataset.minari_storage import MinariStorage
 
-    from envwrappers.demos.hdf5_file import writing_hdf5
+    from envwrappers.demos.hdf5_file import limit_cache, writing_hdf5
 
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
@@ -107,6 +107,7 @@ def _join(parts: Sequence[Path], folder: Path, dataset_id: str, observations: sp
     with writing_hdf5(storage.data_path / "main_data.hdf5") as (joined, reserve):
         for part in track(parts, "Joining episodes"):
             with h5py.File(part, "r") as single:
+                limit_cache(single)
                 if "episode" in single:
                     reserve(part.stat().st_size)
                     single.copy("episode", joined, f"episode_{episodes}")
