@@ -12,9 +12,10 @@ def file(tmp_path):
     return tmp_path / "test_L1.jsonl"
 
 
-def test_a_file_saved_on_windows_reads_the_same(file):
+@pytest.mark.parametrize(("encoding", "end"), [("utf-8", "\r\n"), ("utf-16-le", "\r")])
+def test_a_file_saved_on_another_system_reads_the_same(file, encoding, end):
     line = json.dumps({**CASE, "reference_text": ["é\u2028x"]}, ensure_ascii=False)
-    file.write_bytes(f"\ufeff{line}\r\n\r\n{line}".encode())
+    file.write_bytes(f"\ufeff{line}{end}{end}{line}".encode(encoding))
     first, second = read_cases(str(file))
     assert first == second
     assert first.reference_text == ("é\u2028x",)
@@ -40,7 +41,7 @@ def test_clues_may_be_bare_or_absent_and_other_keys_pass(file):
         (json.dumps({**CASE, "timeout": 0}), "timeout"),
         (json.dumps(CASE).replace("timeout", "Time_out"), "'Time_out' should be 'timeout'"),
         ("{}", "env_id: Field required"),
-        (json.dumps([CASE]), "the case: .*dictionary"),
+        (json.dumps([CASE]), "not a JSON object"),
         (json.dumps(CASE)[:-9], "one whole JSON object per line"),
         pytest.param("[" * 100_000, "one whole JSON object per line", id="deep"),
     ],
@@ -57,7 +58,7 @@ def test_unusable_files_are_refused(file):
         read_cases(file)
     for content, message in [
         (b"\n", "no test cases"),
-        (json.dumps(CASE).encode("utf-16"), "Save it as UTF-8"),
+        ('{"note": "café"}'.encode("cp1252"), "save it as UTF-8"),
         (b" " * (MAX_FILE_BYTES + 1), "over the limit"),
     ]:
         file.write_bytes(content)
