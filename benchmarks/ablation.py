@@ -16,16 +16,22 @@ from scipy import stats
 
 import policies
 from benchmarks.evaluator import Episode, Trial, evaluate
-from benchmarks.flags import evaluation_seeds, require_at_least, require_known_tasks
+from benchmarks.flags import (
+    evaluation_seeds,
+    output_folder,
+    require_at_least,
+    require_known_tasks,
+    workers_or,
+)
 from benchmarks.journal import identity_of
 from benchmarks.report import Report
-from benchmarks.resumable import holding, run_command
+from benchmarks.resumable import run_command
 from benchmarks.scores import percent, score
 from benchmarks.sections import Section, Table
-from benchmarks.workers import Workers
 from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
 from envwrappers.doom.lessons import doom_lesson
 from envwrappers.interaction12 import Viewpoint
+from envwrappers.workers import Workers
 from policies import Rocket2TrainingSettings as TrainingSettings
 from policies.precision import checked_device
 
@@ -79,8 +85,10 @@ class Settings:
     """The folder of the runs and the report; a new one under runs/ by default."""
     device: str = "cpu"
     """Where the networks learn."""
-    workers: int = 2
-    """Processes that train and play."""
+    workers: int | None = None
+    """Processes that train and play; 2 by default."""
+    ray: str | None = None
+    """Run the workers on the Ray cluster at this HOST:PORT, or auto; by default all that fit."""
 
     def __post_init__(self) -> None:
         require_known_tasks("doom", self.task, INTERACTION12)
@@ -109,12 +117,10 @@ def run(settings: Settings, out: Path) -> Report:
     """Train and play, doing only what the folder lacks."""
     checked_device(settings.device)
     seeds = range(settings.training_seeds)
-    with (
-        holding(out),
-        Workers(settings.workers) as workers,
-    ):
-        jobs = [functools.partial(_train_variants, settings, seed, out) for seed in seeds]
-        trained = dict(workers.run("Training seeds", jobs))
+    count = workers_or(2, settings.workers, settings.ray)
+    with Workers(count, settings.ray, device=settings.device) as workers:
+        train = functools.partial(_train_variants, settings, out=output_folder(out, "ablation"))
+        trained = dict(workers.run("Training seeds", train, seeds, writes=out))
         make_envs = {task: functools.partial(_make_env, settings, task) for task in settings.task}
         trials = [
             Trial(
@@ -132,6 +138,7 @@ def run(settings: Settings, out: Path) -> Report:
         ]
         episodes = evaluate(trials, workers, out / "episodes.jsonl")
     record = {name: value for name, value in asdict(settings).items() if name != "out"}
+    record["workers"] = workers.count
     conditions = {name: variant.meaning for name, variant in _VARIANTS.items()}
     title = "ROCKET-2's auxiliary losses, in Doom"
     return Report(title, _CAVEAT, conditions, record, episodes, sections=[seed_section(episodes)])

@@ -8,21 +8,20 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from benchmarks.analysis import figures, findings
 from benchmarks.analysis.tracer import Tracer
 from benchmarks.evaluator import Trial, evaluate
-from benchmarks.flags import evaluation_seeds, require_at_least, require_known_tasks
+from benchmarks.flags import evaluation_seeds, require_at_least, require_known_tasks, workers_or
 from benchmarks.journal import identity_of
 from benchmarks.report import Report
-from benchmarks.resumable import holding, run_command
+from benchmarks.resumable import run_command
 from benchmarks.sections import Section
 from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
 from envwrappers.base import DEFAULT_RESOLUTION, checked_resolution
 from envwrappers.doom import DoomEnv
 from envwrappers.doom.tasks.catalogue import TASKS
 from envwrappers.interaction12 import Viewpoint
+from envwrappers.workers import Pinned, Workers
 from policies import Rocket2Policy
 
 _CONDITIONS = {
@@ -60,8 +59,10 @@ class Settings:
     """The folder for the report; a new one under runs/ by default. Name it again to resume."""
     device: str = "cpu"
     """Where the network runs."""
-    workers: int = 2
-    """Processes that play episodes."""
+    workers: int | None = None
+    """Processes that play episodes; 2 by default."""
+    ray: str | None = None
+    """Run the workers on the Ray cluster at this HOST:PORT, or auto; by default all that fit."""
 
     def __post_init__(self) -> None:
         require_known_tasks("doom", self.task, INTERACTION12)
@@ -75,16 +76,19 @@ class Settings:
 
 def run(settings: Settings, journal: Path | None = None) -> Report:
     """Play the episodes and return their report. ``journal`` is as for ``evaluate``."""
-    _load_policy.cache_clear()
-    policy = _load_policy(settings)
+    load = functools.partial(Rocket2Policy.load, settings.policy, device=settings.device)
+    pinned = Pinned(settings.policy, load, "checkpoint_sha256")
+    policy = pinned.get()
     viewpoints = list(dict.fromkeys(settings.viewpoint))
     trials = [
-        _trial(settings, policy, name, viewpoint, task)
+        _trial(settings, pinned, name, viewpoint, task)
         for viewpoint in viewpoints
         for name in _CONDITIONS
         for task in dict.fromkeys(settings.task)
     ]
-    episodes = evaluate(trials, settings.workers, journal)
+    count = workers_or(2, settings.workers, settings.ray)
+    with Workers(count, settings.ray, device=settings.device) as workers:
+        episodes = evaluate(trials, workers, journal)
     judged = [episode for episode in episodes if episode.success is not None]
 
     def columns(*names: str) -> list[findings.Condition]:
@@ -105,6 +109,7 @@ def run(settings: Settings, journal: Path | None = None) -> Report:
         sections.append(_figures(settings, policy))
     conditions = {f"{name} ({v})": text for v in viewpoints for name, text in _CONDITIONS.items()}
     record = asdict(settings) | {"checkpoint_sha256": policy.checkpoint_sha256}
+    record["workers"] = workers.count
     del record["out"]
     title = f"Analyses in Doom: {settings.policy}"
     return Report(title, _CAVEAT, conditions, record, episodes, sections=sections)
@@ -122,15 +127,16 @@ def _figures(settings: Settings, policy: Rocket2Policy) -> Section:
 
 
 def _trial(
-    settings: Settings, policy: Rocket2Policy, name: str, viewpoint: str, task: str
+    settings: Settings, pinned: Pinned[Rocket2Policy], name: str, viewpoint: str, task: str
 ) -> Trial:
+    policy = pinned.get()
     sha256, hold_steps = policy.checkpoint_sha256, settings.hold_steps if name == "held" else 0
     episodes = settings.long_episodes if name in ("held", "teacher") else settings.episodes
     return Trial(
         f"{name} ({viewpoint})",
         task,
         _env_factory(task, settings.resolution, TASKS[task].step_limit + hold_steps),
-        functools.partial(_make_agent, settings, sha256, name == "teacher", hold_steps),
+        functools.partial(_make_agent, pinned, name == "teacher", hold_steps),
         evaluation_seeds(settings.seed, episodes),
         reset_options={"viewpoint": viewpoint, "landmarks": name != "no landmarks"},
         take_notes=Tracer.notes,
@@ -145,26 +151,12 @@ def _env_factory(task: str, resolution: tuple[int, int], step_limit: int) -> Cal
     return functools.partial(DoomEnv, task, resolution=resolution, step_limit=step_limit)
 
 
-def _make_agent(
-    settings: Settings, sha256: str | None, teacher: bool, hold_steps: int, env: Any
-) -> Tracer:
-    if teacher:
-        return Tracer(env.make_teacher(), env)
-    policy = _load_policy(settings)
-    if policy.checkpoint_sha256 != sha256:
-        raise ValueError(f"{settings.policy} changed during the run. Evaluate a copy of it.")
-    return Tracer(policy, env, hold_steps)
-
-
-@functools.lru_cache(maxsize=1)
-def _load_policy(settings: Settings) -> Rocket2Policy:
-    torch.set_num_threads(max(1, torch.get_num_threads() // settings.workers))
-    return Rocket2Policy.load(settings.policy, device=settings.device)
+def _make_agent(policy: Pinned[Rocket2Policy], teacher: bool, hold_steps: int, env: Any) -> Tracer:
+    return Tracer(env.make_teacher(), env) if teacher else Tracer(policy.get(), env, hold_steps)
 
 
 def _run_in(settings: Settings, out: Path) -> Report:
-    with holding(out):
-        return run(settings, out / "episodes.jsonl")
+    return run(settings, out / "episodes.jsonl")
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -19,7 +19,7 @@ from benchmarks.judges import CaveClassifier, CaveSettings, LabelledFrames, trai
 from benchmarks.judges.cave_accuracy import Watched, accuracy, agreement, watch
 from benchmarks.judges.cave_play import RANDOM, TEACHER, WANDERER
 from envwrappers.actions import STEPS_PER_SECOND
-from envwrappers.commands import reporting_errors, without_repeats
+from envwrappers.commands import resumable_work, without_repeats
 from envwrappers.files import write_atomically
 from envwrappers.imitation5 import CAVE_STAY_STEPS
 from envwrappers.progress import track
@@ -114,7 +114,7 @@ def _cell(template: str, figures: dict[str, Any]) -> str:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    with reporting_errors("Interrupted. Run it again with --out and its folder to resume."):
+    with resumable_work("Run it again with --out and its folder to resume."):
         settings = tyro.cli(Settings, args=without_repeats(arguments))
         out = output_folder(settings.out, "cave-classifier")
         print(f"Working in {out}", flush=True)

@@ -10,25 +10,19 @@ from typing import Any
 
 import gymnasium as gym
 import torch
-import tyro
 
 from benchmarks.evaluator import Trial, evaluate
-from benchmarks.flags import (
-    evaluation_seeds,
-    output_folder,
-    require_at_least,
-    require_known_tasks,
-)
+from benchmarks.flags import evaluation_seeds, require_at_least, require_known_tasks
 from benchmarks.journal import identity_of
 from benchmarks.pipelines import costs
 from benchmarks.pipelines.findings import Row, played_section, timed_findings, verdicts
 from benchmarks.pipelines.meter import Meter, clock_for, note_seconds
 from benchmarks.pipelines.pipeline import TABLE_6, Pipeline
 from benchmarks.report import Report
+from benchmarks.resumable import run_command
 from benchmarks.scores import score
 from benchmarks.sections import Section
 from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
-from envwrappers.commands import reporting_errors, without_repeats
 from envwrappers.progress import track
 from policies import Policy, Rocket1Policy, Rocket2Policy, checkpoints, untrained
 from policies.prompting.segmenter import SEGMENTER_HUB_ID
@@ -185,13 +179,12 @@ def _time_parts(settings: Settings, rockets: dict[int, Policy]) -> tuple[Section
     return timed_findings(settings.chosen, networks, sams, settings.pointer_seconds, settings.unit)
 
 
+def _run_in(settings: Settings, out: Path) -> Report:
+    return run(settings, out / "episodes.jsonl")
+
+
 def main(arguments: list[str] | None = None) -> None:
-    with reporting_errors(on_interrupt="Interrupted. Run the same command again to resume."):
-        settings = tyro.cli(Settings, args=without_repeats(arguments))
-        out = output_folder(settings.out, "efficiency")
-        report = run(settings, out / "episodes.jsonl")
-        report.publish(out)
-        report.exit_if_episodes_were_lost()
+    run_command("efficiency", Settings, _run_in, arguments)
 
 
 if __name__ == "__main__":

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
 import time
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 
 from benchmarks.clips import ClipRecorder
 from benchmarks.episode import Episode
 from benchmarks.journal import Journal
-from benchmarks.workers import Workers
 from envwrappers import CrossViewEnv, EngineCrashed
 from envwrappers.base import Agent
+from envwrappers.workers import Work, Workers
 from policies import Policy
 
 __all__ = ["Episode", "Trial", "evaluate"]
@@ -31,8 +30,8 @@ Event = Mapping[str, Any]
 class Trial:
     """One agent on one task: a cell of the results table.
 
-    With more than one worker, the functions must be picklable. Trials whose ``make_env`` are
-    equal share their engines.
+    Workers get its functions through cloudpickle. Trials whose ``make_env`` are equal share
+    their engines.
 
     Attributes:
         condition: the name of the table's column.
@@ -67,74 +66,76 @@ def evaluate(
     An episode is won when its last ``info`` has a true ``success`` or ``is_success``. Episodes
     are appended to ``journal`` as they come in, and those already there are not played again.
     """
-    if isinstance(workers, int):
-        with Workers(workers) as started:
-            return evaluate(trials, started, journal)
     kept = Journal(journal)
-    wanted = [(number, seed) for number, trial in enumerate(trials) for seed in trial.seeds]
-    episodes: dict[tuple[int, int], Episode] = {}
-    for number, seed in wanted:
-        trial = trials[number]
-        episode = kept.find(trial.identity, trial.task, seed)
-        if episode and (episode.clip or not trial.films(seed)):
-            clip = episode.clip if trial.films(seed) else None
-            episodes[number, seed] = replace(episode, condition=trial.condition, clip=clip)
-
-    missing = [key for key in wanted if key not in episodes]
+    wanted = [_Turn(n, trial.task, seed) for n, trial in enumerate(trials) for seed in trial.seeds]
+    episodes = _played_earlier(kept, trials, set(wanted))
     factories = [trial.make_env for trial in trials]
     engines = [factories.index(factory) for factory in factories]
-    jobs = [functools.partial(_play_here, trials[n], n, engines[n], seed) for n, seed in missing]
-    try:
-        for index, episode in workers.run("Episodes", jobs, [engines[n] for n, _ in missing]):
-            episodes[missing[index]] = episode
-            kept.add(trials[missing[index][0]].identity, episode)
-        workers.tell_all(_clear_station)
-    finally:
-        _clear_station()
-    return [episodes[key] for key in wanted]
+    missing = [turn for turn in dict.fromkeys(wanted) if turn not in episodes]
+    missing.sort(key=lambda turn: engines[turn.trial])
+    sizes = list(Counter(engines[turn.trial] for turn in missing).values())
+    with Workers.of(workers) as started:
+        work = _Playing(trials, engines)
+        for turn, episode in started.run("Episodes", work, missing, group_sizes=sizes):
+            episodes[turn] = episode
+            kept.add(trials[turn.trial].identity, episode)
+    return [episodes[turn] for turn in wanted]
 
 
-class _Station(contextlib.ExitStack):
-    """A process's engine and agent, which are kept for as long as its next episode has the same."""
+class _Turn(NamedTuple):
+    trial: int
+    task: str
+    seed: int
 
-    _engine_number: int | None = None
-    _trial_number: int | None = None
+    def __str__(self) -> str:
+        return f"Seed {self.seed} of {self.task}"
 
-    def set_up(
-        self, trial: Trial, trial_number: int, engine_number: int
-    ) -> tuple[gym.Env[Any, Any], Agent]:
-        if engine_number != self._engine_number:
+
+def _played_earlier(
+    journal: Journal, trials: Sequence[Trial], wanted: set[_Turn]
+) -> dict[_Turn, Episode]:
+    numbers = defaultdict(list)
+    for number, trial in enumerate(trials):
+        if trial.identity is not None:
+            numbers[trial.identity, trial.task].append(number)
+    episodes = {}
+    for identity, episode in journal.read():
+        for number in numbers.get((identity, episode.task), ()):
+            trial, turn = trials[number], _Turn(number, episode.task, episode.seed)
+            if turn in wanted and (episode.clip or not trial.films(turn.seed)):
+                clip = episode.clip if trial.films(turn.seed) else None
+                episodes[turn] = replace(episode, condition=trial.condition, clip=clip)
+    return episodes
+
+
+class _Playing(Work[_Turn, Episode]):
+    """Keeps its engine and its agent for as long as the next episode has the same."""
+
+    def __init__(self, trials: Sequence[Trial], engines: Sequence[int]) -> None:
+        self._trials, self._engines = trials, engines
+        self._envs: dict[int, gym.Env[Any, Any]] = {}
+        self._agents: dict[int, Agent] = {}
+
+    def do(self, job: _Turn) -> Episode:
+        trial, engine = self._trials[job.trial], self._engines[job.trial]
+        if engine not in self._envs:
             self.close()
-            self._env = self.enter_context(contextlib.closing(trial.make_env()))
-            self._engine_number = engine_number
-        if trial_number != self._trial_number:
-            self._agent = trial.make_agent(self._env)
-            self._trial_number = trial_number
-        return self._env, self._agent
+            self._envs = {engine: trial.make_env()}
+        if job.trial not in self._agents:
+            self._agents = {job.trial: trial.make_agent(self._envs[engine])}
+        crashes: list[str] = []
+        outcome: dict[str, Any] = {}
+        while not outcome and len(crashes) < ATTEMPTS_PER_EPISODE:
+            try:
+                outcome = _play(trial, self._envs[engine], self._agents[job.trial], job.seed)
+            except EngineCrashed as crash:
+                crashes.append(str(crash))
+        return Episode(trial.condition, trial.task, job.seed, crashes=tuple(crashes), **outcome)
 
     def close(self) -> None:
-        vars(self).pop("_agent", None)
-        self._engine_number = self._trial_number = None
-        super().close()
-
-
-_STATION = _Station()
-
-
-def _clear_station() -> None:
-    _STATION.close()
-
-
-def _play_here(trial: Trial, trial_number: int, engine_number: int, seed: int) -> Episode:
-    env, agent = _STATION.set_up(trial, trial_number, engine_number)
-    crashes: list[str] = []
-    outcome: dict[str, Any] = {}
-    while not outcome and len(crashes) < ATTEMPTS_PER_EPISODE:
-        try:
-            outcome = _play(trial, env, agent, seed)
-        except EngineCrashed as crash:
-            crashes.append(str(crash))
-    return Episode(trial.condition, trial.task, seed, crashes=tuple(crashes), **outcome)
+        self._agents = {}
+        while self._envs:
+            self._envs.popitem()[1].close()
 
 
 def _play(trial: Trial, env: gym.Env[Any, Any], agent: Agent, seed: int) -> dict[str, Any]:

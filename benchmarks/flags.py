@@ -27,6 +27,11 @@ def output_folder(out: str | Path | None, benchmark: str) -> Path:
     return folder
 
 
+def workers_or(usual: int, workers: int | None, ray: str | None) -> int | None:
+    """Return the count for ``Workers``. A cluster is filled, unless a count is given."""
+    return workers or (usual if ray is None else None)
+
+
 def require_at_least(settings: object, **least: int) -> None:
     for name, bound in least.items():
         if (value := getattr(settings, name)) is not None and value < bound:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import gymnasium as gym
 import numpy as np
+import pydantic
 import tyro
 from rich import box
 from rich.console import Console
@@ -17,6 +19,7 @@ from rich.table import Table
 from scipy import ndimage
 
 from benchmarks.flags import evaluation_seeds, output_folder, require_at_least, require_known_tasks
+from benchmarks.resumable import holding, resuming_in
 from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12, GoalNotFound
 from envwrappers.commands import reporting_errors, without_repeats
 from envwrappers.files import write_atomically
@@ -48,7 +51,7 @@ class Settings:
     seed: int = FIRST_EVALUATION_SEED
     """The first seed, as in the other benchmarks."""
     out: Path | None = None
-    """The folder for goal-masks.json; a new one under runs/ by default."""
+    """The folder for goal-masks.json; a new one under runs/ by default. Name it again to resume."""
     prompting: tyro.conf.OmitArgPrefixes[PromptSettings] = PromptSettings()
 
     def __post_init__(self) -> None:
@@ -135,19 +138,39 @@ def summary(measures: Sequence[Measure]) -> dict[str, str]:
     }
 
 
-def run(settings: Settings, prompter: GoalPrompter) -> list[Measure]:
+class _Unfinished(pydantic.BaseModel):
+    format_version: Literal[1] = 1
+    prompting: PromptSettings
+    measures: list[Measure] = []
+
+
+def run(settings: Settings, prompter: GoalPrompter, journal: Path | None = None) -> list[Measure]:
+    """Measure each goal view that ``journal`` lacks, and keep it there."""
+    kept = _Unfinished(prompting=settings.prompting)
+    if journal and journal.exists():
+        with contextlib.suppress(pydantic.ValidationError):
+            earlier = _Unfinished.model_validate_json(journal.read_bytes())
+            kept = earlier if earlier.prompting == kept.prompting else kept
     seeds = evaluation_seeds(settings.seed, settings.frames)
     views = [(task, seed) for task in dict.fromkeys(settings.task) for seed in seeds]
-    return [measure(prompter, task, seed) for task, seed in track(views, "Goal views")]
+    measures = {(each.task, each.seed): each for each in kept.measures}
+    for view in track([view for view in views if view not in measures], "Goal views"):
+        measures[view] = measure(prompter, *view)
+        kept.measures.append(measures[view])
+        if journal:
+            write_atomically(journal, kept.model_dump_json().encode())
+    return [measures[view] for view in views]
 
 
 def main(arguments: list[str] | None = None) -> None:
     with reporting_errors():
         settings = tyro.cli(Settings, args=without_repeats(arguments))
-        file = output_folder(settings.out, "goal-masks") / "goal-masks.json"
+        out = output_folder(settings.out, "goal-masks")
+    with resuming_in(out), holding(out):
+        file, journal = out / "goal-masks.json", out / "unfinished.json"
         if file.exists():
             raise ValueError(f"{file} exists. Choose another --out.")
-        measures = run(settings, GoalPrompter(settings.prompting))
+        measures = run(settings, GoalPrompter(settings.prompting), journal)
         table = Table("Task", *summary(measures), box=box.SIMPLE)
         for task in dict.fromkeys(settings.task):
             table.add_row(task, *summary([x for x in measures if x.task == task]).values())
@@ -159,6 +182,7 @@ def main(arguments: list[str] | None = None) -> None:
             "measures": [asdict(each) for each in measures],
         }
         write_atomically(file, json.dumps(results, indent=1).encode())
+        journal.unlink()
         print(f"Wrote {file}")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.comparison.agents import Learner, get_ready
@@ -16,8 +17,8 @@ from benchmarks.evaluator import evaluate
 from benchmarks.flags import output_folder
 from benchmarks.judges import CaveClassifier
 from benchmarks.report import Report
-from benchmarks.resumable import holding, run_command
-from benchmarks.workers import Workers
+from benchmarks.resumable import run_command
+from envwrappers.workers import Workers
 from policies.precision import checked_device
 
 
@@ -25,20 +26,22 @@ def run(settings: Settings, out: str | Path) -> Report:
     """Record, get the agents ready and play, doing only what the folder lacks."""
     encoder = _check_before_the_run(settings)
     out = output_folder(out, "imitation")
-    with holding(out):
-        with Workers(settings.worker_count) as workers:
-            lessons = gather(settings, out, workers)
-            learners = [
-                Learner.plan(settings, method, encoder, task, count, lessons[task], out)
-                for task in settings.tasks
-                for method in settings.learners
-                for count in settings.counts_of(method)
-                if encoder
-            ]
-            get_ready(learners, workers)
-            trials = plan_trials(settings, learners, encoder)
-            episodes = evaluate(trials, workers, out / "episodes.jsonl")
-        return summarise(Results(settings, lessons, learners, episodes), encoder)
+    with Workers(
+        settings.worker_count, settings.ray, threads=settings.threads, device=settings.device
+    ) as workers:
+        lessons = gather(settings, out, workers)
+        learners = [
+            Learner.plan(settings, method, encoder, task, count, lessons[task], out)
+            for task in settings.tasks
+            for method in settings.learners
+            for count in settings.counts_of(method)
+            if encoder
+        ]
+        get_ready(learners, workers, out)
+        trials = plan_trials(settings, learners, encoder)
+        episodes = evaluate(trials, workers, out / "episodes.jsonl")
+    settings = replace(settings, workers=workers.count)
+    return summarise(Results(settings, lessons, learners, episodes), encoder)
 
 
 def _check_before_the_run(settings: Settings) -> EncoderFacts | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -17,18 +16,21 @@ import policies
 from benchmarks.evaluator import Trial, evaluate
 from benchmarks.flags import (
     evaluation_seeds,
-    output_folder,
     require_at_least,
     require_known_tasks,
+    workers_or,
 )
+from benchmarks.journal import identity_of
 from benchmarks.mask_only import DOOM_BODY, MINETEST_BODY, Body, MaskOnlyScript
 from benchmarks.prompted import note_searches, search_section, with_prompted_goals
 from benchmarks.report import Report
+from benchmarks.resumable import run_command
 from envwrappers import FIRST_EVALUATION_SEED, CrossViewEnv
 from envwrappers.base import DEFAULT_RESOLUTION, Agent
-from envwrappers.commands import reporting_errors, without_repeats
 from envwrappers.interaction12 import Viewpoint
 from envwrappers.registry import find_engine
+from envwrappers.workers import Pinned, Workers
+from policies import checkpoints
 from policies.precision import Precision
 from policies.prompting import PromptSettings
 from policies.rocket1.masks import MaskSettings, MaskSource, describe_masks
@@ -72,6 +74,8 @@ _CONDITIONS = {
     "mask-only": "A script that gets the mask and the interaction, and sees no frame.",
     "random": "Random buttons and camera moves.",
 }
+# These choose episodes, and where they are played and kept. A policy is known by its files.
+_CHOICES = ("policy", "task", "viewpoint", "episodes", "seed", "out", "controls", "workers", "ray")
 _ABOUT_CLIPS = (
     "The goal view is on the left, with its mask outlined. On the right, the dot is the predicted "
     "point and the bar is the visibility score, for policies that give them."
@@ -94,7 +98,7 @@ class Settings:
     """The first episode's seed. Seeds below 1000000 are for training, so 0, 1, 2, ... start at
     1000000, 2000000, 3000000, ... and share no episode."""
     out: Path | None = None
-    """The folder for results.json and report.html; a new one under runs/ by default."""
+    """The folder for the report; a new one under runs/ by default. Name it again to resume."""
     env: Literal["doom", "minetest", "minestudio"] = "doom"
     """The engine."""
     python: str | None = None
@@ -117,6 +121,8 @@ class Settings:
     """In MineStudio, the steps between searches for the task's words; the paper has 30 and 90."""
     prompting: tyro.conf.OmitArgPrefixes[PromptSettings] = PromptSettings()
     rocket1: tyro.conf.OmitArgPrefixes[MaskSettings] = MaskSettings()
+    ray: str | None = None
+    """Run the workers on the Ray cluster at this HOST:PORT, or auto; by default all that fit."""
 
     def __post_init__(self) -> None:
         require_known_tasks(self.env, self.task, self.adapter.interaction_tasks)
@@ -156,8 +162,13 @@ class Settings:
         return {name: value for name, value in values.items() if value != getattr(Settings, name)}
 
     @property
-    def worker_count(self) -> int:
-        return self.workers or _ENGINES[self.env].workers
+    def worker_count(self) -> int | None:
+        return workers_or(_ENGINES[self.env].workers, self.workers, self.ray)
+
+    def identity(self, checkpoint: str | None, condition: str, viewpoint: str | None) -> str:
+        """Return a name that changes with anything that could change an episode's outcome."""
+        rules = {name: value for name, value in asdict(self).items() if name not in _CHOICES}
+        return identity_of(checkpoint or self.policy, condition, viewpoint, rules)
 
 
 def run(settings: Settings, journal: Path | None = None) -> Report:
@@ -165,16 +176,17 @@ def run(settings: Settings, journal: Path | None = None) -> Report:
     engine = _ENGINES[settings.env]
     names = list(_CONDITIONS) if engine.body else ["policy", "random"]
     # Whatever is wrong with the policy or the engine should show before the run.
-    _load_policy.cache_clear()
-    policy = None if settings.policy == "teacher" else _load_policy(settings)
+    pinned = Pinned(settings.policy, functools.partial(_load_policy, settings), "checkpoint_sha256")
+    policy = pinned.get()
     sha256 = policy.checkpoint_sha256 if policy else None
-    masks = _mask_source(settings)
+    checkpoint = checkpoints.digest_of(checkpoints.locate(settings.policy)) if sha256 else None
+    masks = settings.rocket1.source_for(policy, engine_knows_target=not settings.is_prompted)
     if masks == "engine":  # It marks the task's own target, whatever the goal says.
         names.remove("decoy")
     trials, conditions = [], {}
     for viewpoint in dict.fromkeys(settings.viewpoint) if engine.body else [None]:
-        with _make_env(settings, settings.tasks[0], viewpoint, "policy") as env:
-            _make_agent(settings, sha256, "policy", env)
+        with _make_env(settings, masks, settings.tasks[0], viewpoint, "policy") as env:
+            _make_agent(settings, pinned, "policy", env)
         for name in names if settings.controls else ["policy"]:
             condition = f"{name} ({viewpoint})" if viewpoint else name
             conditions[condition] = _CONDITIONS[name]
@@ -184,12 +196,13 @@ def run(settings: Settings, journal: Path | None = None) -> Report:
                 Trial(
                     condition,
                     task,
-                    functools.partial(_make_env, settings, task, viewpoint, name),
-                    functools.partial(_make_agent, settings, sha256, name),
+                    functools.partial(_make_env, settings, masks, task, viewpoint, name),
+                    functools.partial(_make_agent, settings, pinned, name),
                     settings.seeds,
                     reset_options={"decoy": True} if name == "decoy" else {},
                     clip=name == "policy",
                     take_notes=note_searches if searches else None,
+                    identity=settings.identity(checkpoint, name, viewpoint),
                 )
                 for task in settings.tasks
             ]
@@ -199,7 +212,6 @@ def run(settings: Settings, journal: Path | None = None) -> Report:
         **{name: value for name, value in asdict(settings).items() if name not in unused},
         "task": settings.tasks,
         "seed": settings.seeds[0],
-        "workers": settings.worker_count,
         "checkpoint_sha256": sha256,
         "temperature": getattr(policy, "temperature", None),
         "env_id": find_engine(settings.env).id,
@@ -213,7 +225,9 @@ def run(settings: Settings, journal: Path | None = None) -> Report:
         caveat += " This mapping masks pitch, so the tasks that need it cannot be won."
     if masks:
         caveat += f" {describe_masks(masks)}"
-    episodes = evaluate(trials, settings.worker_count, journal)
+    with Workers(settings.worker_count, settings.ray, device=settings.device) as workers:
+        episodes = evaluate(trials, workers, journal)
+    record["workers"] = workers.count
     sections = [search_section(episodes)] if settings.is_prompted else []
     return Report(
         title, caveat, conditions, record, episodes, sections=sections, about_clips=_ABOUT_CLIPS
@@ -229,10 +243,10 @@ def _prompted_condition(settings: Settings) -> str:
 
 
 def _make_env(
-    settings: Settings, task: str, viewpoint: str | None, condition: str
+    settings: Settings, masks: MaskSource | None, task: str, viewpoint: str | None, condition: str
 ) -> gym.Env[Any, Any]:
     blind = condition in ("mask-only", "random")
-    masks = None if blind else _mask_source(settings)
+    masks = None if blind else masks
     arguments: dict[str, Any] = {
         "target_mask": True if masks == "engine" else None,
         "task": task,
@@ -249,42 +263,37 @@ def _make_env(
     return settings.rocket1.wrap(env, masks, settings.device) if masks else env
 
 
-def _mask_source(settings: Settings) -> MaskSource | None:
-    policy = None if settings.policy == "teacher" else _load_policy(settings)
-    return settings.rocket1.source_for(policy, engine_knows_target=not settings.is_prompted)
-
-
 def _make_agent(
-    settings: Settings, sha256: str | None, condition: str, env: gym.Env[Any, Any]
+    settings: Settings,
+    pinned: Pinned[policies.Policy | None],
+    condition: str,
+    env: gym.Env[Any, Any],
 ) -> Agent:
     if condition == "mask-only" and (body := _ENGINES[settings.env].body):
         return MaskOnlyScript(body)
     if condition == "random":
         return policies.RandomPolicy()
-    if settings.policy == "teacher":
+    if (policy := pinned.get()) is None:
         return env.get_wrapper_attr("make_teacher")(decoy=condition == "decoy")
-    policy = _load_policy(settings)
-    if policy.checkpoint_sha256 != sha256:
-        raise ValueError(f"{settings.policy} changed during the run. Evaluate a copy of it.")
     return policy
 
 
-@functools.lru_cache(maxsize=1)
-def _load_policy(settings: Settings) -> policies.Policy:
-    cores = psutil.cpu_count(logical=False) or 1
-    torch.set_num_threads(max(1, cores // settings.worker_count - 1))  # One is for the engine.
+def _load_policy(settings: Settings) -> policies.Policy | None:
+    """Return ``None`` for the teacher, which comes with its environment."""
+    if settings.policy == "teacher":
+        return None
+    if settings.ray is None:
+        cores = (psutil.cpu_count(logical=False) or 1) // (settings.worker_count or 1)
+        torch.set_num_threads(max(1, cores - 1))  # One is for the engine.
     return policies.load(settings.policy, **settings.network_options)
 
 
+def _run_in(settings: Settings, out: Path) -> Report:
+    return run(settings, out / "episodes.jsonl")
+
+
 def main(arguments: list[str] | None = None) -> None:
-    with reporting_errors():
-        settings = tyro.cli(Settings, args=without_repeats(arguments))
-        out = output_folder(settings.out, "interaction12")
-        journal = out / f"unfinished-{time.strftime('%Y%m%d-%H%M%S')}.jsonl"
-        report = run(settings, journal)
-        report.publish(out)
-        journal.unlink()
-        report.exit_if_episodes_were_lost()
+    run_command("interaction12", Settings, _run_in, arguments)
 
 
 if __name__ == "__main__":

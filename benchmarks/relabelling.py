@@ -13,9 +13,10 @@ from scipy import stats
 
 from benchmarks.flags import evaluation_seeds, require_known_tasks
 from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
-from envwrappers.commands import reporting_errors
+from envwrappers.commands import resumable_work
 from envwrappers.demos import Demo, record_episodes
 from envwrappers.doom import Teacher
+from envwrappers.workers import Workers
 from policies.prompting.pretrained import PromptPrecision
 from policies.relabelling import RelabelSettings, relabel
 from policies.relabelling.origin import Origin
@@ -29,6 +30,8 @@ def main(
     device: str = "cpu",
     precision: PromptPrecision = "float32",
     out: Path = Path("runs/relabelling"),
+    workers: int | None = None,
+    ray: str | None = None,
 ) -> None:
     """Record, relabel and print each task's mean IoU. Run it again to resume.
 
@@ -39,21 +42,27 @@ def main(
         device: Where SAM 2 runs.
         precision: What SAM 2 computes in.
         out: The folder for the recordings, the clips and the contact sheet.
+        workers: Processes that record and track; by default one, or as many as fit the cluster.
+        ray: Run them on the Ray cluster at this HOST:PORT, or auto.
     """
     require_known_tasks("Doom", tasks, INTERACTION12)
     if episodes < 1 or not tasks:
         raise ValueError("Give at least one task and one episode.")
     seeds, play = evaluation_seeds(seed, episodes), out / "recordings"
-    demos = {
-        task: record_episodes(
-            functools.partial(gym.make, "CrossView-Doom-v0", task=task, target_mask=True),
-            Teacher,
-            seeds,
-            play,
+    with Workers(workers, ray, device=device) as started:
+        demos = {
+            task: record_episodes(
+                functools.partial(gym.make, "CrossView-Doom-v0", task=task, target_mask=True),
+                Teacher,
+                seeds,
+                play,
+                workers=started,
+            )
+            for task in tasks
+        }
+        made = relabel(
+            play, out / "clips", settings, device=device, precision=precision, workers=started
         )
-        for task in tasks
-    }
-    made = relabel(play, out / "clips", settings, device=device, precision=precision)
 
     scores = {task: [episode_ious(x, made.clips) for x in each] for task, each in demos.items()}
     print("| Task | Episodes | Masks | Mean IoU |\n| --- | --- | --- | --- |")
@@ -100,5 +109,5 @@ def episode_ious(demo: Demo, clips: list[Demo]) -> list[float]:
 
 
 if __name__ == "__main__":
-    with reporting_errors():
+    with resumable_work():
         tyro.cli(main)

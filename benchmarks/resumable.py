@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -10,7 +11,7 @@ import tyro
 
 from benchmarks.flags import output_folder
 from benchmarks.report import Report
-from envwrappers.commands import reporting_errors, without_repeats
+from envwrappers.commands import reporting_errors, resumable_work, without_repeats
 from envwrappers.locks import lock_or_refuse
 
 
@@ -27,6 +28,11 @@ def holding(out: Path) -> Any:
     return lock_or_refuse(out / "run.lock", f"Another command is running in {out}.")
 
 
+def resuming_in(out: Path) -> Any:
+    """Report errors, for a ``with`` block, and say how to go on after those that allow it."""
+    return resumable_work(f"To resume, repeat the command with --out {out}")
+
+
 def run_command(
     name: str,
     settings_class: type[_Settings],
@@ -36,7 +42,8 @@ def run_command(
     with reporting_errors():
         settings = tyro.cli(settings_class, args=without_repeats(arguments))
         out = output_folder(settings.out, name)
-    with reporting_errors(f"Interrupted. To resume, repeat the command with --out {out}"):
+    print(f"Working in {out}", file=sys.stderr)  # A kill leaves no chance to say it later.
+    with resuming_in(out), holding(out):
         report = run(settings, out)
         report.publish(out)
         report.exit_if_episodes_were_lost()

@@ -20,13 +20,14 @@ from benchmarks.journal import identity_of
 from benchmarks.mask_only import MINETEST_BODY, MaskOnlyScript
 from benchmarks.prompted import note_searches, search_section, with_goals_from_words
 from benchmarks.report import Report
-from benchmarks.resumable import holding, run_command
+from benchmarks.resumable import run_command
 from benchmarks.scores import score
 from benchmarks.sections import Section, Table
 from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.base import Agent
 from envwrappers.goals import Interaction, as_interaction
 from envwrappers.registry import find_engine
+from envwrappers.workers import Pinned, Workers
 from policies import checkpoints
 from policies.precision import Precision
 from policies.prompting import PromptSettings
@@ -84,9 +85,13 @@ class Settings:
     renew_every: int = 30
     """The steps between searches for it."""
     prompting: tyro.conf.OmitArgPrefixes[PromptSettings] = PromptSettings()
+    workers: int | None = None
+    """Processes that play episodes; one by default. A game in real time needs cores of its own."""
+    ray: str | None = None
+    """Run the workers on the Ray cluster at this HOST:PORT, or auto; by default all that fit."""
 
     def __post_init__(self) -> None:
-        require_at_least(self, episodes=1, seed=0, renew_every=1)
+        require_at_least(self, episodes=1, seed=0, renew_every=1, workers=1)
         if not (self.policy or self.controls):
             raise ValueError("There is nothing to run: name a policy, or keep the controls.")
         if self.env == "minetest":
@@ -118,6 +123,7 @@ class _Condition:
     player: str
     sha256: str | None = None
     identity: str | None = None
+    policy: Pinned[policies.Policy] | None = None
     is_blind: bool = False
     decoy: bool = False
 
@@ -127,7 +133,7 @@ def run(settings: Settings, out: Path) -> Report:
     conditions, has_words = _conditions(settings), settings.text is not None
     record = {name: value for name, value in asdict(settings).items() if name != "out"}
     # These choose episodes, and change none.
-    choices = ("policy", "task", "episodes", "seed", "controls")
+    choices = ("policy", "task", "episodes", "seed", "controls", "workers", "ray")
     rules = {name: value for name, value in record.items() if name not in choices}
     make_envs = {
         (task, prompted): functools.partial(_make_env, settings, task, prompted)
@@ -141,7 +147,7 @@ def run(settings: Settings, out: Path) -> Report:
             name,
             task,
             make_envs[task, has_words and not each.is_blind],
-            functools.partial(_make_agent, settings, each),
+            functools.partial(_make_agent, each),
             evaluation_seeds(settings.seed, settings.episodes),
             reset_options={"decoy": True} if each.decoy else {},
             clip=not (each.is_blind or each.decoy),
@@ -151,10 +157,10 @@ def run(settings: Settings, out: Path) -> Report:
         for name, each in conditions.items()
         for task in settings.tasks
     ]
-    with holding(out):
-        episodes = evaluate(trials, journal=out / "episodes.jsonl")
+    with Workers(settings.workers, settings.ray, device=settings.device) as workers:
+        episodes = evaluate(trials, workers, out / "episodes.jsonl")
     hashes = {name: each.sha256 for name, each in conditions.items() if each.sha256}
-    record |= {"task": settings.tasks, "checkpoint_sha256": hashes}
+    record |= {"task": settings.tasks, "checkpoint_sha256": hashes, "workers": workers.count}
     has_judge = settings.env != "dmlab"
     return Report(
         f"Zero-shot transfer to {_GAMES[settings.env]}",
@@ -197,9 +203,11 @@ def _reward_section(episodes: Sequence[Episode]) -> Section:
 def _conditions(settings: Settings) -> dict[str, _Condition]:
     conditions = {}
     for source in settings.policy:
-        sha256 = _load(settings, source).checkpoint_sha256
+        policy = Pinned(source, functools.partial(_load, settings, source), "checkpoint_sha256")
+        sha256 = policy.get().checkpoint_sha256
         identity = checkpoints.digest_of(checkpoints.locate(source)) if sha256 else None
-        conditions[source] = _Condition(f"{source}, with the true goal.", source, sha256, identity)
+        meaning = f"{source}, with the true goal."
+        conditions[source] = _Condition(meaning, source, sha256, identity, policy)
     if settings.controls and settings.env == "minetest":
         for first in list(conditions.values())[:1]:
             meaning = f"{first.player}, with a look-alike masked. Following the mask scores 0."
@@ -232,14 +240,11 @@ def _make_env(settings: Settings, task: str, prompted: bool) -> gym.Env[Any, Any
     )
 
 
-def _make_agent(settings: Settings, condition: _Condition, env: gym.Env[Any, Any]) -> Agent:
-    if condition.is_blind:
-        is_script = condition.player == "mask-only"
-        return MaskOnlyScript(MINETEST_BODY) if is_script else policies.RandomPolicy()
-    policy = _load(settings, condition.player)
-    if policy.checkpoint_sha256 != condition.sha256:
-        raise ValueError(f"{condition.player} changed during the run. Evaluate a copy of it.")
-    return policy
+def _make_agent(condition: _Condition, env: gym.Env[Any, Any]) -> Agent:
+    if condition.policy:
+        return condition.policy.get()
+    is_script = condition.player == "mask-only"
+    return MaskOnlyScript(MINETEST_BODY) if is_script else policies.RandomPolicy()
 
 
 def _load(settings: Settings, source: str) -> policies.Policy:

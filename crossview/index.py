@@ -9,8 +9,9 @@ from typing import Any
 import tyro
 
 from envwrappers import INTERACTION12, engines
-from envwrappers.commands import reporting_errors
+from envwrappers.commands import resumable_work
 from envwrappers.doom.survival.catalogue import SURVIVAL_TASKS
+from envwrappers.workers import Workers
 from policies import SBCPolicy, SBCSettings
 from policies.encoders import load_encoder
 from policies.precision import Precision
@@ -27,6 +28,8 @@ def index(
     index: Path | None = None,
     device: str = "cpu",
     precision: Precision = "float32",
+    workers: int | None = None,
+    ray: str | None = None,
 ) -> None:
     """Make an S-BC agent from a folder of demonstrations. Run it again to resume or update.
 
@@ -39,13 +42,16 @@ def index(
         index: Where encoded demonstrations are kept for next time; by default, your cache folder.
         device: Where the encoder runs.
         precision: The encoder's precision.
+        workers: Processes that encode; by default one, or as many as fit the cluster.
+        ray: Run them on the Ray cluster at this HOST:PORT, or auto.
     """
     out = (out or Path("runs", f"sbc-{folder.expanduser().resolve().name}")).expanduser()
     check_replaceable(out)
     settings = SBCSettings.authors(authors) if authors else SBCSettings()
-    with reporting_errors(on_interrupt="Interrupted. Run the same command again to resume."):
-        loaded = load_encoder(encoder, device, precision)
-        policy = SBCPolicy.from_demos(folder, loaded, settings, limit, index)
+    with resumable_work():
+        with Workers(workers, ray, device=device) as started:
+            loaded = load_encoder(encoder, device, precision)
+            policy = SBCPolicy.from_demos(folder, loaded, settings, limit, index, started)
         policy.save(out)
     print(f"Indexed {len(policy.latents):,} frames of {len(policy.demos):,} demonstrations.")
     print("The authors' thresholds:" if authors else "Calibrated thresholds:")

@@ -10,7 +10,8 @@ import torch
 import tyro
 
 from crossview.demos import printable
-from envwrappers.commands import reporting_errors
+from envwrappers.commands import resumable_work
+from envwrappers.workers import Workers
 from policies import relabelling
 from policies.prompting.pretrained import PromptPrecision
 from policies.relabelling.origin import Origin
@@ -25,6 +26,8 @@ def relabel(
     device: str = "cpu",
     precision: PromptPrecision = "float32",
     threads: int | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
 ) -> None:
     """Cut recordings into clips, with SAM 2's masks on what each acts on. Run it again to resume.
 
@@ -35,14 +38,16 @@ def relabel(
         compact: Write lossy videos, which are much smaller and play in browsers.
         device: Where SAM 2 runs.
         precision: bfloat16 is quicker where the hardware has it, and far slower elsewhere.
-        threads: CPU threads; by default, one for each core.
+        threads: CPU threads in each worker; by default they share the cores, and on Ray have one.
+        workers: Processes that track; by default one, or as many as fit the cluster.
+        ray: Run them on the Ray cluster at this HOST:PORT, or auto.
     """
     if threads is not None:
         if threads < 1:
             raise ValueError(f"threads must be above zero, not {threads}.")
         torch.set_num_threads(threads)
     out = out or Path(f"{folder.expanduser().resolve()}-clips")
-    with reporting_errors(on_interrupt="Interrupted. Run the same command again to resume."):
+    with resumable_work(), Workers(workers, ray, threads=threads, device=device) as started:
         made = relabelling.relabel(
             folder,
             out,
@@ -52,6 +57,7 @@ def relabel(
             precision=precision,
             lossless=not compact,
             on_problem=lambda problem: print(printable(str(problem)), file=sys.stderr),
+            workers=started,
         )
     kinds = Counter(Origin.of(clip).interaction for clip in made.clips)
     listed = ", ".join(f"{name.lower()} {count:,}" for name, count in kinds.most_common())

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import errno
+import os
 import sys
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
 
 from envwrappers.errors import EngineCrashed, EngineUnavailable
+from envwrappers.workers import WorkerLost
 
 _INTERRUPTED_EXIT_CODE = 130
 
@@ -17,13 +20,26 @@ def reporting_errors(on_interrupt: str = "Interrupted.") -> Iterator[None]:
     """Exit with a message, not a traceback, on bad input, an engine's failure or Ctrl-C."""
     try:
         yield
-    except (ValueError, OSError, EngineCrashed, EngineUnavailable) as error:
+    except (ValueError, OSError, EngineCrashed, EngineUnavailable, WorkerLost) as error:
         sys.exit(f"Error: {error}")
     except BrokenExecutor:
         sys.exit("Error: a worker process was killed, perhaps for want of memory.")
     except KeyboardInterrupt:
         print(on_interrupt, file=sys.stderr)
         sys.exit(_INTERRUPTED_EXIT_CODE)
+
+
+@contextlib.contextmanager
+def resumable_work(advice: str = "Run the same command again to resume.") -> Iterator[None]:
+    """Like ``reporting_errors``, and says how to go on after Ctrl-C or a full disk."""
+    with reporting_errors(f"Interrupted. {advice}"):
+        try:
+            yield
+        except OSError as error:
+            # ffmpeg and safetensors give no errno, only its words.
+            if not any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
+                raise
+            sys.exit(f"Error: {error}\nThe disk is full, so make room. {advice}")
 
 
 def without_repeats(arguments: list[str] | None) -> list[str]:

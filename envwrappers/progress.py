@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import threading
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator
 from typing import TypeVar
 
 from rich.console import Console
@@ -12,15 +13,24 @@ from rich.progress import MofNCompleteColumn, Progress
 Item = TypeVar("Item")
 
 _SECONDS_BETWEEN_LOG_LINES = 10.0
+_THE_BAR = threading.Lock()  # A terminal has room for one.
 
 
-def track(items: Collection[Item], description: str) -> Iterator[Item]:
+def forgo_bars() -> None:
+    """Leave the bar to the process that started this one."""
+    _THE_BAR.acquire(blocking=False)
+
+
+def track(items: Collection[Item], description: str) -> Generator[Item, None, None]:
     """Yield the items, with a bar on a terminal, and otherwise a line now and then on stderr."""
     console = Console(stderr=True, markup=False, highlight=False)
-    if console.is_terminal and items:
+    if console.is_terminal and items and _THE_BAR.acquire(blocking=False):
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-        with Progress(*columns, console=console) as progress:
-            yield from progress.track(items, description=description)
+        try:
+            with Progress(*columns, console=console) as progress:
+                yield from progress.track(items, description=description)
+        finally:
+            _THE_BAR.release()
         return
     logged_at = time.monotonic()
     for done, item in enumerate(items, start=1):

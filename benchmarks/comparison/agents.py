@@ -17,14 +17,15 @@ import gymnasium as gym
 import torch
 
 import policies
-from benchmarks.comparison.arenas import Arena, digest_of
+from benchmarks.comparison.arenas import Arena
 from benchmarks.comparison.demonstrations import Lessons
 from benchmarks.comparison.encoders import EncoderFacts
 from benchmarks.comparison.logs import printing_to
 from benchmarks.comparison.settings import Method, Settings
 from benchmarks.comparison.stopwatch import Timing, read_timing, timed
 from benchmarks.journal import identity_of
-from benchmarks.workers import Workers
+from envwrappers.workers import Workers
+from policies.checkpoints import digest_of
 from policies.encoders import load_encoder
 
 NAMES: dict[Method, str] = {
@@ -97,6 +98,9 @@ class Learner:
     @property
     def label(self) -> str:
         return label_of(self.method, self.count)
+
+    def __str__(self) -> str:
+        return f"{self.label} for {self.task}"
 
     @property
     def checkpoint(self) -> Path:
@@ -179,7 +183,7 @@ def method_record(settings: Settings, method: Method, encoder: EncoderFacts) -> 
     return {name: value for name, value in chosen.items() if name not in ("base", "limit")}
 
 
-def get_ready(learners: Sequence[Learner], workers: Workers) -> None:
+def get_ready(learners: Sequence[Learner], workers: Workers, out: Path) -> None:
     """Make the agents that are missing, the slowest first, so that the workers finish together."""
     missing = sorted(
         (learner for learner in reversed(learners) if not learner.is_ready),
@@ -187,5 +191,4 @@ def get_ready(learners: Sequence[Learner], workers: Workers) -> None:
     )
     if missing:
         print(f"Each agent logs to a log.txt under {missing[0].folder.parents[1]}", file=sys.stderr)
-    jobs = [learner.get_ready for learner in missing]
-    list(workers.run("Agents", jobs))
+    list(workers.run("Agents", Learner.get_ready, missing, writes=out))

@@ -14,7 +14,7 @@ from benchmarks.comparison.settings import Settings
 from benchmarks.journal import identity_of
 from benchmarks.judges import CREATIVE_PROMPTS, CaveClassifier, CaveJudge, MineCLIP, MineCLIPJudge
 from envwrappers.registry import find_engine
-from policies.checkpoints import sha256_of
+from policies.checkpoints import digest_of, locate
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Arena:
         """Return a name that changes with anything that could change an episode's outcome."""
         if self.settings.env == "doom":
             return identity_of(self.game)
-        judge = digest_of(self._judge_file) if self._is_judged_by_a_network else None
+        judge = digest_of(locate(self._judge_file)) if self._is_judged_by_a_network else None
         return identity_of(self.game, self.settings.seeds[0], self.settings.worlds, judge)
 
     @property
@@ -82,9 +82,3 @@ class Arena:
     def _worlds(self) -> tuple[int, ...]:
         first = self.settings.seeds[0]
         return self.settings.worlds or tuple(range(first, first + FIND_CAVE_WORLDS))
-
-
-def digest_of(checkpoint: Path) -> str:
-    """Hash a file, or the files in a folder and below it."""
-    files = sorted(checkpoint.rglob("*")) if checkpoint.is_dir() else [checkpoint]
-    return identity_of([sha256_of(file) for file in files if file.is_file()])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,10 +14,10 @@ import gymnasium as gym
 from benchmarks.comparison.arenas import Arena
 from benchmarks.comparison.logs import printing_to
 from benchmarks.comparison.settings import Settings
-from benchmarks.workers import Workers
 from envwrappers.base import Agent
 from envwrappers.demos import Demo, Problem, find_demos, record_episodes
 from envwrappers.progress import track
+from envwrappers.workers import Workers
 
 _SEEDS_PER_JOB = 20  # Enough to repay starting an engine, few enough to share out evenly.
 
@@ -51,7 +52,7 @@ def gather(settings: Settings, out: Path, workers: Workers) -> dict[str, Lessons
         for task in reversed(settings.tasks)  # find_cave is the longest, and should not be last.
         for first in range(0, count, _SEEDS_PER_JOB)
     ]
-    list(workers.run("Batches of demonstrations", jobs))
+    list(workers.run("Batches of demonstrations", operator.call, jobs, writes=out))
     return {task: _scripted(root / task, count) for task in settings.tasks}
 
 

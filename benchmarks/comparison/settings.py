@@ -13,7 +13,7 @@ from benchmarks.comparison.protocols import (
     Budget,
     Protocol,
 )
-from benchmarks.flags import evaluation_seeds, require_at_least, require_known_tasks
+from benchmarks.flags import evaluation_seeds, require_at_least, require_known_tasks, workers_or
 from benchmarks.judges import CREATIVE_PROMPTS
 from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.base import checked_resolution
@@ -74,6 +74,8 @@ class Settings:
     """Processes that record, train and play; 2 in Doom and 1 in Minecraft by default."""
     threads: int = 1
     """Torch's threads in each of them."""
+    ray: str | None = None
+    """Run the workers on the Ray cluster at this HOST:PORT, or auto; by default all that fit."""
 
     def __post_init__(self) -> None:
         require_known_tasks(self.env, self.task, self.protocol.tasks)
@@ -149,8 +151,8 @@ class Settings:
         return self.resolution or self.protocol.resolution
 
     @property
-    def worker_count(self) -> int:
-        return self.workers or self.protocol.workers
+    def worker_count(self) -> int | None:
+        return workers_or(self.protocol.workers, self.workers, self.ray)
 
     @property
     def swaps_folders(self) -> bool:

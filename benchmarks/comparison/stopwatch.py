@@ -59,7 +59,8 @@ def timed(file: Path, conditions: str) -> Iterator[None]:
 
     def keep_saving() -> None:
         while not over.wait(_SECONDS_BETWEEN_SAVES):
-            save()
+            with contextlib.suppress(OSError):  # On a full disk, the last save says so.
+                save()
 
     save()
     saver = threading.Thread(target=keep_saving, daemon=True)

@@ -47,7 +47,7 @@ def read_footage(demo: Demo, spans: Sequence[Span], on_problem: OnProblem) -> It
 
 
 def write_clip(
-    folder: Path,
+    path: Path,
     source: Demo,
     footage: Footage,
     masks: Mapping[int, np.ndarray],
@@ -57,6 +57,7 @@ def write_clip(
     """Save a clip. Its goal is the last frame that has a mask, where SAM 2 was prompted.
 
     Args:
+        path: of its files, less their suffixes.
         masks: by the frame's number within the clip.
     """
     span, frames = footage.span, [*(step.frame for step in footage.steps), footage.ending]
@@ -78,8 +79,7 @@ def write_clip(
         "goal_mask": masks[max(masks)],
         "interaction": np.int64(span.deed.interaction),
     }
-    name = f"{source.video.stem}-step{span.last_step:06d}"
-    writer = EpisodeWriter(folder, metadata, lossless, name)
+    writer = EpisodeWriter(path.parent, metadata, lossless, path.name)
     try:
         for index, frame in enumerate(frames):
             if index:

@@ -6,28 +6,28 @@ import contextlib
 import functools
 import itertools
 import sys
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from envwrappers.demos import Demo, Problem, find_demos
+from envwrappers.demos import Demo, find_demos
 from envwrappers.demos.episode_writer import remove_dead_drafts
-from envwrappers.demos.folders import scan
 from envwrappers.demos.happenings import read_happenings
 from envwrappers.demos.problems import OnProblem, warn
-from envwrappers.goals import Interaction
 from envwrappers.locks import lock_or_refuse
-from envwrappers.progress import track
+from envwrappers.workers import Workers
 from policies.prompting.pretrained import PromptPrecision
-from policies.relabelling.clips import Footage, read_footage, settings_record, write_clip
 from policies.relabelling.contact_sheet import write_contact_sheet
-from policies.relabelling.origin import Origin, origin_of
+from policies.relabelling.cutting import Cuts, Cutting
+from policies.relabelling.earlier import whole_clips
+from policies.relabelling.origin import Origin
 from policies.relabelling.settings import RelabelSettings
-from policies.relabelling.spans import find_spans
+from policies.relabelling.spans import Span, find_spans
 from policies.relabelling.tracker import Tracker
-from policies.runs import require_same_settings
+
+# Each job decodes its video from the start, but a long recording should not occupy one worker.
+_SPANS_PER_JOB = 16
 
 
 @dataclass(frozen=True)
@@ -49,11 +49,13 @@ def relabel(
     precision: PromptPrecision = "float32",
     lossless: bool = True,
     on_problem: OnProblem = warn,
+    workers: int | Workers = 1,
 ) -> Relabelled:
     """Write a clip for each interaction that ``out`` lacks, and a contact sheet.
 
     Args:
         limit: stop once ``out`` holds this many clips.
+        workers: how many processes track, or ``Workers`` that are open.
     """
     if limit is not None and limit < 1:
         raise ValueError(f"limit must be at least 1, not {limit}.")
@@ -64,31 +66,21 @@ def relabel(
         raise ValueError(
             f"The clips would be taken for recordings inside {folder}. Choose a folder outside it."
         )
-    # A finished folder, or one without events, need not wait for the model.
-    tracker = functools.cache(lambda: Tracker(settings.sam, settings.sam_size, device, precision))
-    with _holding(out):
-        clips = _earlier_clips(out, settings)
+    work = Cutting(
+        out, settings, lossless, lambda: Tracker(settings.sam, settings.sam_size, device, precision)
+    )
+    namesakes = Counter(demo.video.stem for demo in demos)
+    with _holding(out), Workers.of(workers) as started:
+        clips = whole_clips(out, settings, started, on_problem)
         earlier = len(clips)
-        done = {_identity(clip) for clip in clips}
-        for number, demo in enumerate(demos, 1):
-            if len(clips) >= (limit or np.inf):
-                break
-            found = find_spans(read_happenings(demo, on_problem), settings)
-            fingerprint = demo.fingerprint
-            spans = [span for span in found if (fingerprint, span.last_step) not in done]
-            news = f"interactions {len(found)}, to track {len(spans)}"
-            print(f"Recording {number}/{len(demos)}: {news}", file=sys.stderr)
-            for footage in read_footage(demo, spans, on_problem) if spans else ():
-                label = f"Tracking back from step {footage.span.last_step}"
-                masks = _track_backwards(tracker(), footage, settings, label, _turns_truly(demo))
-                if masks:
-                    clips.append(write_clip(out, demo, footage, masks, settings, lossless))
-                    done.add(_identity(clips[-1]))
-                else:
-                    message = f"SAM 2 found no object at step {footage.span.last_step}."
-                    on_problem(Problem(demo.video, None, "no_object", message))
-                if len(clips) == limit:
-                    break
+        missing = _missing_spans(demos, clips, settings, on_problem)
+        # A span may give no clip, so a limit can take several rounds.
+        while spans := list(itertools.islice(missing, limit and max(limit - len(clips), 0))):
+            jobs, reads = _jobs(spans, namesakes), [spans[0][0].video]
+            for _, (made, problems) in started.run("Tracking", work, jobs, reads=reads, writes=out):
+                clips += made
+                for problem in problems:
+                    on_problem(problem)
         if not clips:
             raise ValueError(
                 f"No clip could be cut from the {len(demos)} recordings in {folder}. One needs an "
@@ -101,31 +93,6 @@ def relabel(
     return Relabelled(clips, len(clips) - earlier, sheet)
 
 
-def _turns_truly(demo: Demo) -> bool:
-    """Whether the view turned by the recorded degrees. The paper's mapping changes them."""
-    options = demo.metadata.get("engine_options")
-    return not (isinstance(options, dict) and options.get("mapping") == "paper")
-
-
-def _track_backwards(
-    tracker: Tracker, footage: Footage, settings: RelabelSettings, label: str, turns_truly: bool
-) -> dict[int, np.ndarray]:
-    """Return masks by their frame's number in the clip, or none if there is no object."""
-    numbers = range(len(footage.steps) - 1 - settings.lead_steps, -1, -settings.stride)
-    frames = [footage.steps[number].frame for number in numbers]
-    is_place = footage.span.deed.interaction is Interaction.APPROACH
-    found = tracker.find(
-        frames[0], footage.span.aim, is_place, None if is_place else footage.ending
-    )
-    if not found.any():
-        return {}
-    # In a GUI the mouse moves the pointer, and the view holds still.
-    camera = np.array([np.multiply(x.action["camera"], not x.gui_open) for x in footage.steps])
-    turns = [-camera[earlier:later] for later, earlier in itertools.pairwise(numbers)]
-    followed = tracker.follow(frames, found, turns if turns_truly else None)
-    return {numbers[0]: found, **dict(zip(track(numbers[1:], label), followed, strict=True))}
-
-
 @contextlib.contextmanager
 def _holding(out: Path) -> Iterator[None]:
     if out.is_file():
@@ -136,17 +103,26 @@ def _holding(out: Path) -> Iterator[None]:
         yield
 
 
-def _earlier_clips(out: Path, settings: RelabelSettings) -> list[Demo]:
-    clips, wanted = scan(out, on_problem=lambda _: None), settings_record(settings)
-    for clip in clips:
-        if (origin := origin_of(clip)) is None:
-            raise ValueError(
-                f"{clip.video} is not a relabelled clip. Move it, or choose a new folder."
-            )
-        require_same_settings(origin.settings, wanted, f"{out} holds clips")
-    return clips
+def _missing_spans(
+    demos: Sequence[Demo], clips: Sequence[Demo], settings: RelabelSettings, on_problem: OnProblem
+) -> Iterator[tuple[Demo, Span]]:
+    taken = {(origin.fingerprint, origin.last_step) for origin in map(Origin.of, clips)}
+    for number, demo in enumerate(demos, 1):
+        found = find_spans(read_happenings(demo, on_problem), settings)
+        fingerprint = demo.fingerprint
+        spans = [span for span in found if (fingerprint, span.last_step) not in taken]
+        taken.update((fingerprint, span.last_step) for span in spans)  # A folder may hold copies.
+        news = f"interactions {len(found)}, to track {len(spans)}"
+        print(f"Recording {number}/{len(demos)}: {news}", file=sys.stderr)
+        yield from ((demo, span) for span in spans)
 
 
-def _identity(clip: Demo) -> tuple[str, int]:
-    origin = Origin.of(clip)
-    return origin.fingerprint, origin.last_step
+def _jobs(spans: Sequence[tuple[Demo, Span]], namesakes: Counter[str]) -> list[Cuts]:
+    jobs = []
+    for demo, group in itertools.groupby(spans, key=lambda pair: pair[0]):
+        stem = demo.video.stem
+        if namesakes[stem] > 1:  # Or the worker that finished first would get the plain name.
+            stem += f"-{demo.fingerprint[:8]}"
+        while some := tuple(span for _, span in itertools.islice(group, _SPANS_PER_JOB)):
+            jobs.append(Cuts(demo, stem, some))
+    return jobs

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from envwrappers.actions import Action, complete_action
 from envwrappers.base import Observation
 from envwrappers.demos import Demo, find_demos
+from envwrappers.workers import Workers
 from policies import checkpoints
 from policies.base import Policy
 from policies.encoders import Encoder, load_encoder
@@ -73,6 +74,7 @@ class SBCPolicy(Policy):
         settings: SBCSettings | None = None,
         limit: int | None = None,
         index: str | Path | None = None,
+        workers: int | Workers = 1,
     ) -> Self:
         """Index a folder of recordings. Only those that the index lacks are encoded.
 
@@ -80,12 +82,13 @@ class SBCPolicy(Policy):
             encoder: an encoder, or a source to load one from.
             limit: use the first so many demonstrations by name, in place of ``max_demos``.
             index: the folder that keeps the latents; by default, in the user's cache.
+            workers: how many processes encode, or ``Workers`` that are open.
         """
         settings = settings or SBCSettings()
         demos = _first_demos(folder, settings, limit)
         loaded = load_encoder(encoder)
         store = Store(index, loaded, settings)
-        table = store.join(store.parts(demos))
+        table = store.join(store.parts(demos, workers))
         if not len(table):
             raise ValueError(
                 f"No demonstration in {folder} has a readable action that is not null."

@@ -8,18 +8,21 @@ encoders never meet.
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
+import math
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import filelock
 import platformdirs
 
 from envwrappers.demos import Demo, DemoWarning
-from envwrappers.progress import track
+from envwrappers.workers import Pinned, Work, Workers
 from policies.checkpoints import CheckpointError, sha256_of
-from policies.encoders import Encoder
+from policies.encoders import Encoder, load_encoder
+from policies.encoders.frozen import FrozenEncoder
 from policies.sbc.encoding import encode_demo
 from policies.sbc.settings import SBCSettings
 from policies.sbc.table import Table, join
@@ -42,49 +45,91 @@ class Store:
         self._encoder = encoder
         self._settings = settings
 
-    def parts(self, demos: Sequence[Demo]) -> Iterator[Table]:
+    def parts(self, demos: Sequence[Demo], workers: int | Workers = 1) -> Iterator[Table]:
         """Yield a table for each demonstration that has something to copy."""
-        frames = 0
-        for demo in track(demos, "Indexing demonstrations"):
-            if self._settings.max_frames is not None and frames >= self._settings.max_frames:
-                return
-            part = self._part(demo)
-            for problem in part.entries[0].problems:
-                warnings.warn(str(demo.video.parent / problem), DemoWarning, stacklevel=1)
-            if part.buttons.any() or part.camera.any():
-                frames += len(part)
-                yield part
-            else:
-                message = f"{demo.actions_file}: it has no action to copy, and is left out."
-                warnings.warn(message, DemoWarning, stacklevel=1)
+        self._folder.mkdir(parents=True, exist_ok=True)
+        work = _Encoding(self._folder, self._encoder, self._settings)
+        frames_left = math.inf if self._settings.max_frames is None else self._settings.max_frames
+        with Workers.of(workers) as started:
+            results = started.run(
+                "Indexing demonstrations",
+                work,
+                demos,
+                in_order=True,
+                reads=[demo.video for demo in demos[:1]],
+                writes=self._folder,
+            )
+            with contextlib.closing(results):
+                for demo, kept in results:
+                    if isinstance(kept, Path):
+                        kept = read_table(kept, self._encoder.identity)
+                    if _is_usable(part := kept.naming(demo)):
+                        yield part
+                        if (frames_left := frames_left - len(part)) <= 0:
+                            return
 
     def join(self, parts: Iterable[Table]) -> Table:
         self._folder.mkdir(parents=True, exist_ok=True)
         return join(parts, self._encoder.size, self._folder)
 
-    def _part(self, demo: Demo) -> Table:
-        file = self._folder / f"{demo.fingerprint}.safetensors"
-        if (part := self._stored(file)) is None:
-            # A repair may leave the fingerprint alone, so a damaged one is known by all its bytes.
-            if_damaged = file.with_stem(f"{file.stem}-{_whole_digest(demo)}")
-            # Workers that start together take turns, and only the first encodes.
-            with filelock.FileLock(file.with_suffix(".lock")):
-                if (part := self._stored(file, if_damaged)) is None:
-                    part = encode_demo(demo, self._encoder, self._settings, self._folder)
-                    if len(part):  # What made it unreadable, such as a permission, may pass.
-                        place = if_damaged if part.entries[0].problems else file
-                        write_table(part, place, self._encoder.identity)
-        return part.naming(demo)
 
-    def _stored(self, *files: Path) -> Table | None:
-        for file in files:
-            with contextlib.suppress(CheckpointError):  # A damaged file is encoded again.
-                return read_table(file, self._encoder.identity)
-        return None
+class _Encoding(Work[Demo, Path | Table]):
+    """Gives the file of a demonstration's table, or the table itself if it is not worth keeping."""
+
+    def __init__(self, folder: Path, encoder: Encoder, settings: SBCSettings) -> None:
+        self._folder, self._settings, self._identity = folder, settings, encoder.identity
+        self._encoder = Pinned(encoder.source, _way_to_load(encoder), "identity", encoder)
+
+    def do(self, job: Demo) -> Path | Table:
+        file = self._folder / f"{job.fingerprint}.safetensors"
+        if self._is_whole(file):
+            return file
+        # Commands that start together take turns, and only the first encodes.
+        with filelock.FileLock(file.with_suffix(".lock")):
+            return file if self._is_whole(file) else self._encode(job, file)
+
+    def _encode(self, demo: Demo, file: Path) -> Path | Table:
+        # A repair may leave the fingerprint alone, so a damaged one is known by all its bytes.
+        damaged = file.with_suffix(".damaged")
+        if damaged.exists() and self._is_whole(known := damaged / _name_by_all_bytes(demo)):
+            return known
+        part = encode_demo(demo, self._encoder.get(), self._settings, self._folder)
+        if not len(part):  # What made it unreadable, such as a permission, may pass.
+            return part
+        if part.entries[0].problems:
+            damaged.mkdir(exist_ok=True)
+            file = damaged / _name_by_all_bytes(demo)
+        write_table(part, file, self._identity)
+        return file
+
+    def _is_whole(self, file: Path) -> bool:
+        try:
+            read_table(file, self._identity)
+        except CheckpointError:
+            return False
+        return True
 
 
-def _whole_digest(demo: Demo) -> str:
+def _way_to_load(encoder: Encoder) -> Callable[[], Encoder]:
+    if not (encoder.source and isinstance(encoder, FrozenEncoder)):
+        return lambda: encoder
+    return functools.partial(load_encoder, encoder.source, encoder.device, encoder.precision)
+
+
+def _is_usable(part: Table) -> bool:
+    """Warn of its damage too."""
+    (entry,) = part.entries
+    for problem in entry.problems:
+        warnings.warn(str(entry.demo.video.parent / problem), DemoWarning, stacklevel=1)
+    if not (has_action := bool(part.buttons.any() or part.camera.any())):
+        message = f"{entry.demo.actions_file}: it has no action to copy, and is left out."
+        warnings.warn(message, DemoWarning, stacklevel=1)
+    return has_action
+
+
+def _name_by_all_bytes(demo: Demo) -> str:
     try:
-        return "".join(sha256_of(file)[:16] for file in (demo.video, demo.actions_file))
+        digest = "".join(sha256_of(file)[:16] for file in (demo.video, demo.actions_file))
     except OSError:
-        return "unreadable"  # Encoding it will say why.
+        digest = "unreadable"  # Encoding it will say why.
+    return f"{digest}.safetensors"

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,17 +38,22 @@ def write_table(table: Table, file: Path, encoder_identity: str) -> None:
         "contents": json.dumps(contents, default=str),  # Paths that are not UTF-8 survive this.
     }
     tensors = {name: getattr(table, name) for name in ("latents", *SMALL_COLUMNS)}
-    partial = file.with_name(file.name + ".partial")
+    # safetensors writes under a name of its own choice, which a kill would leave for ever.
+    drafts = file.with_name(f".{file.name}.drafts")
+    shutil.rmtree(drafts, ignore_errors=True)
+    drafts.mkdir()
     try:
-        partial.touch()
-        usual_mode = partial.stat().st_mode
-        safetensors.numpy.save_file(tensors, partial, metadata)
-        partial.chmod(usual_mode)  # safetensors makes a file that only its owner can read.
-        partial.replace(file)
+        (draft := drafts / "table").touch()
+        usual_mode = draft.stat().st_mode
+        safetensors.numpy.save_file(tensors, draft, metadata)
+        draft.chmod(usual_mode)  # safetensors makes a file that only its owner can read.
+        with draft.open("rb+") as written:
+            os.fsync(written.fileno())
+        draft.replace(file)
     except safetensors.SafetensorError as error:
         raise OSError(f"Cannot write {file}: {error}") from error
     finally:
-        partial.unlink(missing_ok=True)
+        shutil.rmtree(drafts, ignore_errors=True)
 
 
 def read_table(file: Path, encoder_identity: str) -> Table:

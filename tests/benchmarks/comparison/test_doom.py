@@ -9,6 +9,7 @@ import shutil
 from types import SimpleNamespace
 from unittest import mock
 
+import cloudpickle
 import numpy as np
 import pytest
 from PIL import Image
@@ -16,9 +17,9 @@ from PIL import Image
 from benchmarks.comparison.agents import Learner
 from benchmarks.comparison.demonstrations import gather
 from benchmarks.comparison.settings import Settings
-from benchmarks.workers import Workers
 from crossview.cli import main
 from envwrappers.demos import find_demos
+from envwrappers.workers import Workers
 from policies import SBCPolicy
 from tests.benchmarks.comparison.harness import compare
 
@@ -36,9 +37,11 @@ def outcomes(results):
     return [{**episode, "seconds": None} for episode in results["episodes"]]
 
 
-def run_as_if_in_other_processes(workers, description, jobs, groups=None, run=Workers.run):
+def run_as_if_in_other_processes(workers, description, work, jobs, run=Workers.run, **options):
     """Send jobs and results through pickle, as to real workers, which are slow to start."""
-    for result in run(workers, description, pickle.loads(pickle.dumps(jobs)), groups):
+    if description in ("Batches of demonstrations", "Agents", "Episodes"):
+        work, jobs = pickle.loads(cloudpickle.dumps((work, jobs)))
+    for result in run(workers, description, work, jobs, **options):
         yield pickle.loads(pickle.dumps(result))
 
 

@@ -71,7 +71,7 @@ def test_a_folder_that_is_a_file_or_in_use(tmp_path):
         assert "Another command is running" in refusal(tmp_path, "--method random")
 
 
-@pytest.mark.parametrize("read", [Journal, read_timing])
+@pytest.mark.parametrize("read", [lambda file: list(Journal(file).read()), read_timing])
 def test_files_of_a_later_version(read, tmp_path):
     (tmp_path / "kept").write_text('{"format_version": 2}\n')
     with pytest.raises(ValueError, match=r"kept.*format version (is )?2"):

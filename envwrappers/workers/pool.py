@@ -1,4 +1,4 @@
-"""Worker processes for jobs that run engines."""
+"""A plain pool, for a trainer that plays in the background while it learns."""
 
 from __future__ import annotations
 

@@ -1,0 +1,192 @@
+"""Plays many Doom episodes through the evaluator, while its engines and workers are killed."""
+
+from __future__ import annotations
+
+import functools
+import json
+import sys
+import time
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import tyro
+
+from benchmarks.evaluator import Episode, Trial, evaluate
+from benchmarks.flags import evaluation_seeds, output_folder, require_at_least, require_known_tasks
+from benchmarks.journal import Journal, identity_of
+from benchmarks.resumable import holding, resuming_in
+from benchmarks.soaking.leaks import Gauge, watching_for_leaks
+from benchmarks.soaking.saboteur import Saboteur
+from benchmarks.soaking.tally import Tally
+from benchmarks.system import describe_system
+from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
+from envwrappers.actions import Action
+from envwrappers.base import Observation
+from envwrappers.commands import reporting_errors, without_repeats
+from envwrappers.files import write_atomically
+from envwrappers.workers import Workers
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Play Doom while this run's own engines and workers are killed, and check what comes of it."""
+
+    episodes: int = 10_000
+    """Episodes in all, shared among the tasks."""
+    task: tuple[str, ...] = INTERACTION12
+    """The tasks, which the scripted teacher plays."""
+    step_limit: int = 10
+    """Steps in an episode."""
+    resolution: tuple[int, int] = (256, 144)
+    """Width and height of the frames."""
+    workers: int = 2
+    """Processes that play."""
+    episodes_per_fault: int = 50
+    """On average, how many episodes end between one fault and the next."""
+    sample: int = 300
+    """Episodes that are played again, undisturbed, to compare."""
+    patience_s: float = 15.0
+    """How long an engine or a worker may be silent before it is replaced."""
+    hang_s: float = 300.0
+    """The run has hung when no episode ends for this long."""
+    seed: int = 0
+    """Chooses the faults and their moments."""
+    out: Path | None = None
+    """The folder for soak.json; a new one under runs/ by default. Name it again to resume."""
+
+    def __post_init__(self) -> None:
+        require_known_tasks("Doom", self.task, INTERACTION12)
+        require_at_least(self, episodes=1, step_limit=1, workers=2, episodes_per_fault=1, sample=1)
+        if not self.task:
+            raise ValueError("Give at least one task.")
+
+
+class _Witness:
+    """The teacher, with a checksum of every frame that it is shown."""
+
+    def __init__(self, env: gym.Env[Any, Any]) -> None:
+        self._teacher = env.get_wrapper_attr("make_teacher")()
+
+    def reset(self, seed: int | None = None) -> None:
+        self._teacher.reset(seed=seed)
+        self._checksum = 0
+
+    def act(self, obs: Observation) -> Action:
+        self._checksum = zlib.crc32(obs["pov"].tobytes(), self._checksum)
+        return self._teacher.act(obs)
+
+    def notes(self, events: Any) -> dict[str, int]:
+        return {"frames_crc32": self._checksum}
+
+
+def run(settings: Settings, out: Path) -> dict[str, Any]:
+    """Return the counts, with what went wrong under ``problems``."""
+    rules = identity_of({name: value for name, value in asdict(settings).items() if name != "out"})
+    journal, trials = out / "episodes.jsonl", _trials(settings, rules)
+    tally, gauge = Tally.read(out / "tally.json", rules), Gauge()
+    with watching_for_leaks() as leaks:
+        episodes = _play_under_fire(settings, trials, journal, tally, gauge)
+        stride = max(1, settings.episodes // settings.sample)
+        # Every episode that lost its engine is compared too: those are the likeliest to differ.
+        sample = [e for n, e in enumerate(episodes) if n % stride == 0 or e.crashes]
+        calm = evaluate(
+            [replace(t, seeds=[e.seed for e in sample if e.task == t.task]) for t in trials]
+        )
+    pairs = zip(sample, calm, strict=True)
+    wanted = Counter((trial.task, seed) for trial in trials for seed in trial.seeds)
+    written = Counter((episode.task, episode.seed) for _, episode in Journal(journal).read())
+    returned = Counter((episode.task, episode.seed) for episode in episodes)
+    problems = {
+        "episodes missing": ((wanted - written) | (wanted - returned)).total(),
+        "episodes counted twice": ((written - wanted) | (returned - wanted)).total(),
+        "outcomes that differ": sum(_outcome(a) != _outcome(b) for a, b in pairs),
+        **leaks,
+        **gauge.growth_past_allowance(),
+    }
+    return {
+        "episodes": len(episodes),
+        "steps": sum(episode.steps for episode in episodes),
+        "seconds": round(tally.seconds),
+        "sittings": tally.sittings,
+        "faults": dict(tally.faults),
+        "engines replaced": sum(len(episode.crashes) for episode in episodes),
+        "workers replaced": tally.workers_replaced,
+        "longest wait for an episode, s": round(tally.longest_wait_s, 1),
+        "compared with an undisturbed run": len(sample),
+        "peaks by quarter": gauge.peaks_by_quarter(),
+        "problems": problems,
+    }
+
+
+def _play_under_fire(
+    settings: Settings, trials: Sequence[Trial], journal: Path, tally: Tally, gauge: Gauge
+) -> list[Episode]:
+    before, started = tally.model_copy(), time.monotonic()
+    tally.sittings += 1
+
+    def take_stock() -> None:
+        gauge.read()
+        tally.seconds = before.seconds + time.monotonic() - started
+        tally.workers_replaced = before.workers_replaced + workers.lost
+        tally.write(journal.with_name("tally.json"))
+
+    pace = settings.episodes_per_fault, settings.hang_s, settings.seed + before.sittings
+    with (
+        Workers(settings.workers, patience_s=settings.patience_s) as workers,
+        Saboteur(journal, tally, take_stock, *pace),
+    ):
+        return evaluate(trials, workers, journal)
+
+
+def _trials(settings: Settings, identity: str) -> Sequence[Trial]:
+    tasks = list(dict.fromkeys(settings.task))
+    make_env = functools.partial(
+        gym.make,
+        "CrossView-Doom-v0",
+        resolution=settings.resolution,
+        step_limit=settings.step_limit,
+        deadline_s=settings.patience_s,
+    )
+    seeds = evaluation_seeds(FIRST_EVALUATION_SEED, settings.episodes)
+    return [
+        Trial(
+            "teacher",
+            task,
+            functools.partial(make_env, task=task),
+            _Witness,
+            seeds[number :: len(tasks)],
+            take_notes=_Witness.notes,
+            identity=identity,
+        )
+        for number, task in enumerate(tasks)
+    ]
+
+
+def _outcome(episode: Episode) -> Episode:
+    return replace(episode, seconds=0.0, crashes=())
+
+
+def main(arguments: list[str] | None = None) -> None:
+    with reporting_errors():
+        settings = tyro.cli(Settings, args=without_repeats(arguments))
+        out = output_folder(settings.out, "soak")
+    with resuming_in(out), holding(out):
+        counts = run(settings, out)
+        for name, value in counts.items():
+            print(f"{name}: {value}")
+        record = {"format_version": FORMAT_VERSION, "settings": asdict(settings), **counts}
+        record["system"] = describe_system()
+        write_atomically(out / "soak.json", json.dumps(record, indent=1, default=str).encode())
+    if found := {name: value for name, value in counts["problems"].items() if value}:
+        sys.exit(f"The soak failed: {found}")
+
+
+if __name__ == "__main__":
+    main()
