@@ -88,13 +88,6 @@ class Report:
             "findings": {section.name: section.data for section in self.sections},
             "episodes": [episode.to_dict() for episode in self.all_episodes],
         }
-        folder.mkdir(parents=True, exist_ok=True)
-        _set_aside_earlier_run(folder, with_figures=bool(self.sections))
-        write_atomically(folder / "results.json", json.dumps(results, indent=1).encode())
-        for figure in (figure for section in self.sections for figure in section.figures):
-            (folder / "figures").mkdir(exist_ok=True)
-            write_atomically(folder / "figures" / f"{figure.name}.png", figure.png)
-
         templates = jinja2.Environment(
             loader=jinja2.FileSystemLoader(Path(__file__).parent),
             autoescape=True,
@@ -105,7 +98,14 @@ class Report:
         page = templates.get_template("report.html.j2").render(
             report=self, scores=scores, totals=scores[ALL_TASKS], system=system
         )
+        folder.mkdir(parents=True, exist_ok=True)
+        _set_aside_earlier_run(folder, with_figures=bool(self.sections))
+        for figure in (figure for section in self.sections for figure in section.figures):
+            (folder / "figures").mkdir(exist_ok=True)
+            write_atomically(folder / "figures" / f"{figure.name}.png", figure.png)
         write_atomically(folder / "report.html", page.encode(errors="replace"))
+        # Last, so that it shows the rest to be there.
+        write_atomically(folder / "results.json", json.dumps(results, indent=1).encode())
 
     def print(self) -> None:
         scores, console = score_table(self.episodes), Console()

@@ -62,6 +62,7 @@ def find_engine(name: str) -> EngineEntry:
 def register_ids() -> None:
     for entry in engines().values():
         try:
-            gym.register(entry.id, entry_point=entry.adapter)
+            # Gymnasium's passive checker breaks for good if the engine dies in its first two calls.
+            gym.register(entry.id, entry_point=entry.adapter, disable_env_checker=True)
         except gym.error.Error as error:  # One package's mistake must not break the other engines.
             warnings.warn(f"Cannot register {entry.adapter}: {error}", stacklevel=2)

@@ -14,6 +14,9 @@ from unittest import mock
 import numpy as np
 import psutil
 
+from envwrappers.workers.process import own_workers
+
+_SHARED_MEMORY = Path("/dev/shm")
 _SECONDS_TO_CLEAN_UP = 30.0  # A killed worker's engine is cleared away by another process.
 #: How far the last quarter's peak may lie above the first half's. Results take some room.
 _ALLOWANCES = {"MB": 64, "descriptors": 16, "processes": 8}
@@ -52,7 +55,7 @@ class Gauge:
     def read(self) -> None:
         own = psutil.Process()
         self._readings["all", "processes"].append(1 + len(own.children(recursive=True)))
-        for name, processes in (("main", [own]), ("worker", own.children())):
+        for name, processes in (("main", [own]), ("worker", own_workers())):
             for process in processes:
                 with contextlib.suppress(psutil.Error):
                     self._readings[name, "MB"].append(process.memory_info().rss // 10**6)
@@ -73,7 +76,7 @@ class Gauge:
 
 
 def _shared_memory() -> set[str]:
-    return {file.name for file in Path("/dev/shm").glob("ViZDoom*")}
+    return {file.name for file in _SHARED_MEMORY.glob("ViZDoom*")}
 
 
 def _unmapped(names: set[str]) -> list[str]:

@@ -17,6 +17,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.soaking.tally import Tally
+from envwrappers.workers.process import own_workers
 
 # Each fault's share. A stop costs a whole deadline, and a new worker has to load torch.
 _FAULTS = {
@@ -76,7 +77,7 @@ class Saboteur:
                 elif now - grew_at > self._hang_s:
                     print(f"The soak hung: no episode in {self._hang_s:g} s.", file=sys.stderr)
                     faulthandler.dump_traceback()
-                    for worker in psutil.Process().children():  # A stopped one would stay.
+                    for worker in own_workers():  # A stopped one would stay.
                         worker.kill()
                     os._exit(1)
                 if now - read_at > _SECONDS_BETWEEN_READINGS:
@@ -91,10 +92,10 @@ class Saboteur:
     def _strike(self) -> bool:
         drawn = self._random.choices(list(_FAULTS), list(_FAULTS.values()))
         kind, fault = (self._untried or drawn)[0]
-        own = psutil.Process()
         with contextlib.suppress(psutil.Error):
-            engines = [each for each in own.children(recursive=True) if each.name() == "vizdoom"]
-            victims = engines if kind == "engine" else own.children()
+            victims = own_workers()
+            if kind == "engine":
+                victims = [x for each in victims for x in each.children() if x.name() == "vizdoom"]
             unhurt = (psutil.STATUS_RUNNING, psutil.STATUS_SLEEPING)
             if victims := [each for each in victims if each.status() in unhurt]:
                 self._random.choice(victims).send_signal(fault)

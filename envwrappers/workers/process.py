@@ -16,6 +16,8 @@ import subprocess
 import sys
 import threading
 
+import psutil
+
 from envwrappers.progress import forgo_bars
 from envwrappers.workers.messages import Desk
 
@@ -25,6 +27,16 @@ _PROGRAM = (
     "import sys; channel, *sys.path[:] = sys.argv[1:]; "
     "from envwrappers.workers.process import serve; serve(int(channel))"
 )
+
+
+def own_workers() -> list[psutil.Process]:
+    """Return the live workers that this process has started."""
+    found = []
+    for child in psutil.Process().children():
+        with contextlib.suppress(psutil.Error):
+            if _PROGRAM in child.cmdline():
+                found.append(child)
+    return found
 
 
 class WorkerLost(RuntimeError):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import shutil
 import warnings
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -42,12 +43,19 @@ def write(
         message = "The encoder was made in memory, so load() will need it again as encoder=."
         warnings.warn(message, stacklevel=3)
     precision: Precision = getattr(encoder, "precision", "float32")
-    folder.mkdir(parents=True, exist_ok=True)
-    write_table(table, folder / WEIGHTS_FILE, encoder.identity)
     details = Details(
         settings, thresholds, encoder.source, precision, _contents_sha256(table, encoder)
     )
-    checkpoints.write_checkpoint(folder, POLICY_NAME, asdict(details))
+    draft = folder / ".saving"  # A full disk then leaves the earlier policy whole.
+    draft.mkdir(parents=True, exist_ok=True)
+    try:
+        write_table(table, draft / WEIGHTS_FILE, encoder.identity)
+        checkpoints.write_checkpoint(draft, POLICY_NAME, asdict(details))
+        (folder / CONFIG_FILE).unlink(missing_ok=True)  # It must never meet the new table.
+        for name in (WEIGHTS_FILE, CONFIG_FILE):
+            (draft / name).replace(folder / name)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 def check_replaceable(folder: Path) -> None:

@@ -11,10 +11,13 @@ from PIL import Image
 
 from benchmarks.clips import ClipRecorder, draw_frame
 from benchmarks.evaluator import Episode, Trial, evaluate
+from benchmarks.journal import Journal
 from benchmarks.report import Report
 from benchmarks.scores import score
+from envwrappers import EngineCrashed
 from policies import RandomPolicy
 from tests.envwrappers.bridge.toy import ToyEnv
+from tests.envwrappers.demos.harness import peak_bytes
 
 
 class PushesLeft:
@@ -55,6 +58,29 @@ def test_an_unjudged_environment_is_refused_and_finished_episodes_are_kept(tmp_p
     assert [json.loads(line)["seed"] for line in lines] == [0, 1, 2]
 
 
+def test_resuming_holds_no_clip_that_is_not_wanted(tmp_path):
+    journal, clip = Journal(tmp_path / "journal"), bytes(100_000)
+    for seed in range(100):
+        journal.add("same", Episode("left", "pole", seed, True, clip=clip))
+    trial = Trial("left", "pole", pytest.fail, PushesLeft, range(100), clip=True, identity="same")
+    assert peak_bytes(lambda: evaluate([trial], journal=tmp_path / "journal")) < 15 * len(clip)
+
+
+def test_a_line_that_a_kill_tore_is_played_again_wherever_it_ends(tmp_path):
+    trial, file = (
+        Trial("left", "pole", JudgedPole, PushesLeft, range(2), identity="a"),
+        tmp_path / "j",
+    )
+    evaluate([trial], journal=file)
+    whole = file.read_bytes()
+    for cut in range(whole.index(b"\n") + 2, len(whole) - 1, 23):
+        file.write_bytes(whole[:cut])
+        with pytest.warns(UserWarning, match="line 2 is damaged"):
+            evaluate([trial], journal=file)
+        with pytest.warns(UserWarning, match="line 2 is damaged"):
+            assert [episode.seed for _, episode in Journal(file).read()] == [0, 1]
+
+
 def test_a_policy_is_told_only_what_the_mapping_let_through():
     told = []
 
@@ -88,6 +114,19 @@ def test_an_engine_that_dies_in_episode_40_of_100_is_retried_and_counted_apart(r
     assert (total.judged, total.crashes, total.unjudged) == (
         (100, 1, 0) if recovers else (99, 3, 1)
     )
+
+
+@pytest.mark.parametrize("stage", ["_begin", "_advance"])
+def test_an_engine_may_die_in_its_very_first_call(stage):
+    env = gym.make("CrossView-Doom-v0", task="place_door", resolution=(64, 36), step_limit=3)
+
+    def crash_once(*_):
+        delattr(env.unwrapped, stage)
+        raise EngineCrashed(stage, "as planned")
+
+    setattr(env.unwrapped, stage, crash_once)
+    (episode,) = evaluate([Trial("", "", lambda: env, lambda env: RandomPolicy(), [0])])
+    assert (episode.steps, len(episode.crashes)) == (3, 1)
 
 
 def test_hand_worked_score():

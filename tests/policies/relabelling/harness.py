@@ -34,3 +34,16 @@ class ColumnTracker:
     def follow(self, frames, first_mask, turns):
         assert frame_number(frames[0]) == first_mask[0].argmax()
         return (self.find(frame) for frame in frames[1:])
+
+
+class BrightnessTracker:
+    """Marks the brighter pixels of any frame."""
+
+    def __init__(self, *_):
+        pass
+
+    def find(self, frame, *_):
+        return (frame[..., 0] > frame[..., 0].mean()).astype(np.uint8)
+
+    def follow(self, frames, first_mask, turns):
+        return map(self.find, frames[1:])

@@ -140,6 +140,28 @@ def test_damage_is_reported_once_and_the_rest_is_used(play, tmp_path, monkeypatc
     assert sorted(x.kind for x in problems) == ["bad_line", "no_object", "short_video"]
 
 
+@pytest.mark.parametrize("suffix", [".mp4", ".jsonl", ".crossview.zip"])
+def test_a_damaged_clip_is_named_set_aside_and_cut_again(play, tmp_path, suffix):
+    out, problems = tmp_path / "out", []
+    first, _ = relabel(play, out, SETTINGS).clips
+    file = first.video.with_suffix(suffix)
+    file.write_bytes(half := file.read_bytes()[: file.stat().st_size // 2])
+    again = relabel(play, out, SETTINGS, on_problem=problems.append)
+    assert [(x.file, x.kind) for x in problems] == [(first.video, "bad_clip")]
+    assert (again.new, again.clips[0]) == (1, first) and again.clips == find_demos(out)
+    assert columns(first) == [0, None, 2, None, 4, None]
+    assert next(out.glob(f".damaged/*/{file.name}")).read_bytes() == half
+
+
+def test_namesakes_get_names_of_their_own_and_copies_are_cut_once(play, tmp_path):
+    shutil.copytree(play / "10.0", play / "copy" / "10.0")
+    write_segment(play / "other" / "mé 1", contractor_lines(8, [(5, STONE)]))
+    clips = relabel(play, tmp_path / "out", SETTINGS).clips
+    assert len(clips) == 3 and all(
+        x.metadata["relabelled"]["fingerprint"][:8] in x.name for x in clips
+    )
+
+
 def test_mistakes_are_named_and_change_nothing(play, tmp_path):
     out = tmp_path / "out"
     relabel(play, out, SETTINGS, limit=1)

@@ -7,6 +7,7 @@ import pytest
 
 from envwrappers.demos import Demo, DemoWarning
 from policies import SBCPolicy, SBCSettings, VPTEncoder
+from policies.sbc import store
 from tests.envwrappers.demos.harness import basalt_line, peak_bytes, turning_lines
 from tests.policies.sbc.harness import (
     NEVER,
@@ -47,6 +48,11 @@ def test_moved_and_renamed_recordings_are_not_encoded_again(demos, encoder, enco
     policy = SBCPolicy.from_demos(moved, encoder)
     assert encoded == ["a", "b", "c"] and policy.demos[-1].video == moved / "é z.mp4"
     assert play(policy, frames_of("a")) == in_order("é z", 5)
+
+
+def test_sound_recordings_are_never_hashed_whole(demos, encoder, monkeypatch):
+    monkeypatch.setattr(store, "sha256_of", pytest.fail)
+    assert names(SBCPolicy.from_demos(demos, encoder)) == ["a", "b", "c"]
 
 
 def test_two_encoders_keep_their_latents_apart(demos, encoder, encoded):
