@@ -54,6 +54,8 @@ def pytest_runtest_setup(item):
 def private_settings(tmp_path_factory, monkeypatch):
     """Keep the interpreters that a developer has had remembered out of the tests."""
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+    # With new settings each time, every ViZDoom would leave PulseAudio a new folder in /tmp.
+    monkeypatch.setenv("PULSE_RUNTIME_PATH", str(tmp_path_factory.getbasetemp() / "pulse"))
 
 
 @pytest.fixture(scope="session")

@@ -42,7 +42,7 @@ def watching_for_leaks() -> Iterator[dict[str, list[str]]]:
             time.sleep(0.2)
             leaks["processes left"] = _processes_marked(folder)
             leaks["shared-memory files left"] = _unmapped(_shared_memory() - memory)
-            leaks["temporary folders left"] = [each.name for each in Path(folder).iterdir()]
+            leaks["temporary folders left"] = _temporary_files(Path(folder))
             leaks["descriptors left"] = ["open"] * (psutil.Process().num_fds() - descriptors)
 
 
@@ -73,6 +73,12 @@ class Gauge:
             rise = last - max(earlier)
             growth[f"growth in {name}"] = rise if rise > _ALLOWANCES[name.split()[-1]] else 0
         return growth
+
+
+def _temporary_files(folder: Path) -> list[str]:
+    """Leave out PulseAudio's one folder for each user, which the first ViZDoom has it make."""
+    runtime_folder = next(folder.glob("pulse-*"), None)
+    return [each.name for each in folder.iterdir() if each != runtime_folder]
 
 
 def _shared_memory() -> set[str]:

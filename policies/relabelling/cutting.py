@@ -61,15 +61,15 @@ class Cutting(Work[Cuts, Outcome]):
 
     def redo(self, job: Cuts) -> Outcome:
         remove_dead_drafts(self.out)
-        fingerprint, spans = job.demo.fingerprint, {span.last_step: span for span in job.spans}
-        written = [
-            clip
+        fingerprint, steps = job.demo.fingerprint, {span.last_step for span in job.spans}
+        written = {
+            origin.last_step: clip
             for clip in scan(self.out, on_problem=lambda _: None)
-            if (origin := Origin.of(clip)).fingerprint == fingerprint
-            and spans.pop(origin.last_step, None)
-        ]
-        clips, problems = self.do(replace(job, spans=tuple(spans.values())))
-        return written + clips, problems
+            if (origin := Origin.of(clip)).fingerprint == fingerprint and origin.last_step in steps
+        }
+        rest = tuple(span for span in job.spans if span.last_step not in written)
+        clips, problems = self.do(replace(job, spans=rest))
+        return [*written.values(), *clips], problems
 
 
 def _turns_truly(demo: Demo) -> bool:

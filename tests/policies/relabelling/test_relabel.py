@@ -17,6 +17,7 @@ from envwrappers.demos import find_demos, record_episodes
 from envwrappers.demos.happenings import read_happenings
 from envwrappers.doom import Teacher
 from policies.relabelling import RelabelSettings, relabel, run
+from policies.relabelling.cutting import Cuts, Cutting
 from policies.relabelling.spans import find_spans
 from tests.envwrappers.demos.harness import frame_number, turning_lines, write_segment
 from tests.policies.relabelling.harness import STONE, ColumnTracker, contractor_lines
@@ -151,6 +152,16 @@ def test_a_damaged_clip_is_named_set_aside_and_cut_again(play, tmp_path, suffix)
     assert (again.new, again.clips[0]) == (1, first) and again.clips == find_demos(out)
     assert columns(first) == [0, None, 2, None, 4, None]
     assert next(out.glob(f".damaged/*/{file.name}")).read_bytes() == half
+
+
+def test_a_job_that_lost_its_worker_keeps_the_clips_that_it_had_written(play, tmp_path):
+    (demo,), out = find_demos(play), tmp_path / "out"
+    spans = find_spans(read_happenings(demo, pytest.fail), SETTINGS)
+    work = Cutting(out, SETTINGS, True, ColumnTracker)
+    work.do(Cuts(demo, "clip", tuple(spans[:1])))
+    for _ in range(2):
+        clips, _ = work.redo(Cuts(demo, "clip", tuple(spans)))
+        assert clips == find_demos(out) and len(clips) == 2
 
 
 def test_namesakes_get_names_of_their_own_and_copies_are_cut_once(play, tmp_path):
