@@ -99,7 +99,7 @@ def test_ray_gives_the_same_though_a_node_is_killed_midway(cluster, alone, tmp_p
         sockets = [x for each in cluster.all_processes() for x in each.net_connections("inet")]
         assert sockets and all(is_loopback(x.laddr.ip) for x in sockets)
         assert everything(workers, tmp_path, kill_it) == alone
-        assert workers.lost == 1
+        assert workers.lost >= 1  # Ray may put a replacement on the node before it knows.
 
 
 def meet_in(folder):
