@@ -47,18 +47,19 @@ def read_footage(demo: Demo, spans: Sequence[Span], on_problem: OnProblem) -> It
 
 
 def write_clip(
-    path: Path,
+    folder: Path,
     source: Demo,
     footage: Footage,
     masks: Mapping[int, np.ndarray],
     settings: RelabelSettings,
     lossless: bool,
+    stem: str | None = None,
 ) -> Demo:
     """Save a clip. Its goal is the last frame that has a mask, where SAM 2 was prompted.
 
     Args:
-        path: of its files, less their suffixes.
         masks: by the frame's number within the clip.
+        stem: begins its name, in place of the source's.
     """
     span, frames = footage.span, [*(step.frame for step in footage.steps), footage.ending]
     metadata = {
@@ -79,7 +80,8 @@ def write_clip(
         "goal_mask": masks[max(masks)],
         "interaction": np.int64(span.deed.interaction),
     }
-    writer = EpisodeWriter(path.parent, metadata, lossless, path.name)
+    name = f"{stem or source.video.stem}-step{span.last_step:06d}"
+    writer = EpisodeWriter(folder, metadata, lossless, name)
     try:
         for index, frame in enumerate(frames):
             if index:

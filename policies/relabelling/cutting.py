@@ -52,8 +52,8 @@ class Cutting(Work[Cuts, Outcome]):
             label = f"Tracking back from step {step} of {demo.name}"
             masks = _track_backwards(self._tracker, footage, settings, label, _turns_truly(demo))
             if masks:
-                path = self.out / f"{job.stem}-step{step:06d}"
-                clips.append(write_clip(path, demo, footage, masks, settings, self.lossless))
+                clip = write_clip(self.out, demo, footage, masks, settings, self.lossless, job.stem)
+                clips.append(clip)
             else:
                 message = f"SAM 2 found no object at step {step}."
                 problems.append(Problem(demo.video, None, "no_object", message))
