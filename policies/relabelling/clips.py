@@ -53,11 +53,13 @@ def write_clip(
     masks: Mapping[int, np.ndarray],
     settings: RelabelSettings,
     lossless: bool,
+    stem: str | None = None,
 ) -> Demo:
     """Save a clip. Its goal is the last frame that has a mask, where SAM 2 was prompted.
 
     Args:
         masks: by the frame's number within the clip.
+        stem: begins its name, in place of the source's.
     """
     span, frames = footage.span, [*(step.frame for step in footage.steps), footage.ending]
     metadata = {
@@ -78,7 +80,7 @@ def write_clip(
         "goal_mask": masks[max(masks)],
         "interaction": np.int64(span.deed.interaction),
     }
-    name = f"{source.video.stem}-step{span.last_step:06d}"
+    name = f"{stem or source.video.stem}-step{span.last_step:06d}"
     writer = EpisodeWriter(folder, metadata, lossless, name)
     try:
         for index, frame in enumerate(frames):

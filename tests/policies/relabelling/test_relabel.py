@@ -17,6 +17,7 @@ from envwrappers.demos import find_demos, record_episodes
 from envwrappers.demos.happenings import read_happenings
 from envwrappers.doom import Teacher
 from policies.relabelling import RelabelSettings, relabel, run
+from policies.relabelling.cutting import Cuts, Cutting
 from policies.relabelling.spans import find_spans
 from tests.envwrappers.demos.harness import frame_number, turning_lines, write_segment
 from tests.policies.relabelling.harness import STONE, ColumnTracker, contractor_lines
@@ -138,6 +139,38 @@ def test_damage_is_reported_once_and_the_rest_is_used(play, tmp_path, monkeypatc
     made = relabel(play, tmp_path / "out", SETTINGS, on_problem=problems.append)
     assert [clip.name for clip in made.clips] == ["cut-step000003", "mé_1-step000004"]
     assert sorted(x.kind for x in problems) == ["bad_line", "no_object", "short_video"]
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".jsonl", ".crossview.zip"])
+def test_a_damaged_clip_is_named_set_aside_and_cut_again(play, tmp_path, suffix):
+    out, problems = tmp_path / "out", []
+    first, _ = relabel(play, out, SETTINGS).clips
+    file = first.video.with_suffix(suffix)
+    file.write_bytes(half := file.read_bytes()[: file.stat().st_size // 2])
+    again = relabel(play, out, SETTINGS, on_problem=problems.append)
+    assert [(x.file, x.kind) for x in problems] == [(first.video, "bad_clip")]
+    assert (again.new, again.clips[0]) == (1, first) and again.clips == find_demos(out)
+    assert columns(first) == [0, None, 2, None, 4, None]
+    assert next(out.glob(f".damaged/*/{file.name}")).read_bytes() == half
+
+
+def test_a_job_that_lost_its_worker_keeps_the_clips_that_it_had_written(play, tmp_path):
+    (demo,), out = find_demos(play), tmp_path / "out"
+    spans = find_spans(read_happenings(demo, pytest.fail), SETTINGS)
+    work = Cutting(out, SETTINGS, True, ColumnTracker)
+    work.do(Cuts(demo, "clip", tuple(spans[:1])))
+    for _ in range(2):
+        clips, _ = work.redo(Cuts(demo, "clip", tuple(spans)))
+        assert clips == find_demos(out) and len(clips) == 2
+
+
+def test_namesakes_get_names_of_their_own_and_copies_are_cut_once(play, tmp_path):
+    shutil.copytree(play / "10.0", play / "copy" / "10.0")
+    write_segment(play / "other" / "mé 1", contractor_lines(8, [(5, STONE)]))
+    clips = relabel(play, tmp_path / "out", SETTINGS).clips
+    assert len(clips) == 3 and all(
+        x.metadata["relabelled"]["fingerprint"][:8] in x.name for x in clips
+    )
 
 
 def test_mistakes_are_named_and_change_nothing(play, tmp_path):
