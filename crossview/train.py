@@ -23,6 +23,7 @@ from policies.rocket1.training import Rocket1TrainingSettings, train_rocket1
 from policies.rocket2.training.clips import ClipSettings, train_on_clips
 from policies.rocket2.training.run import train
 from policies.rocket2.training.settings import TrainingSettings
+from policies.training.team import launched_team
 from policies.vpt.pretraining.run import pretrain
 from policies.vpt.pretraining.settings import PretrainingSettings
 
@@ -47,7 +48,7 @@ def train_rocket2(
     """
     with _training(threads):
         make_lesson = varied_lesson if settings.varied else doom_lesson
-        print(f"Saved {train(make_lesson, settings, out, device)}")
+        _announce(train(make_lesson, settings, out, device))
 
 
 def train_rocket2_on_clips(
@@ -69,7 +70,7 @@ def train_rocket2_on_clips(
     with _training(threads):
         evaluation.check()
         play = evaluation.play if evaluation.eval_tasks else None
-        print(f"Saved {train_on_clips(folders, out, settings, device, play)}")
+        _announce(train_on_clips(folders, out, settings, device, play))
 
 
 def train_small_rocket1(
@@ -83,10 +84,10 @@ def train_small_rocket1(
     Args:
         out: The run's folder. The checkpoint is its policy/ folder.
         device: Where the network learns.
-        threads: CPU threads for learning.
+        threads: CPU threads for learning. Collecting takes one more core.
     """
     with _training(threads):
-        print(f"Saved {train_rocket1(doom_lesson, settings, out, device)}")
+        _announce(train_rocket1(doom_lesson, settings, out, device))
 
 
 def train_vpt(
@@ -103,7 +104,7 @@ def train_vpt(
         threads: CPU threads for learning. Playing takes one more core.
     """
     with _training(threads):
-        print(f"Saved {pretrain(doom_play, settings, out, device)}")
+        _announce(pretrain(doom_play, settings, out, device))
 
 
 def train_bc(
@@ -122,7 +123,7 @@ def train_bc(
         threads: CPU threads for learning.
     """
     with _training(threads):
-        print(f"Saved {policies.train_bc(folder, out, settings, device)}")
+        _announce(policies.train_bc(folder, out, settings, device))
 
 
 def train_gail(
@@ -144,7 +145,7 @@ def train_gail(
     with _training(threads):
         # Training finds the demonstrations again, and reports their problems then.
         make_env = game.of(find_demos(folder, on_problem=lambda _: None)[: settings.limit]).make
-        print(f"Saved {policies.train_gail(folder, make_env, out, settings, device)}")
+        _announce(policies.train_gail(folder, make_env, out, settings, device))
 
 
 def _training(threads: int) -> AbstractContextManager[None]:
@@ -152,6 +153,11 @@ def _training(threads: int) -> AbstractContextManager[None]:
         raise ValueError(f"threads must be above zero, not {threads}.")
     torch.set_num_threads(threads)
     return reporting_errors(on_interrupt="Interrupted. Run the same command again to resume.")
+
+
+def _announce(checkpoint: Path) -> None:
+    if launched_team().leads:
+        print(f"Saved {checkpoint}")
 
 
 def doom_play(task: str, tasks: Sequence[str]) -> tuple[gym.Env[Any, Any], list[SurvivalTeacher]]:

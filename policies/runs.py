@@ -7,8 +7,10 @@ It holds ``policy/`` (the latest checkpoint), ``state.pt`` (what resumes the run
 from __future__ import annotations
 
 import contextlib
+import errno
 import io
 import json
+import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Protocol
@@ -18,6 +20,7 @@ import torch
 from envwrappers.files import write_atomically
 from envwrappers.locks import lock_or_refuse
 from policies.checkpoints import CheckpointError, read_torch_file
+from policies.training.team import ALONE, Team
 
 STATE_FORMAT_VERSION = 1
 _STATE_FILE = "state.pt"
@@ -27,7 +30,10 @@ class Learner(Protocol):
     """Whatever a run trains."""
 
     def state_dict(self) -> dict[str, Any]:
-        """Return all that the next round depends on, as tensors and plain containers."""
+        """Return all that the next round depends on, as tensors and plain containers.
+
+        Every process of a team is asked, and the leader's answer is saved.
+        """
 
     def load_state_dict(self, state: dict[str, Any]) -> None: ...
 
@@ -40,24 +46,54 @@ def holds_a_run(folder: str | Path) -> bool:
 
 
 @contextlib.contextmanager
-def open_run(folder: str | Path, settings: Mapping[str, Any], learner: Learner) -> Iterator[Run]:
+def open_run(
+    folder: str | Path,
+    settings: Mapping[str, Any],
+    learner: Learner,
+    defaults: Mapping[str, Any] | None = None,
+    team: Team = ALONE,
+) -> Iterator[Run]:
     """Hold the folder for one run: a new one, or the one there, which the learner takes up.
 
     Args:
         settings: Plain values that must be the same for a run to be resumed.
+        defaults: Stand for the settings that a saved run lacks, being older than they are.
+        team: Its leader alone holds the lock and writes.
     """
     folder = Path(folder).expanduser()
+    team.gather(None)  # The others may still be reading what the leader is about to write.
+    try:
+        with _claim(folder) if team.leads else contextlib.nullcontext():
+            yield Run(folder, settings, learner, defaults, team)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        advice = "Make room, and run the same command again to resume"
+        raise OSError(
+            error.errno, f"{error.strerror} for {error.filename or folder}. {advice}."
+        ) from error
+
+
+def _claim(folder: Path) -> contextlib.AbstractContextManager[Any]:
     if not holds_a_run(folder) and any(
         file.suffix not in (".lock", ".partial") for file in folder.glob("*")
     ):
         raise ValueError(f"{folder} holds other files, and no run to resume. Choose a new one.")
     folder.mkdir(parents=True, exist_ok=True)
-    with lock_or_refuse(folder / "run.lock", f"Another command is training in {folder}."):
-        yield Run(folder, settings, learner)
+    return lock_or_refuse(folder / "run.lock", f"Another command is training in {folder}.")
 
 
-def require_same_settings(saved: Mapping[str, Any], wanted: Mapping[str, Any], held: str) -> None:
-    """Refuse to resume with other settings. ``held`` says what the folder holds."""
+def require_same_settings(
+    saved: Mapping[str, Any],
+    wanted: Mapping[str, Any],
+    held: str,
+    defaults: Mapping[str, Any] | None = None,
+) -> None:
+    """Refuse to resume with other settings. ``held`` says what the folder holds.
+
+    A setting that was not saved counts as its entry in ``defaults``.
+    """
+    saved = {**(defaults or {}), **saved}
     changed = [
         f"{name} was {saved.get(name)}, not {wanted.get(name)}"
         for name in {**saved, **wanted}
@@ -77,16 +113,27 @@ class Run:
         log: a record of each finished round, so its length is the next round's index.
     """
 
-    def __init__(self, folder: Path, settings: Mapping[str, Any], learner: Learner) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        settings: Mapping[str, Any],
+        learner: Learner,
+        defaults: Mapping[str, Any] | None,
+        team: Team,
+    ) -> None:
         self.folder = folder
+        self.team = team
         self.policy_folder = folder / "policy"
         self.log: list[dict[str, float]] = []
         self._settings = dict(settings)
+        self._defaults = defaults
         self._learner = learner
         self._state_file = folder / _STATE_FILE
-        if self._state_file.exists():
-            self._resume(read_torch_file(self._state_file))
+        if resumes := team.once(self._state_file.exists):
+            self._resume()
         self._save()
+        if not (resumes or team.leads):
+            self._resume()  # All start from the leader's very weights.
 
     def finish_round(self, record: Mapping[str, float]) -> str:
         """Save everything, and return the round's measurements as a line for the terminal."""
@@ -99,11 +146,17 @@ class Run:
             for name, x in self.log[-1].items()
         )
 
-    def _resume(self, state: Any) -> None:
+    def delete(self, cache: Path) -> None:
+        if self.team.leads:
+            shutil.rmtree(cache, ignore_errors=True)
+
+    def _resume(self) -> None:
+        state = read_torch_file(self._state_file)
         if not isinstance(state, dict) or state.get("format_version") != STATE_FORMAT_VERSION:
             cause = f"it is not a training state of format version {STATE_FORMAT_VERSION}."
             raise CheckpointError(self._state_file, cause)
-        require_same_settings(state["settings"], self._settings, f"{self.folder} holds a run")
+        held = f"{self.folder} holds a run"
+        require_same_settings(state["settings"], self._settings, held, self._defaults)
         self._learner.load_state_dict(state["learner"])
         self.log = state["log"]
 
@@ -114,6 +167,10 @@ class Run:
             "learner": self._learner.state_dict(),
             "log": self.log,
         }
+        self.team.gather(None)  # No process is still reading the last state.
+        self.team.once(lambda: self._write(state))
+
+    def _write(self, state: dict[str, Any]) -> None:
         packed = io.BytesIO()
         torch.save(state, packed)
         # The state goes first: the other files are written again from it on resuming.

@@ -31,8 +31,9 @@ from benchmarks.judges.spaces import require_pov
 from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.demos import Demo, find_demos
 from envwrappers.progress import track
-from policies.precision import checked_device
 from policies.runs import open_run
+from policies.training.learner import NetworkLearner, TrainingPrecision, seeded
+from policies.training.team import lone_device
 
 _VALIDATE_ONE_IN = 10
 _DOOM_EPISODES = 45
@@ -53,6 +54,7 @@ class CaveSettings:
         batch_size: Frames in an update.
         learning_rate: Adam's first step size, which falls to zero along a cosine.
         seed: Of the weights and of the choice and order of frames.
+        precision: bfloat16 is mixed precision, for a GPU. The weights stay in float32.
     """
 
     episodes: int | None = None
@@ -60,6 +62,7 @@ class CaveSettings:
     batch_size: int = 32
     learning_rate: float = 5e-4
     seed: int = 0
+    precision: TrainingPrecision = "float32"
 
     def __post_init__(self) -> None:
         require_at_least(self, episodes=2, epochs=1, batch_size=1, seed=0)
@@ -80,10 +83,12 @@ def train_cave_classifier(
             heuristic; sorted pictures; or what makes an environment with a teacher and
             ``info["in_cave"]``.
     """
-    torch_device = checked_device(device)
+    torch_device = lone_device(device, "The cave classifier")
     identity, gather = _open_source(source, settings)
     learner = _Learner(settings, torch_device)
-    with open_run(out, {**asdict(settings), "source": identity}, learner) as run:
+    with open_run(
+        out, {**asdict(settings), "source": identity}, learner, asdict(CaveSettings())
+    ) as run:
         if len(run.log) < settings.epochs:
             training, validation = _split(gather(run.folder / "frames"))
             for epoch in range(len(run.log), settings.epochs):
@@ -150,42 +155,37 @@ def _split(episodes: list[Examples]) -> tuple[Examples, Examples]:
     return joined(learnt), joined(episodes[::_VALIDATE_ONE_IN])
 
 
-class _Learner:
+class _Learner(NetworkLearner[CaveNetwork]):
+    max_gradient_norm = math.inf
+
     def __init__(self, settings: CaveSettings, device: torch.device) -> None:
-        self._settings, self._device = settings, device
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(settings.seed)
-            self.network = CaveNetwork().to(device)
-        self._optimiser = torch.optim.Adam(self.network.parameters(), fused=True)
+        self._settings = settings
+        with seeded(settings.seed):
+            network = CaveNetwork().to(device)
+        super().__init__(
+            network, [torch.optim.Adam(network.parameters(), fused=True)], settings.precision
+        )
 
     def learn(self, examples: Examples, epoch: int) -> float:
         """Make one pass, with the two classes weighted equally, and return its mean loss."""
         settings, count = self._settings, len(examples.crops)
         rng = np.random.default_rng([settings.seed, epoch])
-        weights = torch.tensor(1 / np.bincount(examples.in_cave), device=self._device).float()
+        weights = torch.tensor(1 / np.bincount(examples.in_cave), device=self.device).float()
         order, losses = rng.permutation(count), []
         for start in range(0, count, settings.batch_size):
             done = (epoch + start / count) / settings.epochs
             rate = settings.learning_rate * (1 + math.cos(math.pi * done)) / 2
-            self._optimiser.param_groups[0]["lr"] = rate
             crops, in_cave = examples.only(order[start : start + settings.batch_size])
             mirrored = rng.random(len(crops)) < 0.5
             crops[mirrored] = crops[mirrored, :, ::-1]
-            logits = self.network(torch.as_tensor(crops, device=self._device))
-            labels = torch.as_tensor(in_cave, device=self._device).long()
-            loss = F.cross_entropy(logits, labels, weights)
-            self._optimiser.zero_grad()
+            with self._autocast:
+                logits = self.network(torch.as_tensor(crops, device=self.device))
+            labels = torch.as_tensor(in_cave, device=self.device).long()
+            loss = F.cross_entropy(logits.float(), labels, weights)
             loss.backward()
-            self._optimiser.step()
+            self._step(rate)
             losses.append(loss.item())
         return float(np.mean(losses))
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"network": self.network.state_dict(), "optimiser": self._optimiser.state_dict()}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.network.load_state_dict(state["network"])
-        self._optimiser.load_state_dict(state["optimiser"])
 
     def save_policy(self, folder: Path, training: Mapping[str, Any]) -> None:
         self.network.save(folder, training)

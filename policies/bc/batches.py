@@ -52,9 +52,8 @@ def schedule(lengths: Sequence[int], settings: BCSettings) -> Iterator[list[Plac
 
 def read_batch(cache: DemoCache, places: Sequence[Place | None], chunk_steps: int) -> Batch:
     chunks = {lane: cache.read(*place, chunk_steps) for lane, place in enumerate(places) if place}
-    frame_shape = next(iter(chunks.values()))[0].shape[1:]
     batch = Batch(
-        np.zeros((len(places), chunk_steps, *frame_shape), np.uint8),
+        np.zeros((len(places), chunk_steps, *cache.row_shape), np.uint8),
         np.zeros((len(places), chunk_steps, 2), np.int64),
         np.zeros((len(places), chunk_steps), bool),
         np.array([place is None or place.start == 0 for place in places]),

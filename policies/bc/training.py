@@ -7,6 +7,7 @@ import math
 import sys
 import time
 from collections import defaultdict
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +16,8 @@ from envwrappers.progress import track
 from policies.bc.batches import read_batch, schedule
 from policies.bc.learner import Learner
 from policies.bc.settings import BCSettings
-from policies.precision import checked_device
 from policies.runs import Run, open_run
+from policies.training.team import joining_team
 from policies.tuning.cache import DemoCache
 from policies.tuning.sources import chosen_demos, describe_run
 from policies.vpt.loading import load_network
@@ -29,33 +30,38 @@ def train_bc(
     device: str = "cpu",
 ) -> Path:
     """Fine-tune a VPT on a folder, or resume the run in ``out``. Return the checkpoint's path."""
-    demos, network = chosen_demos(demos_folder, settings), load_network(settings.base)
-    description = describe_run(settings, network, demos)
-    learner = Learner(network, settings, checked_device(device))
-    with open_run(out, description, learner) as run:
-        width, height = network.settings.image_size
-        cache = DemoCache(run.folder / "frames", (height, width, 3), np.uint8)
-        if not run.log or run.log[-1]["epochs"] < settings.epochs:
-            cache.fill(demos, lambda x: map(network.resize, x), settings.null_actions)
-            _run_rounds(run, learner, cache, settings)
-        cache.delete()
+    with joining_team(device) as (team, place):
+        demos, network = chosen_demos(demos_folder, settings), load_network(settings.base)
+        team.require_work_for_all(settings.lanes, "lanes", "raise lanes")
+        description = describe_run(settings, network, demos)
+        learner = Learner(network, settings, place, team)
+        with open_run(out, description, learner, asdict(BCSettings()), team) as run:
+            width, height = network.settings.image_size
+            cache = DemoCache(run.folder / "frames", (height, width, 3), np.uint8)
+            if not run.log or run.log[-1]["epochs"] < settings.epochs:
+                cache.fill(demos, lambda x: map(network.resize, x), settings.null_actions, team)
+                _run_rounds(run, learner, cache, settings)
+            run.delete(cache.folder)
     return run.policy_folder
 
 
 def _run_rounds(run: Run, learner: Learner, cache: DemoCache, settings: BCSettings) -> None:
+    usable = np.count_nonzero(cache.lengths)
+    run.team.require_work_for_all(int(usable), "demonstrations", "record more")
     total = sum(1 for _ in schedule(cache.lengths, settings))
     per_round = settings.updates_per_round
     done = len(run.log) * per_round
     remaining = itertools.islice(schedule(cache.lengths, settings), done, None)
     for first in range(done, total, per_round):
         updates = range(first, min(first + per_round, total))
-        started, steps = time.monotonic(), 0
+        started = time.monotonic()
         sums: dict[str, float] = defaultdict(float)
         for update in track(updates, f"Round {len(run.log) + 1}/{math.ceil(total / per_round)}"):
-            batch = read_batch(cache, next(remaining), settings.chunk_steps)
+            places = next(remaining)
+            batch = read_batch(cache, places[run.team.share(len(places))], settings.chunk_steps)
             for name, value in learner.update(batch, (update + 0.5) / total).items():
                 sums[name] += value
-            steps += batch.real.sum()
+        steps = sums.pop("steps")
         record = {
             "epochs": settings.epochs * updates.stop / total,
             **{name: value / steps for name, value in sums.items()},

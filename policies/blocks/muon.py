@@ -37,40 +37,21 @@ class Muon(torch.optim.Optimizer):
                 weight.sub_(update.reshape(weight.shape), alpha=group["lr"] * scale)
 
 
-class MuonWithAdam:
-    """Muon for a network's hidden matrices, and Adam for the rest, which includes its heads."""
-
-    def __init__(self, network: nn.Module, weight_decay: float) -> None:
-        self._network = network
-        hidden = {
-            f"{name}.weight"
-            for name, layer in network.named_modules()
-            if isinstance(layer, nn.Linear | nn.Conv2d)
-            and min(layer.weight.flatten(1).shape) >= _MIN_MUON_SIDE
-            and "head" not in name
-        }
-        named = list(network.named_parameters())
-        rest = [x for name, x in named if name not in hidden]
-        self._optimisers = (
-            Muon([x for name, x in named if name in hidden], 0.0, weight_decay),
-            torch.optim.Adam(rest, 0.0, betas=(0.9, 0.98), fused=True),
-        )
-
-    def descend(self, loss: Tensor, learning_rate: float) -> None:
-        """Take one step down the loss's gradient, clipped to a norm of 1."""
-        self._network.zero_grad()
-        loss.backward()
-        nn.utils.clip_grad_norm_(self._network.parameters(), 1.0, error_if_nonfinite=True)
-        for optimiser in self._optimisers:
-            optimiser.param_groups[0]["lr"] = learning_rate
-            optimiser.step()
-
-    def state(self) -> list[dict[str, Any]]:
-        return [optimiser.state_dict() for optimiser in self._optimisers]
-
-    def load_state(self, state: list[dict[str, Any]]) -> None:
-        for optimiser, saved in zip(self._optimisers, state, strict=True):
-            optimiser.load_state_dict(saved)
+def muon_with_adam(network: nn.Module, weight_decay: float) -> list[torch.optim.Optimizer]:
+    """Return Muon for a network's hidden matrices, and Adam for the rest, such as its heads."""
+    hidden = {
+        f"{name}.weight"
+        for name, layer in network.named_modules()
+        if isinstance(layer, nn.Linear | nn.Conv2d)
+        and min(layer.weight.flatten(1).shape) >= _MIN_MUON_SIDE
+        and "head" not in name
+    }
+    named = list(network.named_parameters())
+    rest = [x for name, x in named if name not in hidden]
+    return [
+        Muon([x for name, x in named if name in hidden], 0.0, weight_decay),
+        torch.optim.Adam(rest, 0.0, betas=(0.9, 0.98), fused=True),
+    ]
 
 
 def scheduled_rate(peak: float, update: int, updates: int, decay_updates: int) -> float:

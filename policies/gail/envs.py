@@ -16,6 +16,7 @@ from envwrappers.codec import decode_action
 from envwrappers.interaction12 import FIRST_EVALUATION_SEED
 from policies.blocks.temporal import Memory
 from policies.gail.repertoire import Repertoire
+from policies.training.learner import TrainingPrecision, mixed_precision
 from policies.vpt.network import VPTNetwork
 
 
@@ -61,12 +62,17 @@ class LatentEnvs(VecEnvWrapper):
     """
 
     def __init__(
-        self, envs: Sequence[gym.Env[Any, Any]], network: VPTNetwork, repertoire: Repertoire
+        self,
+        envs: Sequence[gym.Env[Any, Any]],
+        network: VPTNetwork,
+        repertoire: Repertoire,
+        precision: TrainingPrecision = "float32",
     ) -> None:
         frames = DummyVecEnv([functools.partial(FramesOnly, x, network, repertoire) for x in envs])
         super().__init__(frames, spaces.Box(-np.inf, np.inf, (network.settings.width,), np.float32))
         self._network = network
         self._device = next(network.parameters()).device
+        self._autocast = mixed_precision(self._device, precision)
         self._memory: Memory | None = None
 
     def reset(self) -> np.ndarray:
@@ -84,6 +90,7 @@ class LatentEnvs(VecEnvWrapper):
     @torch.no_grad()
     def _encode(self, frames: Any) -> np.ndarray:
         steps = torch.from_numpy(frames[:, None]).to(self._device)
-        latents, self._memory = self._network(steps, self._memory)
-        self._latents: np.ndarray = latents[:, 0].cpu().numpy()
+        with self._autocast:
+            latents, self._memory = self._network(steps, self._memory)
+        self._latents: np.ndarray = latents[:, 0].float().cpu().numpy()
         return self._latents

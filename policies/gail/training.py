@@ -12,6 +12,7 @@ import math
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,8 +23,9 @@ import torch
 from envwrappers.progress import track
 from policies.gail.repertoire import Repertoire
 from policies.gail.settings import GAILSettings
-from policies.precision import checked_device
 from policies.runs import Run, open_run
+from policies.training.learner import TrainingPrecision, mixed_precision, seeded
+from policies.training.team import lone_device
 from policies.tuning.cache import DemoCache
 from policies.tuning.sources import chosen_demos, describe_run
 from policies.vpt.loading import load_network
@@ -52,8 +54,9 @@ def train_gail(
     from policies.gail.envs import LatentEnvs  # stable-baselines3 is slow to import.
     from policies.gail.learner import Learner
 
+    place = lone_device(device, "GAIL")
     demos, network = chosen_demos(demos_folder, settings), load_network(settings.base)
-    network.eval().requires_grad_(False).to(checked_device(device))
+    network.eval().requires_grad_(False).to(place)
     with contextlib.ExitStack() as stack:
         games = [stack.enter_context(contextlib.closing(make_env())) for _ in range(settings.envs)]
         description = describe_run(settings, network, demos) | _describe_game(games[0])
@@ -62,15 +65,16 @@ def train_gail(
             for demo in track(demos, "Listing actions")
             for action in demo.actions(on_problem=lambda _: None)  # The cache reports damage.
         )
-        envs = LatentEnvs(games, network, repertoire)
+        envs = LatentEnvs(games, network, repertoire, settings.precision)
         with _seeded(settings.seed, 0):
             learner = Learner(envs, network, repertoire, settings)
-        run = stack.enter_context(open_run(out, description, learner))
+        run = stack.enter_context(open_run(out, description, learner, asdict(GAILSettings())))
         cache = DemoCache(run.folder / "latents", (network.settings.width,), np.float32)
         if not run.log or run.log[-1]["steps"] < settings.steps:
-            cache.fill(demos, functools.partial(_encode, network), settings.null_actions)
+            encode = functools.partial(_encode, network, settings.precision)
+            cache.fill(demos, encode, settings.null_actions)
             _run_rounds(run, learner, envs, cache, settings)
-        cache.delete()
+        run.delete(cache.folder)
     return run.policy_folder
 
 
@@ -106,11 +110,15 @@ def _describe_game(env: gym.Env[Any, Any]) -> dict[str, str | None]:
     return {"engine": spec.id if spec else None, "task": str(task) if task else None}
 
 
-def _encode(network: VPTNetwork, chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+def _encode(
+    network: VPTNetwork, precision: TrainingPrecision, chunks: Iterable[np.ndarray]
+) -> Iterator[np.ndarray]:
     device, memory = next(network.parameters()).device, None
     for frames in chunks:
-        latents, memory = network(torch.from_numpy(network.resize(frames))[None].to(device), memory)
-        yield latents[0].cpu().numpy()
+        steps = torch.from_numpy(network.resize(frames))[None].to(device)
+        with mixed_precision(device, precision):
+            latents, memory = network(steps, memory)
+        yield latents[0].float().cpu().numpy()
 
 
 def _sample_demonstrations(cache: DemoCache, rng: np.random.Generator) -> Pairs:
@@ -132,8 +140,7 @@ def _seeded(seed: int, round_number: int) -> Iterator[np.random.Generator]:
     """Seed the global generators, which stable-baselines3 draws from, and then put them back."""
     rng, numpy_state = np.random.default_rng([seed, round_number]), np.random.get_state()
     try:
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(int(rng.integers(2**31)))
+        with seeded(int(rng.integers(2**31))):
             np.random.seed(rng.integers(2**31))
             yield rng
     finally:

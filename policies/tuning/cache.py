@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import itertools
 import math
-import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from envwrappers.codec import STILL_CAMERA_INDEX, encode_action
 from envwrappers.demos import Demo
 from envwrappers.files import write_atomically
 from envwrappers.progress import track
+from policies.training.team import ALONE, Team
 from policies.tuning.settings import NullActions
 
 #: Turns one demonstration's frames, in chunks of (steps, height, width, 3), into a row per step.
@@ -34,33 +34,33 @@ class DemoCache:
 
     def __init__(self, folder: Path, row_shape: tuple[int, ...], dtype: DTypeLike) -> None:
         self.lengths: list[int] = []
-        self._folder = folder
-        self._row_shape = row_shape
+        self.row_shape = row_shape
+        self.folder = folder
         self._dtype = np.dtype(dtype)
         self._row_bytes = math.prod(row_shape) * self._dtype.itemsize
 
-    def fill(self, demos: Sequence[Demo], convert: Converter, nulls: NullActions) -> None:
-        """Decode the demonstrations that are not there yet."""
-        self._folder.mkdir(exist_ok=True)
-        self.lengths = []
-        for number, demo in enumerate(track(demos, "Reading demonstrations")):
-            if not self._holds(number):
-                skips_nulls = nulls == "skip" or (nulls == "auto" and not demo.metadata)
-                self._write(number, demo, convert, skips_nulls)
-            self.lengths.append(len(np.load(self._actions_file(number))))
+    def fill(
+        self, demos: Sequence[Demo], convert: Converter, nulls: NullActions, team: Team = ALONE
+    ) -> None:
+        """Decode the demonstrations that are not there yet. A team's leader does it."""
+        if team.leads:
+            self.folder.mkdir(exist_ok=True)
+            for number, demo in enumerate(track(demos, "Reading demonstrations")):
+                if not self._holds(number):
+                    skips_nulls = nulls == "skip" or (nulls == "auto" and not demo.metadata)
+                    self._write(number, demo, convert, skips_nulls)
+        team.gather(None)
+        self.lengths = [len(np.load(self._actions_file(each))) for each in range(len(demos))]
         if not any(self.lengths):
             raise ValueError("The demonstrations hold no readable step that does anything.")
 
     def read(self, number: int, start: int, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows and classes of up to ``count`` steps of a demonstration."""
         actions = np.load(self._actions_file(number))[start : start + count]
-        values = len(actions) * math.prod(self._row_shape)
+        values = len(actions) * math.prod(self.row_shape)
         offset = start * self._row_bytes
         rows = np.fromfile(self._rows_file(number), self._dtype, values, offset=offset)
-        return rows.reshape(len(actions), *self._row_shape), actions
-
-    def delete(self) -> None:
-        shutil.rmtree(self._folder, ignore_errors=True)
+        return rows.reshape(len(actions), *self.row_shape), actions
 
     def _holds(self, number: int) -> bool:
         try:
@@ -89,7 +89,7 @@ class DemoCache:
         write_atomically(self._actions_file(number), packed.getvalue())
 
     def _rows_file(self, number: int) -> Path:
-        return self._folder / f"{number}.rows"
+        return self.folder / f"{number}.rows"
 
     def _actions_file(self, number: int) -> Path:
-        return self._folder / f"{number}.actions.npy"
+        return self.folder / f"{number}.actions.npy"

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
+from policies.training.learner import TrainingPrecision
+
 NullActions = Literal["auto", "keep", "skip"]
 
 _TUNED_WIDTH = 128
@@ -24,6 +26,8 @@ class TuningSettings:
     """Steps that do nothing. auto skips them in BASALT's recordings, as VPT does, not in ours."""
     seed: int = 0
     """Fixes every random choice."""
+    precision: TrainingPrecision = "float32"
+    """bfloat16 is mixed precision, for a GPU. The weights stay in float32."""
 
     def __post_init__(self) -> None:
         if self.null_actions not in (choices := get_args(NullActions)):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from envwrappers.interaction12 import INTERACTION12
 from policies.rocket2.training.settings import TrainingSettings
+from policies.training.learner import TrainingPrecision
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Rocket1TrainingSettings:
     """Decay of the hidden matrices."""
     seed: int = 0
     """Fixes the first weights, the scenes and the batches."""
+    precision: TrainingPrecision = "float32"
+    """bfloat16 is mixed precision, for a GPU. The weights stay in float32."""
 
     def __post_init__(self) -> None:
         if self.clips_per_update < 1:
@@ -37,4 +40,4 @@ class Rocket1TrainingSettings:
     def for_collecting(self) -> TrainingSettings:
         """Return ``nano``'s settings for these episodes, all of which the teachers play."""
         shared = {name: x for name, x in vars(self).items() if name != "clips_per_update"}
-        return TrainingSettings(**shared, teacher_rounds=self.rounds, glimpse_share=0.5)
+        return TrainingSettings(**shared, teacher_rounds=self.rounds, replay_rounds=self.rounds)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,12 +19,13 @@ import torch
 from torch import Tensor, nn
 
 from envwrappers.actions import Action, noop_action
-from envwrappers.base import Agent, Observation
+from envwrappers.base import DEFAULT_RESOLUTION, Agent, Observation
 from envwrappers.codec import decode_action, encode_action
 from envwrappers.interaction12 import FIRST_EVALUATION_SEED
 from policies import checkpoints
+from policies.rocket2.backbone import attach_backbone
 from policies.rocket2.loading import load_network
-from policies.rocket2.network import action_vector
+from policies.rocket2.network import Rocket2Network, action_vector
 from policies.rocket2.pointer import PointerVision
 from policies.rocket2.policy import Rocket2Policy
 from policies.rocket2.training.replay import Episode, labelled_image, write_round
@@ -50,7 +51,6 @@ class _Round:
     vision: PointerVision
     learner_plays: bool
     episodes: list[Episode] = field(default_factory=list)
-    learner_successes: list[bool] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -81,16 +81,27 @@ class _RememberingBackbone(nn.Module):
         return self(torch.from_numpy(images)).numpy()
 
 
+def check_tasks(make_lesson: LessonFactory, tasks: Iterable[str]) -> None:
+    """Fail on a mistyped task, before anything is written."""
+    for task in dict.fromkeys(tasks):
+        make_lesson(task, DEFAULT_RESOLUTION)[0].close()
+
+
 def collect_round(
     make_lesson: LessonFactory,
     settings: TrainingSettings,
     number: int,
     learner_folder: Path,
     folder: Path,
-) -> float | None:
-    """Write a round's episodes to a folder, and return the learner's success rate if it played."""
+) -> None:
+    """Write a round's episodes to a folder. The learner's is read only if the learner plays."""
     torch.set_num_threads(1)
-    learner = Rocket2Policy(load_network(checkpoints.locate(learner_folder))[0])
+    if learner_plays := number >= settings.teacher_rounds:
+        network = load_network(checkpoints.locate(learner_folder))[0]
+    else:  # An untrained network stores images just as a trained one does.
+        network = Rocket2Network(settings.network)
+        attach_backbone(network)
+    learner = Rocket2Policy(network)
     learner.reset(seed=number)
     vision = learner.network.vision
     assert isinstance(vision, PointerVision)
@@ -98,7 +109,7 @@ def collect_round(
     if vision.backbone is not None:
         vision.backbone = remembering = _RememberingBackbone(vision.backbone)
         encode = remembering.encode
-    shared = _Round(settings, vision, learner_plays=number >= settings.teacher_rounds)
+    shared = _Round(settings, vision, learner_plays)
     resolution = (2 * vision.image_size[0], 2 * vision.image_size[1])
     episodes_per_task = settings.episodes_per_round // len(settings.tasks)
     with contextlib.ExitStack() as stack:
@@ -110,7 +121,6 @@ def collect_round(
             players.append(_play_task(env, teacher, episodes_per_task, shared, rng))
         _serve_turns(players, learner)
     write_round(folder, shared.episodes, encode)
-    return float(np.mean(shared.learner_successes)) if shared.learner_successes else None
 
 
 def _serve_turns(players: list[Generator[_Turn, Action, None]], learner: Rocket2Policy) -> None:
@@ -169,6 +179,5 @@ def _play_task(
             obs, _, terminated, truncated, info = env.step(action)
             if terminated or truncated:
                 break
+        episode.learner_won = info["success"] if learner_plays else None
         shared.episodes.append(episode)
-        if learner_plays:
-            shared.learner_successes.append(info["success"])

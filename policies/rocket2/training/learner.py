@@ -1,4 +1,4 @@
-"""The gradient steps of a run, and the state that resumes them."""
+"""The gradient steps of a run that learns from the teachers."""
 
 from __future__ import annotations
 
@@ -10,34 +10,42 @@ import numpy as np
 import torch
 
 from policies import checkpoints
-from policies.blocks.muon import MuonWithAdam, scheduled_rate
+from policies.blocks.muon import muon_with_adam, scheduled_rate
 from policies.precision import flushing_denormals
-from policies.rocket2.loading import load_network
+from policies.rocket2.loading import POLICY_NAME
 from policies.rocket2.network import Rocket2Network
 from policies.rocket2.policy import save_network
 from policies.rocket2.training.losses import compute_losses
 from policies.rocket2.training.replay import GOAL_VIEWS_PER_CLIP, Replay
 from policies.rocket2.training.settings import TrainingSettings
+from policies.training.learner import NetworkLearner, seeded
+from policies.training.team import ALONE, Team
 
 # Updates alternate: long clips teach control and memory, and short ones cover many more scenes.
 _LONG_CLIP_STEPS = 9
 _SHORT_CLIP_STEPS = 2
 
 
-class Learner:
-    def __init__(self, settings: TrainingSettings, device: torch.device) -> None:
+class Learner(NetworkLearner[Rocket2Network]):
+    def __init__(
+        self, settings: TrainingSettings, device: torch.device, team: Team = ALONE
+    ) -> None:
         self._settings = settings
-        self._device = device
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(settings.seed)
-            self.network = Rocket2Network(settings.network)
-        self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._optimiser = MuonWithAdam(self.network, settings.weight_decay)
+        team.require_work_for_all(self._clips(_LONG_CLIP_STEPS), "clips", "raise images_per_update")
+        with seeded(settings.seed):
+            network = Rocket2Network(settings.network)
+        network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        super().__init__(
+            network, muon_with_adam(network, settings.weight_decay), settings.precision, team
+        )
 
     def start_from(self, source: str) -> None:
         """Take the tensors of a checkpoint that fit this network."""
+        folder = checkpoints.locate(source)
+        if folder.is_file() or checkpoints.read_config(folder).get("policy") != POLICY_NAME:
+            raise checkpoints.CheckpointError(source, "it is not a ROCKET-2 that crossview saved.")
         wanted = self.network.state_dict()
-        given = load_network(checkpoints.locate(source))[0].state_dict()
+        given = checkpoints.read_tensors(folder / checkpoints.WEIGHTS_FILE)
         # A layer is taken whole or not at all, and the stem only for the same kind of input.
         unfit = tuple(
             "vision.stem." if name.startswith("vision.stem.") else name.rpartition(".")[0] + "."
@@ -60,10 +68,12 @@ class Learner:
         settings = self._settings
         short = number % 2 == 1
         steps = _SHORT_CLIP_STEPS if short else _LONG_CLIP_STEPS
-        clips = max(2, settings.images_per_update // (steps + GOAL_VIEWS_PER_CLIP))
-        rng = np.random.default_rng([settings.seed, number])
-        batch = replay.sample(clips, steps, short, rng, self._device, settings.mirror_share)
-        losses = compute_losses(self.network, batch)
+        clips, rng = self._clips(steps), np.random.default_rng([settings.seed, number])
+        batch = replay.sample(clips, steps, short, rng, settings.mirror_share)
+        with self._autocast:
+            losses = compute_losses(
+                self.network, batch.to(self.device, self.team.share(clips)), self.team
+            )
         total = (
             losses.cloning
             + settings.consistency_weight * losses.consistency
@@ -75,15 +85,12 @@ class Learner:
             settings.rounds * settings.updates_per_round,
             settings.decay_rounds * settings.updates_per_round,
         )
-        self._optimiser.descend(total, rate)
-        return {name: value.item() for name, value in vars(losses).items()}
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"network": self.network.state_dict(), "optimisers": self._optimiser.state()}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.network.load_state_dict(state["network"])
-        self._optimiser.load_state(state["optimisers"])
+        total.backward()
+        self._step(rate)
+        return self.team.sum_figures({name: value.item() for name, value in vars(losses).items()})
 
     def save_policy(self, folder: Path, training: Mapping[str, Any]) -> None:
         save_network(self.network, folder, training=training)
+
+    def _clips(self, steps: int) -> int:
+        return max(2, self._settings.images_per_update // (steps + GOAL_VIEWS_PER_CLIP))

@@ -12,6 +12,8 @@ and by itself it stays near chance for a long time. So consistency also has a te
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -22,6 +24,7 @@ from policies.blocks.action_heads import cloning_loss
 from policies.rocket2.network import Rocket2Network
 from policies.rocket2.pointer import CellParts, PointerVision
 from policies.rocket2.training.replay import GOAL_VIEWS_PER_CLIP, Batch
+from policies.training.team import ALONE, Team
 
 _MATCH_WEIGHT = 2.0
 _LANDMARK_WEIGHT = 2.0
@@ -29,10 +32,13 @@ _LANDMARK_SHARPNESS = 8.0
 PLACE_WEIGHTS = (10.0, 10.0, 2.0, 2.0, 2.0, 2.0)  # The centre, then the box.
 _VIEWS = GOAL_VIEWS_PER_CLIP
 
+#: Takes values, and how much each counts.
+_Mean = Callable[[Tensor, Tensor], Tensor]
+
 
 @dataclass(frozen=True)
 class Losses:
-    """Means over steps.
+    """Means over steps. In a team, these are one process's terms of the whole batch's means.
 
     Attributes:
         match_accuracy: how often the match between two views falls on the right look-alike.
@@ -65,7 +71,8 @@ class _Masks:
         return cls(coverage / (total + 1e-8), coverage / (fullest + 1e-8), total[..., 0] > 0)
 
 
-def compute_losses(network: Rocket2Network, batch: Batch) -> Losses:
+def compute_losses(network: Rocket2Network, batch: Batch, team: Team = ALONE) -> Losses:
+    mean = functools.partial(_mean_where, team)
     vision = network.vision
     assert isinstance(vision, PointerVision)
     encoded = vision.encode_views(batch.images.flatten(0, 1)).unflatten(0, batch.images.shape[:2])
@@ -78,8 +85,8 @@ def compute_losses(network: Rocket2Network, batch: Batch) -> Losses:
     buttons_logp, camera_logp = network.action_head.log_prob(prediction.latent, buttons, camera)
     cloning = cloning_loss(buttons_logp, camera_logp, camera, batch.real)
     target, target_visible = objects.shares[:, _VIEWS:, 0], objects.visible[:, _VIEWS:, 0]
-    pointing = _cell_loss(prediction.cell_logits, target, target_visible & batch.real)
-    seeing = _visibility_loss(prediction.visibility_logit, target_visible, batch.real)
+    pointing = mean(cell_divergence(prediction.cell_logits, target), target_visible & batch.real)
+    seeing = mean(_visibility_errors(prediction.visibility_logit, target_visible), batch.real)
 
     # The match's axes are (clip, goal view, image, object).
     cells = vision.parts(encoded)
@@ -91,66 +98,63 @@ def compute_losses(network: Rocket2Network, batch: Batch) -> Losses:
     other_image = ~torch.eye(_VIEWS, encoded.shape[1], dtype=torch.bool, device=encoded.device)
     asked = objects.visible[:, :_VIEWS, None] & other_image[..., None]
     answered = asked & objects.visible[:, None]
-    matching = _cell_loss(logits, objects.shares[:, None], answered)
-    match_seeing = _visibility_loss(logits.logsumexp(-1), answered, asked)
+    matching = mean(cell_divergence(logits, objects.shares[:, None]), answered)
+    match_seeing = mean(_visibility_errors(logits.logsumexp(-1), answered), asked)
 
-    placing = _place_loss(vision.votes(cells), batch.place, objects)
-    pairing = _pairing_loss(cells, objects, landmarks)
-    likeness = _likeness_loss(looks, vision.looks(cells, landmarks.shares), objects, landmarks)
+    placing = _place_loss(vision.votes(cells), batch.place, objects, mean)
+    pairing = _pairing_loss(cells, objects, landmarks, mean)
+    likeness = _likeness_loss(
+        looks, vision.looks(cells, landmarks.shares), objects, landmarks, mean
+    )
     consistency = pointing + placing + _MATCH_WEIGHT * matching
+    own_share = batch.real.sum() / team.sum(batch.real.sum())
     return Losses(
-        cloning=cloning / batch.real.sum(1).float().mean(),
+        cloning=cloning / batch.real.sum(1).float().mean() * own_share,
         consistency=consistency + _LANDMARK_WEIGHT * (pairing + likeness),
         visibility=seeing + _MATCH_WEIGHT * match_seeing,
-        match_accuracy=_match_accuracy(logits.detach(), objects, answered),
+        match_accuracy=mean(_is_right(logits.detach(), objects), answered),
     )
 
 
-def _mean_where(values: Tensor, counted: Tensor) -> Tensor:
-    return (values * counted).sum() / counted.sum().clamp(min=1)
+def _mean_where(team: Team, values: Tensor, counted: Tensor) -> Tensor:
+    return (values * counted).sum() / team.sum(counted.sum()).clamp(min=1)
 
 
 def cell_divergence(logits: Tensor, shares: Tensor) -> Tensor:
     """Return the divergence from the mask's spread over the cells, which is 0 at best."""
-    cross_entropy = -(shares * logits.log_softmax(-1)).sum(-1)
+    cross_entropy = -(shares * logits.float().log_softmax(-1)).sum(-1)
     return cross_entropy - torch.special.entr(shares).sum(-1)
 
 
-def _cell_loss(logits: Tensor, shares: Tensor, counted: Tensor) -> Tensor:
-    return _mean_where(cell_divergence(logits, shares), counted)
+def _visibility_errors(logits: Tensor, visible: Tensor) -> Tensor:
+    return F.binary_cross_entropy_with_logits(logits, visible.float(), reduction="none")
 
 
-def _visibility_loss(logits: Tensor, visible: Tensor, counted: Tensor) -> Tensor:
-    losses = F.binary_cross_entropy_with_logits(logits, visible.float(), reduction="none")
-    return _mean_where(losses, counted)
-
-
-def _place_loss(votes: Tensor, place: Tensor, objects: _Masks) -> Tensor:
+def _place_loss(votes: Tensor, place: Tensor, objects: _Masks, mean: _Mean) -> Tensor:
     """Return the error of the votes of the cells that each object covers."""
     clip, image, which, cell = covered = objects.shares.nonzero(as_tuple=True)
     error = (votes[clip, image, cell] - place[clip, image, which]).abs()
-    return _mean_where(error @ error.new_tensor(PLACE_WEIGHTS), objects.shares[covered])
+    return mean(error @ error.new_tensor(PLACE_WEIGHTS), objects.shares[covered])
 
 
-def _pairing_loss(cells: CellParts, objects: _Masks, landmarks: _Masks) -> Tensor:
+def _pairing_loss(cells: CellParts, objects: _Masks, landmarks: _Masks, mean: _Mean) -> Tensor:
     """Ask an object's cells to attend to its own landmark."""
     attention = ((objects.shares @ cells.landmark_query) @ cells.landmark_key.mT).softmax(-1)
     on_landmark = (attention * landmarks.strength).sum(-1)
-    return _mean_where(-(on_landmark + 1e-4).log(), objects.visible & landmarks.visible)
+    return mean(-(on_landmark + 1e-4).log(), objects.visible & landmarks.visible)
 
 
 def _likeness_loss(
-    object_looks: Tensor, landmark_looks: Tensor, objects: _Masks, landmarks: _Masks
+    object_looks: Tensor, landmark_looks: Tensor, objects: _Masks, landmarks: _Masks, mean: _Mean
 ) -> Tensor:
     """Ask an object, and its landmark in any image, to look like that landmark in a goal view."""
     looks = torch.cat([object_looks, landmark_looks], dim=1)
     visible = torch.cat([objects.visible, landmarks.visible], dim=1)
     cosines = torch.einsum("siok,svpk->sivop", looks, landmark_looks[:, :_VIEWS])
     logp = (_LANDMARK_SHARPNESS * cosines).log_softmax(-1).diagonal(dim1=-2, dim2=-1)
-    return _mean_where(-logp, visible[:, :, None] & landmarks.visible[:, None, :_VIEWS])
+    return mean(-logp, visible[:, :, None] & landmarks.visible[:, None, :_VIEWS])
 
 
-def _match_accuracy(logits: Tensor, objects: _Masks, answered: Tensor) -> Tensor:
+def _is_right(logits: Tensor, objects: _Masks) -> Tensor:
     belief = torch.einsum("svioc,sipc->sviop", logits.softmax(-1), objects.strength)
-    right = belief.argmax(-1) == torch.arange(belief.shape[-1], device=belief.device)
-    return _mean_where(right, answered)
+    return belief.argmax(-1) == torch.arange(belief.shape[-1], device=belief.device)

@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -66,13 +67,18 @@ def place_of(mask: np.ndarray) -> np.ndarray:
     return np.divide((x, y, left, top, left + width, top + height), mask.shape[::-1] * 3)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Episode:
-    """Rows for several goal views of one scene, and a row for each step played in it."""
+    """Rows for several goal views of one scene, and a row for each step played in it.
+
+    Attributes:
+        learner_won: None where a teacher played.
+    """
 
     interaction: int
     views: list[np.ndarray]
     steps: list[np.ndarray]
+    learner_won: bool | None = None
 
 
 def write_round(
@@ -91,12 +97,24 @@ def write_round(
         index[number] = (len(rows), len(episode.views), len(episode.steps), episode.interaction)
         rows += [*episode.views, *episode.steps]
     rows.append(np.zeros_like(rows[0]))
+    arrays = {"episodes": index, "rows": _encoded(rows, encode) if encode else np.array(rows)}
+    if wins := [each.learner_won for each in episodes if each.learner_won is not None]:
+        arrays["wins"] = np.array(wins)
     partial = folder.with_suffix(".partial")
-    shutil.rmtree(partial, ignore_errors=True)
-    partial.mkdir(parents=True)
-    np.save(partial / "episodes.npy", index)
-    np.save(partial / "rows.npy", _encoded(rows, encode) if encode else np.array(rows))
-    partial.rename(folder)
+    partial.mkdir(parents=True, exist_ok=True)
+    try:
+        for name, array in arrays.items():
+            with (partial / f"{name}.npy").open("wb") as file:
+                # Given the file itself, numpy would write behind its back, and lose the errno.
+                np.save(SimpleNamespace(write=file.write), array)
+        partial.rename(folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def learner_success(folder: Path) -> float | None:
+    """Return the learner's success rate in a round, if it played."""
+    return np.load(file).mean().item() if (file := folder / "wins.npy").exists() else None
 
 
 def _encoded(rows: Sequence[np.ndarray], encode: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
@@ -137,6 +155,9 @@ class Batch:
     teacher_actions: Tensor
     real: Tensor
 
+    def to(self, device: torch.device, clips: slice = slice(None)) -> Batch:
+        return Batch(*(x[clips].to(device) for x in vars(self).values()))
+
 
 class Replay:
     """Draws clips from some rounds' folders, which it maps into memory."""
@@ -153,7 +174,6 @@ class Replay:
         steps: int,
         by_scene: bool,
         rng: np.random.Generator,
-        device: torch.device,
         mirror_share: float = 0.0,
     ) -> Batch:
         """Draw clips evenly over the steps played or, ``by_scene``, evenly over the scenes."""
@@ -181,7 +201,7 @@ class Replay:
             *(played[name] for name in ("previous_action", "teacher_action")),
             np.arange(steps) < lengths[chosen, None],
         )
-        return Batch(*(torch.from_numpy(np.ascontiguousarray(x)).to(device) for x in arrays))
+        return Batch(*(torch.from_numpy(np.ascontiguousarray(x)) for x in arrays))
 
     def _clip(self, number: int, steps: int, rng: np.random.Generator) -> np.ndarray:
         rows = self._rows[self._round_of[number]]

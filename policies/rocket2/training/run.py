@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-import shutil
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import asdict
 from pathlib import Path
+from statistics import fmean
 
-import numpy as np
-from rich.progress import Progress
-
-from envwrappers.base import DEFAULT_RESOLUTION
+from envwrappers.progress import track
 from envwrappers.workers import worker_pool
-from policies.precision import checked_device
-from policies.rocket2.training.board import open_board
-from policies.rocket2.training.collection import LessonFactory, collect_round
+from policies.rocket2.training.collection import LessonFactory, check_tasks, collect_round
 from policies.rocket2.training.learner import Learner
-from policies.rocket2.training.replay import Replay
+from policies.rocket2.training.replay import Replay, learner_success
 from policies.rocket2.training.settings import TrainingSettings
 from policies.runs import Run, holds_a_run, open_run
+from policies.training.board import open_board
+from policies.training.team import joining_team
 
 
 def train(
@@ -38,75 +36,66 @@ def train(
     """
     if shared_episodes and settings.teacher_rounds < settings.rounds:
         raise ValueError("Runs can share episodes only if the teachers play every round.")
-    for task in settings.tasks:  # A mistyped one should fail before anything is written.
-        make_lesson(task, DEFAULT_RESOLUTION)[0].close()
-    learner = Learner(settings, checked_device(device))
-    if settings.checkpoint is not None and not holds_a_run(folder):
-        learner.start_from(settings.checkpoint)
-    with open_run(folder, asdict(settings), learner) as run:
-        cache = run.folder / "episodes"
-        if shared_episodes:
-            cache = shared_episodes / settings.teachers_episodes_name
-        for finished in _run_rounds(make_lesson, settings, learner, run, cache):
-            if not shared_episodes:
-                oldest = finished + 1 - settings.replay_rounds
-                shutil.rmtree(_round_folder(cache, oldest), ignore_errors=True)
-        shutil.rmtree(run.folder / "episodes", ignore_errors=True)
-        return run.policy_folder
+    with joining_team(device) as (team, place):
+        team.once(lambda: check_tasks(make_lesson, settings.tasks))
+        learner = Learner(settings, place, team)
+        if settings.checkpoint is not None and not holds_a_run(folder):
+            learner.start_from(settings.checkpoint)
+        with open_run(folder, asdict(settings), learner, asdict(TrainingSettings()), team) as run:
+            run_rounds(make_lesson, settings, learner.update, run, shared_episodes)
+    return run.policy_folder
 
 
-def _run_rounds(
-    make_lesson: LessonFactory, settings: TrainingSettings, learner: Learner, run: Run, cache: Path
-) -> Iterator[int]:
-    """Yield each round's number once it is saved."""
-    with (
-        worker_pool(1) as collector,
-        Progress() as progress,
-        open_board(run, len(run.log) * settings.updates_per_round) as board,
-    ):
-        total = settings.rounds * settings.updates_per_round
-        bar = progress.add_task(
-            "", total=total, completed=len(run.log) * settings.updates_per_round
-        )
+def run_rounds(
+    make_lesson: LessonFactory,
+    settings: TrainingSettings,
+    update: Callable[[Replay, int], Mapping[str, float]],
+    run: Run,
+    shared_episodes: Path | None = None,
+) -> None:
+    """Finish a run. Its leader collects for the whole team, in a worker.
 
-        def collect(number: int) -> Future[float | None] | None:
+    Args:
+        update: takes the gradient step of that number, and returns its measurements.
+    """
+    own_cache, per_round = run.folder / "episodes", settings.updates_per_round
+    cache = shared_episodes / settings.teachers_episodes_name if shared_episodes else own_cache
+    with worker_pool(1) as collector, open_board(run, len(run.log) * per_round) as board:
+
+        def collect(number: int) -> Future[None] | None:
             episodes = _round_folder(cache, number)
-            if number >= settings.rounds or episodes.exists():
+            if not run.team.leads or number >= settings.rounds or episodes.exists():
                 return None
             return collector.submit(
                 collect_round, make_lesson, settings, number, run.policy_folder, episodes
             )
 
         for number in range(len(run.log), settings.rounds):
-            started = time.monotonic()
-            progress.update(bar, description=f"Round {number + 1}/{settings.rounds}: collecting")
+            started, title = time.monotonic(), f"Round {number + 1}/{settings.rounds}"
             kept = range(max(0, number + 1 - settings.replay_rounds), number + 1)
             for missing in filter(None, map(collect, kept)):
+                print(f"{title}: collecting episodes", file=sys.stderr)
                 missing.result()
+            run.team.gather(None)
             # The next round is played meanwhile, by the policy as it stands now.
             upcoming = collect(number + 1)
 
-            progress.update(bar, description=f"Round {number + 1}/{settings.rounds}: learning")
-            replay = Replay([_round_folder(cache, each) for each in kept])
-            first_update = number * settings.updates_per_round
-            measured = []
-            for update in range(first_update, first_update + settings.updates_per_round):
-                with board.timing(update + 1):
-                    measured.append(learner.update(replay, update))
-                board.add("training", measured[-1], update + 1)
-                progress.advance(bar)
+            replay, measured = Replay([_round_folder(cache, each) for each in kept]), []
+            for each in track(range(number * per_round, (number + 1) * per_round), title):
+                with board.timing(each + 1):
+                    measured.append(update(replay, each))
+                board.add("training", measured[-1], each + 1)
 
-            record = {
-                name: np.mean([each[name] for each in measured]).item() for name in measured[0]
-            }
-            if upcoming and (success := upcoming.result()) is not None:
+            record = {name: fmean(each[name] for each in measured) for name in measured[0]}
+            if upcoming:
+                upcoming.result()
+            if (success := learner_success(_round_folder(cache, number + 1))) is not None:
                 record["learner_success"] = success
                 # It was played by the policy as this round began.
-                board.add("evaluation", {"learner_success": success}, first_update + 1)
-            board.flush()
-            record["seconds"] = time.monotonic() - started
-            progress.console.print(run.finish_round(record), soft_wrap=True)
-            yield number
+                board.add("evaluation", {"learner_success": success}, number * per_round + 1)
+            print(run.finish_round({**record, "seconds": time.monotonic() - started}), flush=True)
+            run.delete(_round_folder(own_cache, number + 1 - settings.replay_rounds))
+    run.delete(own_cache)
 
 
 def _round_folder(cache: Path, number: int) -> Path:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import hashlib
+import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from envwrappers.interaction12 import FIRST_EVALUATION_SEED, INTERACTION12
 from policies.rocket2.settings import PRESETS, PointerSettings, Rocket2Settings
+from policies.training.learner import TrainingPrecision
 
 
 @dataclass(frozen=True)
@@ -58,16 +60,18 @@ class TrainingSettings:
     """Weight of the target visibility loss."""
     seed: int = 0
     """Fixes the first weights, the scenes and the batches."""
+    precision: TrainingPrecision = "float32"
+    """bfloat16 is mixed precision, for a GPU. The weights stay in float32."""
 
     def __post_init__(self) -> None:
         if self.preset not in ("nano", "dino"):
             raise ValueError(f"The teachers train nano or dino, not {self.preset!r}.")
         counts = ("rounds", "updates_per_round", "teacher_stride", "replay_rounds", "learning_rate")
         for name in (*counts, "images_per_update", "decay_rounds"):
-            if not getattr(self, name) > 0:
+            if not 0 < getattr(self, name) < math.inf:
                 raise ValueError(f"{name} must be above zero, not {getattr(self, name)}.")
         for name in ("weight_decay", "consistency_weight", "visibility_weight", "seed"):
-            if not getattr(self, name) >= 0:
+            if not 0 <= getattr(self, name) < math.inf:
                 raise ValueError(f"{name} must be zero or more, not {getattr(self, name)}.")
         for name in ("glimpse_share", "learner_share", "mirror_share"):
             if not 0 <= getattr(self, name) <= 1:

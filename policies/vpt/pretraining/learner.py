@@ -16,55 +16,53 @@ import torch
 from torch import Tensor, nn
 
 from policies.blocks.action_heads import FactoredHead, JointHead, cloning_loss
-from policies.blocks.muon import MuonWithAdam, scheduled_rate
+from policies.blocks.muon import muon_with_adam, scheduled_rate
 from policies.precision import flushing_denormals
+from policies.training.learner import NetworkLearner, seeded
 from policies.vpt.loading import save_network
 from policies.vpt.network import VPTNetwork
 from policies.vpt.pretraining.play import CLIP_STEPS, Play
 from policies.vpt.pretraining.settings import NANO, PretrainingSettings
 
 
-class Learner:
+class Learner(NetworkLearner[nn.ModuleDict]):
     def __init__(self, settings: PretrainingSettings, device: torch.device) -> None:
         self._settings = settings
-        self._device = device
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(settings.seed)
-            self._network = VPTNetwork(NANO)
+        with seeded(settings.seed):
+            self._vpt = VPTNetwork(NANO)
             self._teacher_heads = nn.ModuleList(FactoredHead(NANO.width) for _ in settings.tasks)
-        self._trained = nn.ModuleDict({"vpt": self._network, "heads": self._teacher_heads})
-        self._trained.to(device)
-        self._optimiser = MuonWithAdam(self._trained, settings.weight_decay)
+        network = nn.ModuleDict({"vpt": self._vpt, "heads": self._teacher_heads}).to(device)
+        super().__init__(
+            network, muon_with_adam(network, settings.weight_decay), settings.precision
+        )
 
     @flushing_denormals()
     def update(self, replay: Sequence[Play], number: int) -> dict[str, float]:
         """Take the run's ``number``-th gradient step, and return its losses per frame."""
         settings = self._settings
         frames, actions, played = self._sample(replay, number)
-        latent, _ = self._network(frames)
-        cloning = _loss(self._network.head, latent, played)
-        alternatives = torch.stack(
-            [_loss(head, latent, actions[:, :, i]) for i, head in enumerate(self._teacher_heads)]
-        )
+        with self._autocast:
+            latent, _ = self._vpt(frames)
+            cloning = _loss(self._vpt.head, latent, played)
+            alternatives = torch.stack(
+                [
+                    _loss(head, latent, actions[:, :, i])
+                    for i, head in enumerate(self._teacher_heads)
+                ]
+            )
         rate = scheduled_rate(
             settings.learning_rate,
             number,
             settings.rounds * settings.updates_per_round,
             settings.decay_rounds * settings.updates_per_round,
         )
-        self._optimiser.descend(cloning + settings.alternatives_weight * alternatives.sum(), rate)
+        (cloning + settings.alternatives_weight * alternatives.sum()).backward()
+        self._step(rate)
         by_task = dict(zip(settings.tasks, alternatives.tolist(), strict=True))
         return {"cloning": cloning.item(), **by_task}
 
-    def state_dict(self) -> dict[str, Any]:
-        return {"network": self._trained.state_dict(), "optimisers": self._optimiser.state()}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._trained.load_state_dict(state["network"])
-        self._optimiser.load_state(state["optimisers"])
-
     def save_policy(self, folder: Path, training: Mapping[str, Any]) -> None:
-        save_network(self._network, folder, training=training)
+        save_network(self._vpt, folder, training=training)
 
     def _sample(self, replay: Sequence[Play], number: int) -> list[Tensor]:
         """Return clips of frames, of every teacher's actions and of the player's."""
@@ -76,7 +74,7 @@ class Learner:
             clips.append(
                 (play.frames[rows], play.actions[rows], play.actions[rows, play.player[rows]])
             )
-        return [torch.from_numpy(np.stack(x)).to(self._device) for x in zip(*clips, strict=True)]
+        return [torch.from_numpy(np.stack(x)).to(self.device) for x in zip(*clips, strict=True)]
 
 
 def _loss(head: nn.Module, latent: Tensor, actions: Tensor) -> Tensor:

@@ -11,8 +11,8 @@ import numpy as np
 
 from envwrappers.progress import track
 from envwrappers.workers import worker_pool
-from policies.precision import checked_device
 from policies.runs import open_run
+from policies.training.team import lone_device
 from policies.vpt.pretraining.learner import Learner
 from policies.vpt.pretraining.play import Play, PlayFactory, collect_round
 from policies.vpt.pretraining.settings import PretrainingSettings
@@ -22,10 +22,11 @@ def pretrain(
     make_play: PlayFactory, settings: PretrainingSettings, folder: str | Path, device: str = "cpu"
 ) -> Path:
     """Train ``vpt-nano``, or resume the run in the folder, and return the checkpoint's path."""
+    learner = Learner(settings, lone_device(device, "vpt-nano"))
     for task in settings.tasks:  # A mistyped one should fail before anything is written.
         make_play(task, [task])[0].close()
-    learner = Learner(settings, checked_device(device))
-    with open_run(folder, asdict(settings), learner) as run, worker_pool(1) as collector:
+    defaults = asdict(PretrainingSettings())
+    with open_run(folder, asdict(settings), learner, defaults) as run, worker_pool(1) as collector:
         plays: dict[int, Future[Play]] = {}
         for number in range(len(run.log), settings.rounds):
             started, name = time.monotonic(), f"Round {number + 1}/{settings.rounds}"

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
+from policies.training.learner import TrainingPrecision
 from policies.vpt.settings import VPTSettings
 
 NANO = VPTSettings(
@@ -50,11 +52,14 @@ class PretrainingSettings:
     """Weight of predicting what each teacher would have done, against 1 for the action played."""
     seed: int = 0
     """Fixes the first weights, the scenes and the batches."""
+    precision: TrainingPrecision = "float32"
+    """bfloat16 is mixed precision, for a GPU. The weights stay in float32."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             may_be_zero = name in ("weight_decay", "alternatives_weight", "seed")
-            if name != "tasks" and not (value >= 0 if may_be_zero else value > 0):
+            is_number = name not in ("tasks", "precision")
+            if is_number and not (0 < value < math.inf or (may_be_zero and value == 0)):
                 least = "zero or more" if may_be_zero else "above zero"
                 raise ValueError(f"{name} must be {least}, not {value}.")
         if not self.tasks:

@@ -1,7 +1,13 @@
-"""The gradient steps of a run on clips, and the state that resumes them."""
+"""The gradient steps of a run on clips.
+
+A team's processes take whole passes in turn. Batch norm ties a pass's clips together, and such
+networks often have one pass to a step, so for them each pass is split instead.
+"""
 
 from __future__ import annotations
 
+import contextlib
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -20,8 +26,9 @@ from policies.rocket2.policy import save_network
 from policies.rocket2.training.clips.losses import summed_losses
 from policies.rocket2.training.clips.settings import Recipe
 from policies.rocket2.training.clips.store import ClipStore
+from policies.training.learner import NetworkLearner, seeded
+from policies.training.team import ALONE, Team
 
-_MAX_GRADIENT_NORM = 1.0
 _MAX_EVALUATED_CLIPS = 256
 
 
@@ -34,89 +41,96 @@ class Update:
     gradient_norm: float
 
 
-class ClipLearner:
-    def __init__(self, network: Rocket2Network, recipe: Recipe, device: torch.device) -> None:
-        self.network = network.to(device)
-        self._recipe = recipe
-        self._device = device
-        self._trained = [x for x in network.parameters() if x.requires_grad]
-        self._optimiser = torch.optim.AdamW(
-            self._trained, weight_decay=recipe.weight_decay, fused=True
-        )
+class ClipLearner(NetworkLearner[Rocket2Network]):
+    def __init__(
+        self, network: Rocket2Network, recipe: Recipe, device: torch.device, team: Team = ALONE
+    ) -> None:
+        self.recipe = recipe
+        self._splits_passes = any(isinstance(x, nn.BatchNorm2d) for x in network.modules())
+        clips, per_pass = recipe.clips_per_update, recipe.clips_per_pass
+        if self._splits_passes:
+            advice = "change clips_per_update and clips_per_pass"
+            team.require_work_for_all(clips % per_pass or per_pass, "clips in a pass", advice)
+        else:
+            team.require_work_for_all(math.ceil(clips / per_pass), "passes", "lower clips_per_pass")
+        trained = [x for x in network.to(device).parameters() if x.requires_grad]
+        optimiser = torch.optim.AdamW(trained, weight_decay=recipe.weight_decay, fused=True)
+        super().__init__(network, [optimiser], recipe.precision, team)
 
     @flushing_denormals()
     def update(self, store: ClipStore, rate: float, rng: np.random.Generator) -> Update:
         """Take one gradient step, all of whose chance comes from ``rng``."""
-        recipe = self._recipe
+        recipe = self.recipe
         weights = {
             "cloning": 1.0,
             "consistency": recipe.consistency_weight,
             "visibility": recipe.visibility_weight,
         }
-        sums, frames = defaultdict[str, float](float), 0
+        sums = defaultdict[str, float](float)
         self.network.train()
-        hooks = _add_dropout(self.network, recipe.fusion_dropout)
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(rng.integers(2**62).item())
-            for losses, steps in self._passes(store, store.draw(recipe.clips_per_update, rng), rng):
+        seed, numbers = rng.integers(2**62).item(), store.draw(recipe.clips_per_update, rng)
+        with _dropping_out(self.network, recipe.fusion_dropout):
+            for losses in self._windows(store, numbers, rng, seed, sums):
                 total = torch.stack([weights[name] * loss for name, loss in losses.items()]).sum()
                 (total * recipe.loss_scale / recipe.clips_per_update).backward()
-                frames += steps
-                for name, loss in losses.items():
-                    sums[name] += loss.item()
-        for hook in hooks:
-            hook.remove()
-        norm = nn.utils.clip_grad_norm_(self._trained, _MAX_GRADIENT_NORM)
-        if not norm.isfinite():
-            raise ValueError("The gradient is not finite. Start again with a lower learning rate.")
-        self._optimiser.param_groups[0]["lr"] = rate
-        self._optimiser.step()
-        self._optimiser.zero_grad()
-        return Update({name: x / frames for name, x in sums.items()}, frames, norm.item())
+        return Update(*self._means(sums), self._step(rate))
 
     @torch.no_grad()
     def evaluate(self, store: ClipStore) -> dict[str, float]:
         """Return the mean losses, on the same excerpts and goals each time."""
         self.network.eval()
-        rng = np.random.default_rng(0)
+        rng, sums = np.random.default_rng(0), defaultdict[str, float](float)
         numbers = rng.permutation(len(store))[:_MAX_EVALUATED_CLIPS]
-        passes = list(self._passes(store, numbers, rng))
-        frames = sum(steps for _, steps in passes)
-        return {name: sum(x[name].item() for x, _ in passes) / frames for name in passes[0][0]}
+        list(self._windows(store, numbers, rng, 0, sums))
+        return self._means(sums)[0]
 
-    def _passes(
-        self, store: ClipStore, numbers: np.ndarray, rng: np.random.Generator
-    ) -> Iterator[tuple[dict[str, Tensor], int]]:
-        """Yield the summed losses, and the number of frames, of each window of each few clips."""
-        recipe, training = self._recipe, self.network.training
-        for first in range(0, len(numbers), recipe.clips_per_pass):
-            chosen = numbers[first : first + recipe.clips_per_pass]
-            batch, memory = store.batch(chosen, rng, recipe.no_goal_share * training), None
-            for start in range(0, batch.real.shape[1], recipe.window_steps):
-                window = batch.window(slice(start, start + recipe.window_steps))
-                draws = torch.rand(window.real.shape, device=self._device)
-                known = draws >= recipe.hidden_action_share * training
-                halved = recipe.precision == "bfloat16"
-                with torch.autocast(self._device.type, torch.bfloat16, enabled=halved):
-                    losses, memory = summed_losses(self.network, window, memory, known)
-                yield losses, int(window.real.sum())
+    def _windows(
+        self,
+        store: ClipStore,
+        numbers: np.ndarray,
+        rng: np.random.Generator,
+        seed: int,
+        sums: defaultdict[str, float],
+    ) -> Iterator[dict[str, Tensor]]:
+        """Yield the summed losses of each window that is this process's, and add them to ``sums``."""
+        recipe, training, team = self.recipe, self.network.training, self.team
+        splits = training and self._splits_passes
+        for turn, first in enumerate(range(0, len(numbers), recipe.clips_per_pass)):
+            clips = numbers[first : first + recipe.clips_per_pass]
+            chosen = store.excerpts(clips, rng, recipe.no_goal_share * training)
+            if not splits and turn % team.size != team.rank:
+                continue
+            share = team.share(len(chosen)) if splits else slice(None)
+            batch, memory = store.batch(chosen, share), None
+            with seeded(seed + turn, self.device):  # The same, whichever process has the pass.
+                for start in range(0, batch.real.shape[1], recipe.window_steps):
+                    window = batch.window(slice(start, start + recipe.window_steps))
+                    draws = torch.rand(len(chosen), window.real.shape[1], device=self.device)
+                    known = draws[share] >= recipe.hidden_action_share * training
+                    with self._autocast:
+                        losses, memory = summed_losses(self.network, window, memory, known)
+                    for name, value in {**losses, "frames": window.real.sum()}.items():
+                        sums[name] += value.item()
+                    yield losses
 
-    def state_dict(self) -> dict[str, Any]:
-        return {"network": self.network.state_dict(), "optimiser": self._optimiser.state_dict()}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.network.load_state_dict(state["network"])
-        self._optimiser.load_state_dict(state["optimiser"])
+    def _means(self, sums: Mapping[str, float]) -> tuple[dict[str, float], int]:
+        """Return the whole team's losses per frame, and its number of frames."""
+        totals = self.team.sum_figures(sums)
+        frames = int(totals.pop("frames"))
+        return {name: total / frames for name, total in totals.items()}, frames
 
     def save_policy(self, folder: Path, training: Mapping[str, Any]) -> None:
         save_network(self.network, folder, training=training)
 
 
-def _add_dropout(network: nn.Module, share: float) -> list[Any]:
-    """Drop out where torch's encoder layer does, except inside the attention. Return the hooks."""
-    hooks = []
-    for layer in network.modules():
-        if isinstance(layer, PostNormLayer):
-            for part in (layer.out_proj, layer.linear1, layer.linear2):
-                hooks.append(part.register_forward_hook(lambda _, __, x: F.dropout(x, share)))
-    return hooks
+@contextlib.contextmanager
+def _dropping_out(network: nn.Module, share: float) -> Iterator[None]:
+    """Drop out where torch's encoder layer does, except inside the attention."""
+    with contextlib.ExitStack() as hooks:
+        for layer in network.modules():
+            if isinstance(layer, PostNormLayer):
+                for part in (layer.out_proj, layer.linear1, layer.linear2):
+                    hooks.enter_context(
+                        part.register_forward_hook(lambda _, __, x: F.dropout(x, share))
+                    )
+        yield

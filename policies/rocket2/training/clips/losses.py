@@ -43,7 +43,7 @@ def summed_losses(
         shares = F.normalize(batch.masks.flatten(2), p=1, dim=-1)
         errors = (vision.votes(vision.parts(frames)) - batch.places[:, :, None]).abs()
         misplaced = (shares[..., None] * errors * errors.new_tensor(PLACE_WEIGHTS)).sum((-2, -1))
-        misplaced = misplaced + cell_divergence(prediction.cell_logits.float(), shares)
+        misplaced = misplaced + cell_divergence(prediction.cell_logits, shares)
     losses = {
         "cloning": len(camera) * cloning_loss(*logp, camera, batch.real),
         "consistency": (misplaced * batch.visible * batch.label_weights).sum(),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import shutil
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -13,19 +12,23 @@ from statistics import fmean
 
 import numpy as np
 
+from envwrappers.demos import Demo
 from envwrappers.demos.problems import OnProblem, warn
 from envwrappers.progress import track
 from policies.checkpoints import CONFIG_FILE
-from policies.precision import checked_device
 from policies.rocket2.loading import load_network
+from policies.rocket2.network import Rocket2Network
 from policies.rocket2.policy import Rocket2Policy
-from policies.rocket2.training.board import Board, open_board
 from policies.rocket2.training.clips.learner import ClipLearner
-from policies.rocket2.training.clips.settings import ClipSettings, Recipe
+from policies.rocket2.training.clips.settings import ClipSettings
 from policies.rocket2.training.clips.sources import digest_of, find_clips, split_clips
 from policies.rocket2.training.clips.start import starting_network
 from policies.rocket2.training.clips.store import ClipStore, cache_clips
-from policies.runs import holds_a_run, open_run
+from policies.runs import Run, holds_a_run, open_run
+from policies.training.board import Board, open_board
+from policies.training.team import joining_team
+
+Play = Callable[[Rocket2Policy], Mapping[str, float]]
 
 
 def train_on_clips(
@@ -33,7 +36,7 @@ def train_on_clips(
     out: str | Path,
     settings: ClipSettings = ClipSettings(),  # noqa: B008
     device: str = "cpu",
-    play: Callable[[Rocket2Policy], Mapping[str, float]] | None = None,
+    play: Play | None = None,
     on_problem: OnProblem = warn,
 ) -> Path:
     """Train on the folders, or resume the run in ``out``, and return the checkpoint's path.
@@ -41,50 +44,76 @@ def train_on_clips(
     Args:
         play: scores the policy after each round, with figures for the log.
     """
-    place = checked_device(device)
-    clips = find_clips([folders] if isinstance(folders, str | Path) else folders, on_problem)
-    # A resumed run has its own weights, and what it started from may be gone.
-    own = Path(out).expanduser() / "policy"
-    resumes = holds_a_run(out) and (own / CONFIG_FILE).exists()
-    network = load_network(own)[0] if resumes else starting_network(settings)
-    recipe = settings.recipe_for(network.settings)
-    learner = ClipLearner(network, recipe, place)
-    data = {"clips": len(clips), "clips_digest": digest_of(clips)}
-    with open_run(out, {**asdict(settings), **asdict(recipe), **data}, learner) as run:
-        if len(run.log) == settings.rounds:
-            return run.policy_folder
-        cache = run.folder / "frames"
-        parts = split_clips(clips, settings.held_out_share, settings.seed)
-        training, held_out = (
-            ClipStore(cache_clips(part, network, cache / name, on_problem), recipe, place)
-            for name, part in zip(("training", "held-out"), parts, strict=True)
-        )
-        if not training:
-            raise ValueError(f"None of the {len(parts[0])} clips to learn from can be used.")
-        if settings.held_out_share and not held_out:
-            print("Too few recordings to hold any out; raise --held-out-share.", file=sys.stderr)
-        with open_board(run, len(run.log) * settings.updates_per_round) as board:
-            for number in range(len(run.log), settings.rounds):
-                started = time.monotonic()
-                record = _learn_round(learner, training, settings, recipe, number, board)
-                scores: dict[str, float] = {}
-                if held_out:
-                    scores |= {f"held_out_{k}": x for k, x in learner.evaluate(held_out).items()}
-                if play:
-                    scores |= play(Rocket2Policy(copy.deepcopy(network), device=place))
-                board.add("evaluation", scores, (number + 1) * settings.updates_per_round)
-                board.flush()
-                record |= {**scores, "seconds": time.monotonic() - started}
-                print(run.finish_round(record), file=sys.stderr)
-        shutil.rmtree(cache)
+    with joining_team(device) as (team, place):
+        sources = [folders] if isinstance(folders, str | Path) else folders
+        clips = team.once(lambda: find_clips(sources, on_problem))
+        # A resumed run has its own weights, and what it started from may be gone.
+        own = Path(out).expanduser() / "policy"
+        resumes = holds_a_run(out) and (own / CONFIG_FILE).exists()
+        network = load_network(own)[0] if resumes else starting_network(settings)
+        recipe = settings.recipe_for(network.settings)
+        learner = ClipLearner(network, recipe, place, team)
+        data = {"clips": len(clips), "clips_digest": team.once(lambda: digest_of(clips))}
+        usual = ClipSettings(checkpoint=settings.checkpoint)
+        defaults = asdict(usual) | asdict(usual.recipe_for(network.settings))
+        with open_run(
+            out, asdict(settings) | asdict(recipe) | data, learner, defaults, team
+        ) as run:
+            cache = run.folder / "frames"
+            if len(run.log) < settings.rounds:
+                files = team.once(lambda: _cache(clips, settings, network, cache, on_problem))
+                training, held_out = (ClipStore(each, recipe, place) for each in files)
+                _run_rounds(run, learner, training, held_out, settings, play)
+            run.delete(cache)
     return run.policy_folder
+
+
+def _cache(
+    clips: Sequence[Demo],
+    settings: ClipSettings,
+    network: Rocket2Network,
+    folder: Path,
+    on_problem: OnProblem,
+) -> tuple[list[Path], list[Path]]:
+    """Return the files of the clips to learn from, and of those held out."""
+    parts = split_clips(clips, settings.held_out_share, settings.seed)
+    training, held_out = (
+        cache_clips(part, network, folder / name, on_problem)
+        for name, part in zip(("training", "held-out"), parts, strict=True)
+    )
+    if not training:
+        raise ValueError(f"None of the {len(parts[0])} clips to learn from can be used.")
+    if settings.held_out_share and not held_out:
+        print("Too few recordings to hold any out; raise --held-out-share.", file=sys.stderr)
+    return training, held_out
+
+
+def _run_rounds(
+    run: Run,
+    learner: ClipLearner,
+    training: ClipStore,
+    held_out: ClipStore,
+    settings: ClipSettings,
+    play: Play | None,
+) -> None:
+    with open_board(run, len(run.log) * settings.updates_per_round) as board:
+        for number in range(len(run.log), settings.rounds):
+            started = time.monotonic()
+            record = _learn_round(learner, training, settings, number, board)
+            scores: dict[str, float] = {}
+            if held_out:
+                scores |= {f"held_out_{k}": x for k, x in learner.evaluate(held_out).items()}
+            if play and run.team.leads:
+                scores |= play(Rocket2Policy(copy.deepcopy(learner.network), device=learner.device))
+            board.add("evaluation", scores, (number + 1) * settings.updates_per_round)
+            record |= {**scores, "seconds": time.monotonic() - started}
+            print(run.finish_round(record), file=sys.stderr)
 
 
 def _learn_round(
     learner: ClipLearner,
     store: ClipStore,
     settings: ClipSettings,
-    recipe: Recipe,
     number: int,
     board: Board,
 ) -> dict[str, float]:
@@ -92,7 +121,7 @@ def _learn_round(
     count, losses = settings.updates_per_round, []
     numbers = range(number * count, (number + 1) * count)
     for each in track(numbers, f"Round {number + 1}/{settings.rounds}"):
-        started, rate = time.perf_counter(), recipe.rate(each, settings.rounds * count)
+        started, rate = time.perf_counter(), learner.recipe.rate(each, settings.rounds * count)
         with board.timing(each + 1):
             update = learner.update(store, rate, np.random.default_rng([settings.seed, each]))
         speed = update.frames / (time.perf_counter() - started)

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import asdict, dataclass, fields, replace
-from typing import Literal
 
 from policies.relabelling.settings import MAX_CLIP_STEPS
 from policies.rocket2.settings import PRESETS, FusionSettings, Rocket2Settings
+from policies.training.learner import TrainingPrecision
 
 RANDOM_BACKBONE = "random"
-TrainingPrecision = Literal["float32", "bfloat16"]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import torch
 from torch import nn
 
 from policies import checkpoints
@@ -13,6 +12,7 @@ from policies.rocket2.loading import load_network
 from policies.rocket2.network import Rocket2Network
 from policies.rocket2.settings import PRESETS
 from policies.rocket2.training.clips.settings import RANDOM_BACKBONE, ClipSettings
+from policies.training.learner import seeded
 
 _PATCH_KERNEL = "patch_embed.proj.weight"
 _UNUSED_BY_ROCKET = ("norm.", "fc_norm.", "head.")
@@ -21,8 +21,7 @@ _UNUSED_BY_ROCKET = ("norm.", "fc_norm.", "head.")
 def starting_network(settings: ClipSettings) -> Rocket2Network:
     if settings.checkpoint is not None:
         return load_network(checkpoints.locate(settings.checkpoint))[0]
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(settings.seed)
+    with seeded(settings.seed):
         network = Rocket2Network(PRESETS[settings.preset or "nano"])
     attach_backbone(network)
     if isinstance(vision := network.vision, FusionVision):

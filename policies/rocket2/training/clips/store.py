@@ -6,7 +6,7 @@ import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -52,6 +52,15 @@ class Batch:
     def window(self, steps: slice) -> Batch:
         goal_views, goal_masks, interactions, *by_step = vars(self).values()
         return Batch(goal_views, goal_masks, interactions, *(x[:, steps] for x in by_step))
+
+
+class Excerpt(NamedTuple):
+    """Some steps of a clip, and the step that is their goal, if they get one."""
+
+    clip: int
+    start: int
+    steps: int
+    goal: int | None
 
 
 def cache_clips(
@@ -104,7 +113,7 @@ class ClipStore:
         self._files = files
         self._recipe = recipe
         self._device = device
-        lengths = np.array([len(np.load(file, mmap_mode="r")) for file in files])
+        lengths = np.array([len(self._rows(number)) for number in range(len(files))])
         self._odds = np.maximum(lengths / recipe.clip_steps, 1)
 
     def __len__(self) -> int:
@@ -114,21 +123,30 @@ class ClipStore:
         """Return the numbers of clips, more often those that give more than one excerpt."""
         return rng.choice(len(self), clips, p=self._odds / self._odds.sum())
 
-    def batch(self, numbers: np.ndarray, rng: np.random.Generator, no_goal_share: float) -> Batch:
-        """Take an excerpt of each clip. Its goal is any frame of the clip that shows the object."""
-        excerpts, goal_rows, most = [], [], self._recipe.clip_steps
+    def excerpts(
+        self, numbers: np.ndarray, rng: np.random.Generator, no_goal_share: float
+    ) -> list[Excerpt]:
+        """Choose one from each clip. Its goal is any frame of the clip that shows the object."""
+        chosen, most = [], self._recipe.clip_steps
         for number in numbers:
-            rows = np.load(self._files[number], mmap_mode="r")
+            rows = self._rows(number)
             # Overshooting both ends gives the first look and the last press their full share.
             start = np.clip(rng.integers(-most, len(rows)), 0, max(len(rows) - most, 0))
-            excerpts.append(np.array(rows[start : start + most]))
-            goal_rows.append(np.array(rows[[rng.choice(np.flatnonzero(rows["visible"]))]]))
-        goals, lengths = np.concatenate(goal_rows), np.array([len(each) for each in excerpts])
-        positions = np.arange(lengths.max())
-        steps = np.stack([each[np.minimum(positions, len(each) - 1)] for each in excerpts])
+            goal = rng.choice(np.flatnonzero(rows["visible"]))
+            chosen.append(Excerpt(number, start, min(most, len(rows)), goal))
+        return [x._replace(goal=None) if rng.random() < no_goal_share else x for x in chosen]
+
+    def batch(self, chosen: Sequence[Excerpt], share: slice = slice(None)) -> Batch:
+        """Read a share of the excerpts, padded to the longest of them all."""
+        positions, chosen = np.arange(max(x.steps for x in chosen)), chosen[share]
+        steps = np.stack(
+            [self._rows(x.clip)[x.start + np.minimum(positions, x.steps - 1)] for x in chosen]
+        )
+        goals = np.concatenate([self._rows(x.clip)[[x.goal or 0]] for x in chosen])
+        lengths = np.array([x.steps for x in chosen])
         real = positions < lengths[:, None]
 
-        goalless = rng.random(len(goals)) < no_goal_share
+        goalless = np.array([x.goal is None for x in chosen])
         goals[goalless] = np.zeros((), goals.dtype)
         labelled = steps["labelled"] & real & ~goalless[:, None]
         label_weights = labelled * (lengths / np.maximum(labelled.sum(1), 1))[:, None]
@@ -138,3 +156,6 @@ class ClipStore:
             *(label_weights.astype(np.float32), steps["previous_action"], steps["action"], real),
         )
         return Batch(*(torch.from_numpy(x.copy()).to(self._device) for x in arrays))
+
+    def _rows(self, number: int) -> np.ndarray:
+        return np.load(self._files[number], mmap_mode="r")

@@ -1,0 +1,1 @@
+"""What the trainings share, besides the run's folder, which is ``policies.runs``."""

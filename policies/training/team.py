@@ -1,0 +1,167 @@
+"""The processes that train one network together, as torchrun or accelerate launch starts them.
+
+Each draws the same batch, learns from its own share of it, and adds its gradients to the others'.
+So the number of processes changes only the rounding. The networks are called part by part, which
+``DistributedDataParallel`` does not allow, so Accelerate only joins the processes and picks devices.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, distributed
+
+from policies.precision import checked_device
+
+_Value = TypeVar("_Value")
+
+# The leader may take hours to decode recordings. A process that dies is noticed without this.
+_LONGEST_WAIT = timedelta(days=7)
+_FAILURE_KEY = "crossview-failure"
+
+
+class TeammateFailed(ConnectionError):
+    """Another process of the team has ended."""
+
+
+@dataclass(frozen=True)
+class Team:
+    """This process's place among them. All must call the methods that exchange, in one order."""
+
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def share(self, count: int) -> slice:
+        """Return this process's rows of a batch.
+
+        >>> [Team(rank, 2).share(5) for rank in range(2)]
+        [slice(0, 2, None), slice(2, 5, None)]
+        """
+        return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
+
+    def require_work_for_all(self, count: int, things: str, advice: str) -> None:
+        if count < self.size:
+            raise ValueError(
+                f"{self.size} processes cannot share {count} {things}. Start fewer, or {advice}."
+            )
+
+    def sum(self, tensor: Tensor) -> Tensor:
+        """Return the sum of every process's tensor. No gradient flows through it."""
+        if self.size == 1:
+            return tensor.detach()
+        total = tensor.detach().clone(memory_format=torch.contiguous_format)
+        with _exchanging():
+            distributed.all_reduce(total)
+        return total
+
+    def sum_gradients(self, parameters: Collection[Tensor]) -> None:
+        if self.size > 1:
+            gradients = [x.grad for x in parameters if x.grad is not None]
+            totals = self.sum(torch.cat([x.flatten() for x in gradients]))
+            for x, total in zip(
+                gradients, totals.split([x.numel() for x in gradients]), strict=True
+            ):
+                x.copy_(total.view(x.shape))
+
+    def sum_figures(self, figures: Mapping[str, float]) -> dict[str, float]:
+        totals: dict[str, float] = {}
+        for each in self.gather(figures):
+            totals |= {name: totals.get(name, 0) + value for name, value in each.items()}
+        return totals
+
+    def gather(self, value: _Value) -> list[_Value]:
+        """Return every process's value, once all have come this far."""
+        values = [value] * self.size
+        if self.size > 1:
+            with _exchanging():
+                distributed.all_gather_object(values, value)
+        return values
+
+    def once(self, work: Callable[[], _Value]) -> _Value:
+        """Let the leader work while the others wait, and give them all its result."""
+        result: Any = work() if self.leads else None
+        return self.gather(result)[0]
+
+
+ALONE = Team()
+
+
+def launched_team() -> Team:
+    """Return the place that a launcher gave this process."""
+    if "LOCAL_RANK" not in os.environ:
+        return ALONE
+    return Team(int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1)))
+
+
+def lone_device(device: str, training: str) -> torch.device:
+    """Return the device of a training that cannot be spread over processes."""
+    if (size := launched_team().size) > 1:
+        raise ValueError(
+            f"{training} trains in one process, and {size} were started. "
+            "Run it without torchrun or accelerate launch."
+        )
+    return checked_device(device)
+
+
+@contextlib.contextmanager
+def joining_team(device: str) -> Iterator[tuple[Team, torch.device]]:
+    """Yield the team, and this process's device. Only the leader prints meanwhile."""
+    team, place = launched_team(), checked_device(device)
+    if team.size == 1:
+        yield team, place
+        return
+    if place not in (torch.device("cpu"), torch.device("cuda")):
+        raise ValueError(f"Several processes take cpu, or cuda for a GPU each; not {device}.")
+    try:
+        from accelerate import PartialState
+    except ImportError:
+        raise ValueError("Several processes need: pip install 'crossview[accelerate]'") from None
+    threads = torch.get_num_threads()
+    state = PartialState(cpu=place.type == "cpu", timeout=_LONGEST_WAIT)
+    torch.set_num_threads(threads)  # Accelerate has its own idea.
+    with contextlib.ExitStack() as stack:
+        if not team.leads:
+            nowhere = stack.enter_context(Path(os.devnull).open("w"))
+            stack.enter_context(contextlib.redirect_stdout(nowhere))
+            stack.enter_context(contextlib.redirect_stderr(nowhere))
+        try:
+            yield team, state.device
+            team.gather(None)  # No process reports success before the leader has saved.
+        except TeammateFailed:
+            raise
+        except Exception as error:
+            with contextlib.suppress(RuntimeError):
+                _store().set(_FAILURE_KEY, f"Process {team.rank} failed: {error}")
+            raise
+    # Not after a failure, when it could wait for the others, and keep the launcher from ending them.
+    atexit.register(state.destroy_process_group)
+
+
+@contextlib.contextmanager
+def _exchanging() -> Iterator[None]:
+    """Explain a broken connection by the failure behind it."""
+    try:
+        yield
+    except RuntimeError as error:
+        cause = f"Another training process has ended ({error})"
+        with contextlib.suppress(RuntimeError):  # The store may have gone with that process.
+            if _store().check([_FAILURE_KEY]):
+                cause = _store().get(_FAILURE_KEY).decode()
+        raise TeammateFailed(cause) from error
+
+
+def _store() -> Any:
+    world: Any = distributed.group.WORLD
+    return world.get_group_store()
