@@ -11,8 +11,9 @@ import errno
 import io
 import json
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any, Protocol
 
 import torch
@@ -41,6 +42,11 @@ class Learner(Protocol):
         """Write a checkpoint, with ``training`` as its record of how it was made."""
 
 
+def mean_figures(measured: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """Return a round's record, given that of each of its steps."""
+    return {name: fmean(each[name] for each in measured) for name in measured[0]}
+
+
 def holds_a_run(folder: str | Path) -> bool:
     return (Path(folder).expanduser() / _STATE_FILE).exists()
 
@@ -61,7 +67,7 @@ def open_run(
         team: Its leader alone holds the lock and writes.
     """
     folder = Path(folder).expanduser()
-    team.gather(None)  # The others may still be reading what the leader is about to write.
+    team.meet()  # The others may still be reading what the leader is about to write.
     try:
         with _claim(folder) if team.leads else contextlib.nullcontext():
             yield Run(folder, settings, learner, defaults, team)
@@ -129,11 +135,13 @@ class Run:
         self._defaults = defaults
         self._learner = learner
         self._state_file = folder / _STATE_FILE
-        if resumes := team.once(self._state_file.exists):
+        if team.once(self._state_file.exists):
             self._resume()
-        self._save()
-        if not (resumes or team.leads):
-            self._resume()  # All start from the leader's very weights.
+            team.once(self._write_results)
+        else:
+            self._save()
+            if not team.leads:
+                self._resume()  # All start from the leader's very weights.
 
     def finish_round(self, record: Mapping[str, float]) -> str:
         """Save everything, and return the round's measurements as a line for the terminal."""
@@ -147,6 +155,7 @@ class Run:
         )
 
     def delete(self, cache: Path) -> None:
+        """Call it after ``finish_round``, when no process of the team reads the cache."""
         if self.team.leads:
             shutil.rmtree(cache, ignore_errors=True)
 
@@ -155,10 +164,14 @@ class Run:
         if not isinstance(state, dict) or state.get("format_version") != STATE_FORMAT_VERSION:
             cause = f"it is not a training state of format version {STATE_FORMAT_VERSION}."
             raise CheckpointError(self._state_file, cause)
-        held = f"{self.folder} holds a run"
-        require_same_settings(state["settings"], self._settings, held, self._defaults)
-        self._learner.load_state_dict(state["learner"])
-        self.log = state["log"]
+        try:
+            held = f"{self.folder} holds a run"
+            require_same_settings(state["settings"], self._settings, held, self._defaults)
+            self._learner.load_state_dict(state["learner"])
+            self.log = state["log"]
+        except (KeyError, TypeError, RuntimeError) as error:
+            cause = f"it does not fit this training ({error!r:.300})."
+            raise CheckpointError(self._state_file, cause) from error
 
     def _save(self) -> None:
         state = {
@@ -167,14 +180,17 @@ class Run:
             "learner": self._learner.state_dict(),
             "log": self.log,
         }
-        self.team.gather(None)  # No process is still reading the last state.
+        self.team.meet()  # No process is still reading the last state.
         self.team.once(lambda: self._write(state))
 
     def _write(self, state: dict[str, Any]) -> None:
         packed = io.BytesIO()
         torch.save(state, packed)
-        # The state goes first: the other files are written again from it on resuming.
         write_atomically(self._state_file, packed.getvalue())
+        self._write_results()
+
+    def _write_results(self) -> None:
+        """These follow from the state, so resuming mends them if they were left behind it."""
         training = {**self._settings, "rounds_done": len(self.log)}
         self._learner.save_policy(self.policy_folder, training)
         lines = "".join(json.dumps(record) + "\n" for record in self.log)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from policies.training import checks
 from policies.tuning.settings import TuningSettings
 
 
@@ -26,6 +27,6 @@ class BCSettings(TuningSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require_counts("epochs", "lanes", "chunk_steps", "updates_per_round")
-        self._require_positive("learning_rate")
-        self._require_fractions("weight_decay")
+        checks.require_counts(self, "epochs", "lanes", "chunk_steps", "updates_per_round")
+        checks.require_positive(self, "learning_rate")
+        checks.require_below_one(self, "weight_decay")

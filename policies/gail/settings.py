@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from policies.training import checks
 from policies.tuning.settings import TuningSettings
 
 
@@ -44,11 +45,9 @@ class GAILSettings(TuningSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require_counts("steps", "envs", "rollouts_per_round")
-        self._require_counts("ppo_epochs", "discriminator_updates")
-        self._require_counts("rollout_steps", "batch_size", least=2)
-        if self.episode_steps is not None:
-            self._require_counts("episode_steps")
-        self._require_positive("learning_rate", "discriminator_rate")
-        self._require_fractions("discount", "gae_lambda", "entropy_weight")
-        self._require_fractions("discriminator_noise", "relabelled_share")
+        checks.require_counts(self, "steps", "envs", "episode_steps", "rollouts_per_round")
+        checks.require_counts(self, "ppo_epochs", "discriminator_updates")
+        checks.require_counts(self, "rollout_steps", "batch_size", least=2)
+        checks.require_positive(self, "learning_rate", "discriminator_rate")
+        checks.require_below_one(self, "discount", "gae_lambda", "entropy_weight")
+        checks.require_below_one(self, "discriminator_noise", "relabelled_share")

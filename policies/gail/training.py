@@ -23,7 +23,7 @@ import torch
 from envwrappers.progress import track
 from policies.gail.repertoire import Repertoire
 from policies.gail.settings import GAILSettings
-from policies.runs import Run, open_run
+from policies.runs import Run, mean_figures, open_run
 from policies.training.learner import TrainingPrecision, mixed_precision, seeded
 from policies.training.team import lone_device
 from policies.tuning.cache import DemoCache
@@ -98,7 +98,7 @@ def _run_rounds(
             ]
         record = {
             "steps": rollouts.stop * rollout_size,
-            **{name: np.mean([each[name] for each in measured]).item() for name in measured[0]},
+            **mean_figures(measured),
             "seconds": time.monotonic() - started,
         }
         print(run.finish_round(record), file=sys.stderr)

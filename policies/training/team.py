@@ -1,8 +1,9 @@
 """The processes that train one network together, as torchrun or accelerate launch starts them.
 
 Each draws the same batch, learns from its own share of it, and adds its gradients to the others'.
-So the number of processes changes only the rounding. The networks are called part by part, which
-``DistributedDataParallel`` does not allow, so Accelerate only joins the processes and picks devices.
+So the number of processes changes only the rounding. Accelerate joins the processes and gives each
+its device. Its ``prepare`` is of no use: ``DistributedDataParallel`` sees only calls of a whole
+network, and these are called part by part.
 """
 
 from __future__ import annotations
@@ -67,13 +68,14 @@ class Team:
         return total
 
     def sum_gradients(self, parameters: Collection[Tensor]) -> None:
-        if self.size > 1:
-            gradients = [x.grad for x in parameters if x.grad is not None]
-            totals = self.sum(torch.cat([x.flatten() for x in gradients]))
-            for x, total in zip(
-                gradients, totals.split([x.numel() for x in gradients]), strict=True
-            ):
-                x.copy_(total.view(x.shape))
+        if self.size == 1:
+            return
+        gradients = [x.grad for x in parameters if x.grad is not None]
+        totals = torch.cat([x.flatten() for x in gradients])
+        with _exchanging():
+            distributed.all_reduce(totals)
+        for x, total in zip(gradients, totals.split([x.numel() for x in gradients]), strict=True):
+            x.copy_(total.view(x.shape))
 
     def sum_figures(self, figures: Mapping[str, float]) -> dict[str, float]:
         totals: dict[str, float] = {}
@@ -88,6 +90,10 @@ class Team:
             with _exchanging():
                 distributed.all_gather_object(values, value)
         return values
+
+    def meet(self) -> None:
+        """Wait until all have come this far."""
+        self.gather(None)
 
     def once(self, work: Callable[[], _Value]) -> _Value:
         """Let the leader work while the others wait, and give them all its result."""
@@ -124,6 +130,9 @@ def joining_team(device: str) -> Iterator[tuple[Team, torch.device]]:
         return
     if place not in (torch.device("cpu"), torch.device("cuda")):
         raise ValueError(f"Several processes take cpu, or cuda for a GPU each; not {device}.")
+    local_size, gpus = int(os.environ.get("LOCAL_WORLD_SIZE", 1)), torch.cuda.device_count()
+    if place.type == "cuda" and local_size > gpus:
+        raise ValueError(f"{local_size} processes need a GPU each, and this machine has {gpus}.")
     try:
         from accelerate import PartialState
     except ImportError:
@@ -138,14 +147,14 @@ def joining_team(device: str) -> Iterator[tuple[Team, torch.device]]:
             stack.enter_context(contextlib.redirect_stderr(nowhere))
         try:
             yield team, state.device
-            team.gather(None)  # No process reports success before the leader has saved.
+            team.meet()  # No process reports success before the leader has saved.
         except TeammateFailed:
             raise
         except Exception as error:
             with contextlib.suppress(RuntimeError):
                 _store().set(_FAILURE_KEY, f"Process {team.rank} failed: {error}")
             raise
-    # Not after a failure, when it could wait for the others, and keep the launcher from ending them.
+    # After a failure it could wait for the others, and so keep the launcher from ending them.
     atexit.register(state.destroy_process_group)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,8 +12,8 @@ from numpy.typing import DTypeLike
 
 from envwrappers.codec import STILL_CAMERA_INDEX, encode_action
 from envwrappers.demos import Demo
-from envwrappers.files import write_atomically
 from envwrappers.progress import track
+from policies.training.arrays import rows_in, write_array
 from policies.training.team import ALONE, Team
 from policies.tuning.settings import NullActions
 
@@ -49,7 +48,7 @@ class DemoCache:
                 if not self._holds(number):
                     skips_nulls = nulls == "skip" or (nulls == "auto" and not demo.metadata)
                     self._write(number, demo, convert, skips_nulls)
-        team.gather(None)
+        team.meet()
         self.lengths = [len(np.load(self._actions_file(each))) for each in range(len(demos))]
         if not any(self.lengths):
             raise ValueError("The demonstrations hold no readable step that does anything.")
@@ -63,11 +62,10 @@ class DemoCache:
         return rows.reshape(len(actions), *self.row_shape), actions
 
     def _holds(self, number: int) -> bool:
-        try:
-            steps = len(np.load(self._actions_file(number)))
-            return self._rows_file(number).stat().st_size == steps * self._row_bytes
-        except (OSError, ValueError, EOFError):
+        steps, rows = rows_in(self._actions_file(number)), self._rows_file(number)
+        if steps is None or not rows.exists():
             return False
+        return rows.stat().st_size == steps * self._row_bytes
 
     def _write(self, number: int, demo: Demo, convert: Converter, skips_nulls: bool) -> None:
         actions: list[tuple[int, int]] = []
@@ -84,9 +82,7 @@ class DemoCache:
         with self._rows_file(number).open("wb") as file:
             for rows in convert(map(np.stack, chunks)):
                 file.write(rows.astype(self._dtype).tobytes())
-        packed = io.BytesIO()
-        np.save(packed, np.array(actions, np.int64).reshape(-1, 2))
-        write_atomically(self._actions_file(number), packed.getvalue())
+        write_array(self._actions_file(number), np.array(actions, np.int64).reshape(-1, 2))
 
     def _rows_file(self, number: int) -> Path:
         return self.folder / f"{number}.rows"

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
+from policies.training import checks
 from policies.training.learner import TrainingPrecision
 
 NullActions = Literal["auto", "keep", "skip"]
@@ -32,24 +32,8 @@ class TuningSettings:
     def __post_init__(self) -> None:
         if self.null_actions not in (choices := get_args(NullActions)):
             raise ValueError(f"null_actions is one of {choices}, not {self.null_actions!r}.")
-        self._require_counts("seed", least=0)
-        if self.limit is not None:
-            self._require_counts("limit")
-
-    def _require_counts(self, *names: str, least: int = 1) -> None:
-        for name in names:
-            if type(value := getattr(self, name)) is not int or value < least:
-                raise ValueError(f"{name} must be a whole number from {least} up, not {value!r}.")
-
-    def _require_positive(self, *names: str) -> None:
-        for name in names:
-            if not 0 < (value := getattr(self, name)) < math.inf:
-                raise ValueError(f"{name} must be above zero, not {value}.")
-
-    def _require_fractions(self, *names: str) -> None:
-        for name in names:
-            if not 0 <= (value := getattr(self, name)) < 1:
-                raise ValueError(f"{name} must be at least 0 and below 1, not {value}.")
+        checks.require_counts(self, "seed", least=0)
+        checks.require_counts(self, "limit")
 
 
 def rate_at_width(learning_rate: float, width: int) -> float:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from envwrappers.interaction12 import INTERACTION12
 from policies.rocket2.training.settings import TrainingSettings
+from policies.training import checks
 from policies.training.learner import TrainingPrecision
 
 
@@ -33,8 +34,7 @@ class Rocket1TrainingSettings:
     """bfloat16 is mixed precision, for a GPU. The weights stay in float32."""
 
     def __post_init__(self) -> None:
-        if self.clips_per_update < 1:
-            raise ValueError(f"clips_per_update must be above zero, not {self.clips_per_update}.")
+        checks.require_counts(self, "clips_per_update")
         self.for_collecting()  # It checks the rest.
 
     def for_collecting(self) -> TrainingSettings:

@@ -44,6 +44,7 @@ class Learner(NetworkLearner[Rocket2Network]):
         folder = checkpoints.locate(source)
         if folder.is_file() or checkpoints.read_config(folder).get("policy") != POLICY_NAME:
             raise checkpoints.CheckpointError(source, "it is not a ROCKET-2 that crossview saved.")
+        checkpoints.require_trained(folder)
         wanted = self.network.state_dict()
         given = checkpoints.read_tensors(folder / checkpoints.WEIGHTS_FILE)
         # A layer is taken whole or not at all, and the stem only for the same kind of input.

@@ -1,6 +1,6 @@
 """Collected episodes on disk, and batches of clips drawn from them.
 
-The files are a cache: a run collects again any round that is missing.
+The files are a cache: a run collects again any round that is missing or cut short.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from envwrappers.interaction12 import LANDMARK_OFFSET
 from policies.rocket2.network import EMBEDDED_BUTTONS
 from policies.rocket2.pointer import PointerVision
 from policies.rocket2.training.mirror import mirrored
+from policies.training.arrays import rows_in
 
 #: Objects labelled in each image: the target, then its look-alikes.
 OBJECTS = 3
@@ -107,9 +108,15 @@ def write_round(
             with (partial / f"{name}.npy").open("wb") as file:
                 # Given the file itself, numpy would write behind its back, and lose the errno.
                 np.save(SimpleNamespace(write=file.write), array)
+        shutil.rmtree(folder, ignore_errors=True)  # A damaged one.
         partial.rename(folder)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+def is_whole(folder: Path) -> bool:
+    files = {folder / "episodes.npy", folder / "rows.npy", *folder.glob("*.npy")}
+    return all(map(rows_in, files))
 
 
 def learner_success(folder: Path) -> float | None:

@@ -8,15 +8,14 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import asdict
 from pathlib import Path
-from statistics import fmean
 
 from envwrappers.progress import track
 from envwrappers.workers import worker_pool
 from policies.rocket2.training.collection import LessonFactory, check_tasks, collect_round
 from policies.rocket2.training.learner import Learner
-from policies.rocket2.training.replay import Replay, learner_success
+from policies.rocket2.training.replay import Replay, is_whole, learner_success
 from policies.rocket2.training.settings import TrainingSettings
-from policies.runs import Run, holds_a_run, open_run
+from policies.runs import Run, holds_a_run, mean_figures, open_run
 from policies.training.board import open_board
 from policies.training.team import joining_team
 
@@ -31,7 +30,8 @@ def train(
     """Train a pointer, or resume the run in the folder, and return the checkpoint's path.
 
     Args:
-        make_lesson: ``doom_lesson``, or ``varied_lesson`` if the settings say ``varied``.
+        make_lesson: ``doom_lesson``, or ``varied_lesson`` if the settings say ``varied``. It goes
+            to another process, so it cannot be a lambda.
         shared_episodes: keep the episodes here, for other runs that would collect the same.
     """
     if shared_episodes and settings.teacher_rounds < settings.rounds:
@@ -64,7 +64,7 @@ def run_rounds(
 
         def collect(number: int) -> Future[None] | None:
             episodes = _round_folder(cache, number)
-            if not run.team.leads or number >= settings.rounds or episodes.exists():
+            if not run.team.leads or number >= settings.rounds or is_whole(episodes):
                 return None
             return collector.submit(
                 collect_round, make_lesson, settings, number, run.policy_folder, episodes
@@ -76,7 +76,7 @@ def run_rounds(
             for missing in filter(None, map(collect, kept)):
                 print(f"{title}: collecting episodes", file=sys.stderr)
                 missing.result()
-            run.team.gather(None)
+            run.team.meet()
             # The next round is played meanwhile, by the policy as it stands now.
             upcoming = collect(number + 1)
 
@@ -86,7 +86,7 @@ def run_rounds(
                     measured.append(update(replay, each))
                 board.add("training", measured[-1], each + 1)
 
-            record = {name: fmean(each[name] for each in measured) for name in measured[0]}
+            record = mean_figures(measured)
             if upcoming:
                 upcoming.result()
             if (success := learner_success(_round_folder(cache, number + 1))) is not None:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import hashlib
-import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from envwrappers.interaction12 import FIRST_EVALUATION_SEED, INTERACTION12
 from policies.rocket2.settings import PRESETS, PointerSettings, Rocket2Settings
+from policies.training import checks
 from policies.training.learner import TrainingPrecision
 
 
@@ -66,18 +66,14 @@ class TrainingSettings:
     def __post_init__(self) -> None:
         if self.preset not in ("nano", "dino"):
             raise ValueError(f"The teachers train nano or dino, not {self.preset!r}.")
-        counts = ("rounds", "updates_per_round", "teacher_stride", "replay_rounds", "learning_rate")
-        for name in (*counts, "images_per_update", "decay_rounds"):
-            if not 0 < getattr(self, name) < math.inf:
-                raise ValueError(f"{name} must be above zero, not {getattr(self, name)}.")
-        for name in ("weight_decay", "consistency_weight", "visibility_weight", "seed"):
-            if not 0 <= getattr(self, name) < math.inf:
-                raise ValueError(f"{name} must be zero or more, not {getattr(self, name)}.")
-        for name in ("glimpse_share", "learner_share", "mirror_share"):
-            if not 0 <= getattr(self, name) <= 1:
-                raise ValueError(f"{name} must be from 0 to 1, not {getattr(self, name)}.")
-        if self.teacher_rounds < (fewest := 0 if self.checkpoint else 1):
-            raise ValueError(f"teacher_rounds must be {fewest} or more, not {self.teacher_rounds}.")
+        checks.require_counts(self, "rounds", "replay_rounds", "decay_rounds", "teacher_stride")
+        checks.require_counts(self, "episodes_per_round", "updates_per_round", "images_per_update")
+        checks.require_counts(self, "seed", "teacher_rounds", least=0)
+        checks.require_positive(self, "learning_rate")
+        checks.require_not_negative(self, "weight_decay", "consistency_weight", "visibility_weight")
+        checks.require_shares(self, "glimpse_share", "learner_share", "mirror_share")
+        if not (self.teacher_rounds or self.checkpoint):
+            raise ValueError("teacher_rounds must be 1 or more, unless a checkpoint is given.")
         if not self.tasks or self.episodes_per_round < 2 * len(self.tasks):
             raise ValueError("Give at least one task, and two episodes a round for each.")
         if self.episodes_per_round > FIRST_EVALUATION_SEED:

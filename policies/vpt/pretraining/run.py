@@ -7,11 +7,9 @@ from concurrent.futures import Future
 from dataclasses import asdict
 from pathlib import Path
 
-import numpy as np
-
 from envwrappers.progress import track
 from envwrappers.workers import worker_pool
-from policies.runs import open_run
+from policies.runs import mean_figures, open_run
 from policies.training.team import lone_device
 from policies.vpt.pretraining.learner import Learner
 from policies.vpt.pretraining.play import Play, PlayFactory, collect_round
@@ -39,7 +37,6 @@ def pretrain(
             replay = [plays[each].result() for each in track(kept, f"{name}, play")]
             first = number * settings.updates_per_round
             updates = track(range(first, first + settings.updates_per_round), f"{name}, updates")
-            losses = [learner.update(replay, update) for update in updates]
-            record = {key: np.mean([each[key] for each in losses]).item() for key in losses[0]}
+            record = mean_figures([learner.update(replay, update) for update in updates])
             print(run.finish_round({**record, "seconds": time.monotonic() - started}), flush=True)
         return run.policy_folder

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
+from policies.training import checks
 from policies.training.learner import TrainingPrecision
 from policies.vpt.settings import VPTSettings
 
@@ -56,11 +56,10 @@ class PretrainingSettings:
     """bfloat16 is mixed precision, for a GPU. The weights stay in float32."""
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            may_be_zero = name in ("weight_decay", "alternatives_weight", "seed")
-            is_number = name not in ("tasks", "precision")
-            if is_number and not (0 < value < math.inf or (may_be_zero and value == 0)):
-                least = "zero or more" if may_be_zero else "above zero"
-                raise ValueError(f"{name} must be {least}, not {value}.")
+        checks.require_counts(self, "rounds", "replay_rounds", "decay_rounds")
+        checks.require_counts(self, "frames_per_round", "updates_per_round", "clips_per_update")
+        checks.require_counts(self, "seed", least=0)
+        checks.require_positive(self, "learning_rate")
+        checks.require_not_negative(self, "weight_decay", "alternatives_weight")
         if not self.tasks:
             raise ValueError("Give at least one task.")

@@ -10,8 +10,9 @@ import torch
 import policies
 from crossview.cli import main
 from envwrappers.doom.lessons import doom_lesson
-from policies.rocket1.training import Rocket1TrainingSettings, run, train_rocket1
+from policies.rocket1.training import Rocket1TrainingSettings, train_rocket1
 from policies.rocket1.training.learner import Learner, network_inputs
+from policies.rocket2.training import run
 from policies.rocket2.training.replay import Episode, Replay, labelled_image, write_round
 
 FLAGS = "--tasks interact_chest --rounds 2 --episodes-per-round 2 --updates-per-round 4"
@@ -41,13 +42,13 @@ def test_an_interrupted_run_ends_as_an_unbroken_one_does(tmp_path, monkeypatch):
 
 def test_training_sees_what_the_policy_does_and_masks_only_at_its_interval(tmp_path):
     vision = policies.load("nano").network.vision
-    network = Learner(SETTINGS, vision.image_size, torch.device("cpu")).network
+    network = Learner(SETTINGS, torch.device("cpu")).network
     frame = np.random.default_rng(0).integers(0, 256, (360, 640, 3), np.uint8)
     instances = np.zeros((360, 640), np.uint8)
     instances[100:150, 30:90], instances[200:220, 400:450] = 1, 2
     row = labelled_image(vision, frame, instances)
     write_round(tmp_path / "round", [Episode(3, [row, row], [row] * 4)])
-    batch = Replay([tmp_path / "round"]).sample(1, 4, False, np.random.default_rng(1), "cpu")
+    batch = Replay([tmp_path / "round"]).sample(1, 4, False, np.random.default_rng(1))
     views, masks, interactions = network_inputs(batch, np.array([3]))
     mask = network.resize_mask((instances == 1).view(np.uint8))
     np.testing.assert_array_equal(views[0, 0], network.resize_view(frame))

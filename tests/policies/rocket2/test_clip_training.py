@@ -12,19 +12,14 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from crossview.cli import main
-from envwrappers import Interaction, noop_action
-from envwrappers.demos import Demo, Step, find_demos
-from envwrappers.demos.happenings import CENTRE, Deed
+from envwrappers import Interaction
+from envwrappers.demos import find_demos
 from policies import CheckpointError, Rocket2Policy
-from policies.blocks.vit import ViT, ViTSize
-from policies.relabelling import RelabelSettings
-from policies.relabelling.clips import Footage, write_clip
+from policies.blocks.vit import ViT
 from policies.relabelling.origin import Origin
-from policies.relabelling.spans import Span
 from policies.rocket2 import PRESETS
 from policies.rocket2.network import Rocket2Network
 from policies.rocket2.policy import save_network
-from policies.rocket2.settings import FusionSettings, Rocket2Settings
 from policies.rocket2.training.clips import ClipSettings, train_on_clips
 from policies.rocket2.training.clips.learner import ClipLearner
 from policies.rocket2.training.clips.settings import PUBLISHED
@@ -32,49 +27,15 @@ from policies.rocket2.training.clips.sources import find_clips, split_clips
 from policies.rocket2.training.clips.start import starting_network
 from policies.rocket2.training.clips.store import ClipStore, cache_clips
 from tests.envwrappers.demos.harness import record_noise, turning_lines, write_segment
+from tests.policies.rocket2.drawn_clips import SMALL_PAPER, SMALL_VIT, draw_clips, picture, square
 
 CPU = torch.device("cpu")
 LOSSES = ("cloning", "consistency", "visibility")
-SMALL_VIT = ViTSize(64, 1, 16)
-SMALL_PAPER = Rocket2Settings(
-    FusionSettings(view=SMALL_VIT, mask=SMALL_VIT, layers=1, view_tokens=2),
-    width=16,
-    heads=1,
-    temporal_layers=1,
-    memory_steps=4,
-)
-
-
-def square(left):
-    mask = np.zeros((32, 64), np.uint8)
-    mask[8:16, left : left + 8] = 1
-    return mask
-
-
-def picture(mask):
-    """Where the square does not show, a pale wall hides it."""
-    return mask[..., None] * np.uint8([200, 0, 0]) + np.uint8(40 if mask.any() else 220)
-
-
-def draw_clip(folder, recording, masks, yaw, labelled):
-    """``labelled`` are the steps whose masks are kept."""
-    file = folder.parent / f"{recording}.mp4"
-    file.write_text(recording)  # All that a clip takes from its recording is the fingerprint.
-    action = noop_action() | {"forward": 1, "camera": np.float32([0, yaw])}
-    steps = [Step(at, picture(mask), action, False, False) for at, mask in enumerate(masks)]
-    span = Span(0, len(masks) - 1, Deed(Interaction.MINE, "square"), CENTRE)
-    kept = {step: masks[step] for step in labelled}
-    footage = Footage(span, steps, steps[-1].frame)
-    return write_clip(folder, Demo(recording, file, file), footage, kept, RelabelSettings(), True)
 
 
 @pytest.fixture(scope="module")
 def clips(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("play") / "my clips"
-    for recording, left, yaw in (("a", 8, -10), ("b", 48, 10)):
-        draw_clip(folder, recording, [0 * square(0), *[square(left)] * 3], yaw, (0, 3))
-    draw_clip(folder, "b", [square(40)] * 3, 10, (0, 1, 2))
-    return folder
+    return draw_clips(tmp_path_factory.mktemp("play") / "my clips")
 
 
 @pytest.fixture
@@ -99,7 +60,8 @@ def test_hand_worked_batch_and_losses(clips, tmp_path):
     recipe = replace(PUBLISHED, precision="float32")
     files = cache_clips(find_demos(clips), network, tmp_path, pytest.fail)
     rng = np.random.default_rng(0)
-    batch = ClipStore(files, recipe, CPU).batch(np.array([0, 1]), rng, no_goal_share=0)
+    store = ClipStore(files, recipe, CPU)
+    batch = store.batch(store.excerpts(np.array([0, 1]), rng, no_goal_share=0))
     assert batch.real.tolist() == [[True] * 4, [True] * 3 + [False]]
     assert batch.label_weights.tolist() == [[2, 0, 0, 2], [1, 1, 1, 0]]
     assert batch.previous_actions[0, :, -1].tolist() == pytest.approx([0, -10, -10, -10])

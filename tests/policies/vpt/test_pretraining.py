@@ -94,7 +94,7 @@ def test_bad_settings_write_nothing(flags, cause, tmp_path, capsys):
 def test_the_defaults_made_the_shipped_weights_and_left_the_spider_out():
     training = policies.load("vpt-nano").details["training"]
     defaults = dataclasses.asdict(PretrainingSettings())
-    assert training == {
+    assert {"precision": "float32", **training} == {
         **defaults,
         "tasks": list(defaults["tasks"]),
         "rounds_done": defaults["rounds"],

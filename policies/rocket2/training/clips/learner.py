@@ -92,7 +92,7 @@ class ClipLearner(NetworkLearner[Rocket2Network]):
         seed: int,
         sums: defaultdict[str, float],
     ) -> Iterator[dict[str, Tensor]]:
-        """Yield the summed losses of each window that is this process's, and add them to ``sums``."""
+        """Yield the summed losses of this process's windows, and add them to ``sums``."""
         recipe, training, team = self.recipe, self.network.training, self.team
         splits = training and self._splits_passes
         for turn, first in enumerate(range(0, len(numbers), recipe.clips_per_pass)):

@@ -8,14 +8,13 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from statistics import fmean
 
 import numpy as np
 
 from envwrappers.demos import Demo
 from envwrappers.demos.problems import OnProblem, warn
 from envwrappers.progress import track
-from policies.checkpoints import CONFIG_FILE
+from policies.checkpoints import CONFIG_FILE, WEIGHTS_FILE
 from policies.rocket2.loading import load_network
 from policies.rocket2.network import Rocket2Network
 from policies.rocket2.policy import Rocket2Policy
@@ -24,7 +23,7 @@ from policies.rocket2.training.clips.settings import ClipSettings
 from policies.rocket2.training.clips.sources import digest_of, find_clips, split_clips
 from policies.rocket2.training.clips.start import starting_network
 from policies.rocket2.training.clips.store import ClipStore, cache_clips
-from policies.runs import Run, holds_a_run, open_run
+from policies.runs import Run, holds_a_run, mean_figures, open_run
 from policies.training.board import Board, open_board
 from policies.training.team import joining_team
 
@@ -49,7 +48,7 @@ def train_on_clips(
         clips = team.once(lambda: find_clips(sources, on_problem))
         # A resumed run has its own weights, and what it started from may be gone.
         own = Path(out).expanduser() / "policy"
-        resumes = holds_a_run(out) and (own / CONFIG_FILE).exists()
+        resumes = holds_a_run(out) and all((own / x).exists() for x in (CONFIG_FILE, WEIGHTS_FILE))
         network = load_network(own)[0] if resumes else starting_network(settings)
         recipe = settings.recipe_for(network.settings)
         learner = ClipLearner(network, recipe, place, team)
@@ -129,4 +128,4 @@ def _learn_round(
         board.add("training", update.losses, each + 1)
         board.add("throughput", {"frames_per_second": speed}, each + 1)
         board.add("optimiser", {"rate": rate, "gradient_norm": update.gradient_norm}, each + 1)
-    return {name: fmean(each[name] for each in losses) for name in losses[0]}
+    return mean_figures(losses)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import asdict, dataclass, fields, replace
 
 from policies.relabelling.settings import MAX_CLIP_STEPS
 from policies.rocket2.settings import PRESETS, FusionSettings, Rocket2Settings
+from policies.training import checks
 from policies.training.learner import TrainingPrecision
 
 RANDOM_BACKBONE = "random"
@@ -131,16 +131,12 @@ class ClipSettings:
             is_fusion = preset and isinstance(preset.vision, FusionSettings)
             if getattr(self, name) != getattr(ClipSettings, name) and not is_fusion:
                 raise ValueError(f"{name} is only for the paper preset, trained from scratch.")
-        sizes = ("clips_per_update", "clips_per_pass", "clip_steps", "window_steps")
-        for name in ("rounds", "updates_per_round", "learning_rate", *sizes):
-            if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
-                raise ValueError(f"{name} must be above zero, not {value}.")
-        weights = ("weight_decay", "consistency_weight", "visibility_weight")
-        for name in ("warm_up_updates", "seed", *weights):
-            if (value := getattr(self, name)) is not None and not 0 <= value < math.inf:
-                raise ValueError(f"{name} must be zero or more, not {value}.")
-        if not 0 <= self.held_out_share < 1:
-            raise ValueError(f"held_out_share is from 0 to below 1, not {self.held_out_share}.")
+        checks.require_counts(self, "rounds", "updates_per_round", "clip_steps", "window_steps")
+        checks.require_counts(self, "clips_per_update", "clips_per_pass")
+        checks.require_counts(self, "warm_up_updates", "seed", least=0)
+        checks.require_positive(self, "learning_rate")
+        checks.require_not_negative(self, "weight_decay", "consistency_weight", "visibility_weight")
+        checks.require_below_one(self, "held_out_share")
 
     def recipe_for(self, network: Rocket2Settings) -> Recipe:
         recipe = PUBLISHED if isinstance(network.vision, FusionSettings) else SMALL

@@ -20,7 +20,8 @@ _UNUSED_BY_ROCKET = ("norm.", "fc_norm.", "head.")
 
 def starting_network(settings: ClipSettings) -> Rocket2Network:
     if settings.checkpoint is not None:
-        return load_network(checkpoints.locate(settings.checkpoint))[0]
+        checkpoints.require_trained(path := checkpoints.locate(settings.checkpoint))
+        return load_network(path)[0]
     with seeded(settings.seed):
         network = Rocket2Network(PRESETS[settings.preset or "nano"])
     attach_backbone(network)

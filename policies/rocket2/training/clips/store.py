@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,12 +15,12 @@ from envwrappers.actions import noop_action
 from envwrappers.codec import decode_action, encode_action
 from envwrappers.demos import Demo, Problem
 from envwrappers.demos.problems import OnProblem
-from envwrappers.files import write_atomically
 from envwrappers.goals import binary_mask
 from envwrappers.progress import track
 from policies.rocket2.network import Rocket2Network, action_vector
 from policies.rocket2.training.clips.settings import Recipe
 from policies.rocket2.training.replay import place_of
+from policies.training.arrays import rows_in, write_array
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,7 @@ def cache_clips(
     folder.mkdir(parents=True, exist_ok=True)
     files = []
     for number, demo in enumerate(track(demos, f"Reading {folder.name} clips")):
-        if not (file := folder / f"{number}.npy").exists():
+        if not rows_in(file := folder / f"{number}.npy"):
             try:
                 rows = np.array(list(_rows(demo, network, on_problem)))
                 if not (len(rows) and rows["visible"].any()):
@@ -80,9 +79,7 @@ def cache_clips(
             except ValueError as error:
                 on_problem(Problem(demo.video, None, "bad_clip", f"{error}; it is skipped."))
                 continue
-            packed = io.BytesIO()
-            np.save(packed, rows)
-            write_atomically(file, packed.getvalue())
+            write_array(file, rows)
         files.append(file)
     return files
 

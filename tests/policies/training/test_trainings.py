@@ -1,0 +1,140 @@
+"""Every training resumes after any fault, and runs on a GPU in mixed precision."""
+
+import contextlib
+import os
+import shutil
+
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from policies import CheckpointError, checkpoints
+from policies.runs import Run
+from tests.faults import kill_midway
+from tests.policies.training import trainings
+from tests.policies.training.pretend_gpu import DEVICE, PretendGPU
+from tests.policies.training.trainings import assert_same_run, read_log, read_state, rounds_logged
+from tests.policies.tuning.harness import interrupt_second_round
+
+LOSSES = {"loss", "cloning", "consistency", "visibility", "discriminator_loss"}
+every_training = pytest.mark.parametrize("training", trainings.TRAININGS)
+
+
+def curves(run):
+    """Return the losses and scores that TensorBoard shows."""
+    if not (run / "tensorboard").exists():
+        return {}
+    events = EventAccumulator(str(run / "tensorboard")).Reload()
+    tags = [tag for tag in events.Tags()["scalars"] if not tag.startswith("throughput")]
+    return {tag: [(x.step, x.value) for x in events.Scalars(tag)] for tag in tags}
+
+
+@every_training
+def test_killed_while_caching_and_while_saving_it_ends_as_if_unbroken(
+    training, data, unbroken, tmp_path
+):
+    out = tmp_path / "run"
+    for moment in ("saving",) if training is trainings.vpt else ("caching", "saving"):
+        arguments = [training.__name__, data, out, moment]
+        kill_midway(trainings.hang_before_a_move, arguments, (tmp_path / moment).exists)
+        assert list(out.rglob("*.partial"))
+        if moment == "caching":
+            with pytest.raises(CheckpointError, match="not finished a round"):
+                checkpoints.require_trained(checkpoints.locate(out))
+    assert rounds_logged(out) == 1
+    training(data, out)
+    assert_same_run(out, unbroken(training))
+    assert curves(out) == curves(unbroken(training))
+
+
+@every_training
+def test_a_full_disk_is_explained_and_costs_only_the_round(training, data, unbroken, disk):
+    out, open_folder, finish_round = disk.folder / "run", Run.__init__, Run.finish_round
+
+    def fill_once_open(*arguments):
+        open_folder(*arguments)
+        full.enter_context(disk.with_room_for(8192))
+
+    def fill_in_the_second_round(run, record):
+        if run.log:
+            full.enter_context(disk.with_room_for(8192))
+        return finish_round(run, record)
+
+    for method, fill in ("__init__", fill_once_open), ("finish_round", fill_in_the_second_round):
+        with contextlib.ExitStack() as full, pytest.MonkeyPatch.context() as patch:
+            patch.setattr(Run, method, fill)
+            with pytest.raises(OSError, match=r"No space left .* Make room, and run the same"):
+                training(data, out)
+        assert not list(out.rglob("*.partial"))
+    assert rounds_logged(out) == 1
+    training(data, out)
+    assert_same_run(out, unbroken(training))
+    assert curves(out) == curves(unbroken(training))
+
+
+@pytest.mark.parametrize("training", [trainings.rocket1, trainings.nano_on_clips, trainings.gail])
+def test_a_cache_that_was_cut_short_is_made_again(training, data, unbroken, tmp_path, monkeypatch):
+    interrupt_second_round(monkeypatch)
+    with pytest.raises(KeyboardInterrupt):
+        training(data, tmp_path)
+    cached = sorted(tmp_path.rglob("*.npy"))
+    os.truncate(cached[0], 0)
+    os.truncate(cached[-1], cached[-1].stat().st_size - 1)
+    training(data, tmp_path)
+    assert_same_run(tmp_path, unbroken(training))
+
+
+@every_training
+def test_a_run_from_before_there_was_a_precision_resumes_in_float32(
+    training, data, unbroken, tmp_path
+):
+    out = shutil.copytree(unbroken(training), tmp_path / "run")
+    state = read_state(out)
+    if training not in (trainings.nano_on_clips, trainings.paper_on_clips):  # They always had one.
+        del state["settings"]["precision"]
+    if len(state["learner"].get("optimisers", ())) == 1:
+        (state["learner"]["optimiser"],) = state["learner"].pop("optimisers")
+    torch.save(state, out / "state.pt")
+    (out / "policy/model.safetensors").unlink()
+    with pytest.raises(ValueError, match="precision was float32, not bfloat16"):
+        training(data, out, precision="bfloat16")
+    training(data, out)
+    assert_same_run(out, unbroken(training))
+
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no GPU.")
+
+
+@every_training
+@pytest.mark.parametrize("device", [DEVICE, pytest.param("cuda", marks=needs_cuda)])
+def test_mixed_precision_on_a_gpu_resumes_and_stays_near_float32(
+    training, device, data, unbroken, tmp_path, monkeypatch
+):
+    interrupt_second_round(monkeypatch)
+    with PretendGPU() if device == DEVICE else contextlib.nullcontext() as pretence:
+        with pytest.raises(KeyboardInterrupt):
+            training(data, tmp_path, device, precision="bfloat16")
+        training(data, tmp_path, device, precision="bfloat16")
+    assert not pretence or torch.bfloat16 in pretence.products
+    mixed, plain = read_log(tmp_path), read_log(unbroken(training))
+    assert mixed != plain and len(mixed) == 2
+    for name in LOSSES & plain[0].keys():
+        assert mixed[0][name] == pytest.approx(plain[0][name], rel=0.1), name
+    weights = checkpoints.read_tensors(tmp_path / "policy/model.safetensors")
+    assert {x.dtype for x in weights.values()} <= {torch.float32, torch.int64}
+
+
+def test_the_pretend_gpu_refuses_what_cuda_does():
+    with PretendGPU():
+        there = torch.nn.Linear(2, 2).to(DEVICE)(torch.ones(2, device=DEVICE)).detach()
+        for mistake in (there.numpy, lambda: there + torch.ones(2), lambda: there.cpu() * there):
+            with pytest.raises(AssertionError):
+                mistake()
+        assert (there + torch.ones(2).to(there.device)).cpu().numpy().shape == (2,)
+
+
+@every_training
+def test_an_unknown_precision_leaves_no_run(training, data, tmp_path):
+    with pytest.raises(ValueError, match="precision is one of"):
+        training(data, tmp_path / "run", precision="int8")
+    assert not (tmp_path / "run").exists()
