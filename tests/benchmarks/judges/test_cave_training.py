@@ -22,7 +22,6 @@ from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.demos import Demo, DemoWarning, find_demos
 from policies import RandomPolicy
 from policies.checkpoints import CheckpointError
-from policies.runs import Run
 from tests.benchmarks.judges.harness import Film, picture, pictures, write_pictures
 from tests.envwrappers.demos.harness import basalt_line
 
@@ -113,22 +112,6 @@ def test_a_bad_checkpoint_is_explained(tmp_path, trained, spoil, cause):
     spoil(shutil.copytree(trained, tmp_path / "copy"))
     with pytest.raises(CheckpointError, match=cause):
         CaveClassifier.load(tmp_path / "copy")
-
-
-def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, frames, trained, monkeypatch):
-    finish_round = Run.finish_round
-
-    def interrupt(run, record):
-        finish_round(run, record)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Run, "finish_round", interrupt)
-        with pytest.raises(KeyboardInterrupt):
-            train_cave_classifier(LabelledFrames(frames), tmp_path, QUICK)
-    resumed = train_cave_classifier(LabelledFrames(frames), tmp_path, QUICK)
-    file = "model.safetensors"
-    assert (resumed / file).read_bytes() == (trained / file).read_bytes()
 
 
 def test_a_relabelled_picture_is_not_mixed_into_an_old_run(tmp_path, trained):

@@ -1,6 +1,5 @@
 """``crossview train rocket1``, on a few real Doom episodes."""
 
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -10,34 +9,30 @@ import torch
 import policies
 from crossview.cli import main
 from envwrappers.doom.lessons import doom_lesson
+from policies import checkpoints
+from policies.rocket1.settings import NANO
 from policies.rocket1.training import Rocket1TrainingSettings, train_rocket1
 from policies.rocket1.training.learner import Learner, network_inputs
-from policies.rocket2.training import run
 from policies.rocket2.training.replay import Episode, Replay, labelled_image, write_round
 
-FLAGS = "--tasks interact_chest --rounds 2 --episodes-per-round 2 --updates-per-round 4"
-SETTINGS = Rocket1TrainingSettings(("interact_chest",), 2, 2, 4, clips_per_update=2)
+FLAGS = "--tasks interact_chest --rounds 1 --episodes-per-round 2 --updates-per-round 4"
+SETTINGS = Rocket1TrainingSettings(("interact_chest",), 1, 2, 4, clips_per_update=2)
 
 
-def test_an_interrupted_run_ends_as_an_unbroken_one_does(tmp_path, monkeypatch):
-    update, whole, broken = Learner.update, tmp_path / "whole", tmp_path / "broken"
-
-    def copy_midway(self, replay, number):
-        if number == 6:
-            shutil.copytree(whole, broken)
-        return update(self, replay, number)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Learner, "update", copy_midway)
-        main(["train", "rocket1", *FLAGS.split(), "--clips-per-update", "2", "--out", str(whole)])
-    halfway = policies.load(broken).checkpoint_sha256
-    monkeypatch.setattr(run, "collect_round", None)  # Its episodes are still there.
-    resumed = policies.load(train_rocket1(doom_lesson, SETTINGS, broken))
-    assert isinstance(resumed, policies.Rocket1Policy)
-    assert halfway != resumed.checkpoint_sha256 == policies.load(whole).checkpoint_sha256
-    assert not (broken / "episodes").exists()
+def test_the_command_gives_a_policy_and_refuses_other_settings(tmp_path):
+    main(["train", "rocket1", *FLAGS.split(), "--clips-per-update", "2", "--out", str(tmp_path)])
+    assert isinstance(policies.load(tmp_path), policies.Rocket1Policy)
+    assert not (tmp_path / "episodes").exists()
     with pytest.raises(ValueError, match="seed was 0, not 1"):
-        train_rocket1(doom_lesson, replace(SETTINGS, seed=1), broken)
+        train_rocket1(doom_lesson, replace(SETTINGS, seed=1), tmp_path)
+
+
+def test_the_defaults_made_the_shipped_weights():
+    config = checkpoints.read_config(checkpoints.locate("rocket1-nano"))
+    recorded = {name: x for name, x in config["training"].items() if name != "rounds_done"}
+    recorded["tasks"] = tuple(recorded["tasks"])
+    assert Rocket1TrainingSettings(**recorded) == Rocket1TrainingSettings()
+    assert policies.load("rocket1-nano").network.settings == NANO
 
 
 def test_training_sees_what_the_policy_does_and_masks_only_at_its_interval(tmp_path):

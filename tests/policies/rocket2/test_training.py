@@ -1,5 +1,6 @@
 """Real training runs in Doom, on tiny budgets."""
 
+import contextlib
 import json
 import signal
 import subprocess
@@ -13,6 +14,7 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from crossview.cli import main
 from envwrappers.doom.lessons import doom_lesson
 from envwrappers.interaction12 import LANDMARK_OFFSET
 from policies import Rocket2Policy
@@ -21,6 +23,7 @@ from policies.rocket2.training.learner import Learner
 from policies.rocket2.training.replay import Replay, labelled_image
 from policies.rocket2.training.run import train
 from policies.rocket2.training.settings import TrainingSettings
+from tests.faults import kill_midway
 from tests.processes import wait_until, wait_until_gone
 
 TINY = TrainingSettings(
@@ -68,19 +71,29 @@ def test_all_three_losses_fall_and_only_training_seeds_are_played(tmp_path):
     assert len(set(seeds)) == 4 and max(seeds) < 1_000_000
 
 
-@pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGKILL])
-def test_an_interrupted_command_resumes_to_the_same_weights(tmp_path, unbroken_run, interruption):
+def test_a_command_that_is_interrupted_and_then_killed_resumes_to_the_same_weights(
+    tmp_path, unbroken_run
+):
     out = tmp_path / "my run"
-    command = [sys.executable, "-m", "crossview", "train", "rocket2", *TINY_FLAGS.split()]
-    with psutil.Popen([*command, "--out", out], stderr=subprocess.PIPE, text=True) as run:
-        log = out / "log.jsonl"
-        wait_until(lambda: log.exists() and log.read_text(), "a round is done", 200)
+    arguments, log = ["train", "rocket2", *TINY_FLAGS.split(), "--out", out], out / "log.jsonl"
+    command = [sys.executable, "-m", "crossview", *arguments]
+    with psutil.Popen(command, stderr=subprocess.PIPE, text=True) as run:
+        wait_until(lambda: run.poll() or (log.exists() and log.read_text()), "round 1 ends", 200)
         descendants = run.children(recursive=True)
-        run.send_signal(interruption)
-        said = run.communicate()[1]
+        run.send_signal(signal.SIGINT)
+        assert "again to resume" in run.communicate()[1]
     wait_until_gone(descendants)
+
+    def the_worker_plays():
+        for process in psutil.Process().children(recursive=True):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                if process not in earlier and process.name() == "vizdoom":
+                    return True
+        return False
+
+    earlier = psutil.Process().children(recursive=True)
+    kill_midway(main, arguments, the_worker_plays)
     assert len(log.read_text().splitlines()) < 3
-    assert ("again to resume" in said) == (interruption == signal.SIGINT)
 
     resumed = Rocket2Policy.load(train(doom_lesson, TINY, out))
     assert resumed.checkpoint_sha256 == Rocket2Policy.load(unbroken_run.parent).checkpoint_sha256

@@ -8,9 +8,12 @@ import sys
 from datetime import timedelta
 from pathlib import Path
 
+import torch
 from torch import distributed
 
 from policies.runs import Run
+from policies.training.batch_norm import share_batch_norms
+from policies.training.team import joining_team
 from tests.policies.training import trainings
 
 LOOPBACK = "127.0.0.1"
@@ -80,6 +83,17 @@ def train_each(data, folder):
         training(data, folder / training.__name__)
     trainings.bc(data, folder / "begun alone")
     return changed
+
+
+def normalise(images, upstream):
+    with joining_team("cpu") as (team, _):
+        layer, share = torch.nn.BatchNorm2d(images.shape[1]), team.share(len(images))
+        share_batch_norms(layer, team)
+        own = torch.tensor(images[share], requires_grad=True)
+        (output := layer(own)).backward(torch.tensor(upstream[share]))
+        team.sum_gradients(list(layer.parameters()))
+    results = (output, own.grad, layer.weight.grad, layer.running_mean, layer.running_var)
+    return [x.detach().numpy() for x in results]
 
 
 def lose_the_second_process(data, out):

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -19,24 +20,24 @@ from tests.policies.training.trainings import read_log, read_state
 from tests.policies.tuning.harness import interrupt_second_round
 
 
-def assert_same_within_rounding(run, other):
-    """Adam takes a whole step on a gradient that is only rounding, so a few weights may differ."""
+def assert_same_within_rounding(run, other, error=1e-4):
+    """Adam steps alike for any size of gradient, so its moments are compared as well."""
     ours, theirs = (dict(tree_flatten_with_path(read_state(x)["learner"])[0]) for x in (run, other))
     assert ours.keys() == theirs.keys()
     for part in {path[0] for path in ours}:  # The weights, the optimisers' moments, BC's memory.
         paths = [x for x in ours if x[0] == part and torch.is_tensor(ours[x]) and ours[x].ndim]
         a, b = (torch.cat([each[x].flatten() for x in paths]) for each in (ours, theirs))
-        print(run.name, part, ((a - b).norm() / b.norm()).item(), (a - b).abs().max().item())
-        assert (a - b).norm() < 1e-4 * b.norm(), part
-    assert read_log(run) == [pytest.approx(record, rel=1e-4) for record in read_log(other)]
+        assert (a - b).norm() < (error if part.key == "optimisers" else error / 10) * b.norm(), part
+    assert read_log(run) == [pytest.approx(record, rel=error) for record in read_log(other)]
 
 
 @pytest.fixture(scope="module")
 def by_two(data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("team")
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+    with pytest.MonkeyPatch.context() as patch:
         interrupt_second_round(patch)
-        trainings.bc(data, folder / "begun alone")
+        with pytest.raises(KeyboardInterrupt):
+            trainings.bc(data, folder / "begun alone")
     changed = in_a_team(teams.train_each, data, folder)
     assert all(isinstance(each, set) for each in changed), changed
     return folder, changed
@@ -50,7 +51,23 @@ def launched(monkeypatch):
 
 @pytest.mark.parametrize("training", trainings.FOR_TEAMS)
 def test_two_processes_learn_what_one_does(training, by_two, unbroken):
-    assert_same_within_rounding(by_two[0] / training.__name__, unbroken(training))
+    # On flat pictures, torch's own batch norm is twenty times as far from float64 as the team's.
+    error = 5e-3 if training in (trainings.rocket2, trainings.nano_on_clips) else 1e-4
+    assert_same_within_rounding(by_two[0] / training.__name__, unbroken(training), error)
+
+
+def test_batch_norm_over_uneven_shares_is_that_of_the_whole_batch():
+    images, upstream = 3 * torch.randn(2, 5, 2, 3, 4, generator=torch.manual_seed(0)) + 1
+    outputs, slopes, *others = zip(
+        *in_a_team(teams.normalise, images.numpy(), upstream.numpy()), strict=True
+    )
+    layer, images = torch.nn.BatchNorm2d(2).double(), images.double().requires_grad_()
+    (output := layer(images)).backward(upstream.double())
+    np.testing.assert_allclose(np.concatenate(outputs), output.detach(), atol=1e-5)
+    np.testing.assert_allclose(np.concatenate(slopes), images.grad, atol=1e-5)
+    expected = (layer.weight.grad, layer.running_mean, layer.running_var)
+    for by_process, wanted in zip(others, expected, strict=True):
+        np.testing.assert_allclose(by_process, [wanted.numpy()] * 2, rtol=1e-4)
 
 
 def test_only_the_leader_writes(by_two):

@@ -9,6 +9,9 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from policies import CheckpointError, checkpoints
+from policies.rocket2 import PRESETS
+from policies.rocket2.network import Rocket2Network
+from policies.rocket2.policy import save_network
 from policies.runs import Run
 from tests.faults import kill_midway
 from tests.policies.training import trainings
@@ -18,6 +21,10 @@ from tests.policies.tuning.harness import interrupt_second_round
 
 LOSSES = {"loss", "cloning", "consistency", "visibility", "discriminator_loss"}
 every_training = pytest.mark.parametrize("training", trainings.TRAININGS)
+# The two networks that learn from clips write their files through the same code.
+every_loop = pytest.mark.parametrize(
+    "training", [x for x in trainings.TRAININGS if x is not trainings.paper_on_clips]
+)
 
 
 def curves(run):
@@ -29,7 +36,7 @@ def curves(run):
     return {tag: [(x.step, x.value) for x in events.Scalars(tag)] for tag in tags}
 
 
-@every_training
+@every_loop
 def test_killed_while_caching_and_while_saving_it_ends_as_if_unbroken(
     training, data, unbroken, tmp_path
 ):
@@ -47,7 +54,7 @@ def test_killed_while_caching_and_while_saving_it_ends_as_if_unbroken(
     assert curves(out) == curves(unbroken(training))
 
 
-@every_training
+@every_loop
 def test_a_full_disk_is_explained_and_costs_only_the_round(training, data, unbroken, disk):
     out, open_folder, finish_round = disk.folder / "run", Run.__init__, Run.finish_round
 
@@ -122,6 +129,20 @@ def test_mixed_precision_on_a_gpu_resumes_and_stays_near_float32(
         assert mixed[0][name] == pytest.approx(plain[0][name], rel=0.1), name
     weights = checkpoints.read_tensors(tmp_path / "policy/model.safetensors")
     assert {x.dtype for x in weights.values()} <= {torch.float32, torch.int64}
+
+
+@pytest.mark.parametrize("training", [trainings.rocket2, trainings.nano_on_clips])
+def test_a_run_that_has_learned_nothing_is_no_start(training, data, tmp_path):
+    save_network(Rocket2Network(PRESETS["nano"]), tmp_path / "start", training={"rounds_done": 0})
+    with pytest.raises(CheckpointError, match="not finished a round"):
+        training(data, tmp_path / "run", checkpoint=str(tmp_path / "start"))
+
+
+@pytest.mark.parametrize("training", [trainings.rocket1, trainings.bc, trainings.cave])
+def test_a_run_that_diverges_says_so_and_saves_no_ruined_weights(training, data, tmp_path):
+    with pytest.raises(ValueError, match="diverged"):
+        training(data, tmp_path, learning_rate=1e30)
+    assert all(x.isfinite().all() for x in read_state(tmp_path)["learner"]["network"].values())
 
 
 def test_the_pretend_gpu_refuses_what_cuda_does():
