@@ -53,5 +53,5 @@ class _Sum(torch.autograd.Function):
         return team.sum(term)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
         return context.team.sum(gradient), None

@@ -35,8 +35,8 @@ class Board:
 
     def write_event(self, **fields: Any) -> None:
         if self._file:
-            from tensorboard.compat.proto.event_pb2 import Event
-            from tensorboard.summary.writer.record_writer import RecordWriter
+            from tensorboard.compat.proto.event_pb2 import Event  # type: ignore[import-untyped]
+            from tensorboard.summary.writer.record_writer import RecordWriter  # type: ignore[import-untyped]
 
             RecordWriter(self._file).write(
                 Event(wall_time=time.time(), **fields).SerializeToString()

@@ -130,7 +130,7 @@ class ClipStore:
             # Overshooting both ends gives the first look and the last press their full share.
             start = np.clip(rng.integers(-most, len(rows)), 0, max(len(rows) - most, 0))
             goal = rng.choice(np.flatnonzero(rows["visible"]))
-            chosen.append(Excerpt(number, start, min(most, len(rows)), goal))
+            chosen.append(Excerpt(number, int(start), min(most, len(rows)), goal))
         return [x._replace(goal=None) if rng.random() < no_goal_share else x for x in chosen]
 
     def batch(self, chosen: Sequence[Excerpt], share: slice = slice(None)) -> Batch:
