@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import io
 import itertools
 import math
-import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -14,8 +12,9 @@ from numpy.typing import DTypeLike
 
 from envwrappers.codec import STILL_CAMERA_INDEX, encode_action
 from envwrappers.demos import Demo
-from envwrappers.files import write_atomically
 from envwrappers.progress import track
+from policies.training.arrays import rows_in, write_array
+from policies.training.team import ALONE, Team
 from policies.tuning.settings import NullActions
 
 #: Turns one demonstration's frames, in chunks of (steps, height, width, 3), into a row per step.
@@ -34,40 +33,39 @@ class DemoCache:
 
     def __init__(self, folder: Path, row_shape: tuple[int, ...], dtype: DTypeLike) -> None:
         self.lengths: list[int] = []
-        self._folder = folder
-        self._row_shape = row_shape
+        self.row_shape = row_shape
+        self.folder = folder
         self._dtype = np.dtype(dtype)
         self._row_bytes = math.prod(row_shape) * self._dtype.itemsize
 
-    def fill(self, demos: Sequence[Demo], convert: Converter, nulls: NullActions) -> None:
-        """Decode the demonstrations that are not there yet."""
-        self._folder.mkdir(exist_ok=True)
-        self.lengths = []
-        for number, demo in enumerate(track(demos, "Reading demonstrations")):
-            if not self._holds(number):
-                skips_nulls = nulls == "skip" or (nulls == "auto" and not demo.metadata)
-                self._write(number, demo, convert, skips_nulls)
-            self.lengths.append(len(np.load(self._actions_file(number))))
+    def fill(
+        self, demos: Sequence[Demo], convert: Converter, nulls: NullActions, team: Team = ALONE
+    ) -> None:
+        """Decode the demonstrations that are not there yet. A team's leader does it."""
+        if team.leads:
+            self.folder.mkdir(exist_ok=True)
+            for number, demo in enumerate(track(demos, "Reading demonstrations")):
+                if not self._holds(number):
+                    skips_nulls = nulls == "skip" or (nulls == "auto" and not demo.metadata)
+                    self._write(number, demo, convert, skips_nulls)
+        team.meet()
+        self.lengths = [len(np.load(self._actions_file(each))) for each in range(len(demos))]
         if not any(self.lengths):
             raise ValueError("The demonstrations hold no readable step that does anything.")
 
     def read(self, number: int, start: int, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows and classes of up to ``count`` steps of a demonstration."""
         actions = np.load(self._actions_file(number))[start : start + count]
-        values = len(actions) * math.prod(self._row_shape)
+        values = len(actions) * math.prod(self.row_shape)
         offset = start * self._row_bytes
         rows = np.fromfile(self._rows_file(number), self._dtype, values, offset=offset)
-        return rows.reshape(len(actions), *self._row_shape), actions
-
-    def delete(self) -> None:
-        shutil.rmtree(self._folder, ignore_errors=True)
+        return rows.reshape(len(actions), *self.row_shape), actions
 
     def _holds(self, number: int) -> bool:
-        try:
-            steps = len(np.load(self._actions_file(number)))
-            return self._rows_file(number).stat().st_size == steps * self._row_bytes
-        except (OSError, ValueError, EOFError):
+        steps, rows = rows_in(self._actions_file(number)), self._rows_file(number)
+        if steps is None or not rows.exists():
             return False
+        return rows.stat().st_size == steps * self._row_bytes
 
     def _write(self, number: int, demo: Demo, convert: Converter, skips_nulls: bool) -> None:
         actions: list[tuple[int, int]] = []
@@ -84,12 +82,10 @@ class DemoCache:
         with self._rows_file(number).open("wb") as file:
             for rows in convert(map(np.stack, chunks)):
                 file.write(rows.astype(self._dtype).tobytes())
-        packed = io.BytesIO()
-        np.save(packed, np.array(actions, np.int64).reshape(-1, 2))
-        write_atomically(self._actions_file(number), packed.getvalue())
+        write_array(self._actions_file(number), np.array(actions, np.int64).reshape(-1, 2))
 
     def _rows_file(self, number: int) -> Path:
-        return self._folder / f"{number}.rows"
+        return self.folder / f"{number}.rows"
 
     def _actions_file(self, number: int) -> Path:
-        return self._folder / f"{number}.actions.npy"
+        return self.folder / f"{number}.actions.npy"
