@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
 from collections.abc import Iterator
 from typing import Literal, get_args
 
 import torch
 from torch import nn
+
+from policies.blocks.int8 import Int8Linear
+from policies.blocks.linears import has_native_bfloat16, replace_linears
 
 Precision = Literal["float32", "bfloat16", "int8"]
 
@@ -23,6 +25,15 @@ def checked_device(device: str | torch.device) -> torch.device:
     return device
 
 
+def is_native(precision: Precision, device: torch.device) -> bool:
+    """Return whether the device has arithmetic for a precision. Without it, no speed is gained."""
+    if precision == "int8":
+        return device.type == "cpu" and torch.cpu._is_avx2_supported()
+    if precision == "bfloat16" and device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return precision == "float32" or has_native_bfloat16()
+
+
 def prepare_for_inference(network: nn.Module, device: torch.device, precision: Precision) -> None:
     """Change the network in place. ``int8`` quantises its linear layers, on a CPU."""
     if precision not in get_args(Precision):
@@ -31,9 +42,7 @@ def prepare_for_inference(network: nn.Module, device: torch.device, precision: P
         raise ValueError("precision='int8' runs only on a CPU.")
     network.eval().to(device, torch.bfloat16 if precision == "bfloat16" else torch.float32)
     if precision == "int8":
-        with warnings.catch_warnings(action="ignore"):  # torch announces a move to torchao.
-            per_channel = {nn.Linear: torch.ao.quantization.per_channel_dynamic_qconfig}
-            torch.ao.quantization.quantize_dynamic(network, per_channel, inplace=True)
+        replace_linears(network, Int8Linear)
 
 
 @contextlib.contextmanager

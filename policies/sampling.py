@@ -35,7 +35,7 @@ class SamplingPolicy(Policy):
         self._rng = np.random.default_rng()
         self.reset()
 
-    def reset(self, seed: int | None = None) -> None:
+    def reset(self, seed: int | np.random.Generator | None = None) -> None:
         if seed is not None:
             self._rng = np.random.default_rng(seed)
         self._memory: Memory | None = None

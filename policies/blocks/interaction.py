@@ -5,7 +5,7 @@ from __future__ import annotations
 from torch import Tensor, nn
 
 # The releases number interactions -1, 0, 2, 3, 4, 5, 6 and read row id + 1 of ten.
-_ROW_OF_INTERACTION = (0, 1, 3, 4, 5, 6, 7)
+_SKIPPED_ROW = 2
 _ROWS = 10
 
 
@@ -17,4 +17,4 @@ class InteractionEmbedding(nn.Embedding):
         nn.init.normal_(self.weight, std=0.2)
 
     def forward(self, interactions: Tensor) -> Tensor:
-        return super().forward(interactions.new_tensor(_ROW_OF_INTERACTION)[interactions])
+        return super().forward(interactions + (interactions >= _SKIPPED_ROW))

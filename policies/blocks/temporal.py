@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from dataclasses import dataclass
 
 import torch
@@ -9,6 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 RELATIVE_BASIS_SIZE = 10
+# CUDA's fused attention would copy a bias of any other length, to pad it.
+_SLOT_MULTIPLE = 16
 
 KeysAndValues = tuple[Tensor, Tensor]
 
@@ -28,6 +32,36 @@ class Memory:
     def forgetting(self, rows: Tensor) -> Memory:
         """Return the memory with new episodes in the rows of a boolean mask."""
         return Memory(self.blocks, self.age.masked_fill(rows, 0))
+
+
+@dataclass(frozen=True)
+class Ring(Memory):
+    """A memory for inference, which is updated in place: new tokens overwrite the oldest.
+
+    Attributes:
+        written: how many tokens have been stored, as a scalar on the device.
+    """
+
+    written: Tensor
+
+    def clear(self) -> None:
+        for tensor in (self.age, self.written, *itertools.chain(*self.blocks)):
+            tensor.zero_()
+
+
+@dataclass(frozen=True)
+class _Sight:
+    """What each new token sees of the keys.
+
+    Attributes:
+        distance: (token, key), within the window.
+        hidden: (batch, 1, token, key).
+        slots: where in a ring the new tokens go. Without a ring they are appended.
+    """
+
+    distance: Tensor
+    hidden: Tensor
+    slots: Tensor | None
 
 
 class NormedLinear(nn.Module):
@@ -54,18 +88,22 @@ class _Attention(nn.Module):
         self.b_nd = nn.Parameter(0.2 * torch.randn(RELATIVE_BASIS_SIZE, window))
 
     def forward(
-        self, x: Tensor, past: KeysAndValues | None, distance: Tensor, visible: Tensor
+        self, x: Tensor, past: KeysAndValues | None, sight: _Sight
     ) -> tuple[Tensor, KeysAndValues]:
         queries, keys, values, relative = (
             layer(x).unflatten(-1, (self.heads, -1)).transpose(1, 2)
             for layer in (self.q_layer, self.k_layer, self.v_layer, self.r_layer)
         )
-        if past is not None:
+        if past is not None and sight.slots is not None:
+            keys = past[0].index_copy_(2, sight.slots, keys)
+            values = past[1].index_copy_(2, sight.slots, values)
+        elif past is not None:
             keys, values = torch.cat([past[0], keys], dim=2), torch.cat([past[1], values], dim=2)
-        bias = (relative @ self.b_nd).gather(-1, distance.expand(*queries.shape[:2], -1, -1))
+        bias = (relative @ self.b_nd).gather(-1, sight.distance.expand(*queries.shape[:2], -1, -1))
+        bias = bias.masked_fill_(sight.hidden, -torch.inf)
         # VPT divides the scores by the head size, not by its square root.
         mixed = F.scaled_dot_product_attention(
-            queries, keys, values, bias.masked_fill(~visible, -torch.inf), scale=1 / keys.shape[-1]
+            queries, keys, values, bias, scale=1 / keys.shape[-1]
         )
         oldest = max(0, keys.shape[2] - (self.b_nd.shape[1] - 1))
         kept = keys[:, :, oldest:].detach(), values[:, :, oldest:].detach()
@@ -104,14 +142,13 @@ class _Block(nn.Module):
         self,
         x: Tensor,
         past: KeysAndValues | None,
-        distance: Tensor,
-        visible: Tensor,
+        sight: _Sight,
         condition: Tensor | None,
     ) -> tuple[Tensor, KeysAndValues]:
         normed = self.pre_r_ln(x)
         if self.injection is not None:
             normed = self.injection(normed, condition)
-        attended, kept = self.r["orc_block"](normed, past, distance, visible)
+        attended, kept = self.r["orc_block"](normed, past, sight)
         x = normed + attended  # The skip carries the normalised input.
         return x + self.mlp1["layer"](self.mlp0(x)), kept
 
@@ -124,9 +161,19 @@ class TemporalTransformer(nn.Module):
     ) -> None:
         super().__init__()
         self.window = window
+        self._heads, self._head_size = heads, width // heads
         self.blocks = nn.ModuleList(
             _Block(width, heads, window, conditioned) for _ in range(layers)
         )
+
+    def new_ring(self, batch: int, chunk_tokens: int) -> Ring:
+        """Return an empty memory, for chunks of at most so many tokens."""
+        like = next(self.parameters())
+        slots = _SLOT_MULTIPLE * math.ceil((self.window - 1 + chunk_tokens) / _SLOT_MULTIPLE)
+        shape = (batch, self._heads, slots, self._head_size)
+        blocks = tuple((like.new_zeros(shape), like.new_zeros(shape)) for _ in self.blocks)
+        age, written = (like.new_zeros(size, dtype=torch.long) for size in ((batch,), ()))
+        return Ring(blocks, age, written)
 
     def forward(
         self, x: Tensor, memory: Memory | None, condition: Tensor | None = None
@@ -137,15 +184,25 @@ class TemporalTransformer(nn.Module):
         """
         batch, count, _ = x.shape
         age = memory.age if memory else torch.zeros(batch, dtype=torch.long, device=x.device)
-        remembered = memory.blocks[0][0].shape[2] if memory else 0
-        positions = torch.arange(-remembered, count, device=x.device)
-        distance = positions[remembered:, None] - positions
-        in_episode = positions >= -age[:, None, None, None]
-        visible = (distance >= 0) & (distance < self.window) & in_episode
-        distance = distance.clamp(0, self.window - 1)
-        kept = []
+        sight, kept = self._sight(memory, age, count), []
         for index, block in enumerate(self.blocks):
-            past = memory.blocks[index] if memory else None
-            x, latest = block(x, past, distance, visible, condition)
+            x, latest = block(x, memory.blocks[index] if memory else None, sight, condition)
             kept.append(latest)
-        return x, Memory(tuple(kept), age + count)
+        if not isinstance(memory, Ring):
+            return x, Memory(tuple(kept), age + count)
+        memory.age.add_(count)
+        memory.written.add_(count)
+        return x, memory
+
+    def _sight(self, memory: Memory | None, age: Tensor, count: int) -> _Sight:
+        stored = memory.blocks[0][0].shape[2] if memory else 0
+        new, slots = torch.arange(count, device=age.device), None
+        if isinstance(memory, Ring):
+            # A later token of the chunk wraps round to a distance beyond the window.
+            slots = (memory.written + new) % stored
+            distance = (slots[:, None] - torch.arange(stored, device=age.device)) % stored
+        else:
+            distance = new[:, None] - torch.arange(-stored, count, device=age.device)
+        within = distance.clamp(0, self.window - 1)
+        before_episode = distance > age[:, None, None, None] + new[:, None]
+        return _Sight(within, (within != distance) | before_episode, slots)

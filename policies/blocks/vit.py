@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from policies.blocks.linears import WeightsOnlyLinear
+
 #: The side of the square images that the released models see.
 SIDE_PIXELS = 224
 PATCH_PIXELS = 16
@@ -16,6 +18,8 @@ HEAD_SIZE = 64
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
 _IMAGENET_STD = (0.229, 0.224, 0.225)
 _NORM_EPS = 1e-6
+# Rows a multiple of 4 kB apart evict each other from a CPU's first cache.
+_ALIASING_WIDTH = 1024
 
 
 @dataclass(frozen=True)
@@ -27,38 +31,59 @@ class ViTSize:
 
 def normalised_rgb(views: Tensor) -> Tensor:
     """Turn uint8 (image, height, width, 3) into DINO's input, (image, 3, height, width)."""
-    mean, std = (torch.tensor(x, device=views.device) for x in (_IMAGENET_MEAN, _IMAGENET_STD))
-    return ((views / 255 - mean) / std).permute(0, 3, 1, 2)
+    # Channel by channel, as a tensor of the constants would be copied from the host each time.
+    channels = zip((views / 255).unbind(-1), _IMAGENET_MEAN, _IMAGENET_STD, strict=True)
+    return torch.stack([(x - mean) / std for x, mean, std in channels], dim=1)
 
 
 def _by_head(x: Tensor, heads: int) -> Tensor:
     return x.unflatten(-1, (heads, -1)).transpose(1, 2)
 
 
-def attend(queries: Tensor, keys: Tensor, values: Tensor, heads: int) -> Tensor:
-    """Unmasked multi-head attention on (batch, tokens, width) tensors."""
-    q, k, v = (_by_head(x, heads) for x in (queries, keys, values))
-    return F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
+def _attend(qkv: Tensor, heads: int) -> Tensor:
+    """Unmasked multi-head attention, from (batch, tokens, 3 * width)."""
+    by_head = _by_head(qkv, 3 * heads)
+    if qkv.is_cpu and qkv.shape[-1] % _ALIASING_WIDTH == 0:
+        by_head = by_head.contiguous()
+    return F.scaled_dot_product_attention(*by_head.chunk(3, dim=1)).transpose(1, 2).flatten(2)
 
 
 class PostNormLayer(nn.Module):
-    """A post-norm encoder layer that can skip the outputs which nothing reads."""
+    """A post-norm encoder layer, which computes only its first ``outputs`` tokens if given."""
 
-    def __init__(self, width: int, heads: int) -> None:
+    def __init__(self, width: int, heads: int, outputs: int | None = None) -> None:
         super().__init__()
-        self.heads = heads
-        self.qkv = nn.Linear(width, 3 * width)
+        self.heads, self.outputs = heads, outputs
+        self.qkv = (nn.Linear if outputs is None else WeightsOnlyLinear)(width, 3 * width)
         self.out_proj = nn.Linear(width, width)
         self.norm1 = nn.LayerNorm(width)
         self.linear1 = nn.Linear(width, 2 * width)
         self.linear2 = nn.Linear(2 * width, width)
         self.norm2 = nn.LayerNorm(width)
 
-    def forward(self, x: Tensor, outputs: int | None = None) -> Tensor:
-        queries, keys, values = self.qkv(x).chunk(3, dim=-1)
-        attended = attend(queries[:, :outputs], keys, values, self.heads)
-        x = self.norm1(x[:, :outputs] + self.out_proj(attended))
-        return self.norm2(x + self.linear2(F.relu(self.linear1(x))))
+    def forward(self, x: Tensor, qkv: Tensor | None = None) -> Tensor:
+        """``qkv`` is ``self.qkv(x)``, where the caller already has it."""
+        if self.outputs is None:
+            attended = _attend(self.qkv(x) if qkv is None else qkv, self.heads)
+        else:
+            attended = self._attend_from_few(x)
+        x = self.norm1(x[:, : self.outputs] + self.out_proj(attended))
+        return self.norm2(x + self.linear2(F.relu(self.linear1(x), inplace=not self.training)))
+
+    def _attend_from_few(self, x: Tensor) -> Tensor:
+        """Attend with no keys or values, by applying their maps on the side of the few queries.
+
+        q . (K x) = (K' q) . x, and the keys' bias cancels in the softmax. Weights that sum to 1
+        commute with the values' map.
+        """
+        to_queries, *maps = self.qkv.weight.chunk(3)
+        to_keys, to_values = (weight.unflatten(0, (self.heads, -1)) for weight in maps)
+        queries_bias, _, values_bias = self.qkv.bias.chunk(3)
+        queries = _by_head(F.linear(x[:, : self.outputs], to_queries, queries_bias), self.heads)
+        probes = torch.einsum("bhqe,hed->bhqd", queries * queries.shape[-1] ** -0.5, to_keys)
+        mixed = (probes.flatten(1, 2) @ x.mT).softmax(-1) @ x
+        values = torch.einsum("bhqd,hed->bqhe", mixed.unflatten(1, (self.heads, -1)), to_values)
+        return values.flatten(2) + values_bias
 
     def attention(self, x: Tensor) -> Tensor:
         """Return the weights that ``forward`` uses, averaged over heads: (batch, query, key)."""
@@ -81,8 +106,7 @@ class _Block(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        queries, keys, values = self.attn["qkv"](self.norm1(x)).chunk(3, dim=-1)
-        x = x + self.attn["proj"](attend(queries, keys, values, self.heads))
+        x = x + self.attn["proj"](_attend(self.attn["qkv"](self.norm1(x)), self.heads))
         return x + self.mlp["fc2"](F.gelu(self.mlp["fc1"](self.norm2(x))))
 
 

@@ -13,6 +13,7 @@ from policies.rocket2.settings import FusionSettings
 
 
 class FusionVision(nn.Module):
+    image_size = (SIDE_PIXELS, SIDE_PIXELS)
     grid_size = (SIDE_PIXELS // PATCH_PIXELS, SIDE_PIXELS // PATCH_PIXELS)
 
     def __init__(self, settings: FusionSettings, width: int, heads: int) -> None:
@@ -23,12 +24,13 @@ class FusionVision(nn.Module):
         self.updim_obs = nn.Linear(settings.view.width, width, bias=False)
         self.updim_cross = nn.Linear(settings.view.width + settings.mask.width, width, bias=False)
         self.view_cls_tokens = nn.Parameter(0.02 * torch.randn(1, settings.view_tokens, width))
-        self.layers = nn.ModuleList(PostNormLayer(width, heads) for _ in range(settings.layers))
+        outputs = [None] * (settings.layers - 1) + [settings.view_tokens]
+        self.layers = nn.ModuleList(PostNormLayer(width, heads, count) for count in outputs)
         self.aux_head = nn.Linear(width, 7)
 
     def resize_view(self, view: np.ndarray) -> np.ndarray:
         """Stretch as the release does: bilinear, with no antialiasing."""
-        return cv2.resize(view, (SIDE_PIXELS, SIDE_PIXELS), interpolation=cv2.INTER_LINEAR)
+        return cv2.resize(view, self.image_size, interpolation=cv2.INTER_LINEAR)
 
     def resize_mask(self, mask: np.ndarray) -> np.ndarray:
         """Stretch a 0/1 uint8 mask as the release's demo does; rounding keeps it 0/1."""
@@ -48,7 +50,7 @@ class FusionVision(nn.Module):
         parts = [self.view_cls_tokens[:, None], self.updim_obs(features), goals[:, None]]
         x = torch.cat([part.expand(batch, steps, -1, -1) for part in parts], dim=2).flatten(0, 1)
         for layer in self.layers:
-            x = layer(x, self.token_count if layer is self.layers[-1] else None)
+            x = layer(x)
         return x.unflatten(0, (batch, steps)), self._read_out
 
     def attention_across_views(self, frame: Tensor, goal_view: Tensor, goal: Tensor) -> Tensor:
@@ -66,4 +68,4 @@ class FusionVision(nn.Module):
         last_view_token = min(self.token_count, remembered.shape[2]) - 1
         aux = self.aux_head(remembered[:, :, last_view_token]).float()
         # The release gives its point as (y, x) and its box as (x, y, x, y).
-        return Prediction(remembered[:, :, -1], aux[..., 0], aux[..., [2, 1]], aux[..., 3:])
+        return Prediction(remembered[:, :, -1], aux[..., 0], aux[..., 1:3].flip(-1), aux[..., 3:])

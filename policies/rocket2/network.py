@@ -24,6 +24,7 @@ EMBEDDED_BUTTONS = (
     *("forward", "back", "left", "right", "inventory", "sprint", "sneak", "jump", "attack", "use"),
     *HOTBAR,
 )
+ACTION_VECTOR_SIZE = len(EMBEDDED_BUTTONS) + 2
 
 
 def action_vector(action: Mapping[str, Any]) -> np.ndarray:
@@ -62,7 +63,8 @@ class Rocket2Network(nn.Module):
         self.interaction = InteractionEmbedding(width)
         self.previous_action = _PreviousAction(width) if settings.use_prev_action else None
         listed_tokens = self.vision.token_count + 1 + settings.use_prev_action
-        window = settings.memory_steps * (1 if settings.merge_step_tokens else listed_tokens)
+        self.step_tokens = 1 if settings.merge_step_tokens else listed_tokens
+        window = settings.memory_steps * self.step_tokens
         self.recurrent = TemporalTransformer(
             width, settings.heads, settings.temporal_layers, window
         )
@@ -86,7 +88,7 @@ class Rocket2Network(nn.Module):
             goals: (batch, ...), from ``vision.encode_goals``.
             interactions: (batch,) values of ``Interaction``.
             previous_actions: (batch, step, 21), from ``action_vector``.
-            memory: from the last call, or ``None`` at the start.
+            memory: from the last call, or at the start ``None`` or a new ``Ring``.
             previous_known: (batch, step); where false, the previous action is hidden.
         """
         view_tokens, read_out = self.vision.fuse(frames, goals)

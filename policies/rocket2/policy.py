@@ -13,15 +13,17 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from envwrappers.actions import Action, complete_action, noop_action
+from envwrappers.actions import Action, complete_action
 from envwrappers.base import Observation
 from envwrappers.goals import Goal, binary_mask
 from policies import checkpoints
 from policies.base import check_observation
+from policies.blocks.linears import pack_linears
 from policies.precision import Precision
 from policies.rocket2.backbone import own_tensors
 from policies.rocket2.loading import POLICY_NAME, load_network
-from policies.rocket2.network import Rocket2Network, action_vector
+from policies.rocket2.network import ACTION_VECTOR_SIZE, Rocket2Network, action_vector
+from policies.rocket2.step import Step
 from policies.sampling import SamplingPolicy, check_not_negative, checked_rows
 
 
@@ -77,7 +79,10 @@ class Rocket2Policy(SamplingPolicy):
     ) -> None:
         check_not_negative("guidance", guidance)
         temperature = network.settings.temperature if temperature is None else temperature
+        self._step: Step | None = None
+        self._goals: list[_EncodedGoal | None] = []
         super().__init__(network, device, precision, temperature)
+        pack_linears(network)
         self.network = network
         self._guidance = guidance
         self._no_goal = self._encode_goal(*_NO_GOAL) if guidance else None
@@ -115,20 +120,20 @@ class Rocket2Policy(SamplingPolicy):
         settings = replace(self.network.settings, temperature=self.temperature)
         save_network(self.network, folder, settings=asdict(settings))
 
-    def reset(self, seed: int | None = None) -> None:
+    @torch.inference_mode()
+    def reset(self, seed: int | np.random.Generator | None = None) -> None:
         super().reset(seed)
-        self._goals: list[_EncodedGoal | None] = []
-        self._last_actions: list[Action] = []
+        if self._step is not None:  # It is kept, as a GPU's graph is slow to make.
+            self._step.clear()
+        self._last_actions: np.ndarray | None = None
         self.last_inference: Inference | None = None
 
+    @torch.inference_mode()
     def reset_rows(self, rows: ArrayLike) -> None:
-        if self._memory is None:
-            return
-        chosen = checked_rows(rows, len(self._goals))
-        passes = 2 if self._no_goal else 1
-        self._memory = self._memory.forgetting(self._tensor(np.tile(chosen, passes)))
-        for row in np.flatnonzero(chosen):
-            self._last_actions[row] = noop_action()
+        if self._step is not None and self._last_actions is not None:
+            chosen = checked_rows(rows, self._step.rows)
+            self._step.forget(chosen)
+            self._last_actions[chosen] = 0
 
     def infer(self, obs: Observation, prev_action: Action | None = None) -> Inference:
         """Advance the memory by one step, without choosing an action."""
@@ -166,7 +171,7 @@ class Rocket2Policy(SamplingPolicy):
             self._draw_action(row.buttons_logp, row.camera_logp)
             for row in self._infer_rows(observations, prev_actions)
         ]
-        self._last_actions = [complete_action(action) for action in actions]
+        self._last_actions = np.stack([action_vector(action) for action in actions])
         return actions
 
     @torch.inference_mode()
@@ -174,46 +179,38 @@ class Rocket2Policy(SamplingPolicy):
         self, observations: Sequence[Observation], prev_actions: Sequence[Action] | None
     ) -> list[Inference]:
         rows = len(observations)
-        if self._memory is None:
-            self._goals = [None] * rows
-            self._last_actions = [noop_action()] * rows
-        if rows != len(self._goals):
-            raise ValueError(f"Got {rows} rows after {len(self._goals)}. Call reset() first.")
-        done = self._last_actions if prev_actions is None else map(complete_action, prev_actions)
-        previous = self._tensor(np.stack([action_vector(action) for action in done]))
-        goals = [self._goal_of(row, obs) for row, obs in enumerate(observations)]
-        vision = self.network.vision
-        views = np.stack([vision.resize_view(np.asarray(obs["pov"])) for obs in observations])
-        frames = vision.encode_views(self._tensor(views))
-        if self._no_goal:
-            # The pass without a goal runs as further rows, with their own memory.
-            goals += [self._no_goal] * rows
-            frames, previous = torch.cat([frames, frames]), torch.cat([previous, previous])
-
-        prediction, self._memory = self.network(
-            frames[:, None],
-            torch.stack([goal.code for goal in goals]),
-            self._tensor([goal.interaction for goal in goals]),
-            previous[:, None],
-            self._memory,
-        )
-        self._last_actions = [noop_action()] * rows
-        heads = self.network.action_head(prediction.latent)
-        if self._no_goal:
-            k = self._guidance
-            heads = [((1 + k) * logp[:rows] - k * logp[rows:]).log_softmax(-1) for logp in heads]
-        outputs = (*heads, prediction.visibility_logit.sigmoid(), prediction.point, prediction.bbox)
-        columns = [output[:rows, 0].cpu().numpy() for output in outputs]
-        inferences = [Inference(*row) for row in zip(*columns, strict=True)]
-        self.last_inference = inferences[0]
+        if self._last_actions is not None and rows != len(self._last_actions):
+            raise ValueError(
+                f"Got {rows} rows after {len(self._last_actions)}. Call reset() first."
+            )
+        standing_still = np.zeros((rows, ACTION_VECTOR_SIZE), np.float32)
+        if prev_actions is None:
+            previous = standing_still if self._last_actions is None else self._last_actions
+        elif len(prev_actions) == rows:
+            previous = np.stack([action_vector(complete_action(each)) for each in prev_actions])
+        else:
+            raise ValueError(f"Got {len(prev_actions)} previous actions for {rows} rows.")
+        step = self._step_towards(observations)
+        resize = self.network.vision.resize_view
+        views = np.stack([resize(np.asarray(obs["pov"])) for obs in observations])
+        inferences = [Inference(*row) for row in zip(*step(views, previous), strict=True)]
+        self._last_actions, self.last_inference = standing_still, inferences[0]
         return inferences
 
-    def _goal_of(self, row: int, obs: Observation) -> _EncodedGoal:
-        goal = self._goals[row]
-        if goal is None or not goal.is_shown_in(obs):
-            goal = self._encode_goal(obs["goal_view"], obs["goal_mask"], obs["interaction"])
-            self._goals[row] = goal
-        return goal
+    def _step_towards(self, observations: Sequence[Observation]) -> Step:
+        """Return the step for this many rows, with the goals that they show."""
+        if self._step is None or self._step.rows != len(observations):
+            self._step, self._goals = None, [None] * len(observations)
+        for row, (goal, obs) in enumerate(zip(self._goals, observations, strict=True)):
+            if goal is None or not goal.is_shown_in(obs):
+                goal = self._encode_goal(obs["goal_view"], obs["goal_mask"], obs["interaction"])
+                if self._step is None:
+                    blank = (self._no_goal or goal).code
+                    self._step = Step(self.network, len(observations), blank, self._guidance)
+                self._step.set_goal(row, goal.code, goal.interaction)
+                self._goals[row] = goal
+        assert self._step is not None
+        return self._step
 
     @torch.inference_mode()
     def _encode_goal(self, view: ArrayLike, mask: ArrayLike, interaction: Any) -> _EncodedGoal:

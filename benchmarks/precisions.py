@@ -1,0 +1,220 @@
+"""Measures what each lower precision does to ROCKET-2's actions, and to its success in Doom."""
+
+from __future__ import annotations
+
+import functools
+import json
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, get_args
+
+import gymnasium as gym
+import torch
+import tyro
+from scipy.stats import norm
+
+from benchmarks.drift import Drift, Outputs, drift
+from benchmarks.episode import Episode
+from benchmarks.evaluator import Trial, evaluate
+from benchmarks.flags import (
+    evaluation_seeds,
+    output_folder,
+    require_at_least,
+    require_known_tasks,
+)
+from benchmarks.report import print_table
+from benchmarks.scores import score
+from benchmarks.sections import Table
+from benchmarks.speeds.release_weights import Size, load_policies, random_tensors
+from benchmarks.system import describe_processor, describe_system
+from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
+from envwrappers.commands import reporting_errors, without_repeats
+from envwrappers.files import write_atomically
+from envwrappers.progress import track
+from policies import Rocket2Policy, checkpoints
+from policies.precision import Precision, checked_device
+
+FORMAT_VERSION = 1
+
+_FULL_SIZE = "full size, random"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Compare bfloat16 and int8 with float32."""
+
+    policy: str = "nano"
+    """A trained ROCKET-2: a preset, a checkpoint or a hub id."""
+    task: tuple[str, ...] = INTERACTION12
+    """Doom's tasks to play."""
+    episodes: int = 32
+    """For each task and precision. 0 leaves out success."""
+    seed: int = FIRST_EVALUATION_SEED
+    """The first episode's."""
+    drift_steps: int = 100
+    """The most steps of each task's first episode to compare the distributions on."""
+    full_size_steps: int = 3
+    """The same, for the full-size network with random weights. 0 leaves it out."""
+    device: str = "cpu"
+    """Where the networks run. int8 is left out on a GPU."""
+    workers: int = 1
+    """Processes that play the episodes."""
+    out: Path | None = None
+    """The folder for precisions.json. Name the same one to resume. By default a new one."""
+
+    def __post_init__(self) -> None:
+        require_at_least(self, episodes=0, seed=0, drift_steps=1, full_size_steps=0, workers=1)
+        require_known_tasks("doom", self.task, INTERACTION12)
+        if not self.task:
+            raise ValueError("Give at least one task.")
+
+    @property
+    def tasks(self) -> list[str]:
+        return list(dict.fromkeys(self.task))
+
+    @property
+    def precisions(self) -> list[Precision]:
+        on_cpu = checked_device(self.device).type == "cpu"
+        return [each for each in get_args(Precision) if on_cpu or each != "int8"]
+
+
+@dataclass(frozen=True)
+class Change:
+    """Success against float32's, in the same scenes with the same random numbers.
+
+    Attributes:
+        gained, lost: episodes that only this precision won, and that only float32 won.
+        interval: Agresti and Min's 95% interval of the change in the rate.
+    """
+
+    pairs: int
+    gained: int
+    lost: int
+    interval: tuple[float, float]
+
+
+def paired_change(exact: Sequence[Episode], rough: Sequence[Episode]) -> Change:
+    outcomes = [(a.success, b.success) for a, b in zip(exact, rough, strict=True)]
+    judged = [pair for pair in outcomes if None not in pair]
+    gained, lost = judged.count((False, True)), judged.count((True, False))
+    padded = len(judged) + 2  # Half an episode is added to each of the four outcomes.
+    margin = norm.ppf(0.975) * math.sqrt(gained + lost + 1 - (gained - lost) ** 2 / padded)
+    low, high = (float(gained - lost + sign * margin) / padded for sign in (-1, 1))
+    return Change(len(judged), gained, lost, (max(low, -1.0), min(high, 1.0)))
+
+
+def measure_drift(
+    policies: Mapping[Precision, Rocket2Policy], tasks: Iterable[str], seed: int, steps: int
+) -> dict[Precision, Drift]:
+    """Let float32 play. The others see its frames and its actions, each with its own memory."""
+    exact = policies["float32"]
+    outputs: dict[Precision, list[Outputs]] = {precision: [] for precision in policies}
+    for task in track(list(tasks), "Comparing distributions"):
+        with _make_env(task) as env:
+            obs, action = env.reset(seed=seed)[0], None
+            for policy in policies.values():
+                policy.reset(seed=seed)
+            for _ in range(steps):
+                chosen = {name: policy.act(obs, action) for name, policy in policies.items()}
+                for precision, policy in policies.items():
+                    outputs[precision].append(vars(policy.last_inference))
+                action = chosen["float32"]
+                obs, _, terminated, truncated, _ = env.step(action)
+                if terminated or truncated:
+                    break
+    wanted = outputs.pop("float32")
+    return {name: drift(wanted, found, exact.temperature or 1) for name, found in outputs.items()}
+
+
+def measure_success(settings: Settings, journal: Path) -> dict[Precision, list[Episode]]:
+    digest = checkpoints.digest_of(checkpoints.locate(settings.policy))
+    makers = {task: functools.partial(_make_env, task) for task in settings.tasks}
+    trials = [
+        Trial(
+            precision,
+            task,
+            make_env,
+            functools.partial(_make_agent, settings, precision),
+            evaluation_seeds(settings.seed, settings.episodes),
+            identity=f"{digest} {settings.device} {precision}",
+        )
+        for task, make_env in makers.items()
+        for precision in settings.precisions
+    ]
+    episodes = evaluate(trials, settings.workers, journal)
+    return {name: [e for e in episodes if e.condition == name] for name in settings.precisions}
+
+
+def _make_env(task: str) -> gym.Env[Any, Any]:
+    return gym.make("CrossView-Doom-v0", task=task)
+
+
+def _make_agent(settings: Settings, precision: Precision, _: object = None) -> Rocket2Policy:
+    if settings.workers > 1:
+        torch.set_num_threads(1)
+    return Rocket2Policy.load(settings.policy, settings.device, precision)
+
+
+def _drifts(settings: Settings) -> dict[str, dict[Precision, Drift]]:
+    seed = evaluation_seeds(settings.seed, 1)[0]
+    trained = {each: _make_agent(settings, each) for each in settings.precisions}
+    drifts = {settings.policy: measure_drift(trained, settings.tasks, seed, settings.drift_steps)}
+    if steps := settings.full_size_steps:
+        untrained = load_policies(random_tensors(Size()), settings.device, settings.precisions)
+        drifts[_FULL_SIZE] = measure_drift(untrained, settings.tasks, seed, steps)
+    return drifts
+
+
+def _drift_table(drifts: Mapping[str, Mapping[Precision, Drift]]) -> Table:
+    return Table(
+        ["weights", "precision", "steps", "mean moved", "most moved", "same likeliest"],
+        [
+            [name, precision, str(d.steps), *map("{:.1%}".format, shares)]
+            for name, by_precision in drifts.items()
+            for precision, d in by_precision.items()
+            for shares in [(d.mean, d.largest, d.same_likeliest)]
+        ],
+    )
+
+
+def _success_table(episodes: Mapping[Precision, Sequence[Episode]]) -> Table:
+    rows = []
+    for precision, played in episodes.items():
+        result, change = score(played), paired_change(episodes["float32"], played)
+        low, high = change.interval
+        compared = [str(change.gained), str(change.lost), f"{100 * low:+.1f} to {100 * high:+.1f}"]
+        won = [precision, f"{result.successes} of {result.judged}", str(result)]
+        rows.append(won + ([""] * 3 if precision == "float32" else compared))
+    return Table(["precision", "won", "success", "gained", "lost", "change in points"], rows)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    with reporting_errors():
+        settings = tyro.cli(Settings, args=without_repeats(arguments))
+        out = output_folder(settings.out, "precisions")
+        drifts = _drifts(settings)
+        print_table(_drift_table(drifts))
+        episodes = measure_success(settings, out / "episodes.jsonl") if settings.episodes else {}
+        results = {
+            "format_version": FORMAT_VERSION,
+            "settings": asdict(settings) | {"out": None},
+            "system": describe_system() | {"processor": describe_processor()["name"]},
+            "drift": drifts,
+            "success": {precision: score(played) for precision, played in episodes.items()},
+            "change": {
+                precision: paired_change(episodes["float32"], played)
+                for precision, played in episodes.items()
+                if precision != "float32"
+            },
+        }
+        file = out / "precisions.json"
+        write_atomically(file, json.dumps(results, indent=1, default=asdict).encode())
+    if episodes:
+        print_table(_success_table(episodes))
+    print(f"Wrote {file}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,70 @@
+"""A linear layer that multiplies in 8 bits, on any CPU."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+_LARGEST_WEIGHT = 127
+
+#: Multiplies uint8 (token, input) by a layer's rounded weights, into float32 (token, output).
+_Product = Callable[[Tensor], Tensor]
+
+
+class Int8Linear(nn.Module):
+    """Has a scale for each output channel, and takes a range for each token.
+
+    One range for a whole tensor would let a ViT's few huge tokens wipe out the others, and would
+    make each row of a batch depend on the rest.
+    """
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        weight = layer.weight.detach()
+        scales = weight.abs().amax(1).clamp(min=1e-30) / _LARGEST_WEIGHT
+        codes = (weight / scales[:, None]).round_()
+        make_product, self._highest_code = _exact_kernel()
+        self._product = make_product(codes, scales)
+        self._rounded_sums = (codes.sum(1) * scales).numpy()
+        bias = torch.zeros(len(weight)) if layer.bias is None else layer.bias
+        self._bias = bias.detach().numpy()
+
+    def forward(self, x: Tensor) -> Tensor:
+        from policies.blocks import int8_kernels  # numba is slow to import.
+
+        tokens = x.detach().reshape(-1, x.shape[-1]).contiguous().numpy()
+        codes, steps, lowest = int8_kernels.quantise(tokens, self._highest_code)
+        y = self._product(torch.from_numpy(codes))
+        int8_kernels.restore(y.numpy(), steps, lowest, self._rounded_sums, self._bias)
+        return y.view(*x.shape[:-1], len(self._bias))
+
+
+def _onednn_product(codes: Tensor, scales: Tensor) -> _Product:
+    packed = torch.ops.onednn.qlinear_prepack(codes.to(torch.int8), None)
+    weights = packed, scales, torch.zeros(len(scales), dtype=torch.long), None
+    output = 1.0, 0, torch.float32, "none", [], ""
+    multiply = torch.ops.onednn.qlinear_pointwise.default
+    return lambda tokens: multiply(tokens, 1.0, 0, *weights, *output)
+
+
+def _float_product(codes: Tensor, scales: Tensor) -> _Product:
+    rounded = codes * scales[:, None]
+    return lambda tokens: F.linear(tokens.float(), rounded)
+
+
+@functools.cache
+def _exact_kernel() -> tuple[Callable[[Tensor, Tensor], _Product], int]:
+    """Return how this CPU multiplies without overflow, and the highest code of an input.
+
+    Without VNNI, oneDNN adds pairs of products in 16 bits, so inputs get only 7. Other processors
+    than x86 multiply the same rounded values in float32, which gains no speed.
+    """
+    if not (torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()):
+        return _float_product, 255
+    product = _onednn_product(torch.full((64, 64), _LARGEST_WEIGHT), torch.ones(64))
+    sums = product(torch.full((16, 64), 255, dtype=torch.uint8))
+    return _onednn_product, 255 if (sums == 64 * 255 * _LARGEST_WEIGHT).all() else 127

@@ -1,0 +1,69 @@
+"""One step of inference on buffers that never move, so that a GPU replays it as one graph."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from policies.blocks import graphs
+from policies.rocket2.network import ACTION_VECTOR_SIZE, Rocket2Network
+
+
+class Step:
+    """The inputs and the memory of a fixed number of rows. Use it in ``torch.inference_mode``.
+
+    With guidance, each row has a second one in the lower half, whose goal is never set.
+    """
+
+    def __init__(
+        self, network: Rocket2Network, rows: int, no_goal: Tensor, guidance: float
+    ) -> None:
+        """``no_goal`` is from ``vision.encode_goals``; without guidance only its shape counts."""
+        self.rows = rows
+        self._network, self._guidance = network, guidance
+        self._passes = 2 if guidance else 1
+        width, height = network.vision.image_size
+        self._views = no_goal.new_zeros((rows, height, width, 3), dtype=torch.uint8)
+        self._previous = no_goal.new_zeros((rows, ACTION_VECTOR_SIZE), dtype=torch.float32)
+        self._goals = torch.stack([no_goal] * (self._passes * rows))
+        self._interactions = no_goal.new_zeros(len(self._goals), dtype=torch.long)
+        self._memory = network.recurrent.new_ring(len(self._goals), network.step_tokens)
+        self._replay = None
+        if graphs.has_graphs(no_goal.device):
+            self._replay = graphs.captured(self._compute, no_goal.device)
+            self.clear()
+
+    def set_goal(self, row: int, code: Tensor, interaction: int) -> None:
+        self._goals[row].copy_(code)
+        self._interactions[row].fill_(interaction)
+
+    def clear(self) -> None:
+        self._memory.clear()
+
+    def forget(self, rows: np.ndarray) -> None:
+        """Begin new episodes in the rows of a boolean mask."""
+        chosen = torch.as_tensor(np.tile(rows, self._passes), device=self._goals.device)
+        self._memory.age.masked_fill_(chosen, 0)
+
+    def __call__(self, views: np.ndarray, previous_actions: np.ndarray) -> list[np.ndarray]:
+        """Advance, and return new arrays for the fields of ``Inference``, with a row axis."""
+        self._views.copy_(torch.from_numpy(views))
+        self._previous.copy_(torch.from_numpy(previous_actions))
+        if self._replay is None:
+            return [output.cpu().numpy() for output in self._compute()]
+        return [output.to("cpu", copy=True).numpy() for output in self._replay()]
+
+    def _compute(self) -> list[Tensor]:
+        """All the device's work, within the limits of ``graphs.captured``."""
+        frames, previous = self._network.vision.encode_views(self._views), self._previous
+        if self._guidance:
+            frames, previous = torch.cat([frames, frames]), torch.cat([previous, previous])
+        prediction, _ = self._network(
+            frames[:, None], self._goals, self._interactions, previous[:, None], self._memory
+        )
+        heads, rows = self._network.action_head(prediction.latent), self.rows
+        if k := self._guidance:
+            heads = [((1 + k) * logp[:rows] - k * logp[rows:]).log_softmax(-1) for logp in heads]
+        outputs = (*heads, prediction.visibility_logit.sigmoid(), prediction.point, prediction.bbox)
+        return [output[:rows, 0] for output in outputs]
