@@ -22,7 +22,9 @@ def measure(conditions: Conditions) -> Iterator[Row]:
     rows = list(zip(*doom_episodes(count, steps), strict=True))
     # A vector environment hands its observations over already stacked.
     batches = [{key: np.stack([obs[key] for obs in row]) for key in row[0]} for row in rows]
-    batched, *singles = (Rocket2Policy.load("nano", conditions.device) for _ in range(count + 1))
+    batched = Rocket2Policy.load("nano", conditions.device)
+    # They share the weights, as copies would crowd the cache and slow the baseline.
+    singles = [Rocket2Policy(batched.network, device=conditions.device) for _ in range(count)]
     alone: list[Action] = []
     together: list[Action] = []
 

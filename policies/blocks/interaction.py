@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from torch import Tensor, nn
 
+from policies.blocks.initial import redraw_normal
+
 # The releases number interactions -1, 0, 2, 3, 4, 5, 6 and read row id + 1 of ten.
 _SKIPPED_ROW = 2
 _ROWS = 10
@@ -14,7 +16,10 @@ class InteractionEmbedding(nn.Embedding):
 
     def __init__(self, width: int) -> None:
         super().__init__(_ROWS, width)
-        nn.init.normal_(self.weight, std=0.2)
+        redraw_normal(self.weight, 0.2)
+
+    def reset_parameters(self) -> None:
+        redraw_normal(self.weight, 1.0)
 
     def forward(self, interactions: Tensor) -> Tensor:
         return super().forward(interactions + (interactions >= _SKIPPED_ROW))

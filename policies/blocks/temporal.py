@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from policies.blocks.initial import normal_parameter
+
 RELATIVE_BASIS_SIZE = 10
 # CUDA's fused attention would copy a bias of any other length, to pad it.
 _SLOT_MULTIPLE = 16
@@ -85,7 +87,7 @@ class _Attention(nn.Module):
         self.v_layer = nn.Linear(width, width, bias=False)
         self.r_layer = nn.Linear(width, heads * RELATIVE_BASIS_SIZE)
         self.proj_layer = nn.Linear(width, width)
-        self.b_nd = nn.Parameter(0.2 * torch.randn(RELATIVE_BASIS_SIZE, window))
+        self.b_nd = normal_parameter(0.2, RELATIVE_BASIS_SIZE, window)
 
     def forward(
         self, x: Tensor, past: KeysAndValues | None, sight: _Sight

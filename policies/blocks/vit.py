@@ -8,7 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from policies.blocks.linears import WeightsOnlyLinear
+from policies.blocks.initial import normal_parameter
+from policies.blocks.int8 import Int8Linear
+from policies.blocks.linears import WeightsOnlyLinear, has_native_bfloat16
 
 #: The side of the square images that the released models see.
 SIDE_PIXELS = 224
@@ -20,6 +22,7 @@ _IMAGENET_STD = (0.229, 0.224, 0.225)
 _NORM_EPS = 1e-6
 # Rows a multiple of 4 kB apart evict each other from a CPU's first cache.
 _ALIASING_WIDTH = 1024
+_DENSE = torch.contiguous_format
 
 
 @dataclass(frozen=True)
@@ -40,12 +43,18 @@ def _by_head(x: Tensor, heads: int) -> Tensor:
     return x.unflatten(-1, (heads, -1)).transpose(1, 2)
 
 
-def _attend(qkv: Tensor, heads: int) -> Tensor:
-    """Unmasked multi-head attention, from (batch, tokens, 3 * width)."""
-    by_head = _by_head(qkv, 3 * heads)
-    if qkv.is_cpu and qkv.shape[-1] % _ALIASING_WIDTH == 0:
-        by_head = by_head.contiguous()
-    return F.scaled_dot_product_attention(*by_head.chunk(3, dim=1)).transpose(1, 2).flatten(2)
+def _attend(x: Tensor, to_qkv: nn.Module, heads: int) -> Tensor:
+    """Unmasked multi-head attention over (batch, tokens, width)."""
+    qkv = _by_head(to_qkv(x), 3 * heads)
+    is_rough = qkv.dtype == torch.bfloat16 or isinstance(to_qkv, Int8Linear)
+    if x.is_cpu and is_rough and torch.is_inference_mode_enabled() and has_native_bfloat16():
+        # With AVX-512, the fused kernel is no quicker in bfloat16 than in float32, and these are.
+        queries, keys, values = qkv.to(torch.bfloat16, memory_format=_DENSE).chunk(3, dim=1)
+        mixed = ((queries * keys.shape[-1] ** -0.5) @ keys.mT).softmax(-1) @ values
+        return mixed.transpose(1, 2).to(x.dtype, memory_format=_DENSE).flatten(2)
+    if x.is_cpu and x.shape[-1] % _ALIASING_WIDTH == 0:
+        qkv = qkv.contiguous()
+    return F.scaled_dot_product_attention(*qkv.chunk(3, dim=1)).transpose(1, 2).flatten(2)
 
 
 class PostNormLayer(nn.Module):
@@ -61,10 +70,9 @@ class PostNormLayer(nn.Module):
         self.linear2 = nn.Linear(2 * width, width)
         self.norm2 = nn.LayerNorm(width)
 
-    def forward(self, x: Tensor, qkv: Tensor | None = None) -> Tensor:
-        """``qkv`` is ``self.qkv(x)``, where the caller already has it."""
+    def forward(self, x: Tensor) -> Tensor:
         if self.outputs is None:
-            attended = _attend(self.qkv(x) if qkv is None else qkv, self.heads)
+            attended = _attend(x, self.qkv, self.heads)
         else:
             attended = self._attend_from_few(x)
         x = self.norm1(x[:, : self.outputs] + self.out_proj(attended))
@@ -106,7 +114,7 @@ class _Block(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x + self.attn["proj"](_attend(self.attn["qkv"](self.norm1(x)), self.heads))
+        x = x + self.attn["proj"](_attend(self.norm1(x), self.attn["qkv"], self.heads))
         return x + self.mlp["fc2"](F.gelu(self.mlp["fc1"](self.norm2(x))))
 
 
@@ -120,7 +128,7 @@ class ViT(nn.Module):
             {"proj": nn.Conv2d(channels, size.width, PATCH_PIXELS, PATCH_PIXELS)}
         )
         self.cls_token = nn.Parameter(torch.zeros(1, 1, size.width))
-        self.pos_embed = nn.Parameter(0.02 * torch.randn(1, patches + 1, size.width))
+        self.pos_embed = normal_parameter(0.02, 1, patches + 1, size.width)
         self.blocks = nn.Sequential(*(_Block(size) for _ in range(size.depth)))
 
     def forward(self, images: Tensor) -> Tensor:

@@ -17,6 +17,7 @@ from envwrappers.base import Observation
 from envwrappers.goals import as_interaction, binary_mask
 from policies import checkpoints
 from policies.base import check_observation
+from policies.blocks.linears import pack_linears
 from policies.frames import checked_frames
 from policies.precision import Precision
 from policies.rocket1.loading import POLICY_NAME, RELEASE, load_network
@@ -53,6 +54,7 @@ class Rocket1Policy(SamplingPolicy):
             settings = replace(settings, nucleus=nucleus)
         temperature = settings.temperature if temperature is None else temperature
         super().__init__(network, device, precision, temperature)
+        pack_linears(network)
         self.network = network
         self.nucleus = settings.nucleus
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -18,7 +21,7 @@ _IN_NETWORK = "vision.backbone."
 class Backbone(nn.Module):
     """Turns uint8 (image, height, width, 3) into (image, row, column, channel)."""
 
-    def __init__(self, settings: BackboneSettings) -> None:
+    def __init__(self, settings: BackboneSettings, image_size: tuple[int, int]) -> None:
         super().__init__()
         folder = checkpoints.locate(settings.source)
         model = load_dinov2(folder)
@@ -33,6 +36,7 @@ class Backbone(nn.Module):
         # The model's own last norm is scaled for its last block.
         model.layernorm = nn.LayerNorm(settings.width, elementwise_affine=False)
         self.model = model.requires_grad_(False)
+        _fix_positions(model.embeddings, image_size, settings.patch_pixels)
         self._patch_pixels = settings.patch_pixels
 
     @torch.no_grad()
@@ -42,11 +46,25 @@ class Backbone(nn.Module):
         return tokens[:, -rows * columns :].unflatten(1, (rows, columns))
 
 
+def _fix_positions(embeddings: Any, image_size: tuple[int, int], patch_pixels: int) -> None:
+    """Stretch the position embedding to the images' size now, and not at every call."""
+    width, height = image_size
+    tokens = 1 + (width // patch_pixels) * (height // patch_pixels)
+    like = torch.empty(1, tokens, embeddings.position_embeddings.shape[-1])
+    stretched = embeddings.interpolate_pos_encoding(like, height, width)
+    embeddings.position_embeddings = nn.Parameter(stretched, requires_grad=False)
+    embeddings.interpolate_pos_encoding = functools.partial(_stored_positions, embeddings)
+
+
+def _stored_positions(embeddings: Any, *_: object) -> Tensor:
+    return embeddings.position_embeddings
+
+
 def attach_backbone(network: Rocket2Network) -> None:
     """Load the backbone that the network's settings name, if they name one."""
     vision = network.settings.vision
     if isinstance(vision, PointerSettings) and vision.backbone:
-        network.vision.backbone = Backbone(vision.backbone)
+        network.vision.backbone = Backbone(vision.backbone, vision.image_size)
 
 
 def own_tensors(network: Rocket2Network) -> dict[str, Tensor]:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from policies.blocks.initial import normal_parameter
 from policies.blocks.vit import PATCH_PIXELS, SIDE_PIXELS, PostNormLayer, ViT, normalised_rgb
 from policies.rocket2.prediction import Prediction, ReadOut
 from policies.rocket2.settings import FusionSettings
@@ -23,7 +24,7 @@ class FusionVision(nn.Module):
         self.mask_backbone = ViT(settings.mask, 1, SIDE_PIXELS)
         self.updim_obs = nn.Linear(settings.view.width, width, bias=False)
         self.updim_cross = nn.Linear(settings.view.width + settings.mask.width, width, bias=False)
-        self.view_cls_tokens = nn.Parameter(0.02 * torch.randn(1, settings.view_tokens, width))
+        self.view_cls_tokens = normal_parameter(0.02, 1, settings.view_tokens, width)
         outputs = [None] * (settings.layers - 1) + [settings.view_tokens]
         self.layers = nn.ModuleList(PostNormLayer(width, heads, count) for count in outputs)
         self.aux_head = nn.Linear(width, 7)

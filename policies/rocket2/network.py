@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from envwrappers.actions import HOTBAR
 from policies.blocks.action_heads import FactoredHead, JointHead
+from policies.blocks.initial import normal_parameter, redraw_normal
 from policies.blocks.interaction import InteractionEmbedding
 from policies.blocks.temporal import Memory, NormedLinear, TemporalTransformer
 from policies.rocket2.fusion import FusionVision
@@ -36,9 +37,9 @@ class _PreviousAction(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.camera = nn.Linear(2, width)
-        nn.init.normal_(self.camera.weight, std=0.03)  # The input is raw degrees, up to 10.
+        redraw_normal(self.camera.weight, 0.03)  # The input is raw degrees, up to 10.
         #: (button, released or pressed, width).
-        self.buttons = nn.Parameter(0.05 * torch.randn(len(EMBEDDED_BUTTONS), 2, width))
+        self.buttons = normal_parameter(0.05, len(EMBEDDED_BUTTONS), 2, width)
         self.unknown = nn.Parameter(torch.zeros(width))
 
     def forward(self, vectors: Tensor, known: Tensor | None) -> Tensor:

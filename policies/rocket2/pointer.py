@@ -10,6 +10,7 @@ before. The action head is told where the second pointer lands and what lies the
 from __future__ import annotations
 
 import functools
+import math
 from typing import NamedTuple
 
 import cv2
@@ -44,6 +45,13 @@ def _convolution(
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
+def _cell_centres(columns: int, rows: int) -> Tensor:
+    if torch.get_default_device().type == "meta":  # See policies.blocks.initial.
+        return torch.empty(rows * columns, 2)
+    centres = torch.cartesian_prod(torch.arange(rows), torch.arange(columns)).flip(1) + 0.5
+    return centres / torch.tensor([columns, rows])
+
+
 def _mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, hidden), nn.GELU(), nn.Linear(hidden, outputs))
 
@@ -60,7 +68,7 @@ class _LandmarkAttention(nn.Module):
         self._parts = (_ATTENTION_SIZE - 3, _ATTENTION_SIZE - 3, _ATTENTION_SIZE)
         self.qkv = nn.Linear(channels, sum(self._parts))
         self.out = nn.Linear(_ATTENTION_SIZE, channels)
-        self.log_reach = nn.Parameter(torch.tensor(_ATTENTION_REACH).log())
+        self.log_reach = nn.Parameter(torch.tensor([*map(math.log, _ATTENTION_REACH)]))
 
     def forward(self, x: Tensor, centres: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return what each cell of (image, cell, channel) read, and the queries and keys."""
@@ -106,8 +114,7 @@ class PointerVision(nn.Module):
         self.grid_size = columns, rows = tuple(side // cell_pixels for side in self.image_size)
         self._cloning_trains_pointer = settings.cloning_trains_pointer
         self.key_size = settings.key_size
-        centres = torch.cartesian_prod(torch.arange(rows), torch.arange(columns)).flip(1) + 0.5
-        self.register_buffer("cell_centres", centres / torch.tensor([columns, rows]))
+        self.register_buffer("cell_centres", _cell_centres(columns, rows))
 
         #: Set by ``attach_backbone``, where the settings name one.
         self.backbone: nn.Module | None = None
@@ -125,7 +132,7 @@ class PointerVision(nn.Module):
         head_parts = (settings.key_size, 6, _SCENE_CHANNELS)
         self.cell_head = nn.Linear(channels, sum(head_parts))
         self._part_sizes = (channels, *head_parts, _ATTENTION_SIZE, _ATTENTION_SIZE)
-        self.log_sharpness = nn.Parameter(torch.tensor(_MATCH_SHARPNESS).log())
+        self.log_sharpness = nn.Parameter(torch.tensor(math.log(_MATCH_SHARPNESS)))
         self.elimination = (
             nn.Parameter(torch.tensor(_ELIMINATION)) if settings.elimination else None
         )

@@ -80,7 +80,6 @@ class Rocket2Policy(SamplingPolicy):
         check_not_negative("guidance", guidance)
         temperature = network.settings.temperature if temperature is None else temperature
         self._step: Step | None = None
-        self._goals: list[_EncodedGoal | None] = []
         super().__init__(network, device, precision, temperature)
         pack_linears(network)
         self.network = network
@@ -125,6 +124,7 @@ class Rocket2Policy(SamplingPolicy):
         super().reset(seed)
         if self._step is not None:  # It is kept, as a GPU's graph is slow to make.
             self._step.clear()
+        self._goals: dict[int, _EncodedGoal] = {}
         self._last_actions: np.ndarray | None = None
         self.last_inference: Inference | None = None
 
@@ -178,7 +178,8 @@ class Rocket2Policy(SamplingPolicy):
     def _infer_rows(
         self, observations: Sequence[Observation], prev_actions: Sequence[Action] | None
     ) -> list[Inference]:
-        rows = len(observations)
+        if not (rows := len(observations)):
+            raise ValueError("Got no observations; a batch has at least one row.")
         if self._last_actions is not None and rows != len(self._last_actions):
             raise ValueError(
                 f"Got {rows} rows after {len(self._last_actions)}. Call reset() first."
@@ -200,9 +201,9 @@ class Rocket2Policy(SamplingPolicy):
     def _step_towards(self, observations: Sequence[Observation]) -> Step:
         """Return the step for this many rows, with the goals that they show."""
         if self._step is None or self._step.rows != len(observations):
-            self._step, self._goals = None, [None] * len(observations)
-        for row, (goal, obs) in enumerate(zip(self._goals, observations, strict=True)):
-            if goal is None or not goal.is_shown_in(obs):
+            self._step, self._goals = None, {}
+        for row, obs in enumerate(observations):
+            if row not in self._goals or not self._goals[row].is_shown_in(obs):
                 goal = self._encode_goal(obs["goal_view"], obs["goal_mask"], obs["interaction"])
                 if self._step is None:
                     blank = (self._no_goal or goal).code
