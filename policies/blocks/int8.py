@@ -34,12 +34,12 @@ class Int8Linear(nn.Module):
         self._bias = bias.detach().numpy()
 
     def forward(self, x: Tensor) -> Tensor:
-        from policies.blocks import int8_kernels  # numba is slow to import.
+        from policies.blocks import kernels  # numba is slow to import.
 
-        tokens = x.detach().reshape(-1, x.shape[-1]).contiguous().numpy()
-        codes, steps, lowest = int8_kernels.quantise(tokens, self._highest_code)
+        tokens = x.detach().reshape(-1, x.shape[-1]).float().contiguous().numpy()
+        codes, steps, lowest = kernels.quantise(tokens, self._highest_code)
         y = self._product(torch.from_numpy(codes))
-        int8_kernels.restore(y.numpy(), steps, lowest, self._rounded_sums, self._bias)
+        kernels.restore(y.numpy(), steps, lowest, self._rounded_sums, self._bias)
         return y.view(*x.shape[:-1], len(self._bias))
 
 

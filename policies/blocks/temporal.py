@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from policies.blocks.attention import attend, attention_dtype
 from policies.blocks.initial import normal_parameter
 
 RELATIVE_BASIS_SIZE = 10
@@ -97,6 +98,7 @@ class _Attention(nn.Module):
             for layer in (self.q_layer, self.k_layer, self.v_layer, self.r_layer)
         )
         if past is not None and sight.slots is not None:
+            queries, keys, values = (new.to(past[0].dtype) for new in (queries, keys, values))
             keys = past[0].index_copy_(2, sight.slots, keys)
             values = past[1].index_copy_(2, sight.slots, values)
         elif past is not None:
@@ -104,9 +106,7 @@ class _Attention(nn.Module):
         bias = (relative @ self.b_nd).gather(-1, sight.distance.expand(*queries.shape[:2], -1, -1))
         bias = bias.masked_fill_(sight.hidden, -torch.inf)
         # VPT divides the scores by the head size, not by its square root.
-        mixed = F.scaled_dot_product_attention(
-            queries, keys, values, bias, scale=1 / keys.shape[-1]
-        )
+        mixed = attend(queries, keys, values, 1 / keys.shape[-1], bias)
         oldest = max(0, keys.shape[2] - (self.b_nd.shape[1] - 1))
         kept = keys[:, :, oldest:].detach(), values[:, :, oldest:].detach()
         return self.proj_layer(mixed.transpose(1, 2).flatten(2)), kept
@@ -173,7 +173,9 @@ class TemporalTransformer(nn.Module):
         like = next(self.parameters())
         slots = _SLOT_MULTIPLE * math.ceil((self.window - 1 + chunk_tokens) / _SLOT_MULTIPLE)
         shape = (batch, self._heads, slots, self._head_size)
-        blocks = tuple((like.new_zeros(shape), like.new_zeros(shape)) for _ in self.blocks)
+        to_keys = self.get_submodule("blocks.0.r.orc_block.k_layer")
+        empty = like.new_zeros(shape, dtype=attention_dtype(to_keys, like.dtype))
+        blocks = tuple((empty.clone(), empty.clone()) for _ in self.blocks)
         age, written = (like.new_zeros(size, dtype=torch.long) for size in ((batch,), ()))
         return Ring(blocks, age, written)
 

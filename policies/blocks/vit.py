@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from policies.blocks.attention import attend, attention_dtype
 from policies.blocks.initial import normal_parameter
-from policies.blocks.int8 import Int8Linear
-from policies.blocks.linears import WeightsOnlyLinear, has_native_bfloat16
+from policies.blocks.linears import WeightsOnlyLinear
 
 #: The side of the square images that the released models see.
 SIDE_PIXELS = 224
@@ -22,7 +22,6 @@ _IMAGENET_STD = (0.229, 0.224, 0.225)
 _NORM_EPS = 1e-6
 # Rows a multiple of 4 kB apart evict each other from a CPU's first cache.
 _ALIASING_WIDTH = 1024
-_DENSE = torch.contiguous_format
 
 
 @dataclass(frozen=True)
@@ -43,18 +42,23 @@ def _by_head(x: Tensor, heads: int) -> Tensor:
     return x.unflatten(-1, (heads, -1)).transpose(1, 2)
 
 
-def _attend(x: Tensor, to_qkv: nn.Module, heads: int) -> Tensor:
-    """Unmasked multi-head attention over (batch, tokens, width)."""
-    qkv = _by_head(to_qkv(x), 3 * heads)
-    is_rough = qkv.dtype == torch.bfloat16 or isinstance(to_qkv, Int8Linear)
-    if x.is_cpu and is_rough and torch.is_inference_mode_enabled() and has_native_bfloat16():
-        # With AVX-512, the fused kernel is no quicker in bfloat16 than in float32, and these are.
-        queries, keys, values = qkv.to(torch.bfloat16, memory_format=_DENSE).chunk(3, dim=1)
-        mixed = ((queries * keys.shape[-1] ** -0.5) @ keys.mT).softmax(-1) @ values
-        return mixed.transpose(1, 2).to(x.dtype, memory_format=_DENSE).flatten(2)
-    if x.is_cpu and x.shape[-1] % _ALIASING_WIDTH == 0:
-        qkv = qkv.contiguous()
-    return F.scaled_dot_product_attention(*qkv.chunk(3, dim=1)).transpose(1, 2).flatten(2)
+def _attend(x: Tensor, to_qkv: nn.Module, heads: int, last_qkv: Tensor | None = None) -> Tensor:
+    """Unmasked multi-head attention over (batch, token, width).
+
+    ``last_qkv`` is ``to_qkv`` of the last tokens, where the caller already has it.
+    """
+    if last_qkv is None:
+        parts = [_by_head(to_qkv(x), 3 * heads)]
+    else:
+        first_qkv = to_qkv(x[:, : -last_qkv.shape[1]])
+        parts = [_by_head(part, 3 * heads) for part in (first_qkv, last_qkv)]
+    qkv, dtype = parts[0], attention_dtype(to_qkv, parts[0].dtype)
+    if len(parts) > 1:
+        qkv = torch.cat([part.to(dtype) for part in parts], dim=2)
+    elif x.is_cpu and (dtype == torch.bfloat16 or x.shape[-1] % _ALIASING_WIDTH == 0):
+        qkv = qkv.to(dtype, copy=True, memory_format=torch.contiguous_format)
+    queries, keys, values = qkv.chunk(3, dim=1)
+    return attend(queries, keys, values, keys.shape[-1] ** -0.5).transpose(1, 2).flatten(2)
 
 
 class PostNormLayer(nn.Module):
@@ -70,9 +74,10 @@ class PostNormLayer(nn.Module):
         self.linear2 = nn.Linear(2 * width, width)
         self.norm2 = nn.LayerNorm(width)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, last_qkv: Tensor | None = None) -> Tensor:
+        """``last_qkv`` is ``self.qkv`` of the last tokens, where the caller already has it."""
         if self.outputs is None:
-            attended = _attend(x, self.qkv, self.heads)
+            attended = _attend(x, self.qkv, self.heads, last_qkv)
         else:
             attended = self._attend_from_few(x)
         x = self.norm1(x[:, : self.outputs] + self.out_proj(attended))

@@ -19,7 +19,7 @@ class FusionVision(nn.Module):
 
     def __init__(self, settings: FusionSettings, width: int, heads: int) -> None:
         super().__init__()
-        self.token_count = settings.view_tokens
+        self.token_count, self._width = settings.view_tokens, width
         self.view_backbone = ViT(settings.view, 3, SIDE_PIXELS).requires_grad_(False)
         self.mask_backbone = ViT(settings.mask, 1, SIDE_PIXELS)
         self.updim_obs = nn.Linear(settings.view.width, width, bias=False)
@@ -42,16 +42,20 @@ class FusionVision(nn.Module):
         return self.view_backbone(normalised_rgb(views).to(self.view_cls_tokens.dtype))
 
     def encode_goals(self, features: Tensor, masks: Tensor) -> Tensor:
+        """Return each goal's tokens, each followed by its first queries, keys and values."""
         mask_features = self.mask_backbone(masks[:, None].to(features.dtype))
-        return self.updim_cross(torch.cat([features, mask_features], dim=-1))
+        tokens = self.updim_cross(torch.cat([features, mask_features], dim=-1))
+        return torch.cat([tokens, self._first_layer.qkv(tokens)], dim=-1)
 
     def fuse(self, features: Tensor, goals: Tensor) -> tuple[Tensor, ReadOut]:
         """Return each step's tokens, and what reads the step once memory has passed over it."""
         batch, steps = features.shape[:2]
-        parts = [self.view_cls_tokens[:, None], self.updim_obs(features), goals[:, None]]
+        goal_tokens, goal_qkv = goals[:, None].tensor_split([self._width], dim=-1)
+        parts = [self.view_cls_tokens[:, None], self.updim_obs(features), goal_tokens]
         x = torch.cat([part.expand(batch, steps, -1, -1) for part in parts], dim=2).flatten(0, 1)
+        goal_qkv = goal_qkv.expand(batch, steps, -1, -1).flatten(0, 1)
         for layer in self.layers:
-            x = layer(x)
+            x = layer(x, goal_qkv if layer is self._first_layer else None)
         return x.unflatten(0, (batch, steps)), self._read_out
 
     def attention_across_views(self, frame: Tensor, goal_view: Tensor, goal: Tensor) -> Tensor:
@@ -60,10 +64,15 @@ class FusionVision(nn.Module):
         Takes one image's ``encode_views`` each, and the goal's ``encode_goals``. A row sums to
         less than 1, as a patch also attends to its own frame.
         """
-        tokens = torch.cat([self.view_cls_tokens[0], self.updim_obs(frame), goal])
+        tokens = torch.cat([self.view_cls_tokens[0], self.updim_obs(frame), goal[:, : self._width]])
+        attention = self._first_layer.attention(tokens[None])
+        return attention[0, self.token_count : -len(goal), -len(goal) :]
+
+    @property
+    def _first_layer(self) -> PostNormLayer:
         first = self.layers[0]
         assert isinstance(first, PostNormLayer)
-        return first.attention(tokens[None])[0, self.token_count : -len(goal), -len(goal) :]
+        return first
 
     def _read_out(self, remembered: Tensor) -> Prediction:
         last_view_token = min(self.token_count, remembered.shape[2]) - 1

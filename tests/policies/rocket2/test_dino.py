@@ -15,6 +15,8 @@ from policies.rocket2.training.collection import collect_round
 from policies.rocket2.training.learner import Learner
 from policies.rocket2.training.replay import Replay
 from policies.rocket2.training.settings import TrainingSettings
+from tests.policies.cuda_graphs import capturing_on_cpu
+from tests.policies.rocket2.test_step import observation
 
 
 @pytest.fixture(scope="module")
@@ -77,3 +79,13 @@ def test_stored_outputs_stand_for_their_frames_in_training(dino, tmp_path):
     before = learner.network.vision.stem[0][0].weight.clone()
     learner.update(Replay([tmp_path / "round"]), 1)
     assert not torch.equal(before, learner.network.vision.stem[0][0].weight)
+
+
+def test_a_step_can_be_replayed_as_a_graph(dino):
+    with capturing_on_cpu() as made:
+        replayed = Rocket2Policy(dino.network)
+        found = [replayed.infer(observation(step, 1)).camera_logp for step in range(2)]
+    dino.reset()
+    expected = [dino.infer(observation(step, 1)).camera_logp for step in range(2)]
+    np.testing.assert_allclose(found, expected, 1e-4, 1e-3)
+    assert not [call for call in made[0].calls if "bicubic" in str(call[0])]

@@ -1,4 +1,4 @@
-"""The passes before and after an 8-bit product. torch would take five for each."""
+"""The passes between a CPU's low-precision products, at half of torch's cost or less."""
 
 from __future__ import annotations
 
@@ -7,6 +7,12 @@ import numpy as np
 
 _kernel = numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
 _MAGNITUDE_BITS = np.int32(0x7FFFFFFF)
+_FRACTION_BITS = np.int32(0x007FFFFF)
+_BITS_OF_ONE = np.int32(0x3F800000)
+_BITS_PER_E_FOLD = np.float32(2**23 / np.log(2))
+_LEAST_SCORE = np.float32(-60)  # Below the highest. It keeps every weight a normal float.
+# 2 ** (x - 1) for x from 1 to 2, within 0.02%, which is a twentieth of bfloat16's rounding.
+_CUBIC = tuple(np.polyfit(_X := np.linspace(1, 2), 2 ** (_X - 1), 3).astype(np.float32))
 
 
 @_kernel
@@ -53,3 +59,31 @@ def restore(
         row, step, start = products[token], steps[token], lowest[token]
         for channel in range(len(row)):
             row[channel] = row[channel] * step + start * weight_sums[channel] + bias[channel]
+
+
+@_kernel
+def softmax_bfloat16(scores: np.ndarray) -> None:
+    """Turn each row of finite scores into weights, in place. The array holds their int16 bits."""
+    weights = np.empty(scores.shape[1], np.float32)
+    for query in range(len(scores)):
+        row = scores[query]
+        high = _ordered(np.int32(row[0] << 16))
+        for key in range(len(row)):
+            high = max(high, _ordered(np.int32(row[key] << 16)))
+        highest, total = np.int32(_ordered(high)).view(np.float32), np.float32(0)
+        for key in range(len(row)):
+            weight = _exp(max(np.int32(row[key] << 16).view(np.float32) - highest, _LEAST_SCORE))
+            weights[key] = weight
+            total += weight
+        share = np.float32(1) / total
+        for key in range(len(row)):
+            row[key] = np.int32(np.float32(weights[key] * share).view(np.int32) + 0x8000) >> 16
+
+
+@numba.njit(fastmath=True, inline="always")
+def _exp(x: np.float32) -> np.float32:
+    """The whole part of x / ln 2 goes into a float's exponent, and the rest into the cubic."""
+    bits = np.int32(np.int32(x * _BITS_PER_E_FOLD) + _BITS_OF_ONE)
+    power = np.int32(bits & ~_FRACTION_BITS).view(np.float32)
+    rest = np.int32(bits & _FRACTION_BITS | _BITS_OF_ONE).view(np.float32)
+    return power * (((_CUBIC[0] * rest + _CUBIC[1]) * rest + _CUBIC[2]) * rest + _CUBIC[3])

@@ -1,0 +1,88 @@
+import json
+import re
+
+import numpy as np
+import pytest
+import safetensors.torch
+
+from benchmarks import precisions
+from benchmarks.drift import drift
+from benchmarks.episode import Episode
+from benchmarks.speeds import batching, release_weights, rocket2
+from benchmarks.speeds.release import ReleasedRocket2
+from benchmarks.speeds.timing import Conditions
+from policies import Rocket2Policy
+from tests.policies.rocket2 import golden_runs as runs
+
+
+def test_the_baseline_gives_the_official_codes_outputs(golden):
+    folder = golden / "rocket2_prev9"
+    io = dict(np.load(folder / "io.npz"))
+    release = ReleasedRocket2(safetensors.torch.load_file(folder / "model.safetensors"))
+    for step in range(12):
+        found = release.infer(runs.observation(io, 0, step), runs.previous_action(io, 0, step))
+        for name in ("camera_logp", "bbox"):
+            np.testing.assert_allclose(found[name], io[name][0, step], 0, 1e-4)
+
+
+def test_the_random_weights_have_the_releases_shapes(golden):
+    released = json.loads((golden / "full/rocket2_1x.shapes.json").read_text())
+    unused = ("value_head.", "dropout_embedding")
+    needed = {name: tuple(x) for name, x in released.items() if not name.startswith(unused)}
+    assert release_weights.shapes(release_weights.Size()) == needed
+
+
+@pytest.mark.parametrize("emulated", [None, "bfloat16"])
+def test_each_precision_agrees_with_the_baseline_or_is_marked(emulated, monkeypatch):
+    monkeypatch.setattr(rocket2, "is_native", lambda precision, _: precision != emulated)
+    exact, half, whole = rocket2.measure(Conditions(small=True))
+    assert [row.target for row in (exact, half, whole)] == [1.5, None if emulated else 3.5, 6]
+    assert float(exact.agreement.split()[-1]) < 1e-4
+    assert half.agreement.startswith("emulated") == bool(emulated)
+    for row in [whole] if emulated else [half, whole]:
+        assert 0 < float(row.agreement.split("%")[0]) < 5
+
+
+def test_a_batch_draws_the_same_actions_as_its_rows_alone():
+    [row] = batching.measure(Conditions(small=True))
+    assert (row.agreement, row.target) == ("6 of 6 actions equal", 3)
+
+
+def test_hand_worked_drift():
+    def outputs(buttons, camera):
+        return {"buttons_logp": np.log(buttons), "camera_logp": np.log(camera)}
+
+    exact = outputs([0.8, 0.2], [0.75, 0.25])  # Whole actions: 0.6, 0.2, 0.15, 0.05.
+    rough = outputs([0.4, 0.6], [0.5, 0.5])  # 0.2, 0.2, 0.3, 0.3.
+    assert vars(drift([exact, exact], [rough, exact])) == pytest.approx(
+        {"steps": 2, "mean": 0.2, "largest": 0.4, "same_likeliest": 0.5}
+    )
+    sharpened = drift([outputs([0.75, 0.25], [1])], [outputs([0.5, 0.5], [1])], temperature=0.5)
+    assert sharpened.mean == pytest.approx(0.9 - 0.5)
+
+
+def test_the_interval_of_a_change_in_success_covers_the_truth():
+    outcomes = [(False, True), (True, False), (True, True), (None, True)]
+    played = [[Episode("", "", 0, success) for success in pair] for pair in outcomes]
+    covered = []
+    for drawn in np.random.default_rng(0).choice(4, (400, 100), p=[0.02, 0.07, 0.81, 0.1]):
+        change = precisions.paired_change(*zip(*(played[kind] for kind in drawn), strict=True))
+        assert change.pairs == (drawn < 3).sum()
+        covered.append(change.interval[0] < (0.02 - 0.07) / 0.9 < change.interval[1])
+    assert 0.93 < np.mean(covered) < 0.99
+
+
+def test_the_precision_benchmark_plays_each_precision_and_resumes(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(precisions, "Size", lambda: release_weights.SMALL)
+    arguments = ["--task", "hunt_fence", "--episodes", "1", "--drift-steps", "2"]
+    precisions.main([*arguments, "--out", str(tmp_path)])
+    results = json.loads((tmp_path / "precisions.json").read_text())
+    assert [*results["drift"]] == ["nano", "full size, random"]
+    for by_precision in results["drift"].values():
+        assert [0 < by_precision[name]["mean"] < 0.2 for name in ("bfloat16", "int8")] == [True] * 2
+    assert [score["successes"] for score in results["success"].values()] == [1, 1, 1]
+    assert re.search(r"int8 +1 of 1", capsys.readouterr().out)
+
+    monkeypatch.delattr(Rocket2Policy, "act_rows")
+    settings = precisions.Settings(task=("hunt_fence",), episodes=1)
+    assert precisions.measure_success(settings, tmp_path / "episodes.jsonl")["int8"][0].success
