@@ -9,18 +9,22 @@ from torch.nn import functional as F
 from policies.blocks.int8 import Int8Linear
 from policies.blocks.linears import has_native_bfloat16
 
+# With fewer, the time goes to the calls and not to the arithmetic.
+_MANY_KEYS = 128
 
-def attention_dtype(projection: nn.Module, dtype: torch.dtype) -> torch.dtype:
+
+def attention_dtype(projection: nn.Module, dtype: torch.dtype, key_count: int) -> torch.dtype:
     """Return the type to attend in, given the layer that makes the keys, and the keys' own."""
-    return torch.bfloat16 if isinstance(projection, Int8Linear) and has_native_bfloat16() else dtype
+    is_int8 = isinstance(projection, Int8Linear)
+    return torch.bfloat16 if is_int8 and _bfloat16_pays(key_count) else dtype
 
 
 def attend(
     queries: Tensor, keys: Tensor, values: Tensor, scale: float, bias: Tensor | None = None
 ) -> Tensor:
     """Take and return (batch, head, token, channel)."""
-    is_rough_on_cpu = queries.is_cpu and queries.dtype == torch.bfloat16
-    if not (is_rough_on_cpu and torch.is_inference_mode_enabled() and has_native_bfloat16()):
+    is_rough = queries.dtype == torch.bfloat16 and torch.is_inference_mode_enabled()
+    if not (is_rough and queries.is_cpu and _bfloat16_pays(keys.shape[2])):
         return F.scaled_dot_product_attention(queries, keys, values, bias, scale=scale)
     # With AVX-512, the fused kernel is no quicker in bfloat16 than in float32, and these are.
     scores = (queries * scale) @ keys.mT
@@ -30,3 +34,7 @@ def attend(
 
     kernels.softmax_bfloat16(scores.view(torch.int16).view(-1, scores.shape[-1]).numpy())
     return scores @ values
+
+
+def _bfloat16_pays(key_count: int) -> bool:
+    return key_count >= _MANY_KEYS and has_native_bfloat16()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -27,8 +28,8 @@ class Int8Linear(nn.Module):
         weight = layer.weight.detach()
         scales = weight.abs().amax(1).clamp(min=1e-30) / _LARGEST_WEIGHT
         codes = (weight / scales[:, None]).round_()
-        make_product, self._highest_code = _exact_kernel()
-        self._product = make_product(codes, scales)
+        self._codes, self._scales = codes.to(torch.int8), scales
+        self._product: _Product | None = None
         self._rounded_sums = (codes.sum(1) * scales).numpy()
         bias = torch.zeros(len(weight)) if layer.bias is None else layer.bias
         self._bias = bias.detach().numpy()
@@ -36,15 +37,22 @@ class Int8Linear(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         from policies.blocks import kernels  # numba is slow to import.
 
+        make_product, highest_code = _exact_kernel()
+        if self._product is None:
+            self._product = make_product(self._codes, self._scales)
         tokens = x.detach().reshape(-1, x.shape[-1]).float().contiguous().numpy()
-        codes, steps, lowest = kernels.quantise(tokens, self._highest_code)
+        codes, steps, lowest = kernels.quantise(tokens, highest_code)
         y = self._product(torch.from_numpy(codes))
         kernels.restore(y.numpy(), steps, lowest, self._rounded_sums, self._bias)
         return y.view(*x.shape[:-1], len(self._bias))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The product is for this CPU, and oneDNN's tensors cannot be pickled."""
+        return super().__getstate__() | {"_product": None}
+
 
 def _onednn_product(codes: Tensor, scales: Tensor) -> _Product:
-    packed = torch.ops.onednn.qlinear_prepack(codes.to(torch.int8), None)
+    packed = torch.ops.onednn.qlinear_prepack(codes, None)
     weights = packed, scales, torch.zeros(len(scales), dtype=torch.long), None
     output = 1.0, 0, torch.float32, "none", [], ""
     multiply = torch.ops.onednn.qlinear_pointwise.default
@@ -65,6 +73,6 @@ def _exact_kernel() -> tuple[Callable[[Tensor, Tensor], _Product], int]:
     """
     if not (torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()):
         return _float_product, 255
-    product = _onednn_product(torch.full((64, 64), _LARGEST_WEIGHT), torch.ones(64))
+    product = _onednn_product(torch.full((64, 64), _LARGEST_WEIGHT).char(), torch.ones(64))
     sums = product(torch.full((16, 64), 255, dtype=torch.uint8))
     return _onednn_product, 255 if (sums == 64 * 255 * _LARGEST_WEIGHT).all() else 127

@@ -174,7 +174,7 @@ class TemporalTransformer(nn.Module):
         slots = _SLOT_MULTIPLE * math.ceil((self.window - 1 + chunk_tokens) / _SLOT_MULTIPLE)
         shape = (batch, self._heads, slots, self._head_size)
         to_keys = self.get_submodule("blocks.0.r.orc_block.k_layer")
-        empty = like.new_zeros(shape, dtype=attention_dtype(to_keys, like.dtype))
+        empty = like.new_zeros(shape, dtype=attention_dtype(to_keys, like.dtype, slots))
         blocks = tuple((empty.clone(), empty.clone()) for _ in self.blocks)
         age, written = (like.new_zeros(size, dtype=torch.long) for size in ((batch,), ()))
         return Ring(blocks, age, written)

@@ -52,7 +52,7 @@ def _attend(x: Tensor, to_qkv: nn.Module, heads: int, last_qkv: Tensor | None = 
     else:
         first_qkv = to_qkv(x[:, : -last_qkv.shape[1]])
         parts = [_by_head(part, 3 * heads) for part in (first_qkv, last_qkv)]
-    qkv, dtype = parts[0], attention_dtype(to_qkv, parts[0].dtype)
+    qkv, dtype = parts[0], attention_dtype(to_qkv, parts[0].dtype, x.shape[1])
     if len(parts) > 1:
         qkv = torch.cat([part.to(dtype) for part in parts], dim=2)
     elif x.is_cpu and (dtype == torch.bfloat16 or x.shape[-1] % _ALIASING_WIDTH == 0):

@@ -21,6 +21,8 @@ class _Graph(TorchDispatchMode):
     def __torch_dispatch__(self, operator, types, arguments=(), options=None):
         options = options or {}
         assert operator.overloadpacket.__name__ not in _UNCAPTURABLE, operator
+        if operator.overloadpacket.__name__ in ("index", "index_put", "index_put_"):
+            assert all(x is None or x.dtype != torch.bool for x in arguments[1]), operator
         with self:
             if (outputs := operator.decompose(*arguments, **options)) is not NotImplemented:
                 return outputs

@@ -18,6 +18,7 @@ from policies.blocks import attention, int8, kernels
 from policies.blocks.linears import PackedLinear, has_native_bfloat16, pack_linears
 from policies.blocks.temporal import TemporalTransformer
 from policies.blocks.vit import PostNormLayer
+from policies.precision import prepare_for_inference
 
 is_x86 = torch.cpu._is_avx2_supported()
 
@@ -119,11 +120,13 @@ print("torch._dynamo" in sys.modules, check_int8_against_whole_numbers())
 
 
 @torch.no_grad()
-def test_int8_keeps_small_and_constant_tokens_beside_a_huge_one():
+def test_int8_keeps_small_and_constant_tokens_beside_a_huge_one_and_can_be_pickled():
     torch.manual_seed(0)
     layer, x = nn.Linear(64, 32, bias=False), torch.randn(4, 64)
     x[0], x[1], x[2] = 1e4 * x[0], 0, -3
-    errors = (int8.Int8Linear(layer)(x) - layer(x)).norm(dim=1)
+    rough = int8.Int8Linear(layer)
+    assert torch.equal(rough(x), pickle.loads(pickle.dumps(rough))(x))
+    errors = (rough(x) - layer(x)).norm(dim=1)
     assert (errors <= 0.03 * layer(x).norm(dim=1) + 1e-20).all()
 
 
@@ -139,8 +142,21 @@ def test_the_bfloat16_softmax_is_within_its_rounding(keys, spread, centre):
 @torch.inference_mode()
 def test_bfloat16_attention_by_products_is_close_to_the_fused_kernel(masks, monkeypatch):
     monkeypatch.setattr(attention, "has_native_bfloat16", lambda: True)
-    qkv = torch.randn(3, 2, 2, 9, 8, generator=torch.manual_seed(0)).bfloat16()
-    bias = torch.full((2, 2, 9, 9), -torch.inf).triu(1) if masks else None
+    qkv = torch.randn(3, 2, 2, 130, 8, generator=torch.manual_seed(0)).bfloat16()
+    bias = torch.full((2, 2, 130, 130), -torch.inf).triu(1) if masks else None
     expected = F.scaled_dot_product_attention(*qkv.float(), bias, scale=0.3)
     found = attention.attend(*qkv, 0.3, bias.bfloat16() if masks else None)
     torch.testing.assert_close(found.float(), expected, rtol=0, atol=0.03)
+
+
+@torch.inference_mode()
+def test_an_int8_networks_long_memory_is_bfloat16_and_stays_close(monkeypatch):
+    monkeypatch.setattr(attention, "has_native_bfloat16", lambda: True)
+    torch.manual_seed(0)
+    transformer, tokens = TemporalTransformer(32, 2, 2, window=120), torch.randn(1, 200, 32)
+    expected = transformer(tokens, None)[0]
+    prepare_for_inference(transformer, torch.device("cpu"), "int8")
+    ring = transformer.new_ring(1, chunk_tokens=20)
+    found = torch.cat([transformer(chunk, ring)[0] for chunk in tokens.split(20, dim=1)], dim=1)
+    assert ring.blocks[0][0].dtype == torch.bfloat16
+    torch.testing.assert_close(found, expected, rtol=0, atol=0.03)
