@@ -54,9 +54,8 @@ class Int8Linear(nn.Module):
 def _onednn_product(codes: Tensor, scales: Tensor) -> _Product:
     packed = torch.ops.onednn.qlinear_prepack(codes, None)
     weights = packed, scales, torch.zeros(len(scales), dtype=torch.long), None
-    output = 1.0, 0, torch.float32, "none", [], ""
     multiply = torch.ops.onednn.qlinear_pointwise.default
-    return lambda tokens: multiply(tokens, 1.0, 0, *weights, *output)
+    return lambda tokens: multiply(tokens, 1.0, 0, *weights, 1.0, 0, torch.float32, "none", [], "")
 
 
 def _float_product(codes: Tensor, scales: Tensor) -> _Product:
