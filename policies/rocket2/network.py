@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from envwrappers.actions import HOTBAR
 from policies.blocks.action_heads import FactoredHead, JointHead
+from policies.blocks.initial import normal_parameter, redraw_normal
 from policies.blocks.interaction import InteractionEmbedding
 from policies.blocks.temporal import Memory, NormedLinear, TemporalTransformer
 from policies.rocket2.fusion import FusionVision
@@ -24,6 +25,7 @@ EMBEDDED_BUTTONS = (
     *("forward", "back", "left", "right", "inventory", "sprint", "sneak", "jump", "attack", "use"),
     *HOTBAR,
 )
+ACTION_VECTOR_SIZE = len(EMBEDDED_BUTTONS) + 2
 
 
 def action_vector(action: Mapping[str, Any]) -> np.ndarray:
@@ -35,9 +37,9 @@ class _PreviousAction(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.camera = nn.Linear(2, width)
-        nn.init.normal_(self.camera.weight, std=0.03)  # The input is raw degrees, up to 10.
+        redraw_normal(self.camera.weight, 0.03)  # The input is raw degrees, up to 10.
         #: (button, released or pressed, width).
-        self.buttons = nn.Parameter(0.05 * torch.randn(len(EMBEDDED_BUTTONS), 2, width))
+        self.buttons = normal_parameter(0.05, len(EMBEDDED_BUTTONS), 2, width)
         self.unknown = nn.Parameter(torch.zeros(width))
 
     def forward(self, vectors: Tensor, known: Tensor | None) -> Tensor:
@@ -62,7 +64,8 @@ class Rocket2Network(nn.Module):
         self.interaction = InteractionEmbedding(width)
         self.previous_action = _PreviousAction(width) if settings.use_prev_action else None
         listed_tokens = self.vision.token_count + 1 + settings.use_prev_action
-        window = settings.memory_steps * (1 if settings.merge_step_tokens else listed_tokens)
+        self.step_tokens = 1 if settings.merge_step_tokens else listed_tokens
+        window = settings.memory_steps * self.step_tokens
         self.recurrent = TemporalTransformer(
             width, settings.heads, settings.temporal_layers, window
         )
@@ -86,7 +89,7 @@ class Rocket2Network(nn.Module):
             goals: (batch, ...), from ``vision.encode_goals``.
             interactions: (batch,) values of ``Interaction``.
             previous_actions: (batch, step, 21), from ``action_vector``.
-            memory: from the last call, or ``None`` at the start.
+            memory: from the last call, or at the start ``None`` or a new ``Ring``.
             previous_known: (batch, step); where false, the previous action is hidden.
         """
         view_tokens, read_out = self.vision.fuse(frames, goals)
