@@ -71,15 +71,36 @@ def draw(
     rgba = np.zeros((*starts.shape[:2], 4), np.uint8)
     nearest = np.full(starts.shape[:2], -np.inf)
     for box, extent in zip(model.boxes, extents, strict=True):
-        low, high = (extent[:, 0] - starts) / to_viewer, (extent[:, 1] - starts) / to_viewer
-        near_faces = np.maximum(low, high)
-        depth = near_faces.min(axis=-1)
-        hit = (depth > np.minimum(low, high).max(axis=-1)) & (depth > nearest)
-        nearest[hit] = depth[hit]
-        just_inside = starts[hit] + (depth[hit, None] - 0.01) * to_viewer
-        rgba[hit, :3] = box.paint.sample(just_inside, _SHADE_OF_FACE[near_faces[hit].argmin(-1)])
-        rgba[hit, 3] = 255
+        # Only the rays within the box's outline can hit it. A pixel is spared for rounding.
+        left, past_right = _pixel_span(extent[None], right, units_per_pixel)
+        bottom, top = _pixel_span(extent[None], up, units_per_pixel)
+        window = np.s_[
+            max(top_edge - top - 1, 0) : top_edge - bottom + 1,
+            max(left - left_edge - 1, 0) : past_right - left_edge + 1,
+        ]
+        _paint_box(box.paint, extent, starts[window], to_viewer, rgba[window], nearest[window])
     return rgba, (-left_edge, top_edge)
+
+
+def _paint_box(
+    paint: Paint,
+    extent: np.ndarray,
+    starts: np.ndarray,
+    to_viewer: np.ndarray,
+    rgba: np.ndarray,
+    nearest: np.ndarray,
+) -> None:
+    """Update ``rgba`` and ``nearest`` where the rays meet this box before any other so far."""
+    # One plane for each axis, since numpy is slow to reduce a last axis of three.
+    planes = np.ascontiguousarray(starts.transpose(2, 0, 1))
+    low, high = (extent.T[..., None, None] - planes) / to_viewer[:, None, None]
+    near_faces = np.maximum(low, high)
+    depth = near_faces.min(axis=0)
+    hit = (depth > np.minimum(low, high).max(axis=0)) & (depth > nearest)
+    nearest[hit] = depth[hit]
+    just_inside = starts[hit] + (depth[hit, None] - 0.01) * to_viewer
+    rgba[hit, :3] = paint.sample(just_inside, _SHADE_OF_FACE[near_faces[:, hit].argmin(0)])
+    rgba[hit, 3] = 255
 
 
 def _pixel_span(extents: np.ndarray, axis: np.ndarray, units_per_pixel: float) -> tuple[int, int]:
