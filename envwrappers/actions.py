@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -48,7 +49,10 @@ def complete_action(action: Mapping[str, Any]) -> Action:
         raise ValueError(
             f"Unknown action keys {sorted(map(str, unknown))}; the keys are {sorted(_KEYS)}."
         )
-    whole: Action = {name: _button_state(name, action.get(name, 0)) for name in BUTTONS}
+    whole: Action = dict.fromkeys(BUTTONS, 0)
+    for name, value in action.items():
+        if name != "camera" and not (type(value) is int and value == 0):  # Most are a plain 0.
+            whole[name] = _button_state(name, value)
     whole["camera"] = _camera_degrees(action.get("camera", (0.0, 0.0)))
     return whole
 
@@ -65,6 +69,6 @@ def _camera_degrees(value: Any) -> np.ndarray:
         degrees = np.array(value, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(problem.format(value)) from error
-    if degrees.shape != (2,) or not np.isfinite(degrees).all():
+    if degrees.shape != (2,) or not all(map(math.isfinite, degrees.tolist())):
         raise ValueError(problem.format(value))
     return degrees

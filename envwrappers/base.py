@@ -101,6 +101,7 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
         #: Steps completed in this episode.
         self.steps = 0
         self._goal = Goal.none(width, height)
+        self._next_goal: Observation | None = None
         self._pov: np.ndarray | None = None
         self._in_episode = False
 
@@ -189,7 +190,7 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
 
         A task's judge is not affected.
         """
-        self._goal = self._fitted_goal(goal)
+        self._goal, self._next_goal = self._fitted_goal(goal), None
 
     def render(self) -> Any:
         """Return the latest frame when ``render_mode`` is ``"rgb_array"``."""
@@ -209,8 +210,15 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
         if pov.shape[1::-1] != self.resolution:
             pov = cv2.resize(pov, self.resolution, interpolation=cv2.INTER_AREA)
         self._pov = pov
+        goal, self._next_goal = self._next_goal or self._copied_goal(), None
+        return {"pov": pov.copy(), **goal}
+
+    def _prepare_observation(self) -> None:
+        """Copy the goal ahead of time. An adapter may call this while it waits for its engine."""
+        self._next_goal = self._copied_goal()
+
+    def _copied_goal(self) -> Observation:
         return {
-            "pov": pov.copy(),
             "goal_view": self._goal.view.copy(),
             "goal_mask": self._goal.mask.copy(),
             "interaction": np.int64(self._goal.interaction),

@@ -8,7 +8,6 @@ import queue
 import threading
 import weakref
 from collections.abc import Callable
-from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,7 +17,9 @@ from envwrappers.errors import EngineCrashed
 from envwrappers.reaper import Workspace
 
 T = TypeVar("T")
-_Calls = queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
+# A result and an error. A Future would cost a step several times as much as this queue does.
+_Answer = queue.SimpleQueue[tuple[Any, Exception | None]]
+_Calls = queue.SimpleQueue[tuple[Callable[[], Any], _Answer] | None]
 
 _CLOSE_DEADLINE_S = 2.0
 _SHARED_MEMORY_PREFIXES = ("ViZDoomSM", "ViZDoomMQCtr", "ViZDoomMQDoom")
@@ -74,12 +75,22 @@ class Engine:
             [f"/dev/shm/{prefix}{instance}" for prefix in _SHARED_MEMORY_PREFIXES]
         )
 
-    def call(self, stage: str, work: Callable[[vzd.DoomGame], T]) -> T:
-        """Return ``work(game)``. A death or a hang closes the engine and raises."""
+    def call(
+        self,
+        stage: str,
+        work: Callable[[vzd.DoomGame], T],
+        meanwhile: Callable[[], None] = lambda: None,
+    ) -> T:
+        """Return ``work(game)``. A death or a hang closes the engine and raises.
+
+        Args:
+            meanwhile: what this thread does before it waits.
+        """
         game = self._game
         answer = _submit(self._calls, lambda: work(game))
         try:
-            return answer.result(self._deadline_s)
+            meanwhile()
+            return _wait_for(answer, self._deadline_s)
         except (TimeoutError, *_ENGINE_ERRORS) as error:
             cause = str(error) or f"no answer in {self._deadline_s:g} s"
             log = self._workspace.log_tail()
@@ -97,10 +108,20 @@ class Engine:
         self.close()
 
 
-def _submit(calls: _Calls, work: Callable[[], T]) -> Future[T]:
-    answer: Future[T] = Future()
+def _submit(calls: _Calls, work: Callable[[], Any]) -> _Answer:
+    answer: _Answer = queue.SimpleQueue()
     calls.put((work, answer))
     return answer
+
+
+def _wait_for(answer: _Answer, deadline_s: float) -> Any:
+    try:
+        result, error = answer.get(timeout=deadline_s)
+    except queue.Empty:
+        raise TimeoutError from None
+    if error:
+        raise error
+    return result
 
 
 def _serve(calls: _Calls) -> None:
@@ -108,9 +129,9 @@ def _serve(calls: _Calls) -> None:
     while call := calls.get():
         work, answer = call
         try:
-            answer.set_result(work())
+            answer.put((work(), None))
         except Exception as error:
-            answer.set_exception(error)
+            answer.put((None, error))
         # These refer to the environment, which would then never be collected and closed.
         del call, work, answer
 
@@ -120,7 +141,7 @@ def _shut_down(game: vzd.DoomGame, calls: _Calls, workspace: Workspace, owner: i
         return
     try:
         with contextlib.suppress(TimeoutError, *_ENGINE_ERRORS):
-            _submit(calls, game.close).result(_CLOSE_DEADLINE_S)
+            _wait_for(_submit(calls, game.close), _CLOSE_DEADLINE_S)
     finally:
         calls.put(None)
         workspace.close()

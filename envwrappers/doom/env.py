@@ -150,7 +150,7 @@ class DoomEnv(CrossViewEnv):
             state = game.get_state()
             return state, self.level.assess(game, state, reward)
 
-        state, verdict = self._engine.call("step", play)
+        state, verdict = self._engine.call("step", play, meanwhile=self._prepare_observation)
         # The engine draws nothing once it has ended an episode, so the last frame stands.
         self._state = state or self._state
         return Frame(
