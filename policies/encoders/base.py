@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 
 from policies.frames import checked_frames
@@ -24,11 +25,13 @@ class Encoder(ABC):
             compared only if their encoders' identities are equal.
         source: what ``load_encoder`` opens it from, in any working directory. Empty for one that
             was built from a network in memory.
+        device: where it runs. S-BC searches its latents there too.
     """
 
     size: int
     identity: str
     source: str
+    device: torch.device = torch.device("cpu")
 
     @abstractmethod
     def advance(self, frames: np.ndarray, state: Any = None) -> tuple[np.ndarray, Any]:

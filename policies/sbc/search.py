@@ -2,10 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
+
+from policies.precision import checked_device
+from policies.sbc.device_sieve import DeviceSieve
+
+#: All the codes of 390,000 rows of 1,024, or the shortest of 7 million.
+MAX_CODE_BYTES = 2**29
 
 
 def mean_absolute_difference(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -13,14 +22,31 @@ def mean_absolute_difference(first: np.ndarray, second: np.ndarray) -> np.ndarra
     return np.abs(np.subtract(first, second, dtype=np.float32)).mean(-1, dtype=np.float64)
 
 
+class Sieve(Protocol):
+    """Quickly rules out most rows."""
+
+    def contenders(self, query: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Return some of these rows, in their order, including all that are nearest."""
+
+
 class LatentIndex:
     """Searches a (rows, size) array. Float16 and float32 are not copied; others become float32.
+
+    The first search makes codes of the rows, or copies them to the GPU. They must not change after.
+
+    Args:
+        max_code_bytes: a cap on the memory for codes. With fewer, searches are slower and as exact.
 
     >>> LatentIndex([[0.0, 0.0], [1.0, 2.0], [4.0, 4.0]]).nearest([1.0, 3.0])
     (1, 0.5)
     """
 
-    def __init__(self, latents: ArrayLike) -> None:
+    def __init__(
+        self,
+        latents: ArrayLike,
+        device: str | torch.device = "cpu",
+        max_code_bytes: int = MAX_CODE_BYTES,
+    ) -> None:
         array = np.asanyarray(latents)
         if array.ndim != 2 or array.size == 0 or array.dtype.kind not in "fiu":
             raise ValueError(
@@ -28,9 +54,8 @@ class LatentIndex:
                 f"got {array.dtype} {array.shape}."
             )
         self.latents = array if array.dtype in (np.float16, np.float32) else array.astype("float32")
-        is_half = self.latents.dtype == np.float16
-        self._scanned = self.latents.view(np.uint16 if is_half else np.float32, np.ndarray)
-        self._scanned.flags.writeable = False  # One compiled scan then serves files and arrays.
+        self.device = checked_device(device)
+        self._max_code_bytes = max_code_bytes
 
     def __len__(self) -> int:
         return len(self.latents)
@@ -44,7 +69,7 @@ class LatentIndex:
             query: (size,), read as float32.
             excluding: rows to pass over. So are rows that hold NaN or infinity.
         """
-        from policies.sbc.scan import nearest_row
+        from policies.sbc import scan
 
         size = self.latents.shape[1]
         vector = np.array(query, np.float32)
@@ -52,10 +77,20 @@ class LatentIndex:
             raise ValueError(f"A query has shape ({size},), like a row; got {vector.shape}.")
         if not np.isfinite(vector).all():
             raise ValueError("The query holds NaN or infinity.")
-        excluded = np.zeros(len(self), bool)
+        allowed = np.ones(len(self), bool)
         if excluding is not None:
-            excluded[excluding if isinstance(excluding, slice) else list(excluding)] = True
-        row, total = nearest_row(self._scanned, vector, excluded)
-        if row < 0:
-            raise ValueError("Every row is excluded, or holds NaN or infinity.")
-        return row, total / size
+            allowed[excluding if isinstance(excluding, slice) else list(excluding)] = False
+        if allowed.any():
+            rows = self._sieve.contenders(vector, np.flatnonzero(allowed))
+            row, total = scan.nearest_row(scan.readable(self.latents), rows, vector)
+            if row >= 0:
+                return row, total / size
+        raise ValueError("Every row is excluded, or holds NaN or infinity.")
+
+    @functools.cached_property
+    def _sieve(self) -> Sieve:
+        if self.device.type != "cpu":
+            return DeviceSieve(self.latents, self.device)
+        from policies.sbc.code_sieve import CodeSieve
+
+        return CodeSieve(self.latents, self._max_code_bytes)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
+import torch
 
 from envwrappers.actions import BUTTONS, Action
 from envwrappers.demos import Demo
@@ -44,6 +45,7 @@ class Table:
         buttons: in the order of ``BUTTONS``.
         camera: [pitch, yaw] in degrees.
         frames: each row's frame number in its video.
+        device: where the latents are searched.
     """
 
     entries: tuple[Entry, ...]
@@ -51,13 +53,14 @@ class Table:
     buttons: np.ndarray
     camera: np.ndarray
     frames: np.ndarray
+    device: str | torch.device = "cpu"
 
     def __len__(self) -> int:
         return len(self.frames)
 
     @functools.cached_property
     def index(self) -> LatentIndex:
-        return LatentIndex(self.latents)
+        return LatentIndex(self.latents, self.device)
 
     def action(self, row: int) -> Action:
         buttons = zip(BUTTONS, self.buttons[row].tolist(), strict=True)

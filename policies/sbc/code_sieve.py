@@ -1,0 +1,111 @@
+"""Rules rows out on a CPU, by lower bounds on their distances that take few bytes to read.
+
+Each value has a one-byte code. A row's distance is at least that of its codes, less what rounding
+and clipping moved it. Columns that vary together are also averaged in fours, and those again in
+fours: the distance of such sums is never more than that of their terms, and is most of it when
+the terms agree. A search reads the shortest codes of all rows, and longer ones of fewer and fewer.
+
+The data only decide how tight the bounds are. They hold for any lows, step and groups.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from envwrappers.progress import track
+from policies.sbc import scan
+from policies.sbc.code_fitting import GROUP, fit_groups, fit_range, sample_of
+
+#: With fewer rows, finding the groups would take longer than they save.
+LEAST_ROWS_TO_GROUP = 4096
+
+_VALUES_AT_ONCE = 2**16
+_LEAST_VALUES_FOR_PROGRESS = 2**29  # They take a few seconds.
+_SLACK_BYTES = 8
+# Far more than floating point can take from a bound: a share of each term, and steps per column.
+_RELATIVE_ERROR = 1e-9
+_ERROR_PER_COLUMN = 1e-3
+
+
+@dataclass(frozen=True)
+class _Level:
+    """Codes of one length.
+
+    Attributes:
+        merges: how many times a row was averaged in fours.
+        slack: for each row, how much nearer it may be than its codes say, in their own units.
+    """
+
+    merges: int
+    codes: np.ndarray
+    slack: np.ndarray
+
+    @property
+    def columns(self) -> int:
+        """How many of a row's values each code is the mean of."""
+        return GROUP**self.merges
+
+
+class CodeSieve:
+    """Reads the rows once, a few at a time. Of their codes, it keeps the shortest that fit."""
+
+    def __init__(self, latents: np.ndarray, max_bytes: int) -> None:
+        count, size = latents.shape
+        self._latents = scan.readable(latents)
+        sample = sample_of(latents)
+        self._lows, self._step = fit_range(sample)
+        self._groups: list[tuple[np.ndarray, np.ndarray]] = []
+        if count >= LEAST_ROWS_TO_GROUP:
+            self._groups = fit_groups(self._place(sample.astype(latents.dtype))[0])
+        self._levels: list[_Level] = []
+        for merges in range(len(self._groups), -1, -1):
+            width = scan.LINE_BYTES * math.ceil(size / GROUP**merges / scan.LINE_BYTES)
+            if (max_bytes := max_bytes - count * (width + _SLACK_BYTES)) >= 0:
+                # torch's arrays begin with a cache line, and numpy's do not.
+                codes = torch.zeros(count, width, dtype=torch.uint8, device="cpu").numpy()
+                self._levels.append(_Level(merges, codes, np.empty(count)))
+        if self._levels:
+            self._encode(latents)
+
+    def contenders(self, query: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        places, (clipped,) = self._place(query[None])
+        means = self._merged(places)
+        # Whatever was clipped from the query lies between it and every code.
+        outside = clipped * (1 - _RELATIVE_ERROR) - _ERROR_PER_COLUMN * len(query)
+        best = np.inf
+        for level in self._levels:
+            wanted = np.zeros_like(level.codes[:1])
+            (moved,) = scan.round_into(wanted, means[level.merges])
+            lowest, likeliest = scan.bounds(level.codes, level.slack, rows, wanted[0])
+            _, distance = scan.nearest_row(self._latents, np.array([likeliest]), query)
+            best = min(best, distance / self._step * (1 + _RELATIVE_ERROR))
+            rows = scan.keep_within(rows, lowest, (best - outside) / level.columns + moved)
+        return rows
+
+    def _encode(self, latents: np.ndarray) -> None:
+        stride = max(_VALUES_AT_ONCE // latents.shape[1], 1)
+        starts: Iterable[int] = range(0, len(latents), stride)
+        if latents.size >= _LEAST_VALUES_FOR_PROGRESS:
+            starts = track(range(0, len(latents), stride), "Preparing the search")
+        for start in starts:
+            part = slice(start, start + stride)
+            places, clipped = self._place(latents[part])
+            means = self._merged(places)
+            for level in self._levels:
+                moved = scan.round_into(level.codes[part], means[level.merges])
+                level.slack[part] = (moved + clipped / level.columns) * (1 + _RELATIVE_ERROR)
+
+    def _place(self, latents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return scan.place(scan.readable(np.ascontiguousarray(latents)), self._lows, self._step)
+
+    def _merged(self, places: np.ndarray) -> list[np.ndarray]:
+        """Return what the codes stand for after each number of merges, from none."""
+        means = [places]
+        for members, mirrored in self._groups:
+            means.append(scan.merge(means[-1], members, mirrored))
+        return means
