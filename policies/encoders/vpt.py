@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import torch
@@ -19,8 +20,12 @@ from policies.sampling import checked_rows
 from policies.vpt.loading import DEFAULT_SOURCE, load_network
 from policies.vpt.network import VPTNetwork
 
-# The first convolution's output is the largest: this is 16 frames of the 1x model, or 64 MB.
-_VALUES_PER_PASS = 2**24
+if TYPE_CHECKING:
+    from policies.vpt.fast_stacks import FastStacks
+
+# The first convolution's output is the largest: this is 64 frames of the 1x model, or 256 MB on a
+# GPU. A CPU convolves fewer at a time.
+_VALUES_PER_PASS = 2**26
 _MAX_FRAMES_PER_PASS = 64
 
 
@@ -68,4 +73,19 @@ class VPTEncoder(FrozenEncoder):
     def _run(self, frames: np.ndarray, state: Memory | None) -> tuple[Tensor, Memory]:
         if state is not None and len(frames) != len(state.age):
             raise ValueError(f"Got {len(frames)} rows with a state for {len(state.age)}.")
-        return self.network(torch.as_tensor(self.network.resize(frames), device=self.device), state)
+        images = self.network.resize(frames)
+        rows, steps, *image_shape = images.shape
+        if self._fast_stacks and self._fast_stacks.is_faster(rows * steps):
+            features = self._fast_stacks(images.reshape(-1, *image_shape))
+            embedded = self.network.img_process.project(features)
+            return self.network.remember(embedded.unflatten(0, (rows, steps)), state)
+        return self.network(torch.as_tensor(images, device=self.device), state)
+
+    @functools.cached_property
+    def _fast_stacks(self) -> FastStacks | None:
+        if self.device.type != "cpu" or self.precision == "bfloat16":
+            return None
+        from policies.vpt.fast_stacks import FastStacks, suits  # numba is slow to import.
+
+        stacks = self.network.img_process.cnn["stacks"]
+        return FastStacks(stacks) if suits(self.network.settings) else None

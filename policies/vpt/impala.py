@@ -74,10 +74,12 @@ class ImageEncoder(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         groups = images.split(self._cpu_group_images) if images.is_cpu else (images,)
-        features = torch.cat([self._convolve(group) for group in groups])
-        return self.linear(self.cnn["dense"](features))
+        return self.project(torch.cat([self.convolve(group) for group in groups]))
 
-    def _convolve(self, images: Tensor) -> Tensor:
+    def convolve(self, images: Tensor) -> Tensor:
         # The permuted view is channels-last in memory, which the convolutions then keep.
         x = torch.div(images, 255).to(self.linear.norm.weight.dtype).permute(0, 3, 1, 2)
         return self.cnn["stacks"](x).flatten(1)
+
+    def project(self, features: Tensor) -> Tensor:
+        return self.linear(self.cnn["dense"](features))
