@@ -119,7 +119,7 @@ def _wait_for(answer: _Answer, deadline_s: float) -> Any:
         result, error = answer.get(timeout=deadline_s)
     except queue.Empty:
         raise TimeoutError from None
-    if error:
+    if error is not None:
         raise error
     return result
 
