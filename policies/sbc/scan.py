@@ -7,7 +7,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic, overload
 
@@ -52,8 +52,7 @@ def _compile_as_single(value: Any) -> Callable[[Any], Any]:
     return unchanged if value == numba.float32 else from_half_bits
 
 
-@intrinsic
-def _line_distance(_: Any, codes: Any, start: Any, wanted: Any, column: Any, soon: Any) -> Any:
+def _declare_line(_: Any, codes: Any, start: Any, wanted: Any, column: Any, soon: Any) -> Any:
     """Return the L1 distance of two lines of bytes, and start fetching ``codes`` at ``soon``.
 
     LLVM turns exactly this pattern into the processor's sum of absolute differences.
@@ -82,6 +81,9 @@ def _line_distance(_: Any, codes: Any, start: Any, wanted: Any, column: Any, soo
         return call(f"llvm.vector.reduce.add.{suffix}", word, gaps)
 
     return numba.int32(codes, numba.intp, wanted, numba.intp, numba.intp), generate
+
+
+_line_distance: Any = intrinsic(_declare_line)
 
 
 @_compiled

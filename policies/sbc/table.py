@@ -9,10 +9,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
-import torch
 
 from envwrappers.actions import BUTTONS, Action
 from envwrappers.demos import Demo
@@ -45,7 +44,7 @@ class Table:
         buttons: in the order of ``BUTTONS``.
         camera: [pitch, yaw] in degrees.
         frames: each row's frame number in its video.
-        device: where the latents are searched.
+        device: the torch device, or its name, where the latents are searched.
     """
 
     entries: tuple[Entry, ...]
@@ -53,7 +52,7 @@ class Table:
     buttons: np.ndarray
     camera: np.ndarray
     frames: np.ndarray
-    device: str | torch.device = "cpu"
+    device: Any = "cpu"
 
     def __len__(self) -> int:
         return len(self.frames)

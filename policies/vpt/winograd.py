@@ -13,7 +13,7 @@ from typing import Any
 import numba
 import numpy as np
 import torch
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba.extending import intrinsic
 
 #: Channels come in multiples of this, and an image's sides in multiples of ``TILE``.
