@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -44,6 +44,7 @@ class Table:
         buttons: in the order of ``BUTTONS``.
         camera: [pitch, yaw] in degrees.
         frames: each row's frame number in its video.
+        device: the torch device, or its name, where the latents are searched.
     """
 
     entries: tuple[Entry, ...]
@@ -51,13 +52,14 @@ class Table:
     buttons: np.ndarray
     camera: np.ndarray
     frames: np.ndarray
+    device: Any = "cpu"
 
     def __len__(self) -> int:
         return len(self.frames)
 
     @functools.cached_property
     def index(self) -> LatentIndex:
-        return LatentIndex(self.latents)
+        return LatentIndex(self.latents, self.device)
 
     def action(self, row: int) -> Action:
         buttons = zip(BUTTONS, self.buttons[row].tolist(), strict=True)
