@@ -9,7 +9,8 @@ from xdist.scheduler import LoadFileScheduling
 _REAL_TIME = re.compile("minetest|desktop")
 # A long file that started last would leave the other workers with nothing to do.
 _LONG = re.compile(
-    r"tests/(benchmarks|crossview/ui|envwrappers|policies/(rocket\d|prompting|relabelling))/"
+    r"tests/(test_installing|test_guides|benchmarks/|crossview/(ui/|test_cluster)|envwrappers/"
+    r"|policies/(rocket\d|prompting|relabelling|training)/)"
 )
 
 

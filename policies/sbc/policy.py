@@ -231,6 +231,7 @@ class SBCPolicy(Policy):
         self.checkpoint_sha256 = None
 
     def _use(self, table: Table, thresholds: Thresholds | None = None) -> None:
+        table = replace(table, device=self.encoder.device)
         self.thresholds = self.settings.thresholds or thresholds or calibrate(table)
         self._table = table
         self._demonstrators = Demonstrators(table, self.settings)
