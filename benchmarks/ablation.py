@@ -10,9 +10,7 @@ from statistics import fmean
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 import torch
-from scipy import stats
 
 import policies
 from benchmarks.evaluator import Episode, Trial, evaluate
@@ -26,7 +24,7 @@ from benchmarks.flags import (
 from benchmarks.journal import identity_of
 from benchmarks.report import Report
 from benchmarks.resumable import run_command
-from benchmarks.scores import percent, score
+from benchmarks.scores import percent, score, students_interval
 from benchmarks.sections import Section, Table
 from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
 from envwrappers.doom.lessons import doom_lesson
@@ -80,7 +78,7 @@ class Settings:
     step_limit: int | None = None
     """Steps in an episode, in place of each task's own limit."""
     seed: int = FIRST_EVALUATION_SEED
-    """The first episode's seed, as in interaction12.py."""
+    """The first episode's seed, as in crossview benchmark."""
     out: Path | None = None
     """The folder of the runs and the report; a new one under runs/ by default."""
     device: str = "cpu"
@@ -171,8 +169,7 @@ def _interval(
     """Runs that happen to tie would give Student's interval no width, so it includes Wilson's."""
     if len(rates) < 2 or pooled is None:
         return None
-    margin = stats.t.ppf(0.975, len(rates) - 1) * stats.sem(rates)
-    low, high = np.clip(np.mean(rates) + np.array([-margin, margin]), 0, 1).tolist()
+    low, high = students_interval(rates)
     return min(low, pooled[0]), max(high, pooled[1])
 
 

@@ -9,9 +9,9 @@ from statistics import fmean
 import gymnasium as gym
 import numpy as np
 import tyro
-from scipy import stats
 
 from benchmarks.flags import evaluation_seeds, require_known_tasks
+from benchmarks.scores import students_interval
 from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
 from envwrappers.commands import resumable_work
 from envwrappers.demos import Demo, record_episodes
@@ -71,19 +71,10 @@ def main(
     everything = [each for ious in scores.values() for each in ious]
     print(_row("All", everything))
     if len(everything) > 1:
-        low, high = interval([_episode_mean(each) for each in everything])
+        # The episode is the unit, since its frames fail together.
+        low, high = students_interval([_episode_mean(each) for each in everything])
         print(f"\n95% interval of the mean: {low:.2f} to {high:.2f}")
     print(f"Check the masks in {made.contact_sheet}")
-
-
-def interval(means: list[float]) -> tuple[float, float]:
-    """Return Student's 95% interval over episodes, since one's frames fail together.
-
-    >>> [round(end, 3) for end in interval([0.6, 0.7, 0.8])]  # 0.7 +- 4.303 * 0.1 / sqrt(3)
-    [0.452, 0.948]
-    """
-    reach = float(stats.t.ppf(0.975, len(means) - 1) * stats.sem(means))
-    return max(fmean(means) - reach, 0), min(fmean(means) + reach, 1)
 
 
 def _row(name: str, episodes: list[list[float]]) -> str:

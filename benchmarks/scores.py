@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from scipy.stats import binomtest
+from scipy.stats import binomtest, sem, t
 
 from benchmarks.episode import Episode
 from envwrappers.actions import STEPS_PER_SECOND
@@ -49,6 +49,16 @@ class Score:
 
 def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.0%}"
+
+
+def students_interval(shares: Sequence[float]) -> tuple[float, float]:
+    """Return Student's 95% interval of the mean of two or more shares, within 0 and 1.
+
+    >>> [round(x, 3) for x in students_interval([0.6, 0.7, 0.8])]  # 0.7 +- 4.303 * 0.1 / sqrt(3)
+    [0.452, 0.948]
+    """
+    reach = float(t.ppf(0.975, len(shares) - 1) * sem(shares))
+    return max(fmean(shares) - reach, 0.0), min(fmean(shares) + reach, 1.0)
 
 
 def completion_seconds(episodes: Sequence[Episode]) -> list[float]:

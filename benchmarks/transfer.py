@@ -63,7 +63,7 @@ class Settings:
     episodes: int = 32
     """Episodes of each task in each condition."""
     seed: int = FIRST_EVALUATION_SEED
-    """The first episode's seed, as in interaction12.py."""
+    """The first episode's seed, as in crossview benchmark."""
     out: Path | None = None
     """The folder for the episodes and the report; a new one under runs/ by default."""
     controls: bool = True
