@@ -46,6 +46,7 @@ class Frame:
         truncated: the engine's own time limit was reached.
         failure: why the episode was lost, in a word such as ``"wrong_target"`` or ``"death"``.
         goal: after a reset, the task's goal.
+        gives_pov_away: the adapter will never read or write ``pov`` again, which spares a copy.
     """
 
     pov: np.ndarray
@@ -56,6 +57,7 @@ class Frame:
     success: bool = False
     failure: str | None = None
     goal: Goal | None = None
+    gives_pov_away: bool = False
 
 
 class CrossViewEnv(gym.Env[Observation, Action], ABC):
@@ -207,11 +209,14 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
 
     def _observe(self, frame: Frame) -> Observation:
         pov = np.ascontiguousarray(frame.pov)
+        is_private = frame.gives_pov_away
         if pov.shape[1::-1] != self.resolution:
-            pov = cv2.resize(pov, self.resolution, interpolation=cv2.INTER_AREA)
+            pov, is_private = cv2.resize(pov, self.resolution, interpolation=cv2.INTER_AREA), True
         self._pov = pov
+        # Callers may draw on an observation, or keep it while the adapter refills its buffer.
+        is_needed_here = self.render_mode is not None or not is_private
         goal, self._next_goal = self._next_goal or self._copied_goal(), None
-        return {"pov": pov.copy(), **goal}
+        return {"pov": pov.copy() if is_needed_here else pov, **goal}
 
     def _prepare_observation(self) -> None:
         """Copy the goal ahead of time. An adapter may call this while it waits for its engine."""

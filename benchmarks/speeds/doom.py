@@ -12,7 +12,8 @@ from benchmarks.speeds.timing import Conditions, Row, median_ms
 from envwrappers.actions import Action, complete_action, noop_action
 from envwrappers.doom.controls import MAPPINGS, Controller
 
-_TASKS = ("hunt_fence", "find_cave")  # One of each kind of level. Walking about ends neither.
+# One of each kind of task. A short walk ends none.
+_TASKS = ("hunt_fence", "find_cave", "combat_spider")
 _TARGET = 0.9
 _STEPS_PER_ROUND = 8  # Short, so that both meet the same load, and whole cycles of 2, 2, 2, 1 tics.
 _ROUNDS_PER_SCENE = 5
@@ -21,24 +22,27 @@ _ROUNDS_PER_SCENE = 5
 def measure(conditions: Conditions) -> Iterator[Row]:
     for task in _TASKS[:1] if conditions.small else _TASKS:
         with (
-            gym.make("CrossView-Doom-v0", task=task) as env,
-            gym.make("CrossView-Doom-v0", task=task) as twin,
+            gym.make("CrossView-Doom-v0", task=task) as first,
+            gym.make("CrossView-Doom-v0", task=task) as second,
         ):
-            yield _row(task, env, twin, rounds=1 if conditions.small else 99)
+            yield _row(task, first, second, rounds=1 if conditions.small else 399)
 
 
 def _row(task: str, env: Any, twin: Any, rounds: int) -> Row:
-    """The twin only loads each scene's map. Its game is then called directly, on this thread."""
+    """The twin only loads each scene's map. Its game is then called directly, on this thread.
+
+    The two swap parts at every scene, since one process can run faster than another throughout.
+    """
     controller, rng = Controller(MAPPINGS["calibrated"]), np.random.default_rng(0)
-    twin.reset(seed=0)
-    game = twin.unwrapped._engine.call("step", lambda game: game)
     actions: list[Action] = []
     presses: list[tuple[list[float], int]] = []
     last_frames: dict[str, np.ndarray] = {}
     matches: list[bool] = []
 
     def prepare(number: int) -> None:
+        nonlocal env, twin
         if number % _ROUNDS_PER_SCENE == 0:
+            env, twin = twin, env
             env.reset(seed=number)
             twin.reset(seed=number)
             controller.reset()
@@ -46,6 +50,7 @@ def _row(task: str, env: Any, twin: Any, rounds: int) -> Row:
         presses[:] = [controller.translate(complete_action(action)) for action in actions]
 
     def step_bare(_: int) -> None:
+        game = twin.unwrapped._engine._game
         for values, tics in presses:
             game.make_action(values, tics)
             last_frames["bare"] = game.get_state().screen_buffer

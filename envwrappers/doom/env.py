@@ -160,6 +160,7 @@ class DoomEnv(CrossViewEnv):
             terminated=verdict.terminated,
             success=verdict.success,
             failure=verdict.failure,
+            gives_pov_away=not self.level.engine_may_end,
         )
 
     def object_mask(self, name: str) -> np.ndarray:

@@ -49,6 +49,8 @@ class Level(Protocol):
     #: The keys of ``reset(options=...)`` that it understands.
     reset_options: tuple[str, ...]
     step_limit: int | None
+    #: Whether the engine itself can end the episode in the next step, by a death or a script.
+    engine_may_end: bool
 
     def configure(self, game: vzd.DoomGame, folder: Path) -> None:
         """Set up a game that will start in this folder."""

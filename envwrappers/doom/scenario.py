@@ -18,6 +18,7 @@ class ScenarioLevel:
     """Keeps the scenario's map, rules and rewards."""
 
     reset_options: tuple[str, ...] = ()
+    engine_may_end = True
 
     def __init__(self, game: vzd.DoomGame) -> None:
         # The adapter counts the steps, as the engine draws no frame at its own time limit.

@@ -17,6 +17,8 @@ from envwrappers.doom.survival.view import View
 from envwrappers.doom.tasks.loader import MapLoader
 from envwrappers.imitation5 import CAVE_STAY_STEPS
 
+_HEALTH = vzd.GameVariable.HEALTH
+
 
 class SurvivalLevel:
     """A task's valleys. After ``begin``, ``valley`` and ``view`` describe the episode.
@@ -26,6 +28,7 @@ class SurvivalLevel:
     """
 
     reset_options: tuple[str, ...] = ()
+    engine_may_end = False
     valley: Valley
     view: View
 
@@ -48,7 +51,7 @@ class SurvivalLevel:
             game, map_wad(self.valley, actors.editor_numbers(self.task)), seed
         )
         self.view = View(state, self.valley.terrain)
-        self._seen_markers: set[int] = set()
+        self._seen_ids: set[int] = set()
         self._steps_in_cave = 0
         return Opening(state)
 
@@ -56,6 +59,8 @@ class SurvivalLevel:
         if state is None:
             return Verdict(terminated=True, failure="death")
         self.view = View(state, self.valley.terrain)
+        # Only the one enemy does damage, and a bite takes longer than a step.
+        self.engine_may_end = game.get_game_variable(_HEALTH) <= actors.BITE_DAMAGE
         self._steps_in_cave = self._steps_in_cave + 1 if self.in_cave else 0
         events = self._new_events(state)
         if self.task.quarry:
@@ -66,9 +71,9 @@ class SurvivalLevel:
 
     def _new_events(self, state: vzd.GameState) -> list[dict[str, Any]]:
         events = []
-        for found in state.objects:
-            if found.name in self._markers and found.id not in self._seen_markers:
-                self._seen_markers.add(found.id)
+        for found in [each for each in state.objects if each.id not in self._seen_ids]:
+            self._seen_ids.add(found.id)
+            if found.name in self._markers:
                 event, name = self._markers[found.name]
                 position = {"x": found.position_x, "y": found.position_y}
                 events.append({"event": event, "object": name, **position})

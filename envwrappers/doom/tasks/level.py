@@ -27,6 +27,7 @@ class TaskLevel:
     """A task's scenes. After ``begin``, ``world`` and ``judge`` describe the episode."""
 
     reset_options: tuple[str, ...] = ("decoy", "viewpoint", "landmarks")
+    engine_may_end = False  # Nothing does damage. Lava kills through the judge.
     world: World
     judge: Judge
 

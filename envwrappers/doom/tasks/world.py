@@ -35,7 +35,8 @@ class World:
             if thing := starts.get((found.name, round(found.position_x), round(found.position_y))):
                 self._things[found.id] = thing
         self._positions: dict[Thing, Point] = {thing: (thing.x, thing.y) for thing in scene.things}
-        self._seen_markers: set[int] = set()
+        self._roaming = {id_: thing for id_, thing in self._things.items() if thing.kind.roams}
+        self._seen_ids: set[int] = set()
         self.update(state)
 
     def update(self, state: vzd.GameState) -> list[Event]:
@@ -45,13 +46,13 @@ class World:
         self.held_slot = int(slot)
         self._state = state
         markers = []
-        for found in state.objects:
-            if found.name in MARKERS:
-                if found.id not in self._seen_markers:
-                    self._seen_markers.add(found.id)
-                    markers.append((MARKERS[found.name], (found.position_x, found.position_y)))
-            elif (thing := self._things.get(found.id)) and thing.kind.roams:
+        for found in state.objects:  # Each attribute is a slow call, so most give only their id.
+            if thing := self._roaming.get(id_ := found.id):
                 self._positions[thing] = (found.position_x, found.position_y)
+            elif id_ not in self._seen_ids:
+                self._seen_ids.add(id_)
+                if event_name := MARKERS.get(found.name):
+                    markers.append((event_name, (found.position_x, found.position_y)))
         return [
             Event(name, None if name == "misplaced" else self._thing_at(position), position)
             for name, position in markers
