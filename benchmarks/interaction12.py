@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 import gymnasium as gym
-import psutil
 import torch
 import tyro
 
@@ -30,6 +29,7 @@ from envwrappers.base import DEFAULT_RESOLUTION, Agent
 from envwrappers.interaction12 import Viewpoint
 from envwrappers.registry import find_engine
 from envwrappers.workers import Pinned, Workers
+from envwrappers.workers.sharing import share_of_cores
 from policies import checkpoints
 from policies.precision import Precision
 from policies.prompting import PromptSettings
@@ -176,7 +176,9 @@ def run(settings: Settings, journal: Path | None = None) -> Report:
     engine = _ENGINES[settings.env]
     names = list(_CONDITIONS) if engine.body else ["policy", "random"]
     # Whatever is wrong with the policy or the engine should show before the run.
-    pinned = Pinned(settings.policy, functools.partial(_load_policy, settings), "checkpoint_sha256")
+    pinned = Pinned(
+        settings.policy, functools.partial(_load_policy, settings), "checkpoint_identity"
+    )
     policy = pinned.get()
     sha256 = policy.checkpoint_sha256 if policy else None
     checkpoint = checkpoints.digest_of(checkpoints.locate(settings.policy)) if sha256 else None
@@ -283,7 +285,7 @@ def _load_policy(settings: Settings) -> policies.Policy | None:
     if settings.policy == "teacher":
         return None
     if settings.ray is None:
-        cores = (psutil.cpu_count(logical=False) or 1) // (settings.worker_count or 1)
+        cores = share_of_cores(settings.worker_count or 1)
         torch.set_num_threads(max(1, cores - 1))  # One is for the engine.
     return policies.load(settings.policy, **settings.network_options)
 

@@ -7,7 +7,6 @@ import errno
 import os
 import sys
 from collections.abc import Iterator
-from concurrent.futures import BrokenExecutor
 
 from envwrappers.errors import EngineCrashed, EngineUnavailable
 from envwrappers.workers import WorkerLost
@@ -22,8 +21,6 @@ def reporting_errors(on_interrupt: str = "Interrupted.") -> Iterator[None]:
         yield
     except (ValueError, OSError, EngineCrashed, EngineUnavailable, WorkerLost) as error:
         sys.exit(f"Error: {error}")
-    except BrokenExecutor:
-        sys.exit("Error: a worker process was killed, perhaps for want of memory.")
     except KeyboardInterrupt:
         print(on_interrupt, file=sys.stderr)
         sys.exit(_INTERRUPTED_EXIT_CODE)

@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+import math
+
+#: An episode is played this often, each time in a new engine, before its crashes are given up on.
+ATTEMPTS_PER_EPISODE = 3
+
 
 class EngineUnavailable(RuntimeError):
     """The engine is not installed. The message says how to install it."""
@@ -20,3 +25,9 @@ class EngineCrashed(RuntimeError):
     def __str__(self) -> str:
         log = self.log.strip() or "(empty)"
         return f"The engine failed during {self.stage}: {self.cause}\nEnd of its log:\n{log}"
+
+
+def require_positive(**values: float) -> None:
+    for name, value in values.items():
+        if not 0 < value < math.inf:
+            raise ValueError(f"{name} must be finite and above zero, not {value}.")

@@ -24,6 +24,12 @@ class Policy(ABC):
     """
 
     checkpoint_sha256: str | None = None
+    _config_sha256: str | None = None
+
+    @property
+    def checkpoint_identity(self) -> tuple[str | None, str | None]:
+        """What differs between two checkpoints with other weights or other settings."""
+        return self.checkpoint_sha256, self._config_sha256
 
     @classmethod
     @abstractmethod

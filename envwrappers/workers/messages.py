@@ -7,7 +7,7 @@ import os
 import pickle
 import platform
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +37,9 @@ class Desk:
 
     def redo(self, job: Any) -> Any:
         return self._work.redo(job)
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return function(*arguments)
 
     def ping(self) -> None:
         """An answer shows that the worker lives."""

@@ -29,6 +29,10 @@ class Post:
         self._start = start
         self._worker: WorkerProcess | RemoteWorker | None = None
 
+    @property
+    def is_vacant(self) -> bool:
+        return self._worker is None
+
     def start_next(self, opening: bytes, jobs: Sequence[Any], backlog: Backlog) -> None:
         if self.has_work:
             self.job = backlog.take(self)

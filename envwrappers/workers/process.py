@@ -21,6 +21,7 @@ import psutil
 from envwrappers.progress import forgo_bars
 from envwrappers.workers.messages import Desk
 
+PATIENCE_S = 300.0
 _SECONDS_BETWEEN_HEARTBEATS = 0.5
 # The path goes in the arguments, since an engine's own interpreter would inherit PYTHONPATH.
 _PROGRAM = (

@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import Any, Self
 
 import cloudpickle
-import psutil
 
+from envwrappers.errors import require_positive
 from envwrappers.progress import track
 from envwrappers.workers import cluster
 from envwrappers.workers.backlog import Backlog
 from envwrappers.workers.messages import request
 from envwrappers.workers.post import Post
-from envwrappers.workers.process import WorkerLost, WorkerProcess
+from envwrappers.workers.process import PATIENCE_S, WorkerLost, WorkerProcess
 from envwrappers.workers.work import Job, PlainWork, Result, Work
 
 ATTEMPTS = 3
@@ -47,18 +47,19 @@ class Workers(contextlib.ExitStack):
         *,
         threads: int | None = None,
         device: str = "cpu",
-        patience_s: float = 300.0,
+        patience_s: float = PATIENCE_S,
     ) -> None:
         super().__init__()
         for name, value in (("workers", count), ("threads", threads)):
             if value is not None and value < 1:
                 raise ValueError(f"{name} must be at least 1, not {value}.")
+        require_positive(patience_s=patience_s)
         if ray is not None and device.startswith("cuda:"):
             raise ValueError(f"Ray gives each worker its GPU, so ask for cuda and not {device}.")
         self.count = count or 1
         self.lost = 0
         self._wanted, self._ray, self._patience_s = count, ray, patience_s
-        self._threads = threads or (_share_of_cores(self.count) if ray is None else 1)
+        self._threads = threads or (share_of_cores(self.count) if ray is None and count else 1)
         self._needs_gpu, self._gpus = device == "cuda", 0.0
         self._posts: list[Post] = []
 
@@ -127,7 +128,8 @@ class Workers(contextlib.ExitStack):
     def _share(
         self, opening: bytes, jobs: Sequence[Any], backlog: Backlog
     ) -> Generator[tuple[int, Any], None, None]:
-        posts = self._posts[: len(jobs)]
+        # Live workers come first: on a full cluster, a new one would wait for their places.
+        posts = sorted(self._posts, key=lambda post: post.is_vacant)[: len(jobs)]
         try:
             while backlog or any(post.job is not None for post in posts):
                 for post in posts:
@@ -187,8 +189,11 @@ class Workers(contextlib.ExitStack):
         return cluster.RemoteWorker(self._threads, self._patience_s, self._gpus)
 
 
-def _share_of_cores(workers: int) -> int:
-    share = max(1, (psutil.cpu_count(logical=False) or 1) // workers)
+def share_of_cores(workers: int) -> int:
+    """Return each worker's threads, within what Slurm or a container allows this process."""
+    import joblib  # It is slow to import.
+
+    share = max(1, joblib.cpu_count(only_physical_cores=True) // workers)
     limit = os.environ.get("OMP_NUM_THREADS", "")
     return min(share, int(limit) or share) if limit.isdecimal() else share
 

@@ -1,5 +1,7 @@
+import math
 import os
 import signal
+import socket
 import threading
 import time
 
@@ -10,8 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envwrappers.demos import find_demos, record_episodes
-from envwrappers.workers import Pinned, WorkerLost, Workers
+from envwrappers.workers import BackgroundWorker, Pinned, WorkerLost, Workers
 from envwrappers.workers.backlog import Backlog
+from envwrappers.workers.process import own_workers
+from envwrappers.workers.sharing import share_of_cores
 from tests.envwrappers.demos.harness import NoiseEnv, Walker
 from tests.processes import wait_until
 
@@ -86,3 +90,57 @@ def test_a_worker_refuses_a_network_that_changed(pair, tmp_path):
     file.write_bytes(b"22")
     with pytest.raises(ValueError, match="The policy changed during the run"):
         list(pair.run("Sizes", lambda _: pinned.get().st_size, [0]))
+
+
+def test_a_short_run_goes_to_a_live_worker_and_starts_no_other(pair, tmp_path):
+    """On a full cluster, a new one would wait for the idle one's place."""
+
+    def meet(job):
+        (tmp_path / str(job)).touch()
+        wait_until((tmp_path / str(1 - job)).exists, "the other worker has started")
+
+    dict(pair.run("Meeting", meet, range(2)))
+    with pytest.raises(ZeroDivisionError):  # This ends the first post's worker.
+        dict(pair.run("Failing", lambda _: 1 / 0, [0]))
+    [survivor] = own_workers()
+    assert dict(pair.run("Asking", lambda _: os.getpid(), [0])) == {0: survivor.pid}
+
+
+@pytest.mark.parametrize("patience_s", [0, -1, math.inf, math.nan])
+def test_patience_is_finite_and_above_zero(patience_s):
+    with pytest.raises(ValueError, match="patience_s"):
+        Workers(2, patience_s=patience_s)
+
+
+def test_threads_stay_within_the_cores_that_this_process_may_use(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(os, "cpu_count", lambda: 128)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0})
+    assert share_of_cores(1) == share_of_cores(2) == 1
+
+
+def test_background_calls_run_in_order_and_end_with_the_block():
+    before = own_workers()
+    with BackgroundWorker() as worker:
+        calls = [worker.submit(divmod, 7, 0), worker.submit(lambda: os.getpid())]
+        assert isinstance(calls[0].exception(), ZeroDivisionError)
+        assert calls[1].result() != os.getpid()
+        worker.submit(time.sleep, 3600)
+    assert own_workers() == before
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [(signal.SIGKILL, "killed"), (signal.SIGSTOP, "silent")]
+)
+def test_a_background_worker_lost_in_the_middle_of_its_answer_is_reported(fault, cause):
+    def answer_in_part():
+        def send_a_part(channel, answer):
+            channel.send(answer[:1000])
+            if len(answer) > 1000:
+                os.kill(os.getpid(), fault)
+
+        socket.socket.sendall = send_a_part
+        return bytes(10_000)
+
+    with BackgroundWorker(patience_s=5) as worker, pytest.raises(WorkerLost, match=cause):
+        worker.submit(answer_in_part).result()

@@ -19,11 +19,7 @@ def train_rocket1(
     folder: str | Path,
     device: str = "cpu",
 ) -> Path:
-    """Train the small ROCKET-1, or resume the run in the folder, and return its checkpoint.
-
-    Args:
-        make_lesson: goes to another process, so it cannot be a lambda.
-    """
+    """Train the small ROCKET-1, or resume the run in the folder, and return its checkpoint."""
     learner = Learner(settings, lone_device(device, "ROCKET-1"))
     check_tasks(make_lesson, settings.tasks)
     with open_run(folder, asdict(settings), learner, asdict(Rocket1TrainingSettings())) as run:

@@ -10,7 +10,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from envwrappers.progress import track
-from envwrappers.workers import worker_pool
+from envwrappers.workers import BackgroundWorker
 from policies.rocket2.training.collection import LessonFactory, check_tasks, collect_round
 from policies.rocket2.training.learner import Learner
 from policies.rocket2.training.replay import Replay, is_whole, learner_success
@@ -30,8 +30,7 @@ def train(
     """Train a pointer, or resume the run in the folder, and return the checkpoint's path.
 
     Args:
-        make_lesson: ``doom_lesson``, or ``varied_lesson`` if the settings say ``varied``. It goes
-            to another process, so it cannot be a lambda.
+        make_lesson: ``doom_lesson``, or ``varied_lesson`` if the settings say ``varied``.
         shared_episodes: keep the episodes here, for other runs that would collect the same.
     """
     if shared_episodes and settings.teacher_rounds < settings.rounds:
@@ -60,7 +59,7 @@ def run_rounds(
     """
     own_cache, per_round = run.folder / "episodes", settings.updates_per_round
     cache = shared_episodes / settings.teachers_episodes_name if shared_episodes else own_cache
-    with worker_pool(1) as collector, open_board(run, len(run.log) * per_round) as board:
+    with BackgroundWorker() as collector, open_board(run, len(run.log) * per_round) as board:
 
         def collect(number: int) -> Future[None] | None:
             episodes = _round_folder(cache, number)

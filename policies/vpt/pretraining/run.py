@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from envwrappers.progress import track
-from envwrappers.workers import worker_pool
+from envwrappers.workers import BackgroundWorker
 from policies.runs import mean_figures, open_run
 from policies.training.team import lone_device
 from policies.vpt.pretraining.learner import Learner
@@ -24,7 +24,10 @@ def pretrain(
     for task in settings.tasks:  # A mistyped one should fail before anything is written.
         make_play(task, [task])[0].close()
     defaults = asdict(PretrainingSettings())
-    with open_run(folder, asdict(settings), learner, defaults) as run, worker_pool(1) as collector:
+    with (
+        open_run(folder, asdict(settings), learner, defaults) as run,
+        BackgroundWorker() as collector,
+    ):
         plays: dict[int, Future[Play]] = {}
         for number in range(len(run.log), settings.rounds):
             started, name = time.monotonic(), f"Round {number + 1}/{settings.rounds}"

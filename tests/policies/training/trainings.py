@@ -85,7 +85,7 @@ def _cave():
 
 def _in_a_thread(module):
     """A worker process would take seconds to import torch. Each method's own tests start one."""
-    return mock.patch(f"{module}.worker_pool", ThreadPoolExecutor)
+    return mock.patch(f"{module}.BackgroundWorker", ThreadPoolExecutor)
 
 
 def write_data(folder):
