@@ -202,12 +202,15 @@ def write_checkpoint(
     folder: str | Path,
     policy: str,
     details: Mapping[str, Any],
-    tensors: Mapping[str, Tensor] | None = None,
+    tensors: Mapping[str, Tensor] | Callable[[Path], None] | None = None,
 ) -> None:
     """Whatever stops it, the folder loads as the old checkpoint or as the new, never a mixture.
 
     Both files are written under other names first. Moving the weights into place is what decides,
     and whoever next opens the folder moves the settings after them if need be.
+
+    Args:
+        tensors: or a function that writes them to a file, in one move.
     """
     folder = Path(folder).expanduser()
     folder.mkdir(parents=True, exist_ok=True)
@@ -220,8 +223,11 @@ def write_checkpoint(
         if tensors is None:
             write_atomically(folder / CONFIG_FILE, text)
         else:
-            packed = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
-            write_atomically(next_weights, safetensors.torch.save(packed))
+            if callable(tensors):
+                tensors(next_weights)
+            else:
+                packed = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
+                write_atomically(next_weights, safetensors.torch.save(packed))
             write_atomically(next_config, text)
             next_weights.replace(folder / WEIGHTS_FILE)
     finally:

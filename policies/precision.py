@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from policies.blocks.int8 import Int8Linear
-from policies.blocks.linears import has_native_bfloat16, replace_linears
+from policies.blocks.linears import has_native_bfloat16, has_onednn_on_x86, replace_linears
 
 Precision = Literal["float32", "bfloat16", "int8"]
 
@@ -22,13 +22,16 @@ def checked_device(device: str | torch.device) -> torch.device:
         raise ValueError(f"Unknown device {device!r}; try 'cpu' or 'cuda'.") from error
     if device.type == "cuda" and not torch.cuda.is_available():
         raise ValueError("device='cuda' needs a GPU and a CUDA build of torch; one is missing.")
+    count = getattr(getattr(torch, device.type, None), "device_count", lambda: 0)()
+    if device.type != "cpu" and (device.index or 0) >= count:
+        raise ValueError(f"There is no device {str(device)!r}: torch finds {count} of that kind.")
     return device
 
 
 def is_native(precision: Precision, device: torch.device) -> bool:
     """Return whether the device has arithmetic for a precision. Without it, no speed is gained."""
     if precision == "int8":
-        return device.type == "cpu" and torch.cpu._is_avx2_supported()
+        return device.type == "cpu" and has_onednn_on_x86()
     if precision == "bfloat16" and device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
     return precision == "float32" or has_native_bfloat16()

@@ -7,7 +7,6 @@ It holds ``policy/`` (the latest checkpoint), ``state.pt`` (what resumes the run
 from __future__ import annotations
 
 import contextlib
-import errno
 import io
 import json
 import shutil
@@ -18,7 +17,7 @@ from typing import Any, Protocol
 
 import torch
 
-from envwrappers.files import write_atomically
+from envwrappers.files import naming, write_atomically
 from envwrappers.locks import lock_or_refuse
 from policies.checkpoints import CheckpointError, read_torch_file
 from policies.training.team import ALONE, Team
@@ -68,16 +67,8 @@ def open_run(
     """
     folder = Path(folder).expanduser()
     team.meet()  # The others may still be reading what the leader is about to write.
-    try:
-        with _claim(folder) if team.leads else contextlib.nullcontext():
-            yield Run(folder, settings, learner, defaults, team)
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
-            raise
-        advice = "Make room, and run the same command again to resume"
-        raise OSError(
-            error.errno, f"{error.strerror} for {error.filename or folder}. {advice}."
-        ) from error
+    with naming(folder), _claim(folder) if team.leads else contextlib.nullcontext():
+        yield Run(folder, settings, learner, defaults, team)
 
 
 def _claim(folder: Path) -> contextlib.AbstractContextManager[Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from torch import nn
 
 from envwrappers.actions import Action
 from envwrappers.codec import decode_action
+from policies import checkpoints
 from policies.base import Policy
 from policies.blocks.temporal import Memory
 from policies.precision import Precision, checked_device, prepare_for_inference
@@ -39,6 +41,11 @@ class SamplingPolicy(Policy):
         if seed is not None:
             self._rng = np.random.default_rng(seed)
         self._memory: Memory | None = None
+
+    def _note_source(self, weights_file: Path) -> None:
+        self.checkpoint_sha256 = checkpoints.sha256_of(weights_file)
+        if (config := weights_file.with_name(checkpoints.CONFIG_FILE)).exists():
+            self._config_sha256 = checkpoints.sha256_of(config)
 
     def _draw_action(self, buttons_scores: np.ndarray, camera_scores: np.ndarray) -> Action:
         """Scores are log-probabilities before temperature, up to a constant."""

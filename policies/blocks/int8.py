@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from policies.blocks.linears import has_onednn_on_x86
+
 _LARGEST_WEIGHT = 127
 
 #: Multiplies uint8 (token, input) by a layer's rounded weights, into float32 (token, output).
@@ -70,7 +72,7 @@ def _exact_kernel() -> tuple[Callable[[Tensor, Tensor], _Product], int]:
     Without VNNI, oneDNN adds pairs of products in 16 bits, so inputs get only 7. Other processors
     than x86 multiply the same rounded values in float32, which gains no speed.
     """
-    if not (torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()):
+    if not has_onednn_on_x86():
         return _float_product, 255
     product = _onednn_product(torch.full((64, 64), _LARGEST_WEIGHT).char(), torch.ones(64))
     sums = product(torch.full((16, 64), 255, dtype=torch.uint8))

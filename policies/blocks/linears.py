@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 # A smaller matrix stays in the cache, and its time goes to the call and not to the arithmetic.
 _LEAST_PACKED_WEIGHTS = 2**19
+_SAMPLE_STRIDE = 17
 
 
 class WeightsOnlyLinear(nn.Linear):
@@ -25,14 +26,16 @@ class PackedLinear(nn.Linear):
         self.in_features, self.out_features = layer.in_features, layer.out_features
         self.weight, self.bias = layer.weight, layer.bias
         self._packed: Tensor | None = None
-        self._packed_from: tuple[int, int] | None = None
+        self._packed_from: tuple[Any, ...] | None = None
 
     def forward(self, x: Tensor) -> Tensor:
         weight = self.weight
         if not (torch.is_inference_mode_enabled() and _can_pack(weight)):
             return super().forward(x)
-        # Training or loading since the last call changes the version, and a cast the address.
-        source = weight.data_ptr(), 0 if weight.is_inference() else weight._version
+        # A cast changes the address, and most writes the version. A fused optimiser and writes
+        # through ``.data`` change neither, so some values are compared as well.
+        version = 0 if weight.is_inference() else weight._version
+        source = weight.data_ptr(), version, weight.diagonal()[::_SAMPLE_STRIDE].tolist()
         if source != self._packed_from:
             self._packed = torch.ops.mkldnn._reorder_linear_weight(weight.detach())
             self._packed_from = source
@@ -41,6 +44,11 @@ class PackedLinear(nn.Linear):
     def __getstate__(self) -> dict[str, Any]:
         """oneDNN's tensors can be neither copied nor pickled."""
         return super().__getstate__() | {"_packed": None, "_packed_from": None}
+
+
+def has_onednn_on_x86() -> bool:
+    vectors = torch.backends.cpu.get_cpu_capability()
+    return bool(torch.backends.mkldnn.is_available()) and vectors in ("AVX2", "AVX512")
 
 
 @functools.cache
@@ -56,7 +64,7 @@ def pack_linears(network: nn.Module) -> None:
         is_large = layer.weight.numel() >= _LEAST_PACKED_WEIGHTS
         return PackedLinear(layer) if is_large and _can_pack(layer.weight) else layer
 
-    if torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported():
+    if has_onednn_on_x86():
         replace_linears(network, packed)
 
 

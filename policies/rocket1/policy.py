@@ -78,7 +78,7 @@ class Rocket1Policy(SamplingPolicy):
         policy = cls(
             network, device=device, precision=precision, temperature=temperature, nucleus=nucleus
         )
-        policy.checkpoint_sha256 = checkpoints.sha256_of(weights_file)
+        policy._note_source(weights_file)
         return policy
 
     def save(self, folder: str | Path) -> None:

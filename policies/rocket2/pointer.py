@@ -77,6 +77,7 @@ class _LandmarkAttention(nn.Module):
         half_square = place.square().sum(-1, keepdim=True) / 2
         queries = torch.cat([queries / _ATTENTION_SIZE**0.5, place, half_square**0], dim=-1)
         keys = torch.cat([keys, place, -half_square], dim=-1)
+        values = values.contiguous()  # CUDA's fused kernels need rows that start on 16 bytes.
         read = F.scaled_dot_product_attention(
             queries[:, None], keys[:, None], values[:, None], scale=1.0
         )

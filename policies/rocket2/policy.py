@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -84,7 +85,10 @@ class Rocket2Policy(SamplingPolicy):
         pack_linears(network)
         self.network = network
         self._guidance = guidance
-        self._no_goal = self._encode_goal(*_NO_GOAL) if guidance else None
+
+    def __copy__(self) -> Self:
+        """Share the network, and go on from the same memory, apart."""
+        return copy.deepcopy(self, {id(self.network): self.network})
 
     @classmethod
     def load(
@@ -107,7 +111,7 @@ class Rocket2Policy(SamplingPolicy):
         policy = cls(
             network, device=device, precision=precision, guidance=guidance, temperature=temperature
         )
-        policy.checkpoint_sha256 = checkpoints.sha256_of(weights_file)
+        policy._note_source(weights_file)
         return policy
 
     @property
@@ -206,8 +210,9 @@ class Rocket2Policy(SamplingPolicy):
             if row not in self._goals or not self._goals[row].is_shown_in(obs):
                 goal = self._encode_goal(obs["goal_view"], obs["goal_mask"], obs["interaction"])
                 if self._step is None:
-                    blank = (self._no_goal or goal).code
-                    self._step = Step(self.network, len(observations), blank, self._guidance)
+                    self._step = Step(self.network, len(observations), goal.code, self._guidance)
+                if self._guidance and not self._goals:  # Anew, as the weights may have changed.
+                    self._step.set_no_goal(self._encode_goal(*_NO_GOAL).code)
                 self._step.set_goal(row, goal.code, goal.interaction)
                 self._goals[row] = goal
         assert self._step is not None

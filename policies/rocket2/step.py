@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -13,32 +16,37 @@ from policies.rocket2.network import ACTION_VECTOR_SIZE, Rocket2Network
 class Step:
     """The inputs and the memory of a fixed number of rows. Use it in ``torch.inference_mode``.
 
-    With guidance, each row has a second one in the lower half, whose goal is never set.
+    With guidance, each row has a second one in the lower half, which is shown no goal.
     """
 
-    def __init__(
-        self, network: Rocket2Network, rows: int, no_goal: Tensor, guidance: float
-    ) -> None:
-        """``no_goal`` is from ``vision.encode_goals``; without guidance only its shape counts."""
+    def __init__(self, network: Rocket2Network, rows: int, goal: Tensor, guidance: float) -> None:
+        """``goal`` is any code from ``vision.encode_goals``, for its shape, type and device."""
         self.rows = rows
         self._network, self._guidance = network, guidance
         self._passes = 2 if guidance else 1
         width, height = network.vision.image_size
-        self._views = no_goal.new_zeros((rows, height, width, 3), dtype=torch.uint8)
-        self._previous = no_goal.new_zeros((rows, ACTION_VECTOR_SIZE), dtype=torch.float32)
-        self._goals = torch.stack([no_goal] * (self._passes * rows))
-        self._interactions = no_goal.new_zeros(len(self._goals), dtype=torch.long)
+        self._views = goal.new_zeros((rows, height, width, 3), dtype=torch.uint8)
+        self._previous = goal.new_zeros((rows, ACTION_VECTOR_SIZE), dtype=torch.float32)
+        self._goals = torch.stack([goal] * (self._passes * rows))
+        self._interactions = goal.new_zeros(len(self._goals), dtype=torch.long)
         self._memory = network.recurrent.new_ring(len(self._goals), network.step_tokens)
-        self._replay = None
-        if graphs.has_graphs(no_goal.device):
-            self._replay = graphs.captured(self._compute, no_goal.device)
-            self.clear()
+        self._replay: Callable[[], list[Tensor]] | None = None
+        self.clear()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A graph holds the original's buffers, so a copy goes without one until ``clear``."""
+        return vars(self) | {"_replay": None}
 
     def set_goal(self, row: int, code: Tensor, interaction: int) -> None:
         self._goals[row].copy_(code)
         self._interactions[row].fill_(interaction)
 
+    def set_no_goal(self, code: Tensor) -> None:
+        self._goals[self.rows :].copy_(code)
+
     def clear(self) -> None:
+        if self._replay is None and graphs.has_graphs(self._goals.device):
+            self._replay = graphs.captured(self._compute, self._goals.device)  # It writes memory.
         self._memory.clear()
 
     def forget(self, rows: np.ndarray) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import shutil
 import warnings
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -46,16 +45,12 @@ def write(
     details = Details(
         settings, thresholds, encoder.source, precision, _contents_sha256(table, encoder)
     )
-    draft = folder / ".saving"  # A full disk then leaves the earlier policy whole.
-    draft.mkdir(parents=True, exist_ok=True)
-    try:
-        write_table(table, draft / WEIGHTS_FILE, encoder.identity)
-        checkpoints.write_checkpoint(draft, POLICY_NAME, asdict(details))
-        (folder / CONFIG_FILE).unlink(missing_ok=True)  # It must never meet the new table.
-        for name in (WEIGHTS_FILE, CONFIG_FILE):
-            (draft / name).replace(folder / name)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+    checkpoints.write_checkpoint(
+        folder,
+        POLICY_NAME,
+        asdict(details),
+        lambda file: write_table(table, file, encoder.identity),
+    )
 
 
 def check_replaceable(folder: Path) -> None:

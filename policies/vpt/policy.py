@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike
 
 from envwrappers.actions import Action
 from envwrappers.base import Observation
-from policies import checkpoints
 from policies.frames import checked_frames
 from policies.precision import Precision
 from policies.sampling import SamplingPolicy, checked_rows
@@ -61,7 +60,7 @@ class VPTPolicy(SamplingPolicy):
         policy = cls(
             checkpoint.network, device=device, precision=precision, temperature=temperature
         )
-        policy.checkpoint_sha256 = checkpoints.sha256_of(checkpoint.weights_file)
+        policy._note_source(checkpoint.weights_file)
         policy.details = dict(checkpoint.details)
         return policy
 

@@ -137,6 +137,17 @@ def test_a_killed_save_leaves_the_old_checkpoint_or_the_new(tmp_path, two_networ
     assert [*found, which(tmp_path, two_networks)] == [0, 0, 0, 1, 1]
 
 
+@pytest.mark.parametrize("name", ["nano", "rocket1-nano", "vpt-nano"])
+def test_workers_can_tell_copies_that_differ_only_in_their_settings(name, tmp_path):
+    identity = policies.load(name).checkpoint_identity
+    folder = shutil.copytree(checkpoints.locate(name), tmp_path / name)
+    assert policies.load(folder).checkpoint_identity == identity
+    config = json.loads((folder / "config.json").read_text())
+    config["settings"]["temperature"] = 0.123
+    (folder / "config.json").write_text(json.dumps(config))
+    assert policies.load(folder).checkpoint_identity != identity
+
+
 def test_a_full_disk_leaves_the_old_checkpoint(disk, two_networks):
     old, new = two_networks
     save_network(old, disk.folder)

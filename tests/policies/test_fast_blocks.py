@@ -3,6 +3,7 @@
 import copy
 import os
 import pickle
+import platform
 import subprocess
 import sys
 
@@ -18,9 +19,9 @@ from policies.blocks import attention, int8, kernels
 from policies.blocks.linears import PackedLinear, has_native_bfloat16, pack_linears
 from policies.blocks.temporal import TemporalTransformer
 from policies.blocks.vit import PostNormLayer
-from policies.precision import prepare_for_inference
+from policies.precision import checked_device, prepare_for_inference
 
-is_x86 = torch.cpu._is_avx2_supported()
+is_x86 = platform.machine() == "x86_64"
 
 
 @settings(max_examples=25)
@@ -73,6 +74,31 @@ def test_packed_layers_follow_their_weights_through_training_and_copying(dtype):
         torch.optim.SGD(network.parameters(), 0.01).step()
 
 
+@pytest.mark.parametrize("write", ["fused step", "through data", "load in inference mode"])
+def test_packed_layers_follow_writes_that_torch_does_not_count(write):
+    with torch.inference_mode(write == "load in inference mode"):
+        network, x = nn.Sequential(nn.Linear(1024, 512)), torch.randn(3, 1024)
+    pack_linears(network)
+    with torch.inference_mode():
+        before = network(x)
+    if write == "fused step":
+        network(x).sum().backward()
+        torch.optim.AdamW(network.parameters(), fused=True).step()
+    elif write == "through data":
+        network[0].weight.data.mul_(2)
+    with torch.inference_mode():
+        if write == "load in inference mode":
+            network[0].load_state_dict(nn.Linear(1024, 512).state_dict())
+        assert not torch.allclose(network(x), before)
+        torch.testing.assert_close(network(x), F.linear(x, *network.parameters()))
+
+
+@pytest.mark.parametrize("device", ["mps", "xpu", "meta", "cuda:99", "gpu"])
+def test_a_device_that_is_not_here_is_refused(device):
+    with pytest.raises(ValueError, match="device"):
+        checked_device(device)
+
+
 def check_int8_against_whole_numbers():
     """Values that lie on the grids, and the largest that do, must multiply exactly."""
     random, highest = np.random.default_rng(0), int8._exact_kernel()[1]
@@ -95,7 +121,7 @@ def test_int8_is_exact_on_its_grid():
 
 
 def test_int8_is_exact_on_its_grid_without_x86(monkeypatch):
-    monkeypatch.setattr(torch.cpu, "_is_avx2_supported", lambda: False)
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "DEFAULT")
     monkeypatch.setattr(int8, "_exact_kernel", int8._exact_kernel.__wrapped__)
     monkeypatch.delattr(int8, "_onednn_product")
     assert check_int8_against_whole_numbers() == 255

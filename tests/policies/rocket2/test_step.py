@@ -1,5 +1,7 @@
 """The static cache and its replay as a graph, against the network's plain forward pass."""
 
+import contextlib
+import copy
 import functools
 
 import numpy as np
@@ -68,6 +70,33 @@ def test_a_replayed_graph_acts_like_plain_calls(name, guidance, precision, monke
         replayed = eventful_play(make(), 5)
     assert [graph.replays for graph in made] == [7, 2]  # One for each number of rows.
     np.testing.assert_allclose(replayed, eventful_play(make(), 5), 1e-5, 1e-4)
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+@pytest.mark.parametrize("graphing", [contextlib.nullcontext, capturing_on_cpu])
+def test_a_copy_goes_on_from_the_same_memory_and_leaves_the_original_alone(duplicate, graphing):
+    def play(policy, frames):
+        return [policy.infer(observation(frame, 1)).camera_logp for frame in frames]
+
+    with graphing():
+        original = tiny_paper()
+        play(original, [0])
+        twin = duplicate(original)
+        found = play(twin, [1, 2])
+        twin.reset()
+        found += play(twin, [3]) + play(original, [4])
+    expected = [x for frames in ([0, 1, 2], [3], [0, 4]) for x in play(tiny_paper(), frames)]
+    np.testing.assert_allclose(found, np.delete(expected, [0, 4], axis=0), 0, 1e-4)
+
+
+def test_guidance_follows_weights_that_changed_before_a_reset():
+    policy, obs = tiny_paper(guidance=1.5), observation(0, 1)
+    policy.infer(obs)
+    for weight in policy.network.vision.parameters():
+        weight.data.mul_(1.5)
+    policy.reset()
+    fresh = Rocket2Policy(policy.network, guidance=1.5)
+    np.testing.assert_array_equal(policy.infer(obs).camera_logp, fresh.infer(obs).camera_logp)
 
 
 @pytest.mark.parametrize("mistake", [lambda x: x * x.item(), lambda x: x[[0]], lambda x: x[x > 0]])

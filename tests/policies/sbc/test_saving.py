@@ -8,6 +8,7 @@ import safetensors.numpy
 import policies
 from policies import CheckpointError, SBCPolicy, SBCSettings, VPTEncoder
 from policies.vpt.loading import save_network
+from tests.forks import killed_before_each_move
 from tests.policies.sbc.harness import frames_of, in_order, names, play
 from tests.policies.test_checkpoints import edit_config
 from tests.policies.vpt import tiny
@@ -134,7 +135,19 @@ def test_a_damaged_or_later_table_is_named(saved, edit, cause):
         policies.load(saved)
 
 
-def test_a_save_that_was_cut_off_is_noticed_and_can_be_repeated(saved, demos, encoder):
+def test_a_killed_save_leaves_the_old_policy_or_the_new(saved, demos, encoder):
+    old, new = (SBCPolicy.from_demos(demos, encoder, limit=limit) for limit in (2, 3))
+
+    def save_over_the_old(_):
+        old.save(saved)
+        assert {file.name for file in saved.iterdir()} == {"config.json", "model.safetensors"}
+        return lambda: new.save(saved)
+
+    found = [len(names(policies.load(saved))) for _ in killed_before_each_move(save_over_the_old)]
+    assert found == [2, 2, 2, 3]
+
+
+def test_files_of_two_saves_are_noticed_and_the_save_can_be_repeated(saved, demos, encoder):
     grown, config = SBCPolicy.from_demos(demos, encoder), saved / "config.json"
     old_config = config.read_bytes()
     grown.save(saved)

@@ -13,6 +13,12 @@ _TAKE_EITHER = ("copy_", "_has_compatible_shallow_copy_type", "__set__")
 _INDEXING = ("__getitem__", "__setitem__")
 
 
+def _suits_fused_attention(x):
+    """The kernels are chosen by the rows' length, and then need each to start on 16 bytes."""
+    starts = (x.storage_offset(), *x.stride()[:-1])
+    return x.shape[-1] % 8 or not any(start * x.element_size() % 16 for start in starts)
+
+
 class PretendGPU(TorchFunctionMode):
     """Within it, tensors moved to ``DEVICE`` stay apart from the others, and from numpy.
 
@@ -52,6 +58,8 @@ class PretendGPU(TorchFunctionMode):
             operands = args[::2] if name in _INDEXING else tensors  # Indices may be anywhere.
             left = [x for x in operands if isinstance(x, Tensor) and x.ndim and not self._holds(x)]
             assert not left or name == "__setitem__", f"{name} mixes devices"
+            if name == "scaled_dot_product_attention":
+                assert all(map(_suits_fused_attention, args[:3])), "rows are misaligned"
             if name in ("linear", "conv2d"):
                 self.products.add(result.dtype)
         if there:

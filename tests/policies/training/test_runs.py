@@ -61,7 +61,7 @@ def test_stopped_between_any_two_files_it_counts_each_round_once(tmp_path, monke
 
 
 def test_a_disk_that_was_full_from_the_start_leaves_a_folder_that_can_be_used(disk):
-    with disk.with_room_for(0), pytest.raises(OSError, match="Make room"):
+    with disk.with_room_for(0), pytest.raises(OSError, match=f"No space left.*{disk.folder}"):
         count_to_two(disk.folder)
     count_to_two(disk.folder)
     assert len((disk.folder / "log.jsonl").read_text().splitlines()) == 2

@@ -70,7 +70,7 @@ def test_a_full_disk_is_explained_and_costs_only_the_round(training, data, unbro
     for method, fill in ("__init__", fill_once_open), ("finish_round", fill_in_the_second_round):
         with contextlib.ExitStack() as full, pytest.MonkeyPatch.context() as patch:
             patch.setattr(Run, method, fill)
-            with pytest.raises(OSError, match=r"No space left .* Make room, and run the same"):
+            with pytest.raises(OSError, match=f"No space left.*{out}"):
                 training(data, out)
         assert not list(out.rglob("*.partial"))
     assert rounds_logged(out) == 1
