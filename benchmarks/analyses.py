@@ -77,7 +77,7 @@ class Settings:
 def run(settings: Settings, journal: Path | None = None) -> Report:
     """Play the episodes and return their report. ``journal`` is as for ``evaluate``."""
     load = functools.partial(Rocket2Policy.load, settings.policy, device=settings.device)
-    pinned = Pinned(settings.policy, load, "checkpoint_sha256")
+    pinned = Pinned(settings.policy, load, "checkpoint_identity")
     policy = pinned.get()
     viewpoints = list(dict.fromkeys(settings.viewpoint))
     trials = [

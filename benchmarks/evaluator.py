@@ -16,12 +16,12 @@ from benchmarks.episode import Episode
 from benchmarks.journal import Journal
 from envwrappers import CrossViewEnv, EngineCrashed
 from envwrappers.base import Agent
+from envwrappers.errors import ATTEMPTS_PER_EPISODE
 from envwrappers.workers import Work, Workers
 from policies import Policy
 
 __all__ = ["Episode", "Trial", "evaluate"]
 
-ATTEMPTS_PER_EPISODE = 3
 
 Event = Mapping[str, Any]
 

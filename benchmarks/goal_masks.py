@@ -19,7 +19,7 @@ from rich.table import Table
 from scipy import ndimage
 
 from benchmarks.flags import evaluation_seeds, output_folder, require_at_least, require_known_tasks
-from benchmarks.resumable import holding, resuming_in
+from benchmarks.resumable import working_in
 from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12, GoalNotFound
 from envwrappers.commands import reporting_errors, without_repeats
 from envwrappers.files import write_atomically
@@ -166,7 +166,7 @@ def main(arguments: list[str] | None = None) -> None:
     with reporting_errors():
         settings = tyro.cli(Settings, args=without_repeats(arguments))
         out = output_folder(settings.out, "goal-masks")
-    with resuming_in(out), holding(out):
+    with working_in(out):
         file, journal = out / "goal-masks.json", out / "unfinished.json"
         if file.exists():
             raise ValueError(f"{file} exists. Choose another --out.")

@@ -25,6 +25,7 @@ from benchmarks.flags import (
     require_known_tasks,
 )
 from benchmarks.report import print_table
+from benchmarks.resumable import working_in
 from benchmarks.scores import score
 from benchmarks.sections import Table
 from benchmarks.speeds.release_weights import Size, load_policies, random_tensors
@@ -194,6 +195,7 @@ def main(arguments: list[str] | None = None) -> None:
     with reporting_errors():
         settings = tyro.cli(Settings, args=without_repeats(arguments))
         out = output_folder(settings.out, "precisions")
+    with working_in(out):
         drifts = _drifts(settings)
         print_table(_drift_table(drifts))
         episodes = measure_success(settings, out / "episodes.jsonl") if settings.episodes else {}

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 import tyro
 
@@ -23,14 +24,15 @@ class _HasFolder(Protocol):
 _Settings = TypeVar("_Settings", bound=_HasFolder)
 
 
-def holding(out: Path) -> Any:
-    """Keep a second command out of the folder, for a ``with`` block."""
-    return lock_or_refuse(out / "run.lock", f"Another command is running in {out}.")
-
-
-def resuming_in(out: Path) -> Any:
-    """Report errors, for a ``with`` block, and say how to go on after those that allow it."""
-    return resumable_work(f"To resume, repeat the command with --out {out}")
+@contextlib.contextmanager
+def working_in(out: Path) -> Iterator[None]:
+    """Keep a second command out of the folder, report errors, and say how to resume."""
+    print(f"Working in {out}", file=sys.stderr)  # A kill leaves no chance to say it later.
+    with (
+        resumable_work(f"To resume, repeat the command with --out {out}"),
+        lock_or_refuse(out / "run.lock", f"Another command is running in {out}."),
+    ):
+        yield
 
 
 def run_command(
@@ -42,8 +44,7 @@ def run_command(
     with reporting_errors():
         settings = tyro.cli(settings_class, args=without_repeats(arguments))
         out = output_folder(settings.out, name)
-    print(f"Working in {out}", file=sys.stderr)  # A kill leaves no chance to say it later.
-    with resuming_in(out), holding(out):
+    with working_in(out):
         report = run(settings, out)
         report.publish(out)
         report.exit_if_episodes_were_lost()

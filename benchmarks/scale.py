@@ -98,6 +98,10 @@ class Settings:
     out: Path | None = None
     """The folder for scale.json. By default a new one in runs/."""
 
+    def __post_init__(self) -> None:
+        if not self.dimension:
+            raise ValueError(f"Give --dimension at least one of {', '.join(get_args(Dimension))}.")
+
 
 @dataclass(frozen=True)
 class Measurement:

@@ -19,7 +19,7 @@ import tyro
 from benchmarks.evaluator import Episode, Trial, evaluate
 from benchmarks.flags import evaluation_seeds, output_folder, require_at_least, require_known_tasks
 from benchmarks.journal import Journal, identity_of
-from benchmarks.resumable import holding, resuming_in
+from benchmarks.resumable import working_in
 from benchmarks.soaking.leaks import Gauge, watching_for_leaks
 from benchmarks.soaking.saboteur import Saboteur
 from benchmarks.soaking.tally import Tally
@@ -28,6 +28,7 @@ from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
 from envwrappers.actions import Action
 from envwrappers.base import Observation
 from envwrappers.commands import reporting_errors, without_repeats
+from envwrappers.errors import require_positive
 from envwrappers.files import write_atomically
 from envwrappers.workers import Workers
 
@@ -64,6 +65,7 @@ class Settings:
     def __post_init__(self) -> None:
         require_known_tasks("Doom", self.task, INTERACTION12)
         require_at_least(self, episodes=1, step_limit=1, workers=2, episodes_per_fault=1, sample=1)
+        require_positive(patience_s=self.patience_s, hang_s=self.hang_s)
         if not self.task:
             raise ValueError("Give at least one task.")
 
@@ -177,7 +179,7 @@ def main(arguments: list[str] | None = None) -> None:
     with reporting_errors():
         settings = tyro.cli(Settings, args=without_repeats(arguments))
         out = output_folder(settings.out, "soak")
-    with resuming_in(out), holding(out):
+    with working_in(out):
         counts = run(settings, out)
         for name, value in counts.items():
             print(f"{name}: {value}")

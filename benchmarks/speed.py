@@ -45,6 +45,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         require_at_least(self, threads=1)
+        if not self.work:
+            raise ValueError(f"Give --work at least one of {', '.join(get_args(Work))}.")
 
 
 def main(arguments: list[str] | None = None) -> None:

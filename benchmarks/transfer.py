@@ -203,7 +203,7 @@ def _reward_section(episodes: Sequence[Episode]) -> Section:
 def _conditions(settings: Settings) -> dict[str, _Condition]:
     conditions = {}
     for source in settings.policy:
-        policy = Pinned(source, functools.partial(_load, settings, source), "checkpoint_sha256")
+        policy = Pinned(source, functools.partial(_load, settings, source), "checkpoint_identity")
         sha256 = policy.get().checkpoint_sha256
         identity = checkpoints.digest_of(checkpoints.locate(source)) if sha256 else None
         meaning = f"{source}, with the true goal."

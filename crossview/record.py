@@ -46,7 +46,7 @@ def record(
     seeds = seed_range(seed, episodes)
     if seeds[-1] >= FIRST_EVALUATION_SEED:
         print("These include evaluation seeds: do not learn from them.", file=sys.stderr)
-    policy = Pinned(player.policy, player.load, "checkpoint_sha256")
+    policy = Pinned(player.policy, player.load, "checkpoint_identity")
     masks = rocket1.source_for(policy.get(), game.has_target_masks)
     details = player.details(policy.get())
     if masks:

@@ -14,7 +14,7 @@ import tyro
 import policies
 from crossview.recorded_game import RecordedGame
 from crossview.round_evaluation import RoundEvaluation
-from envwrappers.commands import reporting_errors
+from envwrappers.commands import resumable_work
 from envwrappers.demos import find_demos
 from envwrappers.doom.lessons import doom_lesson, varied_lesson
 from envwrappers.doom.survival.catalogue import SURVIVAL_TASKS
@@ -152,7 +152,7 @@ def _training(threads: int) -> AbstractContextManager[None]:
     if threads < 1:
         raise ValueError(f"threads must be above zero, not {threads}.")
     torch.set_num_threads(threads)
-    return reporting_errors(on_interrupt="Interrupted. Run the same command again to resume.")
+    return resumable_work()
 
 
 def _announce(checkpoint: Path) -> None:

@@ -15,12 +15,10 @@ from envwrappers.demos.demo import Demo
 from envwrappers.demos.episode_writer import remove_dead_drafts
 from envwrappers.demos.folders import scan
 from envwrappers.demos.recorder import RecordDemos
-from envwrappers.errors import EngineCrashed
+from envwrappers.errors import ATTEMPTS_PER_EPISODE, EngineCrashed
 from envwrappers.workers import Work, Workers
 
 Env = gym.Env[Any, Any]
-
-_ATTEMPTS_PER_EPISODE = 3
 
 
 def record_episodes(
@@ -80,7 +78,7 @@ class _Recording(Work[int, Demo]):
         }
 
     def do(self, job: int) -> Demo:
-        for _ in range(_ATTEMPTS_PER_EPISODE - 1):
+        for _ in range(ATTEMPTS_PER_EPISODE - 1):
             with contextlib.suppress(EngineCrashed):
                 return _record(*self._open(), job)
         return _record(*self._open(), job)

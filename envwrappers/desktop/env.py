@@ -20,7 +20,7 @@ from envwrappers.desktop.window import (
     find_packages,
 )
 from envwrappers.diagnosis import Finding, find_display, require
-from envwrappers.errors import EngineCrashed
+from envwrappers.errors import EngineCrashed, require_positive
 
 
 class DesktopEnv(CrossViewEnv):
@@ -63,9 +63,7 @@ class DesktopEnv(CrossViewEnv):
                 f"Say which window gets the keys and mouse, not {window!r}: window='Its title', "
                 "where * stands for any text, or window=0x400002, the id that xwininfo prints."
             )
-        for name, value in (("degrees_per_pixel", degrees_per_pixel), ("deadline_s", deadline_s)):
-            if not 0 < value < math.inf:
-                raise ValueError(f"{name} must be finite and above zero, not {value}.")
+        require_positive(degrees_per_pixel=degrees_per_pixel, deadline_s=deadline_s)
         if not 0 <= attack_grace_s < math.inf:
             raise ValueError(f"attack_grace_s must be finite and at least 0, not {attack_grace_s}.")
         self.mapping = rebound(self.mapping, keys or {})

@@ -26,6 +26,7 @@ from envwrappers.doom.survival.level import SurvivalLevel
 from envwrappers.doom.survival.teacher import SurvivalTeacher
 from envwrappers.doom.tasks.level import TaskLevel
 from envwrappers.doom.tasks.teacher import Teacher
+from envwrappers.errors import require_positive
 from envwrappers.interaction12 import INTERACTION12
 
 _TASK_NAMES = (*INTERACTION12, *SURVIVAL_TASKS)
@@ -81,8 +82,7 @@ class DoomEnv(CrossViewEnv):
         )
         if sum(source is not None for source in (task, scenario, engine)) > 1:
             raise ValueError("Give only one of task, scenario and engine.")
-        if not deadline_s > 0:
-            raise ValueError(f"deadline_s must be above zero, not {deadline_s}.")
+        require_positive(deadline_s=deadline_s)
         self.level: Level
         # A game that has hung cannot be used again, so each engine gets a new one where it can.
         self._new_game: Callable[[], vzd.DoomGame] = vzd.DoomGame

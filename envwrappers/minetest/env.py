@@ -15,7 +15,7 @@ from envwrappers.actions import Action
 from envwrappers.base import CrossViewEnv, Frame, Info
 from envwrappers.desktop.window import WindowLost
 from envwrappers.diagnosis import Finding, require
-from envwrappers.errors import EngineCrashed
+from envwrappers.errors import EngineCrashed, require_positive
 from envwrappers.goals import Goal, resize_mask
 from envwrappers.minetest.controls import MAPPINGS
 from envwrappers.minetest.episode import Episode
@@ -68,8 +68,7 @@ class MinetestEnv(CrossViewEnv):
         super().__init__(**options)
         if task not in TASKS:
             raise ValueError(f"Minetest has no task {task!r}; choose from {', '.join(TASKS)}.")
-        if not 0 < deadline_s < math.inf:
-            raise ValueError(f"deadline_s must be finite and above zero, not {deadline_s}.")
+        require_positive(deadline_s=deadline_s)
         self._viewpoint = _checked_viewpoint(viewpoint)
         require("Minetest", find_needs(binary))
         self.task_name = task
