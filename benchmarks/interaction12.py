@@ -294,8 +294,8 @@ def _run_in(settings: Settings, out: Path) -> Report:
     return run(settings, out / "episodes.jsonl")
 
 
-def main(arguments: list[str] | None = None) -> None:
-    run_command("interaction12", Settings, _run_in, arguments)
+def main(arguments: list[str] | None = None, *, program: str | None = None) -> None:
+    run_command("interaction12", Settings, _run_in, arguments, program)
 
 
 if __name__ == "__main__":

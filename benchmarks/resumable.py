@@ -40,9 +40,10 @@ def run_command(
     settings_class: type[_Settings],
     run: Callable[[_Settings, Path], Report],
     arguments: list[str] | None,
+    program: str | None = None,
 ) -> None:
     with reporting_errors():
-        settings = tyro.cli(settings_class, args=without_repeats(arguments))
+        settings = tyro.cli(settings_class, prog=program, args=without_repeats(arguments))
         out = output_folder(settings.out, name)
     with working_in(out):
         report = run(settings, out)

@@ -82,6 +82,6 @@ def _run(program: str, command: Command, arguments: list[str]) -> None:
     if not isinstance(target, str):
         _choose(program, target, arguments)
     elif command.is_script:
-        pkgutil.resolve_name(target)(arguments)
+        pkgutil.resolve_name(target)(arguments, program=program)
     else:
         tyro.cli(pkgutil.resolve_name(target), prog=program, args=arguments)

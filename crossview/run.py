@@ -120,6 +120,7 @@ def _video_path(out: Path) -> Path:
 @contextlib.contextmanager
 def _claiming(out: Path) -> Iterator[Path]:
     """Take a name that no other run has, be it finished, under way or killed."""
+    new_folders = [folder for folder in out.parents if not folder.exists()]
     out.parent.mkdir(parents=True, exist_ok=True)
     numbered = (out.with_stem(f"{out.stem}-{number}") for number in itertools.count(2))
     for path in itertools.chain([out], numbered):
@@ -131,3 +132,6 @@ def _claiming(out: Path) -> Iterator[Path]:
         yield path
     finally:
         partial_of(path).unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # They go only if nothing was saved in them.
+            for folder in new_folders:
+                folder.rmdir()

@@ -1,6 +1,7 @@
 """ROCKET-1, against the official code's outputs on random weights."""
 
 import json
+import math
 import shutil
 
 import numpy as np
@@ -66,7 +67,8 @@ def test_a_lightning_file_and_our_own_format_give_the_same(golden, io, tmp_path)
 @pytest.mark.filterwarnings("error")
 def test_the_full_size_layout_is_the_default_settings(golden, tmp_path):
     shapes = json.loads((golden / "full/rocket1.shapes.json").read_text())
-    tensors = {name: torch.zeros(()).expand(shape) for name, shape in shapes.items()}
+    shared = torch.zeros(max(map(math.prod, shapes.values())))  # So that the file is small.
+    tensors = {name: shared[: math.prod(shape)].view(shape) for name, shape in shapes.items()}
     policy = Rocket1Policy.load(write_lightning(tmp_path / "model.ckpt", {}, tensors))
     assert policy.network.settings == Rocket1Settings()
 

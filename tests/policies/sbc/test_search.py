@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from policies import LatentIndex
+from tests.envwrappers.demos.harness import peak_bytes
 
 
 def brute_force(latents, query, excluded=()):
@@ -99,3 +100,13 @@ def test_a_bad_query_is_refused(query, cause):
 def test_bad_latents_are_refused(latents):
     with pytest.raises(ValueError, match=r"shape \(rows, size\)"):
         LatentIndex(latents)
+
+
+def test_a_search_never_copies_the_rows():
+    """Beside the codes, which torch holds, it takes a sample of a fixed size and a few columns."""
+    latents = np.random.default_rng(0).random((100_000, 128), np.float32).astype(np.float16)
+
+    def search():
+        assert LatentIndex(latents).nearest(latents[77_777]) == (77_777, 0)
+
+    assert peak_bytes(search) < latents.nbytes / 4

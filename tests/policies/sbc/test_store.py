@@ -77,18 +77,19 @@ def test_a_damaged_or_deleted_cache_is_encoded_again(demos, encoder, encoded, ca
     assert len(encoded) == 5
 
 
-def test_the_latents_stay_on_disk_when_joined_saved_loaded_and_searched(demos, tmp_path):
+def test_the_latents_stay_on_disk_when_joined_saved_and_loaded(demos, tmp_path):
     encoder = CornerEncoder(size=2**15)
 
     def work():
         built = SBCPolicy.from_demos(demos, encoder, SBCSettings(NEVER))
         with pytest.warns(UserWarning, match="made in memory"):
             built.save(tmp_path / "saved")
-        for policy in (built, SBCPolicy.load(tmp_path / "saved", encoder=encoder)):
-            assert isinstance(policy.latents, np.memmap) and not policy.latents.flags.writeable
-            assert play(policy, frames_of("a")[:1]) == [("a", 0)]
+        return built, SBCPolicy.load(tmp_path / "saved", encoder=encoder)
 
     assert peak_bytes(work) < 52 * encoder.size * 2 / 2
+    for policy in work():
+        assert play(policy, frames_of("a")[:1]) == [("a", 0)]
+        assert isinstance(policy.latents, np.memmap) and not policy.latents.flags.writeable
 
 
 def test_damage_is_named_at_every_build_and_the_rest_is_used(demos, encoder):
