@@ -61,6 +61,8 @@ def main(arguments: list[str] | None = None) -> None:
                 file, json.dumps(_results(settings, hardware, rows), indent=1).encode()
             )
     print_table(_table(rows))
+    for row in rows:  # Too long for a column.
+        print(f"{row.work}: {row.agreement}")
     print(f"On {hardware}. Wrote {file}")
 
 
@@ -89,7 +91,7 @@ def _results(settings: Settings, hardware: str, rows: list[Row]) -> dict[str, An
 
 def _table(rows: list[Row]) -> Table:
     return Table(
-        ["work", "per", "baseline ms", "fast ms", "speed-up", "target", "agreement"],
+        ["work", "per", "baseline ms", "fast ms", "speed-up", "target"],
         [
             [
                 row.work,
@@ -98,7 +100,6 @@ def _table(rows: list[Row]) -> Table:
                 f"{row.fast_ms:.2f}",
                 f"{row.speed_up:.2f}x",
                 f"{row.target:g}x" if row.target else "",
-                row.agreement,
             ]
             for row in rows
         ],

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import warnings
 from collections.abc import Iterator
 from typing import Literal, get_args
 
@@ -43,6 +44,9 @@ def prepare_for_inference(network: nn.Module, device: torch.device, precision: P
         raise ValueError(f"Unknown precision {precision!r}; choose from {get_args(Precision)}.")
     if precision == "int8" and device.type != "cpu":
         raise ValueError("precision='int8' runs only on a CPU.")
+    if not is_native(precision, device):
+        message = f"This {device.type} device has no {precision} arithmetic, so float32 is faster."
+        warnings.warn(message, stacklevel=2)
     network.eval().to(device, torch.bfloat16 if precision == "bfloat16" else torch.float32)
     if precision == "int8":
         replace_linears(network, Int8Linear)

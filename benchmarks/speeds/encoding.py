@@ -13,7 +13,7 @@ from benchmarks.speeds.scripted_play import SMALL_RESOLUTION, scripted_episodes
 from benchmarks.speeds.timing import Conditions, Row, median_ms
 from envwrappers.base import DEFAULT_RESOLUTION
 from policies import LatentIndex, VPTEncoder
-from policies.precision import Precision
+from policies.precision import Precision, is_native
 from policies.vpt import VPTSettings
 from policies.vpt.loading import load_network
 from policies.vpt.network import VPTNetwork
@@ -58,12 +58,14 @@ def _rows(
         agreement = _compare_latents(plain.latents, playback.latents)
         if trained:
             agreement += f"; {_compare_actions(network, plain.latents, playback.latents)}"
+        if is_emulated := not is_native(precision, torch.device(device)):
+            agreement = f"emulated, as the device has no {precision}; {agreement}"
         yield Row(
             f"Encoding with {name}, {precision}",
             "frame",
             times_ms["plain"] / _FRAMES_PER_ROUND,
             times_ms[precision] / _FRAMES_PER_ROUND,
-            None if trained else _TARGET,
+            None if trained or is_emulated else _TARGET,
             agreement,
         )
 

@@ -69,7 +69,7 @@ def _row(
     }
     times_ms = median_ms(f"Search, {name}", contenders, len(queries) - 1)
     return Row(
-        f"Exact L1 search, {len(latents):,} x {SIZE:,}, {name}",
+        f"Search, {name}",
         "query",
         times_ms["faiss"] / _QUERIES_PER_ROUND,
         times_ms["ours"] / _QUERIES_PER_ROUND,

@@ -21,7 +21,9 @@ LANES = 16
 TILE = 4
 
 _SPAN = TILE + 2
-_TILES_AT_ONCE = 32  # Their transforms then stay in a core's own cache.
+# The transforms of 32 stay in the own cache of a core with AVX-512. Older cores' are too small for
+# that, and there longer matrix products gain more.
+_TILES_AT_ONCE = 32 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 64
 _B = (
     (4, 0, -5, 0, 1, 0),
     (0, -4, -4, 1, 1, 0),
@@ -94,7 +96,7 @@ def convolve(
         image: (height, width, input).
         out: (height, width, output). With ``adding``, the result is added to it.
     """
-    height, width, _ = image.shape
+    height, width, channels = image.shape
     _, inputs, outputs = kernels.shape
     across = width // TILE
     bands = min(max(_TILES_AT_ONCE // across, 1), height // TILE)
@@ -108,7 +110,7 @@ def convolve(
         for number in range(len(part) // TILE):
             _read_band(image, top + number * TILE - 1, gains, shifts, padded)
             _to_spectra(padded, halfway, spectra, number * across)
-        np.matmul(spectra[:, :-1], kernels, products[:, :-1])
+        np.matmul(spectra[:, :-1, :channels], kernels[:, :channels], products[:, :-1])
         for number in range(len(part) // TILE):
             _from_products(products, number * across, halfway, band)
             _write_band(band, bias, part[number * TILE :], adding)

@@ -24,10 +24,12 @@ def test_the_search_finds_faisss_rows_and_plays_its_episodes_once(tmp_path, monk
     assert len(np.unique(np.vstack([indexed, held_out]), axis=0)) == 60
 
 
-def test_encoding_moves_only_below_float32():
+def test_encoding_moves_only_below_float32_and_an_emulated_row_has_no_target(monkeypatch):
+    monkeypatch.setattr(encoding, "is_native", lambda precision, _: precision != "bfloat16")
     rows = {row.work.removeprefix("Encoding with "): row for row in encoding.measure(SMALL)}
-    assert len(rows) == 6
+    assert [row.target for row in rows.values()] == [2.5, None, 2.5, None, None, None]
     for name, row in rows.items():
+        assert row.agreement.startswith("emulated") == ("bfloat16" in name)
         moves = [float(each) for each in re.findall(r"by (\S+)", row.agreement)]
         assert len(moves) == (3 if "nano" in name else 1)
         assert all(x < 1e-4 if "float32" in name else 1e-5 < x < 0.2 for x in moves), row

@@ -186,3 +186,11 @@ def test_an_int8_networks_long_memory_is_bfloat16_and_stays_close(monkeypatch):
     found = torch.cat([transformer(chunk, ring)[0] for chunk in tokens.split(20, dim=1)], dim=1)
     assert ring.blocks[0][0].dtype == torch.bfloat16
     torch.testing.assert_close(found, expected, rtol=0, atol=0.03)
+
+
+def test_a_precision_that_the_device_would_emulate_is_warned_of(monkeypatch, recwarn):
+    monkeypatch.setattr("policies.precision.has_native_bfloat16", lambda: False)
+    prepare_for_inference(nn.Linear(2, 2), torch.device("cpu"), "float32")
+    assert not recwarn
+    with pytest.warns(UserWarning, match="no bfloat16 arithmetic"):
+        prepare_for_inference(nn.Linear(2, 2), torch.device("cpu"), "bfloat16")
