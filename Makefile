@@ -7,7 +7,7 @@ OLDEST_VENV := .venv-oldest
 ENGINE_REQUIREMENTS := $(wildcard tests/engine_requirements/*.txt)
 INSTALL := sh scripts/install-packages.sh
 
-.PHONY: benchmark test test-needs programs lint install
+.PHONY: benchmark test test-needs programs models lint install
 
 benchmark: install
 	$(BIN)/crossview benchmark $(ARGS)
@@ -16,11 +16,14 @@ benchmark: install
 test: test-needs
 	$(BIN)/python -m pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
-test-needs: $(VENV)/.collected $(ENGINES_VENV)/.installed $(OLDEST_VENV) programs
+test-needs: $(VENV)/.collected $(ENGINES_VENV)/.installed $(OLDEST_VENV) programs models
 
 programs:
 	sh scripts/install-minetest.sh
 	sh scripts/install-chromium.sh
+
+models: $(VENV)/.dev
+	$(BIN)/python -m tests.hub
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

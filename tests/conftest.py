@@ -15,6 +15,7 @@ ROOT = Path(__file__).parent.parent
 
 # Tests run engines and workers beside torch, whose threads would only fight them for the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ["HF_HUB_OFFLINE"] = "1"  # See tests/hub.py.
 
 # A shell's background job ignores Ctrl-C, and so would every program that a test interrupts.
 signal.signal(signal.SIGINT, signal.default_int_handler)

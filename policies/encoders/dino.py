@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from policies import checkpoints
 from policies.encoders.frozen import FrozenEncoder, identity_of, lasting_source
 from policies.frames import resize_frames
 from policies.hub_models import load_dinov2
@@ -65,7 +64,7 @@ class DinoEncoder(FrozenEncoder):
         precision: Precision = "float32",
     ) -> Self:
         """Open ``"dino"``, which is ``facebook/dinov2-small``, or any DINOv2 hub id or folder."""
-        model = load_dinov2(checkpoints.locate(PRESET_HUB_ID if source == PRESET_NAME else source))
+        model = load_dinov2(PRESET_HUB_ID if source == PRESET_NAME else source)
         lasting = lasting_source(source, [PRESET_NAME])
         return cls(model, source=lasting, device=device, precision=precision)
 

@@ -12,10 +12,12 @@ import transformers
 
 from policies import CheckpointError, DinoEncoder
 from policies.encoders import load_encoder
+from tests import hub
 
 
 @pytest.fixture(scope="module")
 def encoder():
+    hub.require(hub.DINOV2)
     return load_encoder("dino")
 
 
@@ -84,7 +86,8 @@ def test_another_kind_of_model_is_refused(tmp_path):
         load_encoder(tmp_path)
 
 
-def test_the_missing_extra_is_named(monkeypatch):
+def test_the_missing_extra_is_named_before_any_download(monkeypatch):
+    monkeypatch.setattr("huggingface_hub.snapshot_download", None)
     monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(ValueError, match=r"crossview\[hub\]"):
         load_encoder("dino")

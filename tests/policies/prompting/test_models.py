@@ -16,6 +16,7 @@ from envwrappers import GoalNotFound
 from envwrappers.minestudio.scenes import SCENES
 from policies import CheckpointError
 from policies.prompting import GoalPrompter, Marks, OwlPointer, PromptSettings, Segmenter
+from tests import hub
 
 TASK, SEED = "hunt_fence", 1_000_000
 
@@ -23,6 +24,8 @@ TASK, SEED = "hunt_fence", 1_000_000
 @pytest.fixture(scope="module")
 def prompter():
     """Each model encodes the frame once, for all these tests."""
+    hub.require(hub.SAM2)
+    hub.require(hub.OWL_VIT)
     return GoalPrompter()
 
 

@@ -19,6 +19,7 @@ from envwrappers.doom import Teacher
 from policies.relabelling import RelabelSettings, relabel, run
 from policies.relabelling.cutting import Cuts, Cutting
 from policies.relabelling.spans import find_spans
+from tests import hub
 from tests.envwrappers.demos.harness import frame_number, turning_lines, write_segment
 from tests.policies.relabelling.harness import STONE, ColumnTracker, contractor_lines
 
@@ -39,6 +40,7 @@ def columns(clip):
 
 
 def test_sam2_follows_dooms_target(tmp_path, capsys):
+    hub.require(hub.SAM2)
     settings = RelabelSettings(max_steps=7, sam_size=256)
     benchmark.main(settings, tasks=("place_door",), out=tmp_path)
     (demo,), (clip,) = find_demos(tmp_path / "recordings"), find_demos(tmp_path / "clips")

@@ -11,6 +11,7 @@ from crossview.playing import make_agent
 from envwrappers.current_mask import CurrentMask
 from policies.rocket1 import masks
 from policies.rocket1.masks import GoalTracker, MaskSettings
+from tests import hub
 from tests.policies.rocket1.harness import StillTracker
 from tests.policies.rocket1.tiny import observation, tiny_policy
 
@@ -19,6 +20,7 @@ GAME = {"task": "interact_chest", "resolution": (256, 144), "viewpoint": "first"
 
 
 def test_the_real_sam2_follows_a_turning_view():
+    hub.require(hub.SAM2)
     sam = masks.shared_tracker(MaskSettings.tracker, 256, "cpu")
     with gym.make("CrossView-Doom-v0", **GAME, target_mask=True) as engine:
         env = CurrentMask(engine, GoalTracker(sam))

@@ -15,12 +15,14 @@ from policies.rocket2.training.collection import collect_round
 from policies.rocket2.training.learner import Learner
 from policies.rocket2.training.replay import Replay
 from policies.rocket2.training.settings import TrainingSettings
+from tests import hub
 from tests.policies.cuda_graphs import capturing_on_cpu
 from tests.policies.rocket2.test_step import observation
 
 
 @pytest.fixture(scope="module")
 def dino():
+    hub.require(hub.DINOV2)
     return Rocket2Policy.load("dino")
 
 
