@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from scipy.stats import binomtest, sem, t
+import scipy  # It loads ``stats`` on first use, which spares every worker a second.
 
 from benchmarks.episode import Episode
 from envwrappers.actions import STEPS_PER_SECOND
@@ -57,7 +57,7 @@ def students_interval(shares: Sequence[float]) -> tuple[float, float]:
     >>> [round(x, 3) for x in students_interval([0.6, 0.7, 0.8])]  # 0.7 +- 4.303 * 0.1 / sqrt(3)
     [0.452, 0.948]
     """
-    reach = float(t.ppf(0.975, len(shares) - 1) * sem(shares))
+    reach = float(scipy.stats.t.ppf(0.975, len(shares) - 1) * scipy.stats.sem(shares))
     return max(fmean(shares) - reach, 0.0), min(fmean(shares) + reach, 1.0)
 
 
@@ -71,7 +71,7 @@ def score(episodes: Sequence[Episode]) -> Score:
     successes = sum(bool(episode.success) for episode in judged)
     rate = interval = speed = None
     if judged:
-        low, high = binomtest(successes, len(judged)).proportion_ci(method="wilson")
+        low, high = scipy.stats.binomtest(successes, len(judged)).proportion_ci(method="wilson")
         rate, interval = successes / len(judged), (float(low), float(high))
         speed = sum(episode.steps for episode in judged) / sum(
             episode.seconds for episode in judged

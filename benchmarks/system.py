@@ -14,13 +14,16 @@ _PACKAGES = ("crossview", "gymnasium", "vizdoom", "torch", "numpy", "opencv-pyth
 
 
 def describe_system() -> dict[str, Any]:
-    installed = {each.name: each.version for each in metadata.distributions()}
     return {
         "platform": platform.platform(),
         "cpus": os.cpu_count(),
         "python": platform.python_version(),
-        **{name: installed.get(name) for name in _PACKAGES},
+        **{name: _version_of(name) for name in _PACKAGES},
     }
+
+
+def _version_of(package: str) -> str | None:
+    return next((each.version for each in metadata.distributions(name=package)), None)
 
 
 @functools.cache  # Asking takes a second.

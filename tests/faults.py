@@ -12,6 +12,7 @@ import pytest
 from tests.processes import is_alive, wait_until
 
 _DISK_BYTES = 256 * 2**20
+_SLOW_TO_IMPORT = ["torch._dynamo", "scipy.stats", "pytest", "policies", "envwrappers.doom"]
 
 
 def kill_midway(main, arguments, is_midway):
@@ -21,7 +22,7 @@ def kill_midway(main, arguments, is_midway):
     """
     # The server imports torch once for all of a worker's tests.
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["torch", "torch._dynamo", "policies", "envwrappers.doom"])
+    context.set_forkserver_preload(_SLOW_TO_IMPORT)
     command = context.Process(target=_run, args=(main, arguments, dict(os.environ)))
     command.start()
     try:

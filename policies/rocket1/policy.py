@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+import scipy  # It loads ``special`` on first use.
 import torch
 from numpy.typing import ArrayLike
-from scipy.special import softmax
 
 from envwrappers.actions import Action
 from envwrappers.base import Observation
@@ -127,7 +127,8 @@ class Rocket1Policy(SamplingPolicy):
 
     def _sample(self, scores: np.ndarray) -> int:
         if self.temperature > 0 and self.nucleus < 1:
-            inside = in_nucleus(softmax(scores.astype(np.float64) / self.temperature), self.nucleus)
+            chances = scipy.special.softmax(scores.astype(np.float64) / self.temperature)
+            inside = in_nucleus(chances, self.nucleus)
             scores = np.where(inside, scores, -np.inf)
         return super()._sample(scores)
 

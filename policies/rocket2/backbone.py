@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from policies import checkpoints
 from policies.blocks.vit import normalised_rgb
 from policies.checkpoints import CheckpointError
-from policies.hub_models import load_dinov2
+from policies.hub_models import import_transformers, load_dinov2
 from policies.rocket2.network import Rocket2Network
 from policies.rocket2.settings import BackboneSettings, PointerSettings
 
@@ -23,6 +23,7 @@ class Backbone(nn.Module):
 
     def __init__(self, settings: BackboneSettings, image_size: tuple[int, int]) -> None:
         super().__init__()
+        import_transformers()  # Its absence should show before a download.
         folder = checkpoints.locate(settings.source)
         model = load_dinov2(folder)
         if checkpoints.sha256_of(file := folder / checkpoints.WEIGHTS_FILE) != settings.sha256:

@@ -103,3 +103,9 @@ def test_record_video(tmp_path):
 def test_importing_the_environments_loads_neither_torch_nor_an_engine():
     code = "import envwrappers, sys; print({'torch', 'vizdoom'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_worker_that_plays_doom_starts_without_scipys_slow_parts():
+    slow = "{'scipy.sparse', 'scipy.special', 'scipy.stats'} & set(sys.modules)"
+    code = f"import benchmarks.interaction12, envwrappers.doom, sys; print({slow})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 
 import numpy as np
-from scipy.sparse.csgraph import dijkstra
+import scipy  # It loads ``sparse`` on first use, and only teachers use it.
 
 from envwrappers.doom.tasks.scene import Point, Rect
 
@@ -54,4 +54,4 @@ def _corners_towards(goal: Point, obstacles: tuple[Rect, ...]) -> tuple[np.ndarr
     points = np.vstack([goal, corners.reshape(-1, 2)])
     blocked = crossings(points[:, None], points[None], _grown(rects, points[:1])).any(axis=-1)
     lengths = np.linalg.norm(points[:, None] - points[None], axis=-1)
-    return points, dijkstra(np.where(blocked, 0, lengths), indices=0)
+    return points, scipy.sparse.csgraph.dijkstra(np.where(blocked, 0, lengths), indices=0)

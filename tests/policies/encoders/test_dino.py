@@ -10,7 +10,7 @@ import safetensors.torch
 import torch
 import transformers
 
-from policies import CheckpointError, DinoEncoder
+from policies import CheckpointError, DinoEncoder, Rocket2Policy
 from policies.encoders import load_encoder
 from tests import hub
 
@@ -86,8 +86,9 @@ def test_another_kind_of_model_is_refused(tmp_path):
         load_encoder(tmp_path)
 
 
-def test_the_missing_extra_is_named_before_any_download(monkeypatch):
+@pytest.mark.parametrize("load", [load_encoder, Rocket2Policy.load])
+def test_the_missing_extra_is_named_before_any_download(load, monkeypatch):
     monkeypatch.setattr("huggingface_hub.snapshot_download", None)
     monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(ValueError, match=r"crossview\[hub\]"):
-        load_encoder("dino")
+        load("dino")

@@ -1,5 +1,6 @@
 """The released architecture, against the official code's outputs on random weights."""
 
+import functools
 import json
 import shutil
 
@@ -94,12 +95,20 @@ def test_resizing(golden, size):
     np.testing.assert_array_equal(vision.resize_mask(mask), arrays[f"mask_{size}_linear"])
 
 
+@pytest.fixture(scope="module")
+def full_size_tensor():
+    """Both sizes have the same backbones, whose 90 million values are slow to draw."""
+    kept = functools.cache(seeded_tensor)
+    yield lambda key, shape: (kept if "backbone" in key else seeded_tensor)(key, tuple(shape))
+    kept.cache_clear()
+
+
 @pytest.mark.parametrize(("size", "steps"), [("1x", 5), ("1.5x", 4)])
-def test_full_size(golden, tmp_path, size, steps):
+def test_full_size(golden, full_size_tensor, tmp_path, size, steps):
     shapes = json.loads((golden / f"full/rocket2_{size}.shapes.json").read_text())
     weights = tmp_path / "model.safetensors"
     safetensors.numpy.save_file(
-        {k: seeded_tensor(k, shape) for k, shape in shapes.items()}, weights
+        {k: full_size_tensor(k, shape) for k, shape in shapes.items()}, weights
     )
     shutil.copy(golden / f"full/rocket2_{size}.config.json", tmp_path / "config.json")
     policy = Rocket2Policy.load(tmp_path)

@@ -1,3 +1,5 @@
+import copy
+import functools
 import zlib
 from dataclasses import replace
 
@@ -28,12 +30,17 @@ TINY_PAPER = replace(
 )
 
 
-def tiny_paper(**options):
+@functools.cache
+def tiny_paper_network():
     network = Rocket2Network(TINY_PAPER)
     for name, tensor in network.state_dict().items():
         noise = np.random.RandomState(zlib.crc32(name.encode())).standard_normal(tensor.shape)
         tensor.copy_(torch.tensor(noise / tensor[0].numel() ** 0.5))
-    return Rocket2Policy(network, **options)
+    return network
+
+
+def tiny_paper(**options):
+    return Rocket2Policy(copy.deepcopy(tiny_paper_network()), **options)
 
 
 @pytest.fixture(params=["nano", "tiny paper"])
