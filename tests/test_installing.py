@@ -78,7 +78,7 @@ def test_the_main_job_runs_from_an_installation(source, repository, wheel, progr
     requirement = wheel if source == "wheel" else f"crossview @ git+{repository.as_uri()}"
     run(*INSTALL, programs / "python", "--reinstall-package", "crossview", requirement)
     assert len(list(programs.parent.glob("lib/*/site-packages/torch*"))) == 1, "torch was replaced"
-    where = "import importlib.util as it; print(it.find_spec('policies').origin)"
+    where = "import policies.checkpoints as it; print(it.locate('nano'))"
     assert Path(run(programs / "python", "-c", where, cwd=tmp_path)).is_relative_to(programs.parent)
 
     flags = "--task hunt_fence --episodes 1 --no-controls --workers 1 --out out"
