@@ -8,12 +8,13 @@ import sys
 import time
 
 import huggingface_hub
+import huggingface_hub.constants
 import huggingface_hub.errors
 import pytest
 
-DINOV2 = "facebook/dinov2-small"
-OWL_VIT = "google/owlvit-base-patch32"
-SAM2 = "facebook/sam2.1-hiera-tiny"
+from policies.encoders.dino import PRESET_HUB_ID as DINOV2
+from policies.prompting.owl import OWL_HUB_ID as OWL_VIT
+from policies.prompting.segmenter import SEGMENTER_HUB_ID as SAM2
 
 _FILES = ["*.json", "merges.txt", "model.safetensors"]
 PAUSES_S = (0, 5, 20)
@@ -30,9 +31,19 @@ def download(hub_id):
 
 
 def require(hub_id):
-    """Skip the test without the model. This uses none of our code, whose bugs must still fail."""
+    """Skip the test without the model. This avoids our loaders, whose bugs must still fail."""
     if not isinstance(huggingface_hub.try_to_load_from_cache(hub_id, "model.safetensors"), str):
         pytest.skip(f"There is no {hub_id}; `make test` downloads it if the hub supplies it.")
+
+
+def empty_snapshot(hub_id, cache, monkeypatch):
+    """Move the hub's cache to a folder, and return where this model's files belong in it."""
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(cache))
+    repository, revision = cache / f"models--{hub_id.replace('/', '--')}", "a" * 40
+    (snapshot := repository / "snapshots" / revision).mkdir(parents=True)
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text(revision)
+    return snapshot
 
 
 if __name__ == "__main__":

@@ -32,11 +32,7 @@ def test_a_download_is_tried_three_times(wrong_answers, requests, monkeypatch, c
 
 
 def test_only_a_model_without_weights_on_disk_is_skipped(tmp_path, monkeypatch):
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
-    repository, revision = tmp_path / "models--lab--model", "a" * 40
-    (snapshot := repository / "snapshots" / revision).mkdir(parents=True)
-    (repository / "refs").mkdir()
-    (repository / "refs/main").write_text(revision)
+    snapshot = hub.empty_snapshot("lab/model", tmp_path, monkeypatch)
     (snapshot / "config.json").touch()
     with pytest.raises(pytest.skip.Exception, match="There is no lab/model"):
         hub.require("lab/model")

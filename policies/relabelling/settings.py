@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from policies.prompting.segmenter import SEGMENTER_HUB_ID
+
 SamSize = Literal[256, 512, 768, 1024]
 
 #: A minute of play. A clip's frames are held in memory while it is tracked.
@@ -25,7 +27,7 @@ class RelabelSettings:
     """Prompt this many steps earlier, for recordings whose counters trail the picture."""
     stride: int = 3
     """Track every Nth frame. The others are kept, without a mask."""
-    sam: str = "facebook/sam2.1-hiera-tiny"
+    sam: str = SEGMENTER_HUB_ID
     """SAM 2's hub id or folder."""
     sam_size: SamSize = 512
     """The side of the square that SAM 2 sees, in pixels. It was trained at 1024."""

@@ -13,15 +13,15 @@ def seeded_tensor(key, shape):
     fan_in = np.prod(shape[1:]) ** 0.5
     embeddings = ("cls_token", "pos_embed")
     if key.startswith("mask_backbone.") and key.endswith((*embeddings, "patch_embed.proj.bias")):
-        noise *= 0.02
+        value = 0.02 * noise
     elif key.endswith(
         (*embeddings, "view_cls_tokens", "dropout_embedding", "b_nd", "interaction.weight")
     ):
-        noise *= 0.5
+        value = 0.5 * noise
     elif len(shape) == 1 and key.endswith("weight"):
-        noise = 1 + 0.2 * noise
+        value = 1 + 0.2 * noise
     elif len(shape) == 1 or "action_embedding_layer" in key:
-        noise *= 0.1
+        value = 0.1 * noise
     else:
-        noise /= fan_in / (2 if key.endswith(("q_layer.weight", "k_layer.weight")) else 1)
-    return noise.astype(np.float32)
+        value = (2 if key.endswith(("q_layer.weight", "k_layer.weight")) else 1) * noise / fan_in
+    return value.astype(np.float32)

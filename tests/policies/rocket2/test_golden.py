@@ -4,7 +4,6 @@ import functools
 import json
 import shutil
 
-import huggingface_hub.constants
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -18,6 +17,7 @@ from policies import CheckpointError, Rocket2Policy
 from policies.blocks.action_heads import cloning_loss
 from policies.rocket2 import PRESETS
 from policies.rocket2.network import action_vector
+from tests import hub
 from tests.policies.rocket2 import golden_runs as runs
 from tests.policies.seeded_weights import seeded_tensor
 
@@ -119,12 +119,8 @@ def test_full_size(golden, full_size_tensor, tmp_path, size, steps):
 
 
 def test_a_hub_id_opens_through_the_hubs_cache(golden, tmp_path, monkeypatch):
-    repository, revision = tmp_path / "models--lab--ROCKET-2-1x-22w", "a" * 40
-    shutil.copytree(golden / "rocket2_prev9", repository / "snapshots" / revision)
-    (repository / "refs").mkdir()
-    (repository / "refs/main").write_text(revision)
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    snapshot = hub.empty_snapshot("lab/ROCKET-2-1x-22w", tmp_path, monkeypatch)
+    shutil.copytree(golden / "rocket2_prev9", snapshot, dirs_exist_ok=True)
     io = dict(np.load(golden / "rocket2_prev9/io.npz"))
     runs.assert_matches(runs.infer_row(policies.load("lab/ROCKET-2-1x-22w"), io, 0, 3), io, 0, 1e-4)
     with pytest.raises(CheckpointError, match=r"lab/other.*hub did not supply"):
