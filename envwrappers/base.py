@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
@@ -18,6 +18,7 @@ from envwrappers.diagnosis import Finding
 from envwrappers.goals import Goal, Interaction
 from envwrappers.interaction12 import FIRST_EVALUATION_SEED
 from envwrappers.mapping import ActionMapping
+from envwrappers.views import Identify, SeenViews
 
 Observation = dict[str, Any]
 Info = dict[str, Any]
@@ -44,9 +45,14 @@ class Frame:
         pov: uint8 RGB (height, width, 3), of any size and stride.
         info: added to the step's ``info``, such as ``pose`` and ``events``.
         truncated: the engine's own time limit was reached.
+        success: ``None`` where nothing judges.
         failure: why the episode was lost, in a word such as ``"wrong_target"`` or ``"death"``.
         goal: after a reset, the task's goal.
         gives_pov_away: the adapter will never read or write ``pov`` again, which spares a copy.
+        identify: tells which object a mask on ``pov`` marks, for a judge that follows goals.
+            It may be called many steps later.
+        identify_in_goal: the same for a mask on the view of ``goal``.
+        game_over: the engine itself has ended the episode, whatever the goal.
     """
 
     pov: np.ndarray
@@ -54,10 +60,13 @@ class Frame:
     reward: float = 0.0
     terminated: bool = False
     truncated: bool = False
-    success: bool = False
+    success: bool | None = False
     failure: str | None = None
     goal: Goal | None = None
     gives_pov_away: bool = False
+    identify: Identify | None = None
+    identify_in_goal: Identify | None = None
+    game_over: bool = False
 
 
 class CrossViewEnv(gym.Env[Observation, Action], ABC):
@@ -70,6 +79,9 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
         other_tasks: more names that it takes as ``task=``, for menus. It need not list them all.
         ground_axes: the axes of ``pose`` that the player faces at yaw 0 and at yaw 90.
         reset_options: the keys of ``reset(options=...)`` besides ``"goal"``.
+        has_judge: whether anything decides success.
+        judges_goals: whether that judge is of a goal, and so follows ``set_goal``. The judge of
+            a game's own aim, such as chopping a tree, does not.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": STEPS_PER_SECOND}  # noqa: RUF012
@@ -79,6 +91,8 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
     other_tasks: ClassVar[tuple[str, ...]] = ()
     ground_axes: ClassVar[tuple[str, str]] = ("x", "-y")
     reset_options: tuple[str, ...] = ()
+    has_judge: bool = True
+    judges_goals: bool = False
 
     def __init__(
         self,
@@ -106,6 +120,8 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
         self._next_goal: Observation | None = None
         self._pov: np.ndarray | None = None
         self._in_episode = False
+        self._seen = SeenViews()
+        self._judge_knows_goal = True
 
     @abstractmethod
     def _begin(self, seed: int, options: Mapping[str, Any]) -> Frame:
@@ -139,9 +155,14 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
         """Return the same for the view of the task's own goal."""
         return None
 
-    def retarget(self, number: int) -> bool:
-        """Judge the rest of the episode with this object as its target, and say if that worked."""
+    def retarget(self, number: int, interaction: Interaction) -> bool:
+        """Judge the rest of the episode by this object and interaction, and say if that worked."""
         return False
+
+    @property
+    def judges(self) -> bool:
+        """Whether the goal in force is judged. If not, ``info["success"]`` is ``None``."""
+        return self.has_judge and self._judge_knows_goal
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -158,9 +179,17 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
             seed = int(self.np_random.integers(FIRST_EVALUATION_SEED))
         self._in_episode, self.steps = False, 0
         frame = self._begin(seed, options)
-        self.set_goal(users_goal or frame.goal)
+        self._seen, self._judge_knows_goal = SeenViews(), True
+        self.show_goal(frame.goal)
+        self._seen.add(self._goal.view, frame.identify_in_goal, for_good=True)
+        pov = self._observe(frame)["pov"]
+        self._seen.add(pov, frame.identify, for_good=True)
+        if users_goal:
+            self.set_goal(users_goal)
         self._in_episode = True
-        return self._observe(frame), {"success": False, "failure": None, "seed": seed, **frame.info}
+        success = False if self.judges and frame.success is not None else None
+        info = {"success": success, "failure": None, "seed": seed, **frame.info}
+        return {"pov": pov, **self._copied_goal()}, info
 
     def step(self, action: Action) -> tuple[Observation, float, bool, bool, Info]:
         action = complete_action(action)
@@ -169,12 +198,16 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
         self._in_episode = False  # Stays so if the engine fails.
         frame = self._advance(action)
         self.steps += 1
+        if not self._judge_knows_goal and frame.failure != "death":
+            # The task's own judge speaks of another goal than the one in force.
+            frame = replace(frame, reward=0.0, terminated=frame.game_over, failure=None)
+        success = bool(frame.success) if self.judges and frame.success is not None else None
         terminated = bool(frame.terminated)
         out_of_steps = self.step_limit is not None and self.steps >= self.step_limit
         truncated = not terminated and bool(frame.truncated or out_of_steps)
         self._in_episode = not (terminated or truncated)
-        failure = frame.failure or ("timeout" if truncated and not frame.success else None)
-        info = {"success": bool(frame.success), "failure": failure, **frame.info}
+        failure = frame.failure or ("timeout" if truncated and success is False else None)
+        info = {"success": success, "failure": failure, **frame.info}
         return self._observe(frame), float(frame.reward), terminated, truncated, info
 
     def close(self) -> None:
@@ -187,11 +220,26 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
         """The current goal, at the environment's resolution."""
         return self._goal
 
-    def set_goal(self, goal: Goal | None) -> None:
-        """Show this goal from the next observation on; ``None`` clears it.
+    def set_goal(self, goal: Goal | None, target: int | None = None) -> None:
+        """Put this goal in force from the next observation on; ``None`` clears the picture.
 
-        A task's judge is not affected.
+        A judge of goals follows it, object and interaction. It finds the object if the goal's
+        view is the task's own, the episode's first frame or one of its latest. If it cannot
+        judge the goal, ``judges`` turns false.
+
+        Args:
+            target: the marked object's number in ``object_map``, for a view from elsewhere.
         """
+        self.show_goal(goal)
+        if self.judges_goals and self._pov is not None and self._goal.interaction:
+            if target is None:
+                target = self._seen.marked_object(self._goal.view, self._goal.mask)
+            self._judge_knows_goal = target is not None and self.retarget(
+                target, self._goal.interaction
+            )
+
+    def show_goal(self, goal: Goal | None) -> None:
+        """Change the picture and leave the judge: to renew one goal, or as a control."""
         self._goal, self._next_goal = self._fitted_goal(goal), None
 
     def render(self) -> Any:
@@ -213,6 +261,7 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
         if pov.shape[1::-1] != self.resolution:
             pov, is_private = cv2.resize(pov, self.resolution, interpolation=cv2.INTER_AREA), True
         self._pov = pov
+        self._seen.add(pov, frame.identify)
         # Callers may draw on an observation, or keep it while the adapter refills its buffer.
         is_needed_here = self.render_mode is not None or not is_private
         goal, self._next_goal = self._next_goal or self._copied_goal(), None
