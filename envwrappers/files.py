@@ -24,7 +24,7 @@ def replacing(file: Path) -> Iterator[BinaryIO]:
     a killed one left, and it is locked, so two writers take turns.
     """
     partial = partial_of(file)
-    with naming(file), _locked(partial) as stream:
+    with naming(file), locked(partial) as stream:
         try:
             stream.truncate(0)
             yield stream
@@ -54,12 +54,16 @@ def naming(place: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _locked(file: Path) -> Iterator[BinaryIO]:
+def locked(file: Path, wait: bool = True) -> Iterator[BinaryIO]:
+    """Open a file that its holder may move or remove. Without ``wait``: ``BlockingIOError``."""
     while True:
         with os.fdopen(os.open(file, os.O_RDWR | os.O_CREAT, 0o666), "rb+") as stream:
-            fcntl.flock(stream, fcntl.LOCK_EX)
+            fcntl.flock(stream, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
             if _is_at(stream, file):  # Otherwise the writer before has moved it meanwhile.
-                yield stream
+                try:
+                    yield stream
+                finally:  # Closing would not free it while a forked child has it open.
+                    fcntl.flock(stream, fcntl.LOCK_UN)
                 return
 
 
