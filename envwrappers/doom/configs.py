@@ -1,35 +1,79 @@
-"""Reads ViZDoom config files, and checks what would otherwise hang or be ignored."""
+"""Makes a scenario into a ViZDoom game whose files are found and whose map is checked."""
 
 from __future__ import annotations
 
-import contextlib
+import glob
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import vizdoom as vzd
 
 from envwrappers.bounded import read_text
-from envwrappers.doom.engine import working_directory_lock
-from envwrappers.doom.wad import lump_names
+from envwrappers.doom.arguments import Argument, arguments_of, set_arguments, values_of
+from envwrappers.doom.wad import is_container, is_unreadable, is_whole_game, maps_in
 
 MAX_CONFIG_BYTES = 1_000_000
 
-_STOCK_FOLDER = Path(vzd.scenarios_path)
-_PACKAGE_FOLDER = Path(vzd.root_path)
-_DEFAULT_GAME = "freedoom2.wad"
+_STOCK_FOLDER = Path(vzd.scenarios_path).absolute()
+_PACKAGE_FOLDER = Path(vzd.root_path).absolute()
+FREEDOOM_1, FREEDOOM_2 = (_PACKAGE_FOLDER / f"freedoom{phase}.wad" for phase in (1, 2))
+# For several players, for games that are sold, and for levels that another program generates.
+_NOT_LISTED = ("cig", "multi", "multi_duel", "doom", "doom2", "oblige")
+_DEFAULT_MAP = "MAP01"  # ViZDoom's, so a game that has it may have chosen none.
+_DOOM_1_MAP = re.compile(r"E\dM\d+")
+_DOOM_2_MAP = re.compile(r"MAP\d\d")
+_FILE_SWITCHES = {"-file": ".wad", "-deh": ".deh", "-bex": ".bex", "-exec": "", "+exec": ""}
+
+
+def stock_scenarios() -> list[str]:
+    """Return the names of the single-player scenarios that come with ViZDoom, levels and all."""
+    return [name for name in _stock_configs() if name not in _NOT_LISTED]
 
 
 def find_config(scenario: str | Path) -> Path:
-    """Return the absolute path of a user's file, or of the stock scenario with this name."""
+    """Return the absolute path of a user's file, or of the stock config or WAD with this name."""
+    if not isinstance(scenario, (str, Path)):
+        raise ValueError(f"scenario is a name or a path, not {scenario!r}.")
     file = Path(scenario).expanduser()
-    stock = {each.stem: each for each in sorted(_STOCK_FOLDER.glob("*.cfg"))}
     if file.is_file():
         return file.absolute()
-    if (name := str(scenario).removesuffix(".cfg")) in stock:
+    wads = [*_STOCK_FOLDER.glob("*.wad"), FREEDOOM_1, FREEDOOM_2]
+    stock = _stock_configs() | {wad.name: wad for wad in wads}
+    if (name := str(scenario).lower().removesuffix(".cfg")) in stock:
         return stock[name]
-    raise ValueError(f"There is no file {scenario}. The stock scenarios are {', '.join(stock)}.")
+    known = ", ".join(stock_scenarios())
+    raise ValueError(f"There is no file {scenario}. The stock scenarios are {known}.")
 
 
-def game_from_config(file: Path) -> vzd.DoomGame:
+def game_for(scenario: str | Path, map: str | None = None) -> vzd.DoomGame:
+    """Return a new game, not yet started, that plays a stock scenario, a config, a WAD or a PK3.
+
+    Args:
+        map: one of ``map_names(scenario)``. By default the config's, or else the first.
+    """
+    return game_maker(scenario, map)()
+
+
+def game_maker(scenario: str | Path, map: str | None = None) -> Callable[[], vzd.DoomGame]:
+    """Return a ``game_for`` that finds the same files after the working folder has changed."""
+    return partial(_game_from_file, find_config(scenario), map, Path.cwd())
+
+
+def _game_from_file(file: Path, map: str | None, working_folder: Path) -> vzd.DoomGame:
+    if not is_container(file):
+        return game_from_config(file, map, working_folder)
+    game = vzd.DoomGame()
+    set_path = game.set_doom_game_path if is_whole_game(file) else game.set_doom_scenario_path
+    set_path(_as_text(file))
+    prepare(game, str(file), map, [working_folder])
+    return game
+
+
+def game_from_config(
+    file: Path, map: str | None = None, working_folder: Path | None = None
+) -> vzd.DoomGame:
     try:
         text = read_text(file, MAX_CONFIG_BYTES)
     except ValueError as error:
@@ -37,34 +81,156 @@ def game_from_config(file: Path) -> vzd.DoomGame:
     if not text.strip():
         raise ValueError(f"{file} is empty.")
     game = vzd.DoomGame()
-    with working_directory_lock, contextlib.chdir(file.parent):
-        if not game.set_config(text):
-            raise ValueError(
-                f"ViZDoom rejects a line of {file}; its warning on stderr names the line. "
-                "Values take no quotes, and comments need lines of their own."
-            )
-        resolve_files(game, str(file))
+    if not game.set_config(text):
+        raise ValueError(
+            f"ViZDoom rejects a line of {file}; its warning on stderr names the line. "
+            "Values take no quotes, and comments need lines of their own."
+        )
+    prepare(game, str(file), map, [file.absolute().parent, working_folder or Path.cwd()])
     return game
 
 
-def resolve_files(game: vzd.DoomGame, source: str) -> None:
-    """Make a game's paths absolute, as it runs elsewhere, and check that they hold its map."""
-    wads = [_found(game.get_doom_game_path() or _DEFAULT_GAME, _PACKAGE_FOLDER, source)]
-    game.set_doom_game_path(str(wads[0]))
-    if scenario := game.get_doom_scenario_path():
-        wads.append(_found(scenario, _STOCK_FOLDER, source))
-        game.set_doom_scenario_path(str(wads[-1]))
-    if settings_file := game.get_doom_config_path():
-        game.set_doom_config_path(str(Path(settings_file).absolute()))
-    # The engine would try to load a missing map for ever. Other containers cannot be checked.
-    if all(wad.suffix.lower() == ".wad" for wad in wads) and "-file" not in game.get_game_args():
-        wanted = game.get_doom_map().upper()
-        if wanted not in {name for wad in wads for name in lump_names(wad)}:
-            raise ValueError(f"{source}: there is no map {wanted} in {', '.join(map(str, wads))}.")
+def prepare(
+    game: vzd.DoomGame, source: str, map: str | None = None, folders: Sequence[Path] = ()
+) -> None:
+    """Make a game's paths absolute, as its engine works elsewhere, and choose and check its map.
+
+    Args:
+        source: what errors call the game.
+        folders: its config's folder, if it has a config, and then the working folder.
+    """
+    if map is not None and not (isinstance(map, str) and map):
+        raise ValueError(f"map is a name such as 'MAP01' or 'E1M3', not {map!r}.")
+    try:
+        _resolve_files(game, folders or [Path.cwd()])
+        _choose_map(game, map)
+    except ValueError as error:
+        raise ValueError(f"{source}: {error}") from error
 
 
-def _found(name: str, fallback_folder: Path, source: str) -> Path:
-    for file in (Path(name), fallback_folder / name):
-        if file.is_file():
-            return file.absolute()
-    raise ValueError(f"{source} names {Path(name).absolute()}, which does not exist.")
+def map_names(scenario: str | Path) -> list[str]:
+    """Return a scenario's maps in order: its own, or its game's if it brings none."""
+    game = game_for(scenario)
+    base, *added = game_files(game)
+    return _names_in(added) or _names_in([base])
+
+
+def map_lumps(game: vzd.DoomGame) -> dict[str, bytes]:
+    """Return the lumps of the map that a game from ``game_for`` or ``prepare`` will play.
+
+    A text map has ``TEXTMAP``. A binary one has ``THINGS``, ``LINEDEFS``, ``SIDEDEFS``,
+    ``VERTEXES`` and ``SECTORS``, in Hexen's format if it also has ``BEHAVIOR``.
+    """
+    name = game.get_doom_map().upper()
+    for file in reversed(game_files(game)):  # A later file's map replaces an earlier one's.
+        if read := maps_in(file).get(name):
+            return read()
+        if is_unreadable(file):
+            raise ValueError(f"The maps in {file} cannot be read. Repack it as a PK3.")
+    raise ValueError(f"There is no map {name}.")
+
+
+def game_files(game: vzd.DoomGame) -> list[Path]:
+    """Return the base game and what is added to it, in the order that the engine loads them."""
+    names = [game.get_doom_game_path() or FREEDOOM_2, game.get_doom_scenario_path()]
+    return [Path(name) for name in (*names, *values_of(game, "-file")) if name]
+
+
+def _stock_configs() -> dict[str, Path]:
+    return {each.stem: each for each in sorted(_STOCK_FOLDER.glob("*.cfg"))}
+
+
+def _resolve_files(game: vzd.DoomGame, folders: Sequence[Path]) -> None:
+    folder = folders[0]
+    if name := game.get_doom_game_path():
+        # ViZDoom's own rule, by which a stock config finds the Freedoom outside its folder.
+        elsewhere = [place / Path(name).name for place in (folders[-1], _PACKAGE_FOLDER)]
+        game.set_doom_game_path(_found(name, folder, ".wad", elsewhere))
+    if name := game.get_doom_scenario_path():
+        game.set_doom_scenario_path(_found(name, folder, ".wad", [_STOCK_FOLDER / name]))
+    if name := game.get_vizdoom_path():
+        game.set_vizdoom_path(_found(name, folder))
+    if name := game.get_doom_config_path():
+        game.set_doom_config_path(_as_text(folder / name))
+    set_arguments(game, [_with_absolute_paths(each, folders) for each in arguments_of(game)])
+
+
+def _found(name: str, folder: Path, suffix: str = "", elsewhere: Sequence[Path] = ()) -> str:
+    for place in (folder / name, folder / name.replace("\\", "/"), *elsewhere):
+        for file in (place, Path(f"{place}{suffix}")):
+            if _is_file(file):
+                return _as_text(file)
+    raise ValueError(f"it names {folder / name}, which does not exist.")
+
+
+def _is_file(file: Path) -> bool:
+    try:
+        return file.is_file()
+    except OSError:  # Such as a name that is too long.
+        return False
+
+
+def _with_absolute_paths(argument: Argument, folders: Sequence[Path]) -> Argument:
+    switch, *names = argument
+    if switch not in _FILE_SWITCHES:
+        return argument
+    return [switch, *(file for name in names for file in _meant_by(name, switch, folders))]
+
+
+def _meant_by(name: str, switch: str, folders: Sequence[Path]) -> list[str]:
+    """ViZDoom looks for an argument's file in the working folder, and a config's beside it."""
+    there, here = (_matches(name, folders[end], _FILE_SWITCHES[switch]) for end in (0, -1))
+    if here and there and [each.resolve() for each in here] != [each.resolve() for each in there]:
+        raise ValueError(f"{switch} {name} could be {here[0]} or {there[0]}. Give its whole path.")
+    if not (here or there):
+        raise ValueError(f"{switch} names {folders[0] / name}, which does not exist.")
+    return [_as_text(file) for file in here or there]
+
+
+def _matches(name: str, folder: Path, suffix: str) -> list[Path]:
+    for pattern in (glob.escape(name), glob.escape(name + suffix), name):
+        if found := glob.glob(pattern, root_dir=folder):  # noqa: PTH207 - it may be absolute.
+            return [folder / each for each in sorted(found)]
+    return []
+
+
+def _as_text(file: Path) -> str:
+    text = str(file.absolute())
+    if re.search("[\n\r\ud800-\udfff]", text):
+        raise ValueError(f"ViZDoom cannot open {text!r}: a path must be one line of UTF-8.")
+    return text
+
+
+def _choose_map(game: vzd.DoomGame, asked: str | None) -> None:
+    base, *added = game_files(game)
+    own, has_base = _names_in(added), bool(game.get_doom_game_path())
+    wanted = (asked or game.get_doom_map()).upper()
+    is_unseen = any(map(is_unreadable, added))
+    if asked is None and wanted == _DEFAULT_MAP and not is_unseen:
+        names = own or _names_in([base])
+        wanted = wanted if wanted in names or not names else names[0]
+    if not has_base:
+        base = FREEDOOM_1 if _DOOM_1_MAP.fullmatch(wanted) else FREEDOOM_2
+        game.set_doom_game_path(str(base))
+    # Freedoom's map of that name must not stand in for a user's, unless the config asks for it.
+    from_base = not own or (has_base and asked is None)
+    names = _in_order([*own, *(_names_in([base]) if from_base else ())])
+    game.set_doom_map(wanted.lower())
+    if is_unseen:
+        return
+    if wanted not in names:  # The engine would try to load it for ever.
+        raise ValueError(f"there is no map {wanted}. The maps are {', '.join(names) or 'none'}.")
+    map_lumps(game)
+
+
+def _names_in(files: Sequence[Path]) -> list[str]:
+    # A TITLEMAP is the backdrop of a menu.
+    return _in_order([name for file in files for name in maps_in(file) if name != "TITLEMAP"])
+
+
+def _in_order(names: Sequence[str]) -> list[str]:
+    """Put numbered maps in their order, and then others as they came."""
+    numbered = {
+        each for each in names if _DOOM_1_MAP.fullmatch(each) or _DOOM_2_MAP.fullmatch(each)
+    }
+    return list(dict.fromkeys([*sorted(numbered, key=lambda x: (x[:3], len(x), x)), *names]))

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import os
 import queue
+import shutil
 import threading
 import weakref
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
+import gymnasium as gym
 import vizdoom as vzd
 
+from envwrappers.doom.arguments import arguments_of
+from envwrappers.doom.configs import FREEDOOM_2
+from envwrappers.doom.launcher import engine_command, launching
 from envwrappers.errors import EngineCrashed
 from envwrappers.reaper import Workspace
 
@@ -30,8 +36,8 @@ _ENGINE_ERRORS = (
     vzd.MessageQueueException,
     vzd.SharedMemoryException,
 )
-#: Held while the process's working directory is changed for ViZDoom's sake.
-working_directory_lock = threading.Lock()
+_SETTINGS_FILE = "_vizdoom.ini"
+_games: weakref.WeakSet[vzd.DoomGame] = weakref.WeakSet()
 
 
 class Engine:
@@ -44,11 +50,13 @@ class Engine:
     def __init__(self, game: vzd.DoomGame, deadline_s: float) -> None:
         self._game = game
         self._deadline_s = deadline_s
-        self._workspace = Workspace("vizdoom")
+        self._owner = os.getpid()
+        self._workspace = Workspace(Path(game.get_vizdoom_path() or vzd.exe_path).name)
+        _games.add(game)
         self._calls: _Calls = queue.SimpleQueue()
         threading.Thread(target=_serve, args=(self._calls,), daemon=True).start()
         self._shut_down = weakref.finalize(
-            self, _shut_down, game, self._calls, self._workspace, os.getpid()
+            self, _shut_down, game, self._calls, self._workspace, self._owner
         )
 
     @property
@@ -58,24 +66,40 @@ class Engine:
 
     @property
     def closed(self) -> bool:
-        return not self._shut_down.alive
+        """Whether it can no longer be used. In a forked child, the parent's engine cannot."""
+        return not self._shut_down.alive or os.getpid() != self._owner
 
     @property
     def pid(self) -> int | None:
         return next((process.pid for process in self._workspace.processes()), None)
 
     def start(self) -> None:
-        self._game.add_game_args(f"+logfile {self._workspace.log_file.name}")
-        # ViZDoom has no setting for where it writes its own folder: it uses the directory that
-        # it inherits.
-        with (
-            working_directory_lock,
-            contextlib.chdir(self.folder),
-            self._workspace.starting(Path("/dev/shm"), "ViZDoom*") as shared_memory,
-        ):
-            self.call("start", lambda game: game.init())
-            instance = self._game.get_instance_id()
-            shared_memory += [prefix + instance for prefix in _SHARED_MEMORY_PREFIXES]
+        """Start the engine without sound or a window, waiting for each call."""
+        game = self._game
+        game.set_mode(vzd.Mode.PLAYER)
+        game.set_window_visible(False)
+        game.set_sound_enabled(False)
+        game.set_audio_buffer_enabled(False)
+        # Left empty, it would be any doom2.wad that lies in the working folder.
+        game.set_doom_game_path(game.get_doom_game_path() or str(FREEDOOM_2))
+        # The engine rewrites its settings file on exit, which would reach other environments.
+        if Path(game.get_doom_config_path()).is_file():
+            shutil.copyfile(game.get_doom_config_path(), self.folder / _SETTINGS_FILE)
+        game.set_doom_config_path(_SETTINGS_FILE)
+        log = self._workspace.log_file
+        words = [word for argument in arguments_of(game) for word in argument]
+        command = engine_command(game, self.folder, ["+logfile", log.name, *words])
+        try:
+            with (
+                launching(game, command, self.folder),
+                self._workspace.starting(Path("/dev/shm"), "ViZDoom*") as shared_memory,
+            ):
+                self.call("start", lambda game: game.init())
+                instance = game.get_instance_id()
+                shared_memory += [prefix + instance for prefix in _SHARED_MEMORY_PREFIXES]
+        except BaseException:
+            self.close()
+            raise
 
     def call(
         self,
@@ -88,6 +112,11 @@ class Engine:
         Args:
             meanwhile: what this thread does before it waits.
         """
+        if os.getpid() != self._owner:
+            raise gym.error.ResetNeeded(
+                "This episode belongs to the process that forked this one. "
+                "Call reset() to start an engine here."
+            )
         game = self._game
         answer = _submit(self._calls, lambda: work(game))
         try:
@@ -108,6 +137,15 @@ class Engine:
     def _abandon(self) -> None:
         self._workspace.kill_processes()
         self.close()
+
+
+def _keep_parents_games() -> None:
+    """Never let a forked child free them, as a game's destructor ends its engine."""
+    for game in _games:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(game))
+
+
+os.register_at_fork(after_in_child=_keep_parents_games)
 
 
 def _submit(calls: _Calls, work: Callable[[], Any]) -> _Answer:

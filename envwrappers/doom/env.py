@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -16,10 +15,11 @@ from envwrappers.actions import Action
 from envwrappers.base import DEFAULT_RESOLUTION, CrossViewEnv, Frame, Info
 from envwrappers.camera import wrap_degrees
 from envwrappers.diagnosis import Finding
-from envwrappers.doom.configs import find_config, game_from_config, resolve_files
-from envwrappers.doom.controls import MAPPINGS, Controller
+from envwrappers.doom.configs import game_maker
+from envwrappers.doom.controls import MAPPINGS, controller_for
 from envwrappers.doom.engine import Engine
 from envwrappers.doom.level import GAME_VARIABLES, Level, Verdict
+from envwrappers.doom.loan import GameLoan
 from envwrappers.doom.scenario import ScenarioLevel
 from envwrappers.doom.survival.catalogue import SURVIVAL_TASKS
 from envwrappers.doom.survival.level import SurvivalLevel
@@ -46,8 +46,10 @@ class DoomEnv(CrossViewEnv):
     Args:
         task: one of ``INTERACTION12``, the first by default, or a survival task such as those
             of ``IMITATION5``.
-        scenario: a stock scenario's name, such as ``"basic"``, or the path of a config file.
+        scenario: a stock scenario's name, such as ``"basic"``, or a config, WAD or PK3.
         engine: a ``vizdoom.DoomGame`` that the caller has configured.
+        map: one of the scenario's maps, such as ``"E1M3"``. By default its config's or its first.
+        controls: ``"all"``, or ``"scenario"`` for only its own buttons, at its own rates.
         viewpoint: where a task's goal is drawn from.
         mapping: ``"calibrated"``, or ``"paper"``, which masks pitch.
         resolution: (width, height) of the observations.
@@ -68,6 +70,8 @@ class DoomEnv(CrossViewEnv):
         *,
         scenario: str | Path | None = None,
         engine: vzd.DoomGame | None = None,
+        map: str | None = None,
+        controls: str = "all",
         viewpoint: str = "side",
         mapping: str = "calibrated",
         resolution: tuple[int, int] = DEFAULT_RESOLUTION,
@@ -82,10 +86,21 @@ class DoomEnv(CrossViewEnv):
         )
         if sum(source is not None for source in (task, scenario, engine)) > 1:
             raise ValueError("Give only one of task, scenario and engine.")
+        if map is not None and scenario is None and engine is None:
+            raise ValueError("map is one of a scenario's maps, so give a scenario too.")
         require_positive(deadline_s=deadline_s)
         self.level: Level
         # A game that has hung cannot be used again, so each engine gets a new one where it can.
         self._new_game: Callable[[], vzd.DoomGame] = vzd.DoomGame
+        self._loan = None if engine is None else GameLoan(engine, map)
+        game = None  # The scenario's settings, to read. It is never started.
+        if self._loan:
+            self._new_game, game = self._loan.take, self._loan.copy()
+        elif scenario is not None:
+            self._new_game = game_maker(scenario, map)
+            game = self._new_game()
+        self._controller = controller_for(self.mapping, controls, game)
+        self.mapping = self._controller.mapping
         if task is not None and task not in _TASK_NAMES:
             raise ValueError(f"Unknown task {task!r}; choose from {', '.join(_TASK_NAMES)}.")
         if scenario is None and engine is None and task not in SURVIVAL_TASKS:
@@ -95,20 +110,12 @@ class DoomEnv(CrossViewEnv):
         elif task is not None:
             self.level = SurvivalLevel(task)
         else:
-            if scenario is not None:
-                self._new_game = functools.partial(game_from_config, find_config(scenario))
-            elif isinstance(engine, vzd.DoomGame):
-                engine.close()  # Settings only apply at a start.
-                resolve_files(engine, "The game")
-                self._new_game = lambda: engine
-            else:
-                raise ValueError(f"engine is a vizdoom.DoomGame, not {type(engine).__name__}.")
-            self.level = ScenarioLevel(self._new_game())
+            assert game is not None
+            self.level = ScenarioLevel(game, keeps_clock=controls == "scenario")
+            self.has_judge = self.level.has_judge
         self.task_name = None if isinstance(self.level, ScenarioLevel) else task or INTERACTION12[0]
         self.reset_options = self.level.reset_options
         self.step_limit = step_limit or self.level.step_limit
-        self._controller = Controller(self.mapping)
-        self._users_game = engine
         self._target_mask = target_mask
         self._instance_masks = instance_masks
         self._deadline_s = deadline_s
@@ -144,6 +151,10 @@ class DoomEnv(CrossViewEnv):
     def _advance(self, action: Action) -> Frame:
         assert self._engine is not None
         values, tics = self._controller.translate(action)
+        is_last = False
+        if isinstance(self.level, ScenarioLevel) and self.step_limit == self.level.step_limit:
+            is_last = self.level.tics_left <= tics  # The scenario's own limit is in tics.
+            tics = max(1, int(min(tics, self.level.tics_left)))
 
         def play(game: vzd.DoomGame) -> tuple[vzd.GameState | None, Verdict]:
             reward = game.make_action(values, tics)
@@ -158,6 +169,7 @@ class DoomEnv(CrossViewEnv):
             self._info(verdict),
             verdict.reward,
             terminated=verdict.terminated,
+            truncated=verdict.truncated or is_last,
             success=verdict.success,
             failure=verdict.failure,
             gives_pov_away=not self.level.engine_may_end,
@@ -193,22 +205,19 @@ class DoomEnv(CrossViewEnv):
     def _stop(self) -> None:
         if self._engine:
             self._engine.close()
-            if self._users_game is not None and isinstance(self.level, ScenarioLevel):
-                self.level.restore(self._users_game)
+        if self._loan:
+            self._loan.give_back()
 
     def _running_engine(self) -> Engine:
         if self._engine is None or self._engine.closed:
             game = self._new_game()
             self._engine = Engine(game, self._deadline_s)
             self.level.configure(game, self._engine.folder)
-            game.set_mode(vzd.Mode.PLAYER)
-            game.set_window_visible(False)
+            self._controller.configure(game)
             game.set_screen_format(vzd.ScreenFormat.RGB24)
             game.set_screen_resolution(_SCREENS[self._screen_size()])
             game.set_labels_buffer_enabled(True)
-            game.set_available_buttons(self._controller.buttons)
             game.set_available_game_variables(list(GAME_VARIABLES))
-            game.add_game_args("+freelook 1")
             self._engine.start()
         return self._engine
 

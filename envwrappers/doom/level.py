@@ -41,6 +41,7 @@ class Verdict:
     success: bool = False
     failure: str | None = None
     events: list[dict[str, Any]] = field(default_factory=list)
+    truncated: bool = False
 
 
 class Level(Protocol):

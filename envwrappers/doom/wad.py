@@ -1,17 +1,47 @@
-"""The WAD container."""
+"""The containers that hold Doom's maps: WADs, and PK3s, which are zip files of WADs."""
 
 from __future__ import annotations
 
+import contextlib
+import io
+import re
 import struct
-from collections.abc import Sequence
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
+from typing import IO
 
 Lump = tuple[str, bytes]
 
 MAX_LUMPS = 1_000_000
+MAX_PACKED_WAD_BYTES = 1_000_000_000
 
 _HEADER = struct.Struct("<4sii")
 _ENTRY = struct.Struct("<ii8s")
+_WAD_MAGIC = (b"IWAD", b"PWAD")
+_ZIP_MAGIC = b"PK\x03\x04"
+# 7z and Quake's PAK. The engine loads them, and nothing here can look inside.
+_UNREADABLE_MAGIC = (b"7z\xbc\xaf", b"PACK")
+_CONTAINER_SUFFIXES = (".wad", ".iwad", ".pk3", ".ipk3", ".pkz", ".zip", ".pk7")
+_BINARY_MAP_LUMPS = frozenset({
+    "THINGS", "LINEDEFS", "SIDEDEFS", "VERTEXES", "SEGS", "SSECTORS", "NODES", "SECTORS",
+    "REJECT", "BLOCKMAP", "BEHAVIOR", "SCRIPTS",
+})  # fmt: skip
+_ESSENTIAL_MAP_LUMPS = ("THINGS", "LINEDEFS", "SIDEDEFS", "VERTEXES", "SECTORS")
+_GAME_LUMPS = frozenset({"PLAYPAL", "COLORMAP", "TEXTURE1", "PNAMES"})
+
+_Opener = Callable[[], contextlib.AbstractContextManager[IO[bytes]]]
+
+
+@dataclass(frozen=True)
+class _Entry:
+    name: str
+    offset: int
+    size: int
 
 
 def pack_wad(lumps: Sequence[Lump]) -> bytes:
@@ -28,12 +58,131 @@ def pack_wad(lumps: Sequence[Lump]) -> bytes:
 def lump_names(file: Path) -> set[str]:
     """Return the names in a WAD's directory."""
     with file.open("rb") as wad:
-        magic, count, offset = _HEADER.unpack(wad.read(_HEADER.size).ljust(_HEADER.size))
-        whole = 0 <= offset <= offset + count * _ENTRY.size <= file.stat().st_size
-        if magic not in (b"IWAD", b"PWAD") or not whole:
-            raise ValueError(f"{file} is truncated or not a WAD.")
-        if count > MAX_LUMPS:
-            raise ValueError(f"{file} is over the limit of {MAX_LUMPS:,} lumps.")
-        wad.seek(offset)
-        entries = _ENTRY.iter_unpack(wad.read(count * _ENTRY.size))
-    return {name.split(b"\0")[0].decode("latin-1").upper() for _, _, name in entries}
+        return {entry.name for entry in _directory(wad, str(file))}
+
+
+def is_container(file: Path) -> bool:
+    """Say whether a file is a WAD or an archive, by its name or by its first bytes."""
+    known = (*_WAD_MAGIC, _ZIP_MAGIC, *_UNREADABLE_MAGIC)
+    return file.suffix.lower() in _CONTAINER_SUFFIXES or _magic(file) in known
+
+
+def is_unreadable(file: Path) -> bool:
+    """Say whether a file is an archive whose maps only the engine can see."""
+    return _magic(file) in _UNREADABLE_MAGIC
+
+
+def is_whole_game(file: Path) -> bool:
+    """Say whether a WAD stands alone. Some editors mark a mere level as an IWAD."""
+    return _magic(file) == b"IWAD" and lump_names(file) >= _GAME_LUMPS
+
+
+def maps_in(file: Path) -> dict[str, Callable[[], dict[str, bytes]]]:
+    """Return, by its upper-case name, a function that reads the lumps of each map in a file.
+
+    The file is a WAD, a PK3 or a folder laid out like one. Any other holds no maps.
+    """
+    if file.is_dir():
+        files = sorted(each for each in file.rglob("*") if each.is_file())
+        members = {each.relative_to(file).as_posix(): partial(each.open, "rb") for each in files}
+        return _maps_in_members(members, file)
+    if is_unreadable(file) or not is_container(file):
+        return {}
+    magic = _magic(file)
+    if magic in _WAD_MAGIC or (magic != _ZIP_MAGIC and file.suffix.lower().endswith("wad")):
+        return _maps_in_wad(partial(file.open, "rb"), str(file))
+    with _archive(file) as archive:
+        names = archive.namelist()
+    return _maps_in_members({name: partial(_unpacked, file, name) for name in names}, file)
+
+
+def _magic(file: Path) -> bytes:
+    if not file.is_file():
+        return b""
+    with file.open("rb") as stream:
+        return stream.read(4)
+
+
+@contextlib.contextmanager
+def _archive(file: Path) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            yield archive
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, UnicodeError) as error:
+        raise ValueError(f"{file} is damaged or not a PK3 ({error}).") from error
+
+
+def _unpacked(file: Path, member: str) -> IO[bytes]:
+    with _archive(file) as archive:
+        if archive.getinfo(member).file_size > MAX_PACKED_WAD_BYTES:
+            limit = f"{MAX_PACKED_WAD_BYTES:,} bytes"
+            raise ValueError(f"{member} in {file} is over the limit of {limit}.")
+        return io.BytesIO(archive.read(member))
+
+
+def _maps_in_members(
+    members: dict[str, _Opener], file: Path
+) -> dict[str, Callable[[], dict[str, bytes]]]:
+    """The engine takes ``maps/NAME.wad`` as the map NAME, and then loads the top-level WADs."""
+    named, embedded = {}, {}
+    # It also looks in a folder that is named after the archive.
+    top_level = re.compile(rf"({re.escape(file.stem.lower())}/)?[^/]+\.wad")
+    for member in sorted(members, key=str.lower):
+        path, label = member.lower().replace("\\", "/"), f"{member} in {file}"
+        if match := re.fullmatch(r"maps/([^/]+)\.wad", path):
+            named[match[1].upper()] = partial(_only_map, members[member], label)
+        elif top_level.fullmatch(path) and not Path(path).name.startswith("._"):
+            embedded |= _maps_in_wad(members[member], label)
+    return named | embedded
+
+
+def _only_map(opener: _Opener, label: str) -> dict[str, bytes]:
+    for read in _maps_in_wad(opener, label).values():
+        return read()
+    raise ValueError(f"{label} holds no map.")
+
+
+def _maps_in_wad(opener: _Opener, label: str) -> dict[str, Callable[[], dict[str, bytes]]]:
+    with opener() as wad:
+        entries = _directory(wad, label)
+    return {
+        marker.name: partial(_read_map, opener, entries, number, label)
+        for number, (marker, first) in enumerate(pairwise(entries))
+        if first.name in ("THINGS", "TEXTMAP")
+    }
+
+
+def _read_map(opener: _Opener, entries: list[_Entry], marker: int, label: str) -> dict[str, bytes]:
+    name, is_text = entries[marker].name, entries[marker + 1].name == "TEXTMAP"
+    lumps: dict[str, bytes] = {}
+    with opener() as wad:
+        size = wad.seek(0, io.SEEK_END)
+        for entry in entries[marker + 1 :]:
+            is_next_map = bool(lumps) and entry.name in ("THINGS", "TEXTMAP")
+            if is_next_map or not (is_text or entry.name in _BINARY_MAP_LUMPS):
+                break
+            if entry.size and not 0 <= entry.offset < entry.offset + entry.size <= size:
+                raise ValueError(f"{label} is damaged: {name}'s {entry.name} lies outside it.")
+            wad.seek(entry.offset if entry.size else 0)
+            lumps[entry.name] = wad.read(entry.size)
+            if entry.name == "ENDMAP":
+                break
+    for needed in ("ENDMAP",) if is_text else _ESSENTIAL_MAP_LUMPS:
+        if needed not in lumps:
+            raise ValueError(f"{label} is damaged: {name} has no {needed}.")
+    lumps.pop("ENDMAP", None)
+    return lumps
+
+
+def _directory(wad: IO[bytes], label: str) -> list[_Entry]:
+    magic, count, offset = _HEADER.unpack(wad.read(_HEADER.size).ljust(_HEADER.size))
+    whole = 0 <= offset <= offset + count * _ENTRY.size <= wad.seek(0, io.SEEK_END)
+    if magic not in _WAD_MAGIC or not whole:
+        raise ValueError(f"{label} is truncated or not a WAD.")
+    if count > MAX_LUMPS:
+        raise ValueError(f"{label} is over the limit of {MAX_LUMPS:,} lumps.")
+    wad.seek(offset)
+    return [
+        _Entry(name.split(b"\0")[0].decode("latin-1").upper(), start, size)
+        for start, size, name in _ENTRY.iter_unpack(wad.read(count * _ENTRY.size))
+    ]
