@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import json
 import pickle
 import re
@@ -20,10 +19,14 @@ from torch import Tensor, nn
 from envwrappers.base import MAX_SIDE_PIXELS
 from envwrappers.bounded import parse_object, read_text
 from envwrappers.files import write_atomically
+from envwrappers.identity import file_digest
+from envwrappers.outputs import owning
 
 FORMAT_VERSION = 1
 CONFIG_FILE = "config.json"
 WEIGHTS_FILE = "model.safetensors"
+#: The config's entry for the SHA-256 of the weights file. A checkpoint without it is not checked.
+CHECKSUM_KEY = "weights_sha256"
 MAX_CONFIG_BYTES = 1_000_000
 #: Far above any real network, so that a damaged file cannot ask for an endless one.
 MAX_LAYERS = 100
@@ -36,6 +39,7 @@ _Settings = TypeVar("_Settings")
 _Network = TypeVar("_Network", bound=nn.Module)
 
 _NEXT = ".next"
+_CHECKSUM_TRIES = 3  # A save may come between reading the weights and reading their checksum.
 _SHIPPED = Path(__file__).parent / "weights"
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
@@ -63,10 +67,42 @@ def locate(source: str | Path) -> Path:
     return path
 
 
+def shipped_folder(name: str) -> Path:
+    return _SHIPPED / name
+
+
+def is_stored(path: str | Path) -> bool:
+    """Tell a checkpoint from a folder that only shares its name, such as a policy's source."""
+    telltales = (CONFIG_FILE, "state.pt", "*.weights")
+    return Path(path).is_file() or any(any(Path(path).glob(pattern)) for pattern in telltales)
+
+
+def require_unshadowed(name: str, meaning: str) -> None:
+    """Refuse a built-in name that is also that of a checkpoint in the working folder."""
+    if is_stored(name):
+        cause = (
+            f"the name means both {meaning} and the checkpoint in {Path.cwd()}. "
+            f"Write ./{name} for your own, or rename that."
+        )
+        raise CheckpointError(name, cause)
+
+
+def as_source(path: Path) -> str:
+    """Spell a path so that it cannot be taken for a built-in name.
+
+    >>> as_source(Path("nano")), as_source(Path("runs/nano"))
+    ('./nano', 'runs/nano')
+    """
+    return f"./{path}" if len(path.parts) == 1 and not path.is_absolute() else str(path)
+
+
 def _path_of(source: str | Path) -> Path:
     shipped = shipped_names()
-    if source in shipped:  # Only a str can equal one, so Path("nano") is a local folder.
-        return _SHIPPED / source
+    if isinstance(source, str) and source in shipped:  # Path("nano") is a local folder.
+        folder = shipped_folder(source)
+        if is_stored(source) and digest_of(Path(source)) != digest_of(folder):
+            require_unshadowed(source, f"the shipped one, {folder},")
+        return folder
     path = Path(source).expanduser()
     if path.is_file() and path.name in (CONFIG_FILE, WEIGHTS_FILE):
         return path.parent
@@ -116,9 +152,35 @@ def require_trained(path: Path) -> None:
 
 def read_tensors(file: Path) -> dict[str, Tensor]:
     try:
-        return safetensors.torch.load_file(_existing(file))
+        tensors = safetensors.torch.load_file(_existing(file))
     except safetensors.SafetensorError as error:
         raise CheckpointError(file, f"it is truncated or not safetensors ({error}).") from error
+    _require_finite(tensors, file)
+    require_intact(file)
+    return tensors
+
+
+def require_intact(file: Path) -> None:
+    """Refuse weights that differ from those that the config beside them was saved with."""
+    if file.name != WEIGHTS_FILE or not file.with_name(CONFIG_FILE).is_file():
+        return
+    for _ in range(_CHECKSUM_TRIES):
+        if (found := file_digest(file)) == read_config(file.parent).get(CHECKSUM_KEY, found):
+            return
+    cause = (
+        f"it is damaged, or from another save: its checksum is not the one in {CONFIG_FILE}. "
+        f"Copy both again. If you changed the weights on purpose, remove {CHECKSUM_KEY} there."
+    )
+    raise CheckpointError(file, cause)
+
+
+def _require_finite(tensors: Mapping[str, Tensor], file: Path) -> None:
+    for name, tensor in tensors.items():
+        # NaN spreads to the extremes, which take no memory to find.
+        is_measured = tensor.is_floating_point() and tensor.element_size() > 1 and tensor.numel()
+        if is_measured and not torch.stack(tensor.aminmax()).isfinite().all():
+            cause = f"its weights hold NaN or infinity, in {name}. Did its training diverge?"
+            raise CheckpointError(file, cause)
 
 
 def read_torch_file(file: Path, device: str = "cpu") -> Any:
@@ -195,6 +257,7 @@ def assign_weights(network: nn.Module, tensors: Mapping[str, Tensor], file: Path
         raise CheckpointError(file, f"mismatched tensors: {'; '.join(problems[:3])}{more}.")
     # The copy frees the network from the file, which safetensors maps into memory.
     owned = {name: tensors[name].to(expected[name].dtype, copy=True) for name in expected}
+    _require_finite(owned, file)
     network.load_state_dict(owned, assign=True)
 
 
@@ -207,28 +270,39 @@ def write_checkpoint(
     """Whatever stops it, the folder loads as the old checkpoint or as the new, never a mixture.
 
     Both files are written under other names first. Moving the weights into place is what decides,
-    and whoever next opens the folder moves the settings after them if need be.
+    and whoever next opens the folder moves the settings after them if need be. Writers take turns.
 
     Args:
         tensors: or a function that writes them to a file, in one move.
     """
     folder = Path(folder).expanduser()
-    folder.mkdir(parents=True, exist_ok=True)
     config = {"format_version": FORMAT_VERSION, "policy": policy, **details}
-    text = json.dumps(config, indent=2).encode() + b"\n"
+    config.pop(CHECKSUM_KEY, None)  # Details that were loaded describe other weights.
+    with owning(folder, wait=True):
+        _write_files(folder, config, tensors)
+
+
+def _write_files(
+    folder: Path,
+    config: dict[str, Any],
+    tensors: Mapping[str, Tensor] | Callable[[Path], None] | None,
+) -> None:
+    def text(**checksum: str) -> bytes:
+        return json.dumps(config | checksum, indent=2).encode() + b"\n"
+
     _finish_saving(folder)
     next_config, next_weights = folder / (CONFIG_FILE + _NEXT), folder / (WEIGHTS_FILE + _NEXT)
     next_config.unlink(missing_ok=True)
     try:
         if tensors is None:
-            write_atomically(folder / CONFIG_FILE, text)
+            write_atomically(folder / CONFIG_FILE, text())
         else:
             if callable(tensors):
                 tensors(next_weights)
             else:
                 packed = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
                 write_atomically(next_weights, safetensors.torch.save(packed))
-            write_atomically(next_config, text)
+            write_atomically(next_config, text(**{CHECKSUM_KEY: file_digest(next_weights)}))
             next_weights.replace(folder / WEIGHTS_FILE)
     finally:
         _finish_saving(folder)
@@ -244,14 +318,13 @@ def _finish_saving(folder: Path) -> None:
 
 
 def sha256_of(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+    return file_digest(file)
 
 
 def digest_of(path: Path) -> str:
     """Return what changes with a checkpoint's settings as well as with its weights."""
     files = [path] if path.is_file() else [path / CONFIG_FILE, path / WEIGHTS_FILE]
-    return "-".join(sha256_of(file)[:16] for file in files if file.exists())
+    return "-".join(file_digest(file)[:16] for file in files if file.exists())
 
 
 def _existing(file: Path) -> Path:

@@ -15,6 +15,7 @@ from typing import Any
 
 from policies import checkpoints, rocket1
 from policies.base import Policy
+from policies.random import RandomPolicy
 from policies.vpt import released
 
 ENTRY_POINT_GROUP = "crossview.policies"
@@ -25,8 +26,11 @@ def load(source: str | Path, **options: Any) -> Policy:
 
     Options go to the ``load`` of its class.
     """
-    if isinstance(source, str) and (named := _class_named(source)) and not _is_stored(source):
-        return _load_with(named, source, options)
+    if isinstance(source, str) and (named := _class_named(source)):
+        if not checkpoints.is_stored(source):
+            return _load_with(named, source, options)
+        if _plays_by_name(named) and _policy_in(checkpoints.locate(Path(source))) != source:
+            checkpoints.require_unshadowed(source, f"the policy {named.__name__}")
     path = checkpoints.locate(source)
     name = _policy_in(path)
     if (policy_class := _class_named(name)) is None:
@@ -35,11 +39,9 @@ def load(source: str | Path, **options: Any) -> Policy:
     return _load_with(policy_class, path, options)
 
 
-def _is_stored(name: str) -> bool:
-    """Tell a checkpoint from a folder that only shares a policy's name, such as its source's."""
-    path = Path(name)
-    telltales = (checkpoints.CONFIG_FILE, "state.pt", "*.weights")
-    return path.is_file() or any(any(path.glob(pattern)) for pattern in telltales)
+def _plays_by_name(policy_class: type[Policy]) -> bool:
+    """Ours need a checkpoint, all but one. An outside one may not."""
+    return policy_class is RandomPolicy or not policy_class.__module__.startswith("policies.")
 
 
 def _policy_in(path: Path) -> str:

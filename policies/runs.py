@@ -10,6 +10,8 @@ import contextlib
 import io
 import json
 import shutil
+import zipfile
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
@@ -18,7 +20,7 @@ from typing import Any, Protocol
 import torch
 
 from envwrappers.files import naming, write_atomically
-from envwrappers.locks import lock_or_refuse
+from envwrappers.outputs import owning
 from policies.checkpoints import CheckpointError, read_torch_file
 from policies.training.team import ALONE, Team
 
@@ -76,8 +78,26 @@ def _claim(folder: Path) -> contextlib.AbstractContextManager[Any]:
         file.suffix not in (".lock", ".partial") for file in folder.glob("*")
     ):
         raise ValueError(f"{folder} holds other files, and no run to resume. Choose a new one.")
-    folder.mkdir(parents=True, exist_ok=True)
-    return lock_or_refuse(folder / "run.lock", f"Another command is training in {folder}.")
+    return owning(folder)
+
+
+def _holds_nan(state: Any) -> bool:
+    if isinstance(state, Mapping):
+        return any(map(_holds_nan, state.values()))
+    if isinstance(state, list | tuple):
+        return any(map(_holds_nan, state))
+    return isinstance(state, torch.Tensor) and bool(state.isnan().any())
+
+
+def _require_intact(state_file: Path) -> None:
+    """torch writes a checksum of each part, and never reads it."""
+    try:
+        with zipfile.ZipFile(state_file) as archive:
+            damaged = archive.testzip()
+    except (zipfile.BadZipFile, zlib.error, NotImplementedError, RuntimeError) as error:
+        raise CheckpointError(state_file, f"it is damaged ({error}).") from error
+    if damaged:
+        raise CheckpointError(state_file, f"it is damaged: {damaged} fails its checksum.")
 
 
 def require_same_settings(
@@ -155,6 +175,7 @@ class Run:
         if not isinstance(state, dict) or state.get("format_version") != STATE_FORMAT_VERSION:
             cause = f"it is not a training state of format version {STATE_FORMAT_VERSION}."
             raise CheckpointError(self._state_file, cause)
+        _require_intact(self._state_file)
         try:
             held = f"{self.folder} holds a run"
             require_same_settings(state["settings"], self._settings, held, self._defaults)
@@ -171,7 +192,12 @@ class Run:
             "learner": self._learner.state_dict(),
             "log": self.log,
         }
-        self.team.meet()  # No process is still reading the last state.
+        # Gathering also waits until no process is still reading the last state.
+        if any(self.team.gather(_holds_nan(state["learner"]))):
+            raise ValueError(
+                f"Training diverged in round {len(self.log)}: the weights hold NaN. {self.folder} "
+                "keeps the round before. Start a new run with a lower learning rate."
+            )
         self.team.once(lambda: self._write(state))
 
     def _write(self, state: dict[str, Any]) -> None:

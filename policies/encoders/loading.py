@@ -25,6 +25,8 @@ def load_encoder(
     """
     if isinstance(source, Encoder):
         return source
+    if source == dino.PRESET_NAME and _is_from_transformers(Path(source)):
+        checkpoints.require_unshadowed(dino.PRESET_NAME, dino.PRESET_HUB_ID)
     if source == dino.PRESET_NAME or _is_from_transformers(checkpoints.locate(source)):
         return dino.DinoEncoder.load(source, device, precision)
     return VPTEncoder.load(source, device, precision)

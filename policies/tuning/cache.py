@@ -12,8 +12,10 @@ from numpy.typing import DTypeLike
 
 from envwrappers.codec import STILL_CAMERA_INDEX, encode_action
 from envwrappers.demos import Demo
+from envwrappers.files import write_atomically
+from envwrappers.identity import code_digest, file_digest, identity_of
 from envwrappers.progress import track
-from policies.training.arrays import rows_in, write_array
+from policies.training.arrays import write_array
 from policies.training.team import ALONE, Team
 from policies.tuning.settings import NullActions
 
@@ -62,10 +64,16 @@ class DemoCache:
         return rows.reshape(len(actions), *self.row_shape), actions
 
     def _holds(self, number: int) -> bool:
-        steps, rows = rows_in(self._actions_file(number)), self._rows_file(number)
-        if steps is None or not rows.exists():
+        try:
+            return self._checksum_file(number).read_bytes() == self._checksum(number)
+        except FileNotFoundError:
             return False
-        return rows.stat().st_size == steps * self._row_bytes
+
+    def _checksum(self, number: int) -> bytes:
+        """Cover the files, and the code that paired the frames with the actions."""
+        files = self._rows_file(number), self._actions_file(number)
+        code = code_digest("envwrappers.demos", "envwrappers.codec", __name__)
+        return identity_of(code, *map(file_digest, files)).encode()
 
     def _write(self, number: int, demo: Demo, convert: Converter, skips_nulls: bool) -> None:
         actions: list[tuple[int, int]] = []
@@ -83,6 +91,10 @@ class DemoCache:
             for rows in convert(map(np.stack, chunks)):
                 file.write(rows.astype(self._dtype).tobytes())
         write_array(self._actions_file(number), np.array(actions, np.int64).reshape(-1, 2))
+        write_atomically(self._checksum_file(number), self._checksum(number))
+
+    def _checksum_file(self, number: int) -> Path:
+        return self.folder / f"{number}.checksum"
 
     def _rows_file(self, number: int) -> Path:
         return self.folder / f"{number}.rows"

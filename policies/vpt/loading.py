@@ -38,7 +38,7 @@ _SUPPORTED: dict[str, tuple[Any, ...]] = {
     "img_statistics": (None,),
     "scale_input_img": (True,),
 }
-_STRUCTURAL_KEYS = ("format_version", "policy", "network", "settings")
+_STRUCTURAL_KEYS = ("format_version", "policy", "network", "settings", checkpoints.CHECKSUM_KEY)
 
 
 @dataclass(frozen=True)

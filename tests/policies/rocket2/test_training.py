@@ -7,7 +7,6 @@ import subprocess
 import sys
 from dataclasses import replace
 
-import filelock
 import numpy as np
 import psutil
 import pytest
@@ -16,7 +15,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from crossview.cli import main
 from envwrappers.doom.lessons import doom_lesson
+from envwrappers.files import locked
 from envwrappers.interaction12 import LANDMARK_OFFSET
+from envwrappers.outputs import LOCK_FILE
 from policies import Rocket2Policy
 from policies.rocket2.training.collection import collect_round
 from policies.rocket2.training.learner import Learner
@@ -120,7 +121,7 @@ def test_other_settings_or_files_are_never_overwritten(unbroken_run, tmp_path):
     with pytest.raises(ValueError, match="seed was 0, not 1"):
         train(doom_lesson, replace(TINY, seed=1), unbroken_run.parent)
     with (
-        filelock.FileLock(unbroken_run.parent / "run.lock"),
+        locked(unbroken_run.parent / LOCK_FILE),
         pytest.raises(ValueError, match="Another"),
     ):
         train(doom_lesson, TINY, unbroken_run.parent)
