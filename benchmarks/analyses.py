@@ -11,8 +11,8 @@ from typing import Any
 from benchmarks.analysis import figures, findings
 from benchmarks.analysis.tracer import Tracer
 from benchmarks.evaluator import Trial, evaluate
-from benchmarks.flags import evaluation_seeds, require_at_least, require_known_tasks, workers_or
-from benchmarks.journal import identity_of
+from benchmarks.flags import require_at_least, require_known_tasks, workers_or
+from benchmarks.players import player_identity
 from benchmarks.report import Report
 from benchmarks.resumable import run_command
 from benchmarks.sections import Section
@@ -20,7 +20,9 @@ from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
 from envwrappers.base import DEFAULT_RESOLUTION, checked_resolution
 from envwrappers.doom import DoomEnv
 from envwrappers.doom.tasks.catalogue import TASKS
+from envwrappers.identity import identity_of
 from envwrappers.interaction12 import Viewpoint
+from envwrappers.seeds import seed_range
 from envwrappers.workers import Pinned, Workers
 from policies import Rocket2Policy
 
@@ -50,7 +52,7 @@ class Settings:
     hold_steps: int = 256
     """How long a hold lasts."""
     seed: int = FIRST_EVALUATION_SEED
-    """The first episode's seed; 0, 1, 2, ... start at 1000000, 2000000, 3000000, ..."""
+    """The first episode's seed. Those from 1000000 up are kept for evaluation."""
     resolution: tuple[int, int] = DEFAULT_RESOLUTION
     """Width and height of the measured episodes' frames. Smaller ones are quicker."""
     figures: bool = True
@@ -116,7 +118,7 @@ def run(settings: Settings, journal: Path | None = None) -> Report:
 
 
 def _figures(settings: Settings, policy: Rocket2Policy) -> Section:
-    seed = evaluation_seeds(settings.seed, 1)[0]
+    seed = seed_range(settings.seed, 1)[0]
     drawers: list[Callable[..., Any]] = [
         figures.attention_figure,
         figures.paths_figure,
@@ -129,20 +131,18 @@ def _figures(settings: Settings, policy: Rocket2Policy) -> Section:
 def _trial(
     settings: Settings, pinned: Pinned[Rocket2Policy], name: str, viewpoint: str, task: str
 ) -> Trial:
-    policy = pinned.get()
-    sha256, hold_steps = policy.checkpoint_sha256, settings.hold_steps if name == "held" else 0
+    player = player_identity(settings.policy, pinned.get()), settings.device
+    hold_steps = settings.hold_steps if name == "held" else 0
     episodes = settings.long_episodes if name in ("held", "teacher") else settings.episodes
     return Trial(
         f"{name} ({viewpoint})",
         task,
         _env_factory(task, settings.resolution, TASKS[task].step_limit + hold_steps),
         functools.partial(_make_agent, pinned, name == "teacher", hold_steps),
-        evaluation_seeds(settings.seed, episodes),
+        seed_range(settings.seed, episodes),
         reset_options={"viewpoint": viewpoint, "landmarks": name != "no landmarks"},
         take_notes=Tracer.notes,
-        identity=identity_of(
-            sha256, policy.network.settings, name, viewpoint, hold_steps, settings.resolution
-        ),
+        identity=identity_of(player, name, viewpoint, hold_steps, settings.resolution),
     )
 
 

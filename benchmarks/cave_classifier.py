@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -14,15 +13,17 @@ import rich
 import tyro
 from rich.table import Table
 
-from benchmarks.flags import evaluation_seeds, output_folder, require_at_least
+from benchmarks.flags import output_folder, require_at_least
 from benchmarks.judges import CaveClassifier, CaveSettings, LabelledFrames, train_cave_classifier
 from benchmarks.judges.cave_accuracy import Watched, accuracy, agreement, watch
 from benchmarks.judges.cave_play import RANDOM, TEACHER, WANDERER
+from benchmarks.report import write_results
+from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.actions import STEPS_PER_SECOND
 from envwrappers.commands import resumable_work, without_repeats
-from envwrappers.files import write_atomically
 from envwrappers.imitation5 import CAVE_STAY_STEPS
 from envwrappers.progress import track
+from envwrappers.seeds import seed_range
 
 RESULTS_FORMAT_VERSION = 1
 
@@ -55,7 +56,7 @@ class Settings:
         frames: Or train on the pictures in this folder's cave/ and outside/.
         episodes: Episodes to measure on. Of every eight, five are the teacher's, one is random
             and two are a wanderer's, who turns random just inside the cave.
-        seed: Chooses the evaluation seeds.
+        seed: The first measured episode's. Those below 1000000 are trained on.
         resolution: Doom's width and height. Frames are scaled to 640x360 before the crop.
         device: Where the network runs, such as cpu or cuda.
         out: The folder to write, or to resume. By default a new one under runs/.
@@ -64,14 +65,14 @@ class Settings:
     demos: Path | None = None
     frames: Path | None = None
     episodes: int = 56
-    seed: int = 0
+    seed: int = FIRST_EVALUATION_SEED
     resolution: tuple[int, int] = (256, 144)
     device: str = "cpu"
     out: Path | None = None
     training: CaveSettings = CaveSettings()
 
     def __post_init__(self) -> None:
-        require_at_least(self, episodes=1, seed=0)
+        require_at_least(self, episodes=1, seed=FIRST_EVALUATION_SEED)
         if self.demos and self.frames:
             raise ValueError("Give --demos or --frames, not both.")
 
@@ -126,11 +127,10 @@ def main(arguments: list[str] | None = None) -> None:
             return
         classifier = CaveClassifier.load(out, settings.device)
         with make_env() as env:
-            sets = measure(env, classifier, evaluation_seeds(settings.seed, settings.episodes))
+            sets = measure(env, classifier, seed_range(settings.seed, settings.episodes))
         rich.print(_table(sets))
         results = {"format_version": RESULTS_FORMAT_VERSION, "settings": asdict(settings)}
-        text = json.dumps({**results, "sets": sets}, indent=2, default=str)
-        write_atomically(out / "accuracy.json", text.encode())
+        write_results(out / "accuracy.json", results | {"sets": sets})
         print(f"Wrote {out / 'accuracy.json'}")
 
 

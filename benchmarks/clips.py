@@ -14,6 +14,11 @@ from envwrappers.actions import STEPS_PER_SECOND
 from envwrappers.base import Observation
 from envwrappers.goals import resize_mask
 
+ABOUT_CLIPS = (
+    "The goal view is on the left, with its mask outlined. On the right, the dot is the predicted "
+    "point and the bar is the visibility score, for policies that give them."
+)
+
 _PANEL_SIZE = (320, 180)
 _MAX_FRAMES = 300
 _LAST_FRAME_MS = 1000

@@ -12,19 +12,21 @@ import gymnasium as gym
 import torch
 
 from benchmarks.evaluator import Trial, evaluate
-from benchmarks.flags import evaluation_seeds, require_at_least, require_known_tasks
-from benchmarks.journal import identity_of
+from benchmarks.flags import require_at_least, require_known_tasks
 from benchmarks.pipelines import costs
 from benchmarks.pipelines.findings import Row, played_section, timed_findings, verdicts
 from benchmarks.pipelines.meter import Meter, clock_for, note_seconds
 from benchmarks.pipelines.pipeline import TABLE_6, Pipeline
+from benchmarks.players import model_identity, player_identity
 from benchmarks.report import Report
 from benchmarks.resumable import run_command
 from benchmarks.scores import score
 from benchmarks.sections import Section
 from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
+from envwrappers.identity import identity_of
 from envwrappers.progress import track
-from policies import Policy, Rocket1Policy, Rocket2Policy, checkpoints, untrained
+from envwrappers.seeds import seed_range
+from policies import Policy, Rocket1Policy, Rocket2Policy, untrained
 from policies.prompting.segmenter import SEGMENTER_HUB_ID
 from policies.relabelling.settings import SamSize
 from policies.rocket1.masks import MaskSource, shared_tracker
@@ -55,7 +57,7 @@ class Settings:
     sam_episodes: int = 1
     """Episodes of each task with SAM 2's."""
     seed: int = FIRST_EVALUATION_SEED
-    """The first episode's seed; 0, 1, 2, ... start at 1000000, 2000000, 3000000, ..."""
+    """The first episode's seed. Those from 1000000 up are kept for evaluation."""
     step_limit: int | None = None
     """Steps in an episode, in place of each task's own limit."""
     sam: str = SEGMENTER_HUB_ID
@@ -101,7 +103,7 @@ def run(settings: Settings, journal: Path | None = None) -> Report:
         shared_tracker(settings.sam, settings.sam_size, settings.device)
     rows = [Row(x, masks) for masks in dict.fromkeys(settings.masks) for x in settings.chosen]
     digests = {
-        rocket: checkpoints.digest_of(checkpoints.locate(source))
+        rocket: player_identity(source, rockets[rocket])
         for rocket, source in ((1, settings.rocket1), (2, settings.rocket2))
     }
     trials = [
@@ -134,13 +136,13 @@ def run(settings: Settings, journal: Path | None = None) -> Report:
 
 def _trial(settings: Settings, row: Row, task: str, policy: Policy, digest: str) -> Trial:
     with_sam = row.masks == "sam2"
-    sam = (settings.sam, settings.sam_size) if with_sam else None
+    sam = (model_identity(settings.sam), settings.sam_size) if with_sam else None
     return Trial(
         str(row),
         task,
         functools.partial(_make_pipeline, settings, row, task),
         lambda _: policy,
-        evaluation_seeds(settings.seed, settings.sam_episodes if with_sam else settings.episodes),
+        seed_range(settings.seed, settings.sam_episodes if with_sam else settings.episodes),
         take_notes=note_seconds,
         identity=identity_of(str(row), digest, sam, settings.step_limit, settings.device),
     )

@@ -20,10 +20,16 @@ from envwrappers.errors import ATTEMPTS_PER_EPISODE
 from envwrappers.workers import Work, Workers
 from policies import Policy
 
-__all__ = ["Episode", "Trial", "evaluate"]
+__all__ = ["TAGS_KEY", "Episode", "SceneSkipped", "Trial", "evaluate"]
 
+#: The key of a reset's ``info`` that becomes the episode's ``tags``.
+TAGS_KEY = "episode_tags"
 
 Event = Mapping[str, Any]
+
+
+class SceneSkipped(Exception):
+    """Raised by a ``reset`` whose scene does not suit the trial. That seed has no episode."""
 
 
 @dataclass(frozen=True)
@@ -63,8 +69,9 @@ def evaluate(
 ) -> list[Episode]:
     """Play every trial's seeds, showing progress. Results keep that order, whatever ``workers``.
 
-    An episode is won when its last ``info`` has a true ``success`` or ``is_success``. Episodes
-    are appended to ``journal`` as they come in, and those already there are not played again.
+    An episode is won when its last ``info`` has a true ``success`` or ``is_success``. With
+    neither, or ``None``, it has only its return. Episodes are appended to ``journal`` as they come
+    in, and those that this same crossview put there are not played again.
     """
     kept = Journal(journal)
     wanted = [_Turn(n, trial.task, seed) for n, trial in enumerate(trials) for seed in trial.seeds]
@@ -79,7 +86,7 @@ def evaluate(
         for turn, episode in started.run("Episodes", work, missing, group_sizes=sizes):
             episodes[turn] = episode
             kept.add(trials[turn.trial].identity, episode)
-    return [episodes[turn] for turn in wanted]
+    return [episodes[turn] for turn in wanted if not episodes[turn].is_skipped]
 
 
 class _Turn(NamedTuple):
@@ -99,11 +106,12 @@ def _played_earlier(
         if trial.identity is not None:
             numbers[trial.identity, trial.task].append(number)
     episodes = {}
-    for identity, episode in journal.read():
+    for identity, episode in journal.reusable():
         for number in numbers.get((identity, episode.task), ()):
             trial, turn = trials[number], _Turn(number, episode.task, episode.seed)
-            if turn in wanted and (episode.clip or not trial.films(turn.seed)):
-                clip = episode.clip if trial.films(turn.seed) else None
+            films = turn in wanted and trial.films(turn.seed) and not episode.is_skipped
+            if turn in wanted and (episode.clip or not films):
+                clip = episode.clip if films else None
                 episodes[turn] = replace(episode, condition=trial.condition, clip=clip)
     return episodes
 
@@ -130,6 +138,8 @@ class _Playing(Work[_Turn, Episode]):
                 outcome = _play(trial, self._envs[engine], self._agents[job.trial], job.seed)
             except EngineCrashed as crash:
                 crashes.append(str(crash))
+            except SceneSkipped as reason:
+                outcome = {"tags": {"skipped": str(reason)}}
         return Episode(trial.condition, trial.task, job.seed, crashes=tuple(crashes), **outcome)
 
     def close(self) -> None:
@@ -143,6 +153,7 @@ def _play(trial: Trial, env: gym.Env[Any, Any], agent: Agent, seed: int) -> dict
     if trial.films(seed):
         recorder = trial.make_recorder(agent) if trial.make_recorder else ClipRecorder()
     obs, info = env.reset(seed=seed, options=dict(trial.reset_options) or None)
+    tags = dict(info.get(TAGS_KEY, {}))
     agent.reset(seed=seed)
     steps, total_reward, seconds = 0, 0.0, 0.0
     events: list[Event] = []
@@ -164,18 +175,18 @@ def _play(trial: Trial, env: gym.Env[Any, Any], agent: Agent, seed: int) -> dict
             recorder.add(seen, getattr(agent, "last_inference", None))
     if recorder:
         recorder.add(obs, None)
-    if not info.keys() & {"success", "is_success"}:
-        raise ValueError(f"{trial.task} has no judge: its info lacks 'success' and 'is_success'.")
-    success = bool(info.get("success", info.get("is_success")))
+    verdict = info.get("success", info.get("is_success"))
+    success, failure = None if verdict is None else bool(verdict), info.get("failure")
+    if success is False:
+        failure = failure or ("timeout" if truncated else "ended")
     return {
         "success": success,
-        "failure": None
-        if success
-        else info.get("failure") or ("timeout" if truncated else "ended"),
+        "failure": None if success else failure,
         "steps": steps,
         "reward": total_reward,
         "seconds": seconds,
         "score": float(info["score"]) if "score" in info else None,
+        "tags": tags,
         "notes": trial.take_notes(agent, events) if trial.take_notes else {},
         "clip": recorder.encode() if recorder else None,
     }

@@ -6,23 +6,17 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from envwrappers import FIRST_EVALUATION_SEED
+from envwrappers.outputs import new_folder
+from envwrappers.seeds import seed_range
 
-
-def evaluation_seeds(seed: int, episodes: int) -> range:
-    """Return seeds that training never plays. A small one stands for a block of its own.
-
-    >>> evaluation_seeds(1_000_005, 2), evaluation_seeds(1, 2)
-    (range(1000005, 1000007), range(2000000, 2000002))
-    """
-    first = seed if seed >= FIRST_EVALUATION_SEED else (seed + 1) * FIRST_EVALUATION_SEED
-    return range(first, first + episodes)
+evaluation_seeds = seed_range
 
 
 def output_folder(out: str | Path | None, benchmark: str) -> Path:
-    """Make the folder now, so that a bad one fails before the run."""
-    folder = Path(out or Path("runs") / f"{benchmark}-{time.strftime('%Y%m%d-%H%M%S')}")
-    folder = folder.expanduser()
+    """Make the folder now, so that a bad one fails before the run. By default it is a new one."""
+    if not out:
+        return new_folder(Path("runs", f"{benchmark}-{time.strftime('%Y%m%d-%H%M%S')}"))
+    folder = Path(out).expanduser()
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 

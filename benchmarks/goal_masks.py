@@ -18,14 +18,18 @@ from rich.console import Console
 from rich.table import Table
 from scipy import ndimage
 
-from benchmarks.flags import evaluation_seeds, output_folder, require_at_least, require_known_tasks
+from benchmarks.flags import output_folder, require_at_least, require_known_tasks
+from benchmarks.journal import running_code
+from benchmarks.players import model_identity
 from benchmarks.resumable import working_in
 from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12, GoalNotFound
 from envwrappers.commands import reporting_errors, without_repeats
 from envwrappers.files import write_atomically
+from envwrappers.identity import identity_of
 from envwrappers.interaction12 import LANDMARK_OFFSET
 from envwrappers.minestudio.scenes import SCENES
 from envwrappers.progress import track
+from envwrappers.seeds import seed_range
 from policies.prompting import GoalPrompter, Marks, PromptSettings
 
 FORMAT_VERSION = 1
@@ -49,7 +53,7 @@ class Settings:
     frames: int = 2
     """Goal views of each task, one for each seed."""
     seed: int = FIRST_EVALUATION_SEED
-    """The first seed, as in the other benchmarks."""
+    """The first episode's seed. Those from 1000000 up are kept for evaluation."""
     out: Path | None = None
     """The folder for goal-masks.json; a new one under runs/ by default. Name it again to resume."""
     prompting: tyro.conf.OmitArgPrefixes[PromptSettings] = PromptSettings()
@@ -141,17 +145,20 @@ def summary(measures: Sequence[Measure]) -> dict[str, str]:
 class _Unfinished(pydantic.BaseModel):
     format_version: Literal[1] = 1
     prompting: PromptSettings
+    made_by: str | None = None
     measures: list[Measure] = []
 
 
 def run(settings: Settings, prompter: GoalPrompter, journal: Path | None = None) -> list[Measure]:
     """Measure each goal view that ``journal`` lacks, and keep it there."""
-    kept = _Unfinished(prompting=settings.prompting)
+    models = map(model_identity, (settings.prompting.segmenter, settings.prompting.owl))
+    made_by = identity_of(running_code(), settings.prompting, *models)
+    kept = _Unfinished(prompting=settings.prompting, made_by=made_by)
     if journal and journal.exists():
         with contextlib.suppress(pydantic.ValidationError):
             earlier = _Unfinished.model_validate_json(journal.read_bytes())
-            kept = earlier if earlier.prompting == kept.prompting else kept
-    seeds = evaluation_seeds(settings.seed, settings.frames)
+            kept = earlier if earlier.made_by == made_by else kept
+    seeds = seed_range(settings.seed, settings.frames)
     views = [(task, seed) for task in dict.fromkeys(settings.task) for seed in seeds]
     measures = {(each.task, each.seed): each for each in kept.measures}
     for view in track([view for view in views if view not in measures], "Goal views"):

@@ -3,34 +3,33 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import gymnasium as gym
-import torch
 import tyro
 
-import policies
+from benchmarks.clips import ABOUT_CLIPS
+from benchmarks.controls import CONTROLS, Column, Control, Controlled
 from benchmarks.evaluator import Trial, evaluate
 from benchmarks.flags import (
-    evaluation_seeds,
     require_at_least,
     require_known_tasks,
     workers_or,
 )
-from benchmarks.journal import identity_of
-from benchmarks.mask_only import DOOM_BODY, MINETEST_BODY, Body, MaskOnlyScript
+from benchmarks.mask_only import DOOM_BODY, MINETEST_BODY, Body
+from benchmarks.players import Player, model_identity, network_options, threads_beside_engine
 from benchmarks.prompted import note_searches, search_section, with_prompted_goals
 from benchmarks.report import Report
 from benchmarks.resumable import run_command
 from envwrappers import FIRST_EVALUATION_SEED, CrossViewEnv
-from envwrappers.base import DEFAULT_RESOLUTION, Agent
+from envwrappers.base import DEFAULT_RESOLUTION
 from envwrappers.interaction12 import Viewpoint
 from envwrappers.registry import find_engine
-from envwrappers.workers import Pinned, Workers
-from envwrappers.workers.sharing import share_of_cores
-from policies import checkpoints
+from envwrappers.seeds import seed_range
+from envwrappers.workers import Workers
 from policies.precision import Precision
 from policies.prompting import PromptSettings
 from policies.rocket1.masks import MaskSettings, MaskSource, describe_masks
@@ -68,17 +67,11 @@ _ENGINES = {
         body=None,
     ),
 }
-_CONDITIONS = {
-    "policy": "The policy, with the task's own goal.",
-    "decoy": "The policy, with a look-alike masked. One that follows the mask scores 0.",
-    "mask-only": "A script that gets the mask and the interaction, and sees no frame.",
-    "random": "Random buttons and camera moves.",
-}
-# These choose episodes, and where they are played and kept. A policy is known by its files.
-_CHOICES = ("policy", "task", "viewpoint", "episodes", "seed", "out", "controls", "workers", "ray")
-_ABOUT_CLIPS = (
-    "The goal view is on the left, with its mask outlined. On the right, the dot is the predicted "
-    "point and the bar is the visibility score, for policies that give them."
+_USUAL_CONTROLS: tuple[Control, ...] = tuple(name for name in CONTROLS if name != "no-goal")
+# These choose who plays which episodes, and where they are played and kept.
+_CHOICES = (
+    *("policy", "precision", "guidance", "controls", "control"),
+    *("task", "viewpoint", "episodes", "seed", "out", "workers", "ray"),
 )
 
 
@@ -87,7 +80,7 @@ class Settings:
     """Run a policy and its controls on the twelve interaction tasks."""
 
     policy: str = "nano"
-    """nano, teacher, random, a checkpoint's path or a hub id."""
+    """small, nano, teacher, random, a checkpoint's path or a hub id."""
     task: tuple[str, ...] = ()
     """The tasks to run; all of the engine's by default."""
     viewpoint: tuple[Viewpoint, ...] = ("side",)
@@ -95,8 +88,7 @@ class Settings:
     episodes: int = 16
     """Episodes of each task in each condition."""
     seed: int = FIRST_EVALUATION_SEED
-    """The first episode's seed. Seeds below 1000000 are for training, so 0, 1, 2, ... start at
-    1000000, 2000000, 3000000, ... and share no episode."""
+    """The first episode's seed. Those from 1000000 up are kept for evaluation."""
     out: Path | None = None
     """The folder for the report; a new one under runs/ by default. Name it again to resume."""
     env: Literal["doom", "minetest", "minestudio"] = "doom"
@@ -106,7 +98,7 @@ class Settings:
     step_limit: int | None = None
     """Steps in an episode, in place of each task's own limit."""
     controls: bool = True
-    """Also run the decoy mask, the mask-only script and random play."""
+    """Also run the controls."""
     mapping: Literal["calibrated", "paper"] = "calibrated"
     """How actions reach the engine; paper masks pitch in Doom."""
     device: str = "cpu"
@@ -123,14 +115,18 @@ class Settings:
     rocket1: tyro.conf.OmitArgPrefixes[MaskSettings] = MaskSettings()
     ray: str | None = None
     """Run the workers on the Ray cluster at this HOST:PORT, or auto; by default all that fit."""
+    control: tuple[Control, ...] = _USUAL_CONTROLS
+    """Which controls. Those that do not suit the engine or the policy are left out."""
+    landmarks: bool = True
+    """In Doom, keep the banners that tell look-alikes apart."""
 
     def __post_init__(self) -> None:
         require_known_tasks(self.env, self.task, self.adapter.interaction_tasks)
         require_at_least(self, episodes=1, workers=1, seed=0, renew_every=1)
         if not self.viewpoint:
             raise ValueError("Give at least one viewpoint.")
-        if self.policy == "teacher" and self.network_options:
-            raise ValueError(f"The teacher is a script, so it takes no {[*self.network_options]}.")
+        if not (self.landmarks or self.env == "doom"):
+            raise ValueError(f"Only Doom's tasks can do without landmarks, and not {self.env}'s.")
         if self.python and self.env != "minestudio":
             raise ValueError(f"{self.env} runs in the current Python, so leave out --python.")
         renewal = ["renew_every"] if self.renew_every != Settings.renew_every else []
@@ -153,69 +149,46 @@ class Settings:
 
     @property
     def seeds(self) -> range:
-        return evaluation_seeds(self.seed, self.episodes)
-
-    @property
-    def network_options(self) -> dict[str, Any]:
-        """The options for ``policies.load`` that are not at their defaults."""
-        values = {name: getattr(self, name) for name in ("device", "precision", "guidance")}
-        return {name: value for name, value in values.items() if value != getattr(Settings, name)}
+        return seed_range(self.seed, self.episodes)
 
     @property
     def worker_count(self) -> int | None:
         return workers_or(_ENGINES[self.env].workers, self.workers, self.ray)
 
-    def identity(self, checkpoint: str | None, condition: str, viewpoint: str | None) -> str:
-        """Return a name that changes with anything that could change an episode's outcome."""
+    @property
+    def rules(self) -> dict[str, Any]:
+        """All but the player that could change an episode's outcome."""
         rules = {name: value for name, value in asdict(self).items() if name not in _CHOICES}
-        return identity_of(checkpoint or self.policy, condition, viewpoint, rules)
+        models = self.prompting.segmenter, self.prompting.owl, self.rocket1.tracker
+        return rules | {"models": [model_identity(source) for source in models]}
 
 
 def run(settings: Settings, journal: Path | None = None) -> Report:
     """Play the episodes and return their report. ``journal`` is as for ``evaluate``."""
     engine = _ENGINES[settings.env]
-    names = list(_CONDITIONS) if engine.body else ["policy", "random"]
     # Whatever is wrong with the policy or the engine should show before the run.
-    pinned = Pinned(
-        settings.policy, functools.partial(_load_policy, settings), "checkpoint_identity"
-    )
-    policy = pinned.get()
-    sha256 = policy.checkpoint_sha256 if policy else None
-    checkpoint = checkpoints.digest_of(checkpoints.locate(settings.policy)) if sha256 else None
-    masks = settings.rocket1.source_for(policy, engine_knows_target=not settings.is_prompted)
-    if masks == "engine":  # It marks the task's own target, whatever the goal says.
-        names.remove("decoy")
+    threads = threads_beside_engine(settings.worker_count, settings.ray)
+    player = Player(settings.policy, network_options(settings), threads)
+    masks = settings.rocket1.source_for(player.policy, engine_knows_target=not settings.is_prompted)
+    controls = dict.fromkeys(settings.control if settings.controls else ())
+    columns = [Column(player, control) for control in (None, *controls)]
     trials, conditions = [], {}
     for viewpoint in dict.fromkeys(settings.viewpoint) if engine.body else [None]:
-        with _make_env(settings, masks, settings.tasks[0], viewpoint, "policy") as env:
-            _make_agent(settings, pinned, "policy", env)
-        for name in names if settings.controls else ["policy"]:
+        for column, cells in plan_trials(settings, columns, viewpoint):
+            name = column.heading if column.control else "policy"
             condition = f"{name} ({viewpoint})" if viewpoint else name
-            conditions[condition] = _CONDITIONS[name]
-            if searches := settings.is_prompted and name == "policy":
-                conditions[condition] = _prompted_condition(settings)
-            trials += [
-                Trial(
-                    condition,
-                    task,
-                    functools.partial(_make_env, settings, masks, task, viewpoint, name),
-                    functools.partial(_make_agent, settings, pinned, name),
-                    settings.seeds,
-                    reset_options={"decoy": True} if name == "decoy" else {},
-                    clip=name == "policy",
-                    take_notes=note_searches if searches else None,
-                    identity=settings.identity(checkpoint, name, viewpoint),
-                )
-                for task in settings.tasks
-            ]
+            searches = settings.is_prompted and not column.is_blind
+            conditions[condition] = _prompted_condition(settings) if searches else column.meaning
+            notes = note_searches if searches else None
+            trials += [replace(cell, condition=condition, take_notes=notes) for cell in cells]
     unused = ["out"] if settings.is_prompted else ["out", "renew_every", "prompting"]
     unused += [] if masks else ["rocket1"]
     record = {
         **{name: value for name, value in asdict(settings).items() if name not in unused},
         "task": settings.tasks,
         "seed": settings.seeds[0],
-        "checkpoint_sha256": sha256,
-        "temperature": getattr(policy, "temperature", None),
+        "checkpoint_sha256": player.checkpoint_sha256,
+        "temperature": getattr(player.policy, "temperature", None),
         "env_id": find_engine(settings.env).id,
         "resolution": DEFAULT_RESOLUTION,
         "blind_resolution": engine.blind_resolution,
@@ -225,15 +198,44 @@ def run(settings: Settings, journal: Path | None = None) -> Report:
     caveat = engine.caveat
     if settings.adapter.mappings[settings.mapping].bindings["pitch"].fidelity == "dropped":
         caveat += " This mapping masks pitch, so the tasks that need it cannot be won."
+    if not settings.landmarks:
+        caveat += " The scenes have no banners."
     if masks:
         caveat += f" {describe_masks(masks)}"
     with Workers(settings.worker_count, settings.ray, device=settings.device) as workers:
         episodes = evaluate(trials, workers, journal)
     record["workers"] = workers.count
+    played = {episode.condition for episode in episodes}
+    conditions = {name: meaning for name, meaning in conditions.items() if name in played}
     sections = [search_section(episodes)] if settings.is_prompted else []
     return Report(
-        title, caveat, conditions, record, episodes, sections=sections, about_clips=_ABOUT_CLIPS
+        title, caveat, conditions, record, episodes, sections=sections, about_clips=ABOUT_CLIPS
     )
+
+
+def plan_trials(
+    settings: Settings, columns: Sequence[Column], viewpoint: str | None
+) -> Iterator[tuple[Column, list[Trial]]]:
+    """Yield each column that suits the engine and its player, with a trial for each task."""
+    body, rules = _ENGINES[settings.env].body, (settings.rules, viewpoint)
+    options = {} if settings.landmarks else {"landmarks": False}
+    factories: dict[tuple[Any, ...], Callable[[], gym.Env[Any, Any]]] = {}
+    for column in columns:
+        masks = settings.rocket1.source_for(column.player.policy, not settings.is_prompted)
+        trials = []
+        for task in settings.tasks:
+            key = None if column.is_blind else masks, task, viewpoint, column.is_blind
+            make_env = factories.setdefault(key, functools.partial(_make_env, settings, *key))
+            trials.append(
+                column.trial(
+                    task, make_env, settings.seeds, body=body, rules=rules, reset_options=options
+                )
+            )
+        with trials[0].make_env() as env:
+            if suits := column.suits(env, has_engine_masks=masks == "engine"):
+                column.make_agent(body, env)
+        if suits:
+            yield column, trials
 
 
 def _prompted_condition(settings: Settings) -> str:
@@ -245,10 +247,8 @@ def _prompted_condition(settings: Settings) -> str:
 
 
 def _make_env(
-    settings: Settings, masks: MaskSource | None, task: str, viewpoint: str | None, condition: str
+    settings: Settings, masks: MaskSource | None, task: str, viewpoint: str | None, blind: bool
 ) -> gym.Env[Any, Any]:
-    blind = condition in ("mask-only", "random")
-    masks = None if blind else masks
     arguments: dict[str, Any] = {
         "target_mask": True if masks == "engine" else None,
         "task": task,
@@ -259,35 +259,10 @@ def _make_env(
         "resolution": _ENGINES[settings.env].blind_resolution if blind else DEFAULT_RESOLUTION,
     }
     given = {name: value for name, value in arguments.items() if value is not None}
-    env = gym.make(find_engine(settings.env).id, **given)
+    env: gym.Env[Any, Any] = Controlled(gym.make(find_engine(settings.env).id, **given))
     if settings.is_prompted and not blind:
         env = with_prompted_goals(env, settings.prompting, settings.renew_every)
     return settings.rocket1.wrap(env, masks, settings.device) if masks else env
-
-
-def _make_agent(
-    settings: Settings,
-    pinned: Pinned[policies.Policy | None],
-    condition: str,
-    env: gym.Env[Any, Any],
-) -> Agent:
-    if condition == "mask-only" and (body := _ENGINES[settings.env].body):
-        return MaskOnlyScript(body)
-    if condition == "random":
-        return policies.RandomPolicy()
-    if (policy := pinned.get()) is None:
-        return env.get_wrapper_attr("make_teacher")(decoy=condition == "decoy")
-    return policy
-
-
-def _load_policy(settings: Settings) -> policies.Policy | None:
-    """Return ``None`` for the teacher, which comes with its environment."""
-    if settings.policy == "teacher":
-        return None
-    if settings.ray is None:
-        cores = share_of_cores(settings.worker_count or 1)
-        torch.set_num_threads(max(1, cores - 1))  # One is for the engine.
-    return policies.load(settings.policy, **settings.network_options)
 
 
 def _run_in(settings: Settings, out: Path) -> Report:

@@ -4,43 +4,59 @@ from __future__ import annotations
 
 import base64
 import contextlib
-import hashlib
 import json
 import os
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import pydantic
 
 from benchmarks.episode import Episode
+from benchmarks.system import package_versions
+from envwrappers.identity import code_digest, identity_of
 
 FORMAT_VERSION = 1
 
 _EPISODE = pydantic.TypeAdapter(Episode)
 
 
-def identity_of(*settings: Any) -> str:
-    """Return a short name that changes whenever any of these does."""
-    text = json.dumps(settings, sort_keys=True, default=str)
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+class _Entry(NamedTuple):
+    code: str | None
+    identity: str
+    episode: Episode
+
+
+def running_code() -> str:
+    """Return a name that changes with our code, and with the packages that play an episode."""
+    return identity_of(code_digest("envwrappers", "policies", "benchmarks"), package_versions())
 
 
 class Journal:
-    """Episodes, each under its trial's identity. It keeps nothing without a file."""
+    """Episodes, each under its trial's identity and the code's. It keeps nothing without a file."""
 
     def __init__(self, file: str | Path | None) -> None:
         self._file = None if file is None else Path(file).expanduser()
+        self._code = self._file and running_code()
 
     def read(self) -> Iterator[tuple[str, Episode]]:
-        """Yield the judged episodes, holding one at a time."""
+        """Yield every episode that was played to its end, holding one at a time."""
+        return ((identity, episode) for _, identity, episode in self._entries())
+
+    def reusable(self) -> Iterator[tuple[str, Episode]]:
+        """Yield those of them that this same code played."""
+        for code, identity, episode in self._entries():
+            if code == self._code:
+                yield identity, episode
+
+    def _entries(self) -> Iterator[_Entry]:
         if self._file and self._file.exists():
             with self._file.open("rb") as lines:
                 for number, line in enumerate(lines, 1):
                     entry = line.strip() and _parse(line, f"{self._file}, line {number}")
-                    if entry and entry[1].success is not None:
+                    if entry and not entry.episode.is_lost:
                         yield entry
 
     def add(self, identity: str | None, episode: Episode) -> None:
@@ -48,8 +64,8 @@ class Journal:
         if self._file is None:
             return
         clip = base64.b64encode(episode.clip).decode() if episode.clip else None
-        entry = {"format_version": FORMAT_VERSION, "identity": identity, **vars(episode)}
-        line = json.dumps(entry | {"clip": clip}).encode() + b"\n"
+        entry = {"format_version": FORMAT_VERSION, "code": self._code, "identity": identity}
+        line = json.dumps(entry | vars(episode) | {"clip": clip}).encode() + b"\n"
         size = self._file.stat().st_size if self._file.exists() else 0
         try:
             with self._file.open("ab+") as lines:
@@ -62,14 +78,14 @@ class Journal:
             raise OSError(error.errno, error.strerror, str(self._file)) from error
 
 
-def _parse(line: bytes, place: str) -> tuple[str, Episode] | None:
+def _parse(line: bytes, place: str) -> _Entry | None:
     try:
         entry = json.loads(line)
         if (version := entry["format_version"]) == FORMAT_VERSION:
             episode = _EPISODE.validate_python(entry)
             if episode.clip:
                 episode = replace(episode, clip=base64.b64decode(episode.clip))
-            return str(entry["identity"]), episode
+            return _Entry(entry.get("code"), str(entry["identity"]), episode)
     except (ValueError, KeyError, TypeError, RecursionError):
         warnings.warn(f"{place} is damaged, so its episode is played again.", stacklevel=1)
         return None

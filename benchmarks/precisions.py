@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -19,12 +18,11 @@ from benchmarks.drift import Drift, Outputs, drift
 from benchmarks.episode import Episode
 from benchmarks.evaluator import Trial, evaluate
 from benchmarks.flags import (
-    evaluation_seeds,
     output_folder,
     require_at_least,
     require_known_tasks,
 )
-from benchmarks.report import print_table
+from benchmarks.report import print_table, write_results
 from benchmarks.resumable import working_in
 from benchmarks.scores import score
 from benchmarks.sections import Table
@@ -32,8 +30,8 @@ from benchmarks.speeds.release_weights import Size, load_policies, random_tensor
 from benchmarks.system import describe_processor, describe_system
 from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
 from envwrappers.commands import reporting_errors, without_repeats
-from envwrappers.files import write_atomically
 from envwrappers.progress import track
+from envwrappers.seeds import seed_range
 from policies import Rocket2Policy, checkpoints
 from policies.precision import Precision, checked_device
 
@@ -138,7 +136,7 @@ def measure_success(settings: Settings, journal: Path) -> dict[Precision, list[E
             task,
             make_env,
             functools.partial(_make_agent, settings, precision),
-            evaluation_seeds(settings.seed, settings.episodes),
+            seed_range(settings.seed, settings.episodes),
             identity=f"{digest} {settings.device} {precision}",
         )
         for task, make_env in makers.items()
@@ -159,7 +157,7 @@ def _make_agent(settings: Settings, precision: Precision, _: object = None) -> R
 
 
 def _drifts(settings: Settings) -> dict[str, dict[Precision, Drift]]:
-    seed = evaluation_seeds(settings.seed, 1)[0]
+    seed = seed_range(settings.seed, 1)[0]
     trained = {each: _make_agent(settings, each) for each in settings.precisions}
     drifts = {settings.policy: measure_drift(trained, settings.tasks, seed, settings.drift_steps)}
     if steps := settings.full_size_steps:
@@ -212,7 +210,7 @@ def main(arguments: list[str] | None = None) -> None:
             },
         }
         file = out / "precisions.json"
-        write_atomically(file, json.dumps(results, indent=1, default=asdict).encode())
+        write_results(file, results)
     if episodes:
         print_table(_success_table(episodes))
     print(f"Wrote {file}")

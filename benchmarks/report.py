@@ -6,8 +6,7 @@ import base64
 import json
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from datetime import datetime
+from dataclasses import asdict, dataclass, field, is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,9 @@ from benchmarks.scores import ALL_TASKS, Score, percent, score_table
 from benchmarks.sections import Section
 from benchmarks.sections import Table as PlainTable
 from benchmarks.system import describe_system
+from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.files import write_atomically
+from envwrappers.outputs import owning, set_aside
 
 FORMAT_VERSION = 1
 _COLUMNS_PER_TABLE = 5  # What fits a terminal of 80 characters.
@@ -59,6 +60,23 @@ class Report:
     def all_episodes(self) -> list[Episode]:
         return [*self.episodes, *self.other_episodes]
 
+    @property
+    def cautions(self) -> list[str]:
+        """The caveat, and what else the episodes show that a reader must know."""
+        lines = [self.caveat]
+        unjudged = [x.task for x in self.episodes if x.success is None and not x.is_lost]
+        if unjudged:
+            lines.append(
+                f"Nothing judges {', '.join(dict.fromkeys(unjudged))}: the mean return stands in "
+                "place of success, and those episodes count in no success rate."
+            )
+        if any(episode.seed < FIRST_EVALUATION_SEED for episode in self.all_episodes):
+            lines.append(
+                f"Seeds below {FIRST_EVALUATION_SEED:,} were played. Those are training seeds, so "
+                "an agent may have learned from these very scenes."
+            )
+        return list(filter(None, lines))
+
     def publish(self, folder: Path) -> None:
         """Print the tables, write the files, and say where they are."""
         self.print()
@@ -66,7 +84,7 @@ class Report:
         print(f"Wrote {folder / 'report.html'} and {folder / 'results.json'}")
 
     def exit_if_episodes_were_lost(self) -> None:
-        if lost := [episode for episode in self.all_episodes if episode.success is None]:
+        if lost := [episode for episode in self.all_episodes if episode.is_lost]:
             sys.exit(f"{len(lost)} episodes were lost to crashes. The last: {lost[-1].crashes[-1]}")
 
     def write(self, folder: Path) -> None:
@@ -75,7 +93,7 @@ class Report:
         results = {
             "format_version": FORMAT_VERSION,
             "title": self.title,
-            "caveat": self.caveat,
+            "caveat": " ".join(self.cautions),
             "conditions": self.conditions,
             "settings": self.settings,
             "system": system,
@@ -98,14 +116,16 @@ class Report:
         page = templates.get_template("report.html.j2").render(
             report=self, scores=scores, totals=scores[ALL_TASKS], system=system
         )
-        folder.mkdir(parents=True, exist_ok=True)
-        _set_aside_earlier_run(folder, with_figures=bool(self.sections))
-        for figure in (figure for section in self.sections for figure in section.figures):
-            (folder / "figures").mkdir(exist_ok=True)
-            write_atomically(folder / "figures" / f"{figure.name}.png", figure.png)
-        write_atomically(folder / "report.html", page.encode(errors="replace"))
-        # Last, so that it shows the rest to be there.
-        write_atomically(folder / "results.json", json.dumps(results, indent=1).encode())
+        figures = [figure for section in self.sections for figure in section.figures]
+        with owning(folder, wait=True):
+            outdated = ["results.json", "report.html", *(["figures"] if figures else [])]
+            set_aside(folder, outdated)
+            for figure in figures:
+                (folder / "figures").mkdir(exist_ok=True)
+                write_atomically(folder / "figures" / f"{figure.name}.png", figure.png)
+            write_atomically(folder / "report.html", page.encode(errors="replace"))
+            # Last, so that it shows the rest to be there.
+            write_atomically(folder / "results.json", json.dumps(results, indent=1).encode())
 
     def print(self) -> None:
         scores, console = score_table(self.episodes), Console()
@@ -118,8 +138,20 @@ class Report:
             if section.tables:
                 console.print(Text(section.title, style="bold"))
                 console.print(*map(_plain_table, section.tables))
-        for line in (*self.headlines, self.caveat):
+        for line in (*self.headlines, *self.cautions):
             console.print(Text(line))
+
+
+def write_results(file: Path, results: Mapping[str, Any]) -> None:
+    """Write the JSON of a benchmark that has no page. An earlier run's moves into ``earlier/``."""
+    content = json.dumps(results, indent=1, default=_plain).encode()
+    with owning(file.parent, wait=True):
+        set_aside(file.parent, [file.name])
+        write_atomically(file, content)
+
+
+def _plain(value: Any) -> Any:
+    return asdict(value) if is_dataclass(value) and not isinstance(value, type) else str(value)
 
 
 def print_table(table: PlainTable) -> None:
@@ -146,23 +178,11 @@ def _table(scores: Mapping[str, Mapping[str, Score]], conditions: Sequence[str])
     for task, row in scores.items():
         if task == ALL_TASKS:
             table.add_section()
-        rates = (percent(row[condition].rate) for condition in conditions)
+        rates = (row[condition].headline for condition in conditions)
         table.add_row(Text(task), *rates, style="bold" if task == ALL_TASKS else None)
     totals = [scores[ALL_TASKS][condition] for condition in conditions]
     table.add_row("95% interval", *(score.interval_text for score in totals))
-    table.add_row("episodes", *(str(score.judged) for score in totals))
+    table.add_row("episodes", *(str(score.counted) for score in totals))
     table.add_row("steps/s", *(f"{score.steps_per_second or 0:.0f}" for score in totals))
     table.add_row("engine crashes", *(str(score.crashes) for score in totals))
     return table
-
-
-def _set_aside_earlier_run(folder: Path, with_figures: bool) -> None:
-    earlier = [file for file in (folder / "results.json", folder / "report.html") if file.exists()]
-    if earlier:
-        if with_figures and (folder / "figures").exists():
-            earlier.append(folder / "figures")
-        written = datetime.fromtimestamp(earlier[0].stat().st_mtime)
-        shelf = folder / "earlier" / written.strftime("%Y%m%d-%H%M%S.%f")
-        shelf.mkdir(parents=True, exist_ok=True)
-        for file in earlier:
-            file.rename(shelf / file.name)

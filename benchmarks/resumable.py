@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import shlex
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -13,7 +14,7 @@ import tyro
 from benchmarks.flags import output_folder
 from benchmarks.report import Report
 from envwrappers.commands import reporting_errors, resumable_work, without_repeats
-from envwrappers.locks import lock_or_refuse
+from envwrappers.outputs import owning
 
 
 class _HasFolder(Protocol):
@@ -28,10 +29,8 @@ _Settings = TypeVar("_Settings", bound=_HasFolder)
 def working_in(out: Path) -> Iterator[None]:
     """Keep a second command out of the folder, report errors, and say how to resume."""
     print(f"Working in {out}", file=sys.stderr)  # A kill leaves no chance to say it later.
-    with (
-        resumable_work(f"To resume, repeat the command with --out {out}"),
-        lock_or_refuse(out / "run.lock", f"Another command is running in {out}."),
-    ):
+    advice = f"To resume, repeat the command with --out {shlex.quote(str(out))}"
+    with resumable_work(advice), owning(out):
         yield
 
 

@@ -17,12 +17,15 @@ ALL_TASKS = "all tasks"
 
 @dataclass(frozen=True)
 class Score:
-    """Some episodes, summed up. Those lost to the engine count in neither rate nor interval.
+    """Some episodes, summed up. Only those that were judged count in the rate and its interval.
 
     Attributes:
         interval: Wilson's 95% interval of the success rate.
         completion_seconds: the mean game time of the successes.
         crashes: attempts that the engine lost, retried or not.
+        unjudged: episodes with no verdict, for want of a judge or because they were ``lost``.
+        mean_return: of the episodes that were played to their end.
+        return_interval: Student's 95% interval of that mean.
     """
 
     judged: int
@@ -34,16 +37,35 @@ class Score:
     steps_per_second: float | None
     crashes: int
     unjudged: int
+    lost: int
+    mean_return: float | None
+    return_interval: tuple[float, float] | None
+
+    @property
+    def lacks_judge(self) -> bool:
+        """Whether episodes were played and none was judged, so that the return must speak."""
+        return not self.judged and self.mean_return is not None
+
+    @property
+    def counted(self) -> int:
+        """The episodes behind ``headline``."""
+        return self.judged or self.unjudged - self.lost
+
+    @property
+    def headline(self) -> str:
+        return f"return {self.mean_return:.1f}" if self.lacks_judge else percent(self.rate)
 
     def beats(self, other: Score) -> bool:
         """Whether this rate is higher by more than the intervals: they do not overlap."""
         return bool(self.interval and other.interval and self.interval[0] > other.interval[1])
 
     def __str__(self) -> str:
-        return percent(self.rate) + (f" ({self.interval_text})" if self.interval else "")
+        return self.headline + ("" if self.interval_text == "-" else f" ({self.interval_text})")
 
     @property
     def interval_text(self) -> str:
+        if self.lacks_judge and self.return_interval:
+            return "{:.1f} to {:.1f}".format(*self.return_interval)
         return f"{100 * self.interval[0]:.0f}-{self.interval[1]:.0%}" if self.interval else "-"
 
 
@@ -57,8 +79,13 @@ def students_interval(shares: Sequence[float]) -> tuple[float, float]:
     >>> [round(x, 3) for x in students_interval([0.6, 0.7, 0.8])]  # 0.7 +- 4.303 * 0.1 / sqrt(3)
     [0.452, 0.948]
     """
-    reach = float(scipy.stats.t.ppf(0.975, len(shares) - 1) * scipy.stats.sem(shares))
-    return max(fmean(shares) - reach, 0.0), min(fmean(shares) + reach, 1.0)
+    low, high = _interval_of_mean(shares)
+    return max(low, 0.0), min(high, 1.0)
+
+
+def _interval_of_mean(values: Sequence[float]) -> tuple[float, float]:
+    reach = float(scipy.stats.t.ppf(0.975, len(values) - 1) * scipy.stats.sem(values))
+    return fmean(values) - reach, fmean(values) + reach
 
 
 def completion_seconds(episodes: Sequence[Episode]) -> list[float]:
@@ -67,25 +94,27 @@ def completion_seconds(episodes: Sequence[Episode]) -> list[float]:
 
 
 def score(episodes: Sequence[Episode]) -> Score:
-    judged = [episode for episode in episodes if episode.success is not None]
+    played = [episode for episode in episodes if not episode.is_lost]
+    judged = [episode for episode in played if episode.success is not None]
+    returns, seconds = [each.reward for each in played], sum(each.seconds for each in played)
     successes = sum(bool(episode.success) for episode in judged)
-    rate = interval = speed = None
+    rate = interval = None
     if judged:
         low, high = scipy.stats.binomtest(successes, len(judged)).proportion_ci(method="wilson")
         rate, interval = successes / len(judged), (float(low), float(high))
-        speed = sum(episode.steps for episode in judged) / sum(
-            episode.seconds for episode in judged
-        )
     return Score(
         judged=len(judged),
         successes=successes,
         rate=rate,
         interval=interval,
         completion_seconds=fmean(completion_seconds(judged)) if successes else None,
-        failures=dict(Counter(each.failure for each in judged if each.failure).most_common()),
-        steps_per_second=speed,
+        failures=dict(Counter(each.failure for each in played if each.failure).most_common()),
+        steps_per_second=sum(each.steps for each in played) / seconds if seconds else None,
         crashes=sum(len(episode.crashes) for episode in episodes),
         unjudged=len(episodes) - len(judged),
+        lost=len(episodes) - len(played),
+        mean_return=fmean(returns) if returns else None,
+        return_interval=_interval_of_mean(returns) if len(returns) > 1 else None,
     )
 
 

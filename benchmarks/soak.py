@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import json
 import sys
 import time
 import zlib
@@ -17,8 +16,9 @@ import gymnasium as gym
 import tyro
 
 from benchmarks.evaluator import Episode, Trial, evaluate
-from benchmarks.flags import evaluation_seeds, output_folder, require_at_least, require_known_tasks
-from benchmarks.journal import Journal, identity_of
+from benchmarks.flags import output_folder, require_at_least, require_known_tasks
+from benchmarks.journal import Journal, running_code
+from benchmarks.report import write_results
 from benchmarks.resumable import working_in
 from benchmarks.soaking.leaks import Gauge, watching_for_leaks
 from benchmarks.soaking.saboteur import Saboteur
@@ -29,7 +29,8 @@ from envwrappers.actions import Action
 from envwrappers.base import Observation
 from envwrappers.commands import reporting_errors, without_repeats
 from envwrappers.errors import require_positive
-from envwrappers.files import write_atomically
+from envwrappers.identity import identity_of
+from envwrappers.seeds import seed_range
 from envwrappers.workers import Workers
 
 FORMAT_VERSION = 1
@@ -57,8 +58,8 @@ class Settings:
     """How long an engine or a worker may be silent before it is replaced."""
     hang_s: float = 300.0
     """The run has hung when no episode ends for this long."""
-    seed: int = 0
-    """Chooses the faults and their moments."""
+    seed: int = FIRST_EVALUATION_SEED
+    """The first episode's seed. It also chooses the faults and their moments."""
     out: Path | None = None
     """The folder for soak.json; a new one under runs/ by default. Name it again to resume."""
 
@@ -90,7 +91,7 @@ class _Witness:
 
 def run(settings: Settings, out: Path) -> dict[str, Any]:
     """Return the counts, with what went wrong under ``problems``."""
-    rules = identity_of({name: value for name, value in asdict(settings).items() if name != "out"})
+    rules = identity_of(replace(settings, out=None), running_code())
     journal, trials = out / "episodes.jsonl", _trials(settings, rules)
     tally, gauge = Tally.read(out / "tally.json", rules), Gauge()
     with watching_for_leaks() as leaks:
@@ -103,7 +104,7 @@ def run(settings: Settings, out: Path) -> dict[str, Any]:
         )
     pairs = zip(sample, calm, strict=True)
     wanted = Counter((trial.task, seed) for trial in trials for seed in trial.seeds)
-    written = Counter((episode.task, episode.seed) for _, episode in Journal(journal).read())
+    written = Counter((e.task, e.seed) for name, e in Journal(journal).read() if name == rules)
     returned = Counter((episode.task, episode.seed) for episode in episodes)
     problems = {
         "episodes missing": ((wanted - written) | (wanted - returned)).total(),
@@ -156,7 +157,7 @@ def _trials(settings: Settings, identity: str) -> Sequence[Trial]:
         step_limit=settings.step_limit,
         deadline_s=settings.patience_s,
     )
-    seeds = evaluation_seeds(FIRST_EVALUATION_SEED, settings.episodes)
+    seeds = seed_range(settings.seed, settings.episodes)
     return [
         Trial(
             "teacher",
@@ -185,7 +186,7 @@ def main(arguments: list[str] | None = None) -> None:
             print(f"{name}: {value}")
         record = {"format_version": FORMAT_VERSION, "settings": asdict(settings), **counts}
         record["system"] = describe_system()
-        write_atomically(out / "soak.json", json.dumps(record, indent=1, default=str).encode())
+        write_results(out / "soak.json", record)
     if found := {name: value for name, value in counts["problems"].items() if value}:
         sys.exit(f"The soak failed: {found}")
 

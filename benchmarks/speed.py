@@ -20,6 +20,7 @@ from benchmarks.speeds.timing import Conditions, Row
 from benchmarks.system import describe_processor, describe_system
 from envwrappers.commands import reporting_errors, without_repeats
 from envwrappers.files import write_atomically
+from envwrappers.outputs import owning, set_aside
 from policies.precision import checked_device
 
 FORMAT_VERSION = 1
@@ -55,11 +56,13 @@ def main(arguments: list[str] | None = None) -> None:
         hardware = _describe_hardware(checked_device(settings.device), settings.threads)
         file = output_folder(settings.out, "speed") / "speed.json"
         rows: list[Row] = []
-        for work in dict.fromkeys(settings.work):
-            rows += _measure(work, settings)
-            write_atomically(
-                file, json.dumps(_results(settings, hardware, rows), indent=1).encode()
-            )
+        with owning(file.parent):
+            for number, work in enumerate(dict.fromkeys(settings.work)):
+                rows += _measure(work, settings)
+                if number == 0:
+                    set_aside(file.parent, [file.name])
+                results = _results(settings, hardware, rows)
+                write_atomically(file, json.dumps(results, indent=1).encode())
     print_table(_table(rows))
     for row in rows:  # Too long for a column.
         print(f"{row.work}: {row.agreement}")

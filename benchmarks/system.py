@@ -18,8 +18,13 @@ def describe_system() -> dict[str, Any]:
         "platform": platform.platform(),
         "cpus": os.cpu_count(),
         "python": platform.python_version(),
-        **{name: _version_of(name) for name in _PACKAGES},
+        **package_versions(),
     }
+
+
+@functools.cache
+def package_versions() -> dict[str, str | None]:
+    return {name: _version_of(name) for name in _PACKAGES}
 
 
 def _version_of(package: str) -> str | None:

@@ -15,9 +15,9 @@ import tyro
 import policies
 from benchmarks.analysis.estimates import rate
 from benchmarks.evaluator import Episode, Trial, evaluate
-from benchmarks.flags import evaluation_seeds, require_at_least, require_known_tasks
-from benchmarks.journal import identity_of
+from benchmarks.flags import require_at_least, require_known_tasks
 from benchmarks.mask_only import MINETEST_BODY, MaskOnlyScript
+from benchmarks.players import model_identity, network_options, player_identity
 from benchmarks.prompted import note_searches, search_section, with_goals_from_words
 from benchmarks.report import Report
 from benchmarks.resumable import run_command
@@ -26,9 +26,10 @@ from benchmarks.sections import Section, Table
 from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.base import Agent
 from envwrappers.goals import Interaction, as_interaction
+from envwrappers.identity import identity_of
 from envwrappers.registry import find_engine
+from envwrappers.seeds import seed_range
 from envwrappers.workers import Pinned, Workers
-from policies import checkpoints
 from policies.precision import Precision
 from policies.prompting import PromptSettings
 from policies.prompting.marks import checked_text
@@ -63,7 +64,7 @@ class Settings:
     episodes: int = 32
     """Episodes of each task in each condition."""
     seed: int = FIRST_EVALUATION_SEED
-    """The first episode's seed, as in crossview benchmark."""
+    """The first episode's seed. Those from 1000000 up are kept for evaluation."""
     out: Path | None = None
     """The folder for the episodes and the report; a new one under runs/ by default."""
     controls: bool = True
@@ -135,6 +136,7 @@ def run(settings: Settings, out: Path) -> Report:
     # These choose episodes, and change none.
     choices = ("policy", "task", "episodes", "seed", "controls", "workers", "ray")
     rules = {name: value for name, value in record.items() if name not in choices}
+    rules["models"] = [*map(model_identity, (settings.prompting.segmenter, settings.prompting.owl))]
     make_envs = {
         (task, prompted): functools.partial(_make_env, settings, task, prompted)
         for task in settings.tasks
@@ -148,7 +150,7 @@ def run(settings: Settings, out: Path) -> Report:
             task,
             make_envs[task, has_words and not each.is_blind],
             functools.partial(_make_agent, each),
-            evaluation_seeds(settings.seed, settings.episodes),
+            seed_range(settings.seed, settings.episodes),
             reset_options={"decoy": True} if each.decoy else {},
             clip=not (each.is_blind or each.decoy),
             take_notes=note_searches if has_words and not each.is_blind else None,
@@ -191,7 +193,7 @@ def navigation_headlines(episodes: Sequence[Episode]) -> list[str]:
 def _reward_section(episodes: Sequence[Episode]) -> Section:
     rewards: dict[tuple[str, str], list[float]] = {}
     for episode in episodes:
-        if episode.success is not None:
+        if not episode.is_lost:
             rewards.setdefault((episode.task, episode.condition), []).append(episode.reward)
     means = {key: rate(values, [1] * len(values)) for key, values in rewards.items()}
     rows = [[*key, mean.text(".2f")] for key, mean in means.items()]
@@ -204,8 +206,7 @@ def _conditions(settings: Settings) -> dict[str, _Condition]:
     conditions = {}
     for source in settings.policy:
         policy = Pinned(source, functools.partial(_load, settings, source), "checkpoint_identity")
-        sha256 = policy.get().checkpoint_sha256
-        identity = checkpoints.digest_of(checkpoints.locate(source)) if sha256 else None
+        sha256, identity = policy.get().checkpoint_sha256, player_identity(source, policy.get())
         meaning = f"{source}, with the true goal."
         conditions[source] = _Condition(meaning, source, sha256, identity, policy)
     if settings.controls and settings.env == "minetest":
@@ -249,9 +250,7 @@ def _make_agent(condition: _Condition, env: gym.Env[Any, Any]) -> Agent:
 
 def _load(settings: Settings, source: str) -> policies.Policy:
     torch.set_num_threads(1)  # The game needs the other cores, and does not wait for them.
-    values = {name: getattr(settings, name) for name in ("device", "precision")}
-    options = {name: value for name, value in values.items() if value != getattr(Settings, name)}
-    return policies.load(source, **options)
+    return policies.load(source, **network_options(settings))
 
 
 def main(arguments: list[str] | None = None) -> None:

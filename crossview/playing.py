@@ -14,6 +14,7 @@ from typing import Any
 import gymnasium as gym
 
 import policies
+from benchmarks.players import TEACHER, names_teacher
 from envwrappers import CrossViewEnv
 from envwrappers.actions import Action
 from envwrappers.base import DEFAULT_RESOLUTION, Agent, Observation
@@ -21,9 +22,8 @@ from envwrappers.current_mask import CurrentMask
 from envwrappers.demos.folders import scan
 from envwrappers.demos.recorder import TASK_OPTIONS
 from envwrappers.registry import find_engine
+from envwrappers.seeds import seed_range as seed_range
 from policies.checkpoints import CONFIG_FILE
-
-TEACHER = "teacher"
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Player:
     def load(self) -> policies.Policy | None:
         """Return the policy, or ``None`` for the teacher, which comes with its environment."""
         options = parse_options(self.policy_options)
-        if self.policy != TEACHER:
+        if not names_teacher(self.policy):
             try:
                 return policies.load(self.policy, **options)
             except policies.CheckpointError as error:
@@ -142,14 +142,6 @@ class PolicyInEngine:
         action = self._policy.act(obs, prev_action=self._carried_out)
         self._carried_out = self._mapping.carried_out(action)
         return action
-
-
-def seed_range(first_seed: int, episodes: int) -> range:
-    if episodes < 1:
-        raise ValueError(f"--episodes must be at least 1, not {episodes}.")
-    if first_seed < 0:
-        raise ValueError(f"--seed must be 0 or more, not {first_seed}.")
-    return range(first_seed, first_seed + episodes)
 
 
 def parse_options(pairs: tuple[str, ...]) -> dict[str, Any]:

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from benchmarks.evaluator import Trial, evaluate
-from benchmarks.flags import evaluation_seeds, require_at_least
+from benchmarks.flags import require_at_least
 from benchmarks.scores import score
 from crossview.playing import Game
+from envwrappers.seeds import seed_range
 from policies import Policy
 
-# Not the benchmarks' default block, so that picking the best round does not flatter their scores.
-_SEED_BLOCK = 8
+# Not the benchmarks' default seeds, so that picking the best round does not flatter their scores.
+_FIRST_SEED = 9_000_000
 
 
 @dataclass(frozen=True)
@@ -33,14 +34,17 @@ class RoundEvaluation:
             self._game(task).make().close()
 
     def play(self, policy: Policy) -> dict[str, float]:
-        """Return each task's success rate, and their mean. Crashed episodes do not count."""
-        seeds = evaluation_seeds(_SEED_BLOCK, self.eval_episodes)
-        rates = {}
+        """Return each task's success rate and their mean, or its return where nothing judges."""
+        seeds = seed_range(_FIRST_SEED, self.eval_episodes)
+        rates, returns = {}, {}
         for task in self.eval_tasks:
             trial = Trial("learner", task, self._game(task).make, lambda _: policy, seeds)
-            if (rate := score(evaluate([trial])).rate) is not None:
-                rates[f"success_{task}"] = rate
-        return {"success": fmean(rates.values()), **rates} if rates else {}
+            result = score(evaluate([trial]))
+            if result.rate is not None:
+                rates[f"success_{task}"] = result.rate
+            elif result.mean_return is not None:
+                returns[f"return_{task}"] = result.mean_return
+        return ({"success": fmean(rates.values())} if rates else {}) | rates | returns
 
     def _game(self, task: str) -> Game:
         return Game(self.eval_env, task, step_limit=self.eval_step_limit)

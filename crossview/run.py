@@ -3,27 +3,32 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import sys
 import time
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from statistics import fmean
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import tyro
 
 from crossview.goal_flags import GoalFlags
 from crossview.goal_log import GOAL_SUFFIX, GoalLog
-from crossview.playing import TEACHER, Game, Player, make_agent, seed_range
+from crossview.playing import TEACHER, Game, Player, make_agent
 from crossview.trace_log import TRACE_SUFFIX, TraceLog
 from envwrappers import FIRST_EVALUATION_SEED, GoalNotFound
 from envwrappers.base import Agent
 from envwrappers.demos import VideoWriter
-from envwrappers.files import partial_of
+from envwrappers.outputs import new_file
+from envwrappers.seeds import seed_range
 from policies.rocket1.masks import MaskSettings, describe_masks
 
 _SECONDS_BETWEEN_REPORTS = 10.0
+
+
+class _Ending(NamedTuple):
+    success: bool | None
+    total_reward: float
 
 
 def run(
@@ -48,7 +53,7 @@ def run(
     goal.check()
     if goal.are_given and player.policy == TEACHER:
         raise ValueError("The teacher is a script that ignores your goal. Try --policy nano.")
-    policy, successes, goal_log = player.load(), 0, GoalLog()
+    policy, goal_log, endings = player.load(), GoalLog(), list[_Ending]()
     masks = rocket1.source_for(policy, game.has_target_masks and not goal.are_given)
     with (
         contextlib.closing(game.make(target_mask=masks == "engine")) as engine,
@@ -59,7 +64,7 @@ def run(
             env = rocket1.wrap(env, masks, str(getattr(policy, "device", "cpu")))
             print(describe_masks(masks))
         agent = make_agent(policy, env)
-        path = saving.enter_context(_claiming(out))
+        path = saving.enter_context(new_file(out, [TRACE_SUFFIX, GOAL_SUFFIX]))
         video = VideoWriter(path)
         # Whatever stops the play, the frames up to then are worth seeing.
         saving.callback(goal_log.save_beside, path)
@@ -73,10 +78,10 @@ def run(
             goal_log.add(obs, info, f"Seed {each}, step 0")
             agent.reset(seed=each)
             try:
-                successes += _play(env, agent, obs, video, goal_log, f"Seed {each}")
+                endings.append(_play(env, agent, obs, video, goal_log, f"Seed {each}"))
             finally:
                 trace.add(getattr(policy, "trace", ()), each)
-        print(f"{successes} of {episodes} succeeded.")
+        print(_summary(endings))
 
 
 def _play(
@@ -86,12 +91,13 @@ def _play(
     video: VideoWriter,
     goal_log: GoalLog,
     title: str,
-) -> bool:
+) -> _Ending:
     video.add(obs["pov"])
-    steps, ended, reported_at = 0, False, time.monotonic()
+    steps, total_reward, ended, reported_at = 0, 0.0, False, time.monotonic()
     while not ended:
-        obs, _, terminated, truncated, info = env.step(agent.act(obs))
+        obs, reward, terminated, truncated, info = env.step(agent.act(obs))
         video.add(obs["pov"])
+        total_reward += float(reward)
         steps, ended = steps + 1, terminated or truncated
         goal_log.add(obs, info, f"{title}, step {steps}")
         if time.monotonic() - reported_at >= _SECONDS_BETWEEN_REPORTS:
@@ -99,8 +105,20 @@ def _play(
             reported_at = time.monotonic()
     outcome = "success" if info["success"] else info.get("failure") or "ended"
     score = f", with a score of {info['score']:g}" if "score" in info else ""
+    if info["success"] is None:
+        score += f", not judged, with a return of {total_reward:g}"
     print(f"{title}: {outcome} after {steps} steps{score}", flush=True)
-    return bool(info["success"])
+    return _Ending(info["success"], total_reward)
+
+
+def _summary(endings: list[_Ending]) -> str:
+    verdicts = [each.success for each in endings if each.success is not None]
+    returns = [each.total_reward for each in endings if each.success is None]
+    sentences = [f"{sum(verdicts)} of {len(verdicts)} succeeded."] if verdicts else []
+    if returns:
+        which = f"the other {len(returns)}" if verdicts else "this play"
+        sentences.append(f"Nothing judges {which}. The mean return is {fmean(returns):g}.")
+    return " ".join(sentences)
 
 
 def _save(video: VideoWriter) -> None:
@@ -115,23 +133,3 @@ def _video_path(out: Path) -> Path:
     if out.suffix.lower() != ".mp4":
         raise ValueError(f"--out is an .mp4 file or a folder, not {out}.")
     return out.absolute()
-
-
-@contextlib.contextmanager
-def _claiming(out: Path) -> Iterator[Path]:
-    """Take a name that no other run has, be it finished, under way or killed."""
-    new_folders = [folder for folder in out.parents if not folder.exists()]
-    out.parent.mkdir(parents=True, exist_ok=True)
-    numbered = (out.with_stem(f"{out.stem}-{number}") for number in itertools.count(2))
-    for path in itertools.chain([out], numbered):
-        if not any(path.with_suffix(x).exists() for x in (out.suffix, TRACE_SUFFIX, GOAL_SUFFIX)):
-            with contextlib.suppress(FileExistsError):
-                partial_of(path).touch(exist_ok=False)
-                break
-    try:
-        yield path
-    finally:
-        partial_of(path).unlink(missing_ok=True)
-        with contextlib.suppress(OSError):  # They go only if nothing was saved in them.
-            for folder in new_folders:
-                folder.rmdir()

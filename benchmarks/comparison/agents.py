@@ -23,7 +23,8 @@ from benchmarks.comparison.encoders import EncoderFacts
 from benchmarks.comparison.logs import printing_to
 from benchmarks.comparison.settings import Method, Settings
 from benchmarks.comparison.stopwatch import Timing, read_timing, timed
-from benchmarks.journal import identity_of
+from benchmarks.journal import running_code
+from envwrappers.identity import identity_of
 from envwrappers.workers import Workers
 from policies.checkpoints import digest_of
 from policies.encoders import load_encoder
@@ -87,6 +88,7 @@ class Learner:
         out: Path,
     ) -> Learner:
         identity = identity_of(
+            running_code(),
             method_record(settings, method, encoder),
             encoder.identity,
             lessons.fingerprints[:count],

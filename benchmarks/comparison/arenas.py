@@ -11,8 +11,8 @@ import gymnasium as gym
 from benchmarks.comparison.protocols import CAVE_TASK, FIND_CAVE_WORLDS
 from benchmarks.comparison.resets import FastResets, RoundOfWorlds
 from benchmarks.comparison.settings import Settings
-from benchmarks.journal import identity_of
 from benchmarks.judges import CREATIVE_PROMPTS, CaveClassifier, CaveJudge, MineCLIP, MineCLIPJudge
+from envwrappers.identity import identity_of
 from envwrappers.registry import find_engine
 from policies.checkpoints import digest_of, locate
 

@@ -44,6 +44,11 @@ def gather(settings: Settings, out: Path, workers: Workers) -> dict[str, Lessons
         for each in track(list(lessons.values()), "Checking folders"):
             _require_fair(each, {*settings.seeds, *settings.worlds})
         return lessons
+    if settings.seeds[0] < count:
+        raise ValueError(
+            f"Seeds 0 to {count - 1} are demonstrated, so they cannot be evaluated on too. "
+            "Choose another --seed, such as 1000000."
+        )
     root = out / "demos" / "x".join(map(str, settings.frame_size))
     jobs = [
         functools.partial(

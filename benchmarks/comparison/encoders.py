@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 
 import policies
-from benchmarks.journal import identity_of
+from envwrappers.identity import identity_of
 from policies.encoders import load_encoder
 
 

@@ -13,10 +13,11 @@ from benchmarks.comparison.protocols import (
     Budget,
     Protocol,
 )
-from benchmarks.flags import evaluation_seeds, require_at_least, require_known_tasks, workers_or
+from benchmarks.flags import require_at_least, require_known_tasks, workers_or
 from benchmarks.judges import CREATIVE_PROMPTS
 from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.base import checked_resolution
+from envwrappers.seeds import seed_range
 
 Method = Literal["sbc", "bc", "gail", "vpt", "random"]
 
@@ -49,7 +50,7 @@ class Settings:
     swap: bool = True
     """In Doom, also give S-BC each harvest task with the other's folder."""
     seed: int = FIRST_EVALUATION_SEED
-    """The first episode's seed. 0, 1, 2, ... stand for 1000000, 2000000, 3000000, ..."""
+    """The first episode's seed. Those from 1000000 up are kept for evaluation."""
     out: Path | None = None
     """The folder of the run, whose earlier work is reused; a new one under runs/ by default."""
     env: Literal["doom", "minedojo", "minerl"] = "doom"
@@ -144,7 +145,7 @@ class Settings:
 
     @property
     def seeds(self) -> range:
-        return evaluation_seeds(self.seed, self.episodes or self.budget.episodes)
+        return seed_range(self.seed, self.episodes or self.budget.episodes)
 
     @property
     def frame_size(self) -> tuple[int, int]:

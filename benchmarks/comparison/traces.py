@@ -61,7 +61,8 @@ def most_telling(episodes: Sequence[Episode]) -> Episode | None:
 
 
 def describe(episode: Episode) -> str:
-    outcome = "" if episode.score is not None else ", won" if episode.success else ", lost"
+    is_judged = episode.score is None and episode.success is not None
+    outcome = "" if not is_judged else ", won" if episode.success else ", lost"
     return f"{episode.task}, seed {episode.seed}{outcome}; chosen to show the kinds of search."
 
 

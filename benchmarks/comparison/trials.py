@@ -15,7 +15,7 @@ from benchmarks.comparison.protocols import SWAP_TASKS
 from benchmarks.comparison.results import swapped_label
 from benchmarks.comparison.settings import CONTROLS, Settings
 from benchmarks.evaluator import Trial
-from benchmarks.journal import identity_of
+from envwrappers.identity import identity_of
 
 
 def plan_trials(

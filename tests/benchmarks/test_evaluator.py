@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from benchmarks import journal as journal_module
 from benchmarks.clips import ClipRecorder, draw_frame
-from benchmarks.evaluator import Episode, Trial, evaluate
+from benchmarks.evaluator import TAGS_KEY, Episode, SceneSkipped, Trial, evaluate
 from benchmarks.journal import Journal
 from benchmarks.report import Report
 from benchmarks.scores import score
@@ -49,13 +50,54 @@ def test_any_policy_runs_in_any_environment_whatever_the_workers():
     assert all(5 < steps == reward < 15 and success for _, steps, reward, success in one)
 
 
-def test_an_unjudged_environment_is_refused_and_finished_episodes_are_kept(tmp_path):
-    judged = Trial("left", "pole", JudgedPole, PushesLeft, range(3))
-    unjudged = replace(judged, make_env=functools.partial(gym.make, "CartPole-v1"))
-    with pytest.raises(ValueError, match="no judge"):
-        evaluate([judged, unjudged], journal=tmp_path / "journal")
-    lines = (tmp_path / "journal").read_text().splitlines()
-    assert [json.loads(line)["seed"] for line in lines] == [0, 1, 2]
+def test_an_unjudged_environment_is_scored_by_its_return_and_never_as_failed(tmp_path, capsys):
+    judged = Trial("left", "judged", JudgedPole, PushesLeft, range(3), identity="a")
+    plain = replace(judged, task="plain", make_env=functools.partial(gym.make, "CartPole-v1"))
+    episodes = evaluate([judged, plain], journal=tmp_path / "journal")
+    assert [(e.success, e.failure) for e in episodes[3:]] == [(None, None)] * 3
+    assert (
+        evaluate([replace(plain, make_env=pytest.fail)], journal=tmp_path / "journal")
+        == (episodes[3:])
+    )
+    report = Report("", "", {}, {}, episodes)
+    report.publish(tmp_path)
+    report.exit_if_episodes_were_lost()
+    mean = sum(episode.steps for episode in episodes[3:]) / 3  # CartPole pays 1 a step.
+    for text in (capsys.readouterr().out, (tmp_path / "report.html").read_text()):
+        assert f"return {mean:.1f}" in text and "Nothing judges plain" in text
+        assert "training seeds" in text
+    scores = json.loads((tmp_path / "results.json").read_text())["scores"]
+    assert (scores["plain"]["left"]["rate"], scores["all tasks"]["left"]["rate"]) == (None, 1)
+
+
+def test_episodes_of_other_code_still_open_and_are_played_again(tmp_path, monkeypatch):
+    trial, file = Trial("left", "pole", JudgedPole, PushesLeft, [0], identity="a"), tmp_path / "j"
+    first_release = {"format_version": 1, "identity": "a", "condition": "left", "task": "pole"}
+    file.write_text(json.dumps(first_release | {"seed": 0, "success": False, "steps": 99}) + "\n")
+    for code, lines in (("one", 2), ("one", 2), ("two", 3), ("one", 3)):
+        monkeypatch.setattr(journal_module, "code_digest", lambda *_, code=code: code)
+        assert [episode.success for episode in evaluate([trial], journal=file)] == [True]
+        assert len(kept := list(Journal(file).read())) == lines
+    assert kept[0] == ("a", Episode("left", "pole", 0, False, steps=99))
+
+
+def test_a_scene_that_does_not_suit_is_left_out_and_not_drawn_again(tmp_path):
+    class EvenOnly(JudgedPole):
+        def reset(self, *, seed=None, options=None):
+            if seed % 2:
+                raise SceneSkipped("odd")
+            return super().reset(seed=seed)[0], {TAGS_KEY: {"map": str(seed)}}
+
+    trial = Trial("left", "pole", EvenOnly, PushesLeft, range(1, 5), identity="a")
+    episodes = evaluate([trial], journal=tmp_path / "j")
+    assert [episode.tags for episode in episodes] == [{"map": "2"}, {"map": "4"}]
+    assert evaluate([replace(trial, make_env=pytest.fail)], journal=tmp_path / "j") == episodes
+
+
+def test_hand_worked_return():
+    total = score([Episode("a", "b", 0, steps=1, reward=x, seconds=1) for x in (60, 70, 80)])
+    assert str(total) == "return 70.0 (45.2 to 94.8)"  # 4.303 * 10 / sqrt(3) either way.
+    assert (total.counted, total.lost, total.failures) == (3, 0, {})
 
 
 def test_resuming_holds_no_clip_that_is_not_wanted(tmp_path):

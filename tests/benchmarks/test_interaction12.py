@@ -21,9 +21,11 @@ def outcomes(episodes):
 def test_the_script_writes_a_report_and_results_that_repeat_the_run(tmp_path):
     script = ROOT / "benchmarks/interaction12.py"
     flags = ["--task", "interact_chest", "--episodes", "2", "--seed", "5", "--out", "my results"]
+    flags += ["--control", "decoy", "mask-only", "random"]
     printed = subprocess.check_output([sys.executable, script, *flags], cwd=tmp_path, text=True)
     assert [file.name for file in tmp_path.iterdir()] == ["my results"]
     assert "interact_chest" in printed and "Doom counterparts" in printed
+    assert "Seeds below 1,000,000" in printed
 
     page = (tmp_path / "my results/report.html").read_text()
     assert "do not compare" in page and page.count("data:image/webp") == 1
@@ -33,7 +35,7 @@ def test_the_script_writes_a_report_and_results_that_repeat_the_run(tmp_path):
     weights = (ROOT / "policies/weights/nano/model.safetensors").read_bytes()
     assert results["settings"]["checkpoint_sha256"] == hashlib.sha256(weights).hexdigest()
     assert results["format_version"] == 1 and results["system"]["vizdoom"]
-    assert [episode["seed"] for episode in results["episodes"]] == [6_000_000, 6_000_001] * 4
+    assert [episode["seed"] for episode in results["episodes"]] == [5, 6] * 4
 
     fields = interaction12.Settings.__dataclass_fields__
     saved = {k: tuple(v) if isinstance(v, list) else v for k, v in results["settings"].items()}

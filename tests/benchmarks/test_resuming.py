@@ -1,9 +1,9 @@
 """The benchmarks' commands, killed midway and on a full disk."""
 
+import importlib
 import json
 from unittest import mock
 
-import filelock
 import pytest
 
 from benchmarks import (
@@ -16,6 +16,12 @@ from benchmarks import (
     soak,
     transfer,
 )
+from benchmarks.flags import output_folder
+from benchmarks.players import Player, player_identity
+from benchmarks.report import write_results
+from envwrappers.files import locked
+from envwrappers.outputs import LOCK_FILE
+from policies import RandomPolicy
 from tests.faults import kill_midway
 
 
@@ -63,5 +69,44 @@ def test_goal_masks_keeps_the_views_that_it_has_measured(tmp_path):
     "script", [ablation, analyses, efficiency, goal_masks, imitation, interaction12, soak, transfer]
 )
 def test_a_second_command_is_kept_out_of_the_folder(script, tmp_path):
-    with filelock.FileLock(tmp_path / "run.lock"), pytest.raises(SystemExit, match="Another"):
+    with locked(tmp_path / LOCK_FILE), pytest.raises(SystemExit, match="Another"):
         script.main(["--out", str(tmp_path)])
+
+
+def test_benchmarks_started_in_one_second_get_a_folder_each(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("time.strftime", lambda form: "now")
+    names = [output_folder(None, "soak").name for _ in range(3)]
+    assert names == ["soak-now", "soak-now-2", "soak-now-3"]
+
+
+def test_results_without_a_page_keep_the_earlier_ones_too(tmp_path):
+    for number in range(3):
+        write_results(tmp_path / "soak.json", {"number": number})
+    assert json.loads((tmp_path / "soak.json").read_text()) == {"number": 2}
+    earlier = [json.loads(file.read_text()) for file in tmp_path.glob("earlier/*/soak.json")]
+    assert sorted(each["number"] for each in earlier) == [0, 1]
+
+
+def test_an_outside_policy_is_known_by_its_files_and_its_source(tmp_path, monkeypatch):
+    (folder := tmp_path / "checkpoint").mkdir()
+    (folder / "table.npy").write_text("1")
+    source = tmp_path / "outside_policy.py"
+    source.write_text("from policies import RandomPolicy\nclass Mine(RandomPolicy): pass\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    policy, identities = importlib.import_module("outside_policy").Mine(), []
+    for file in (folder / "out" / "report.html", folder / "table.npy", source, source):
+        identities.append(player_identity(str(folder), policy))
+        file.parent.mkdir(exist_ok=True)
+        file.write_text("2")
+    assert [identities.index(each) for each in identities] == [0, 0, 2, 3]
+
+
+def test_a_checkpoint_called_teacher_is_never_taken_for_the_script(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "teacher").mkdir()  # Such as its recordings.
+    assert Player("teacher").is_teacher
+    RandomPolicy().save("teacher")
+    with pytest.raises(ValueError, match=r"Write \./teacher"):
+        Player("teacher")
+    assert isinstance(Player("./teacher").policy, RandomPolicy)

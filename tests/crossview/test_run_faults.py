@@ -1,5 +1,6 @@
 """``crossview run`` in real ViZDoom, under a kill, a full disk and a long episode."""
 
+import dataclasses
 import functools
 import json
 
@@ -60,3 +61,19 @@ def test_memory_grows_with_neither_steps_nor_episodes(tmp_path, traced_noise):
 
     short, long = (peak_bytes(functools.partial(run, *size)) for size in [(10, 2), (60, 12)])
     assert long - short < 100_000
+
+
+def test_a_game_with_no_judge_is_summed_up_by_its_return(tmp_path, monkeypatch, capsys):
+    class Unjudged(NoiseEnv):
+        has_judge = False
+
+        def _advance(self, action):
+            return dataclasses.replace(super()._advance(action), reward=1.5)
+
+    monkeypatch.setattr(
+        "crossview.playing.Game.make", lambda *_, **__: Unjudged(length=4, resolution=(16, 16))
+    )
+    main(["run", "--policy", "random", "--episodes", "2", "--out", str(tmp_path)])
+    printed = capsys.readouterr().out
+    assert "Nothing judges this play. The mean return is 6." in printed
+    assert "succe" not in printed.replace(str(tmp_path), "")

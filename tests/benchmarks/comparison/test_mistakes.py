@@ -3,12 +3,13 @@
 import contextlib
 import io
 
-import filelock
 import pytest
 
 from benchmarks.comparison.encoders import EncoderFacts
 from benchmarks.comparison.stopwatch import read_timing
 from benchmarks.journal import Journal
+from envwrappers.files import locked
+from envwrappers.outputs import LOCK_FILE
 from tests.benchmarks.comparison.harness import compare, write_demos
 from tests.policies.tuning.harness import save_tiny_vpt
 from tests.policies.vpt import tiny
@@ -67,7 +68,7 @@ def test_bad_folders_of_demonstrations(folder, tasks, cause, tmp_path, encoder):
 def test_a_folder_that_is_a_file_or_in_use(tmp_path):
     (tmp_path / "notes").write_text("mine")
     assert "notes" in refusal(tmp_path / "notes", "--method random")
-    with filelock.FileLock(tmp_path / "run.lock"):
+    with locked(tmp_path / LOCK_FILE):
         assert "Another command is running" in refusal(tmp_path, "--method random")
 
 
