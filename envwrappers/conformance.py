@@ -89,7 +89,11 @@ def _refuses(error: type[Exception], call: Callable[..., Any], *args: Any, **kwa
 def _check_observation(env: CrossViewEnv, obs: Observation, info: Info) -> None:
     _expect(env.observation_space.contains(obs), "every observation is in the observation space")
     _expect(obs["pov"].shape == (200, 320, 3), "resolution is (width, height)")
-    _expect(isinstance(info.get("success"), bool), "info has a boolean 'success'")
+    success = info.get("success", "absent")
+    _expect(
+        success is None or (env.judges and isinstance(success, bool)),
+        "info has 'success': a boolean, or None where nothing judges",
+    )
     pose = info.get("pose", dict.fromkeys(_POSE_KEYS, 0.0))
     _expect(pose.keys() == _POSE_KEYS, f"a pose has exactly the keys {sorted(_POSE_KEYS)}")
     _expect(all(type(x) is float for x in pose.values()), "a pose holds plain floats")

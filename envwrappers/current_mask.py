@@ -10,7 +10,7 @@ from gymnasium.utils import RecordConstructorArgs
 from numpy.typing import ArrayLike
 
 from envwrappers.actions import Action
-from envwrappers.base import Info, Observation
+from envwrappers.base import CrossViewEnv, Info, Observation
 from envwrappers.goals import binary_mask
 
 #: Returns the target's mask on ``obs["pov"]``, given (obs, info, whether the episode just began).
@@ -57,6 +57,13 @@ class CurrentMask(gym.Wrapper[Observation, Action, Observation, Action], RecordC
             raise ValueError(
                 "The engine gives no mask. Make the environment with target_mask=True, or give "
                 "CurrentMask a tracker."
+            )
+        adapter = self.env.unwrapped
+        follows_goals = isinstance(adapter, CrossViewEnv) and adapter.judges_goals
+        if self._tracker is None and follows_goals and not self.get_wrapper_attr("judges"):
+            raise ValueError(
+                "The engine does not know the goal in force, so its mask is of another object. "
+                "Give CurrentMask a tracker."
             )
         found = self._tracker(obs, info, is_first) if self._tracker else info["target_mask"]
         mask, frame = binary_mask(found), obs["pov"]

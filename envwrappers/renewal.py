@@ -33,6 +33,9 @@ class RenewGoal(gym.Wrapper[Observation, Action, Observation, Action], RecordCon
         find: takes an observation and an ``info``, and returns a goal or raises ``GoalNotFound``.
             That ``info`` is the step's, laid over the reset's, with the task's ``interaction``.
         every: steps between searches; ``None`` searches only at the reset.
+        own_goal: ``find`` names a goal of its own, and a judge of goals follows what it marks.
+            By default it restates the task's, so a mask on the wrong object earns no success.
+            A goal with another interaction than the task's is always one of its own.
     """
 
     def __init__(
@@ -40,9 +43,12 @@ class RenewGoal(gym.Wrapper[Observation, Action, Observation, Action], RecordCon
         env: gym.Env[Observation, Action],
         find: Callable[[Observation, Info], Goal],
         every: int | None = None,
+        own_goal: bool = False,
     ) -> None:
         # Gymnasium would otherwise copy the networks behind ``find``.
-        RecordConstructorArgs.__init__(self, find=find, every=every, _disable_deepcopy=True)
+        RecordConstructorArgs.__init__(
+            self, find=find, every=every, own_goal=own_goal, _disable_deepcopy=True
+        )
         super().__init__(env)
         adapter = env.unwrapped
         if not (
@@ -58,6 +64,9 @@ class RenewGoal(gym.Wrapper[Observation, Action, Observation, Action], RecordCon
         self._adapter = adapter
         self._find = find
         self._every = every
+        self._own_goal = own_goal
+        self._has_left_the_task = False
+        self._outcome_is_the_goals = True
         self._opening_info: Info = {}
         self._steps_since_search = 0
 
@@ -68,17 +77,46 @@ class RenewGoal(gym.Wrapper[Observation, Action, Observation, Action], RecordCon
         obs, info = self.env.reset(seed=seed, options=options)
         self._opening_info = {"interaction": Interaction(int(obs["interaction"])), **info}
         self._steps_since_search = 0
+        self._has_left_the_task = False
+        self._outcome_is_the_goals = True
         if options and options.get("goal") is not None:
             return obs, info
-        self._adapter.set_goal(None)
-        return self._search(obs, info)
+        self._adapter.show_goal(None)
+        self._outcome_is_the_goals = not (self._own_goal and self._task_has_goal)
+        obs, info = self._search(obs, info)
+        return obs, info if self.judges else info | {"success": None}
 
     def step(self, action: Action) -> tuple[Observation, SupportsFloat, bool, bool, Info]:
         obs, reward, terminated, truncated, info = self.env.step(action)
+        if not self._outcome_is_the_goals:
+            failure = "death" if info["failure"] == "death" else None
+            reward, info = 0.0, info | {"success": None, "failure": failure}
         self._steps_since_search += 1
         if not (terminated or truncated) and self._is_due(info):
             obs, info = self._search(obs, info)
         return obs, reward, terminated, truncated, info
+
+    @property
+    def judges(self) -> bool:
+        """Whether the goal that is shown is judged. If not, ``info["success"]`` is ``None``."""
+        return self._adapter.judges and self._outcome_is_the_goals
+
+    @property
+    def _task_has_goal(self) -> bool:
+        """False in a game with an aim of its own, whose judge no goal changes."""
+        return bool(self._opening_info["interaction"])
+
+    def _is_another_goal(self, goal: Goal) -> bool:
+        differs = goal.interaction not in (Interaction.NONE, self._opening_info["interaction"])
+        return self._own_goal or self._has_left_the_task or differs
+
+    def _put_in_force(self, goal: Goal) -> None:
+        if self._is_another_goal(goal):
+            self._adapter.set_goal(goal)
+            self._has_left_the_task = True
+            self._outcome_is_the_goals = self._adapter.judges_goals or not self._task_has_goal
+        else:
+            self._adapter.show_goal(goal)
 
     def _is_due(self, info: Info) -> bool:
         return self._every is not None and self._steps_since_search >= self._every
@@ -86,7 +124,7 @@ class RenewGoal(gym.Wrapper[Observation, Action, Observation, Action], RecordCon
     def _search(self, obs: Observation, info: Info) -> tuple[Observation, Info]:
         self._steps_since_search = 0
         try:
-            self._adapter.set_goal(self._find(obs, self._opening_info | info))
+            self._put_in_force(self._find(obs, self._opening_info | info))
             outcome: Info = {"goal_found": True}
         except GoalNotFound as problem:
             outcome = {"goal_found": False, "goal_problem": str(problem)}

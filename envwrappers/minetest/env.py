@@ -16,16 +16,19 @@ from envwrappers.base import CrossViewEnv, Frame, Info
 from envwrappers.desktop.window import WindowLost
 from envwrappers.diagnosis import Finding, require
 from envwrappers.errors import EngineCrashed, require_positive
-from envwrappers.goals import Goal, resize_mask
+from envwrappers.goals import Goal, Interaction, as_interaction, resize_mask
 from envwrappers.minetest.controls import MAPPINGS
 from envwrappers.minetest.episode import Episode
 from envwrappers.minetest.game import Game
 from envwrappers.minetest.geometry import Pose
 from envwrappers.minetest.install import find_binary, find_needs
+from envwrappers.minetest.judge import SUCCESS, Judge, rules_for
 from envwrappers.minetest.layout import generate_scene
-from envwrappers.minetest.scene import mask_of
+from envwrappers.minetest.scene import Thing
 from envwrappers.minetest.tasks import TASKS
 from envwrappers.minetest.teacher import Teacher
+from envwrappers.per_process import PerProcess, require_own
+from envwrappers.views import Identify, marked_number
 
 _VIEWPOINTS = ("first", "side")
 _MIN_SCREEN_SCALE = 40  # Times 16 by 9.
@@ -39,7 +42,7 @@ class MinetestEnv(CrossViewEnv):
     Args:
         task: one of ``interaction_tasks``.
         viewpoint: where the goal is drawn from, ``"side"`` or ``"first"``.
-        target_mask: add the target, as it shows in each frame, to ``info``.
+        target_mask: add the object of the goal in force, as each frame shows it, to ``info``.
         binary: the ``minetest`` program, if it is not on PATH or in ``/usr/games``.
         deadline_s: how long any one wait for the game may take.
         options: ``mapping``, ``resolution``, ``step_limit`` and ``render_mode``.
@@ -52,8 +55,11 @@ class MinetestEnv(CrossViewEnv):
     real_time = True
     interaction_tasks = tuple(TASKS)
     ground_axes = ("z", "x")
-    reset_options = ("decoy", "viewpoint")
+    reset_options = ("decoy", "viewpoint", "verb")
+    judges_goals = True
     episode: Episode
+    _target: Thing
+    _game = PerProcess[Game]()
 
     def __init__(
         self,
@@ -73,6 +79,7 @@ class MinetestEnv(CrossViewEnv):
         require("Minetest", find_needs(binary))
         self.task_name = task
         self._task = TASKS[task]
+        self._verbs = tuple(dict.fromkeys([self._task.interaction.name.lower(), "approach"]))
         self.step_limit = self.step_limit or self._task.step_limit
         self._target_mask = target_mask
         self._binary = str(Path(find_binary(binary).detail).absolute())
@@ -81,7 +88,7 @@ class MinetestEnv(CrossViewEnv):
         width, height = self.resolution
         scale = max(_MIN_SCREEN_SCALE, math.ceil(width / 16), math.ceil(height / 9))
         self._screen_size = 16 * scale, 9 * scale
-        self._game: Game | None = None
+        self._judge: Judge | None = None
 
     @property
     def engine_pid(self) -> int | None:
@@ -93,10 +100,24 @@ class MinetestEnv(CrossViewEnv):
         return find_needs(None)
 
     def make_teacher(self, decoy: bool = False) -> Teacher:
-        return Teacher(lambda: self.episode, decoy)
+        return Teacher(lambda: self._judge, decoy)
+
+    def retarget(self, number: int, interaction: Interaction) -> bool:
+        thing = self.episode.scene.things.get(number)
+        rule = thing and rules_for(self.episode, thing).get(interaction)
+        self._target = thing or self._target
+        self._judge = Judge(self.episode, self._target, rule) if rule else None
+        return self._judge is not None
+
+    def object_map(self) -> np.ndarray:
+        return self._object_map(self.episode, self.episode.stamp.pose)
+
+    def goal_object_map(self) -> np.ndarray:
+        return self._object_map(*self._goal_scene)
 
     def _begin(self, seed: int, options: Mapping[str, Any]) -> Frame:
         viewpoint = _checked_viewpoint(options.get("viewpoint", self._viewpoint))
+        interaction = self._checked_verb(options.get("verb"))
         scene = generate_scene(self._task, seed)
         camera = scene.side_camera if viewpoint == "side" else scene.start
         if self._game is None:
@@ -106,20 +127,29 @@ class MinetestEnv(CrossViewEnv):
             game.build(self._task, scene)
             view, stamp = game.place(camera)
             pov, stamp = game.place(scene.start) if viewpoint == "side" else (view, stamp)
-            game.start_judging(self._task, scene)
+            game.start_episode()
         self.episode = Episode(self._task, scene, stamp)
-        self._goal_scene = Episode(self._task, scene, stamp), camera  # Play leaves this one as is.
-        mask = self._site_mask(scene.decoy if options.get("decoy") else scene.target, camera)
-        return Frame(pov, self._info([]), goal=Goal(view, mask, self._task.interaction))
+        self._goal_scene = self.episode.snapshot(), camera
+        self.retarget(1, interaction)
+        shown = scene.sites[scene.decoy] if options.get("decoy") else self._target
+        return Frame(
+            pov,
+            {**self._info([]), "verbs": self._verbs},
+            goal=Goal(view, self.episode.mask(shown, camera, self._screen_size), interaction),
+            identify=self._identifier(stamp.pose),
+            identify_in_goal=self._identifier(camera),
+        )
 
     def _advance(self, action: Action) -> Frame:
+        require_own(self._game)
         with self._stage("step") as game:
             pov, stamp = game.play(action)
             step_seconds = game.window.lap_seconds()
             events = self.episode.update(stamp, game.reports())
-            if outcome := self.episode.outcome:
+            verdict = self._judge.verdict(events) if self._judge and self.judges else None
+            if outcome := "death" if self.episode.has_died else verdict:
                 game.window.release_all()
-        success = outcome == "success"
+        success = outcome == SUCCESS
         return Frame(
             pov,
             {**self._info(events), "step_seconds": step_seconds},
@@ -127,20 +157,25 @@ class MinetestEnv(CrossViewEnv):
             terminated=outcome is not None,
             success=success,
             failure=None if success else outcome,
+            identify=self._identifier(stamp.pose),
+            game_over=self.episode.has_died,
         )
 
-    def object_map(self) -> np.ndarray:
-        return self._numbered_sites(self.episode, self.episode.stamp.pose)
+    def _checked_verb(self, verb: Any) -> Interaction:
+        interaction = self._task.interaction if verb is None else as_interaction(verb)
+        if interaction.name.lower() not in self._verbs:
+            raise ValueError(
+                f"The target of {self.task_name} takes the verb {' or '.join(self._verbs)}, "
+                f"not {verb!r}."
+            )
+        return interaction
 
-    def goal_object_map(self) -> np.ndarray:
-        return self._numbered_sites(*self._goal_scene)
+    def _identifier(self, pose: Pose) -> Identify:
+        episode = self.episode.snapshot()
+        return lambda mask: marked_number(self._object_map(episode, pose), mask)
 
-    def _numbered_sites(self, episode: Episode, pose: Pose) -> np.ndarray:
-        scene, objects = episode.scene, episode.objects()
-        numbers = np.zeros(self._screen_size[::-1], np.uint8)
-        target_first = sorted(range(len(scene.sites)), key=lambda site: site != scene.target)
-        for number, site in enumerate(target_first, 1):
-            numbers[mask_of(episode.marked(site), objects, pose, self._screen_size)] = number
+    def _object_map(self, episode: Episode, pose: Pose) -> np.ndarray:
+        numbers = episode.object_map(pose, self._screen_size)
         return cv2.resize(numbers, self.resolution, interpolation=cv2.INTER_NEAREST_EXACT)
 
     def _stop(self) -> None:
@@ -161,15 +196,11 @@ class MinetestEnv(CrossViewEnv):
             self._stop()
             raise
 
-    def _site_mask(self, site_index: int, pose: Pose) -> np.ndarray:
-        episode = self.episode
-        return mask_of(episode.marked(site_index), episode.objects(), pose, self._screen_size)
-
     def _info(self, events: list[dict[str, Any]]) -> Info:
         pose = self.episode.stamp.pose
         info: Info = {"pose": pose._asdict(), "events": events}
         if self._target_mask:
-            mask = self._site_mask(self.episode.scene.target, pose)
+            mask = self.episode.mask(self._target, pose, self._screen_size)
             fits = self.resolution == self._screen_size
             info["target_mask"] = (
                 mask.astype(np.uint8) if fits else resize_mask(mask, *self.resolution)

@@ -19,7 +19,7 @@ from envwrappers.files import write_atomically
 from envwrappers.mapping import ActionMapping
 from envwrappers.minetest.geometry import GROUND_Y, Pose
 from envwrappers.minetest.install import lay_out
-from envwrappers.minetest.scene import Scene, bounds_of
+from envwrappers.minetest.scene import Scene
 from envwrappers.minetest.stamp import Stamp, as_stamped, take_stamp
 from envwrappers.minetest.tasks import Task
 
@@ -98,12 +98,9 @@ class Game:
         """Put the player's eye where the pose has it, and return the picture once it is still."""
         return self._teleport(pose, _STILL_FRAMES, _STILL_S)
 
-    def start_judging(self, task: Task, scene: Scene) -> None:
-        bounds = (bounds_of(site.parts).tolist() for site in scene.sites)
-        sites = [{"low": low, "high": high} for low, high in bounds]
-        self._command(
-            "judge", rule=task.rule, sites=sites, target=scene.target, arrival=task.arrival
-        )
+    def start_episode(self) -> None:
+        """Have the mod report what the player does from now on."""
+        self._command("watch")
         self.window.begin()
 
     def play(self, action: Action) -> Shot:

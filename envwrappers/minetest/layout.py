@@ -55,8 +55,8 @@ def _usable_scenes(task: Task, rng: np.random.Generator) -> Iterator[Scene]:
         barriers = [_barrier(task.barrier, start, site, rng) for site in sites if task.barrier]
         if not all(_are_apart([barrier], group) for barrier in barriers for group in groups):
             continue
-        scenery = (*_boundary(task, rng), *barriers, *bystanders)
-        scene = Scene(_ground(task), scenery, sites, start, start)
+        scenery = (*_boundary(task, rng), *barriers)
+        scene = Scene(_ground(task), scenery, tuple(bystanders), sites, start, start)
         if not _shows_everything(scene, start):
             continue
         for _ in range(_VIEWS_PER_LAYOUT):

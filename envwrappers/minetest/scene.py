@@ -72,16 +72,22 @@ def bounds_of(boxes: Iterable[Box]) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Site:
-    """One of the look-alikes: what a mask covers, what comes with it, and its landmark."""
+class Thing:
+    """What a goal can mark: the boxes that its mask covers, and those that come with them."""
 
     marked: tuple[Box, ...]
     unmarked: tuple[Box, ...]
-    landmark: Box
 
     @property
     def parts(self) -> tuple[Box, ...]:
         return (*self.marked, *self.unmarked)
+
+
+@dataclass(frozen=True)
+class Site(Thing):
+    """One of a task's look-alikes, with the pillar that stands beside it."""
+
+    landmark: Box
 
 
 @dataclass(frozen=True)
@@ -90,13 +96,15 @@ class Scene:
 
     Attributes:
         ground: the floor, and a cave's roof. They hide nothing.
-        scenery: the boundary, the barriers and the bystanders.
+        scenery: the boundary and the barriers.
+        bystanders: single nodes that stand among the sites.
         side_camera: its feet are in the air.
         target: the index of a site, as is ``decoy``.
     """
 
     ground: tuple[Box, ...]
     scenery: tuple[Box, ...]
+    bystanders: tuple[Box, ...]
     sites: tuple[Site, ...]
     start: Pose
     side_camera: Pose
@@ -107,7 +115,23 @@ class Scene:
     def objects(self) -> tuple[Box, ...]:
         """Everything but the ground."""
         on_sites = (box for site in self.sites for box in (*site.parts, site.landmark))
-        return (*self.scenery, *on_sites)
+        return (*self.scenery, *self.bystanders, *on_sites)
+
+    @functools.cached_property
+    def things(self) -> dict[int, Thing]:
+        """By number, from 1: the target, the other sites, the landmarks and the bystanders."""
+        sites = sorted(self.sites, key=lambda site: site != self.sites[self.target])
+        singles = (Thing((box,), ()) for box in (*(x.landmark for x in sites), *self.bystanders))
+        return dict(enumerate((*sites, *singles), 1))
+
+    def look_alikes_of(self, thing: Thing) -> list[Thing]:
+        """Return the other things of its kind. Landmarks are of one kind, whatever their colour."""
+        landmarks = {site.landmark for site in self.sites}
+
+        def kind(each: Thing) -> str:
+            return "landmark" if each.marked[0] in landmarks else each.marked[0].node
+
+        return [x for x in self.things.values() if x != thing and kind(x) == kind(thing)]
 
 
 def mask_of(

@@ -9,7 +9,11 @@ from envwrappers.goals import Interaction
 from envwrappers.minetest.scene import CHEST, DOOR, FIRST_LAYER, LAVA, RAIL, WATER, Box
 
 PICKAXE = "default:pick_diamond"
-_COAL_ORE = "default:stone_with_coal"
+_EMERALD_ORE, _COAL_ORE = "crossview:emerald_ore", "default:stone_with_coal"
+#: All that the mod lets the player dig.
+ORES = (_EMERALD_ORE, _COAL_ORE)
+
+Rule = Literal["dig", "open", "arrive", "place_cart", "place_door"]
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,7 @@ class Task:
     """What a scene holds and what wins it.
 
     Attributes:
-        rule: which of the mod's rules judges it.
+        rule: what wins under its own interaction.
         marked: the boxes of a site that its mask covers; ``unmarked`` are the rest.
         hotbar: the items in slots 1, 2, ...; the agent starts with the first in hand.
         bystanders: single nodes that stand among the sites.
@@ -37,7 +41,7 @@ class Task:
 
     name: str
     interaction: Interaction
-    rule: Literal["dig", "open", "arrive", "place_cart", "place_door"]
+    rule: Rule
     marked: tuple[Box, ...]
     unmarked: tuple[Box, ...] = ()
     hotbar: tuple[str, ...] = ("",)
@@ -80,7 +84,7 @@ _TASKS = (
         "mine_emerald",
         Interaction.MINE,
         "dig",
-        (_box("crossview:emerald_ore"),),
+        (_box(_EMERALD_ORE),),
         hotbar=(PICKAXE,),
         bystanders=(_COAL_ORE, _COAL_ORE),
         floor="default:desert_stone",

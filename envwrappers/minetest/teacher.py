@@ -10,10 +10,10 @@ from envwrappers.actions import Action, noop_action
 from envwrappers.base import Observation
 from envwrappers.camera import wrap_degrees
 from envwrappers.codec import MAX_CAMERA_DEGREES
-from envwrappers.minetest.episode import Episode
 from envwrappers.minetest.geometry import GROUND_Y, Pose, ray_lengths
+from envwrappers.minetest.judge import Judge
 from envwrappers.minetest.routes import Routes
-from envwrappers.minetest.scene import DOOR, RAIL, Box, bounds_of, shapes_of
+from envwrappers.minetest.scene import DOOR, RAIL, Box, Thing, bounds_of, shapes_of
 from envwrappers.minetest.tasks import PICKAXE
 
 _CAMERA_GAIN = 0.5  # Under 1, since a frame may not show the latest move yet.
@@ -25,15 +25,15 @@ _WATCH_THE_GROUND_DEGREES = 10.0
 
 
 class Teacher:
-    """Solves any of the eight tasks. It keeps facing its target and sidesteps obstacles.
+    """Does what the goal in force asks. It keeps facing its target and sidesteps obstacles.
 
     Args:
-        episode: returns the episode that is being played.
+        judge: returns the judge of that goal, if it has one.
         decoy: go for the object that ``options={"decoy": True}`` marks, and so fail.
     """
 
-    def __init__(self, episode: Callable[[], Episode], decoy: bool = False) -> None:
-        self._episode = episode
+    def __init__(self, judge: Callable[[], Judge | None], decoy: bool = False) -> None:
+        self._judge = judge
         self._decoy = decoy
         self.reset()
 
@@ -41,38 +41,41 @@ class Teacher:
         self._steps_since_click = _CLICK_EVERY_STEPS
         self._last_position: tuple[float, ...] = ()
         self._walked_from: tuple[float, ...] = ()
-        self._planned: tuple[Episode, list[Box], Routes] | None = None
+        self._planned: tuple[Judge, list[Box], Routes] | None = None
 
     def act(self, obs: Observation | None = None, prev_action: Action | None = None) -> Action:
-        episode = self._episode()
-        task, pose = episode.task, episode.stamp.pose
-        site_index = episode.scene.decoy if self._decoy else episode.scene.target
-        marked = episode.marked(site_index)
-        action = noop_action()
-        if not marked:
+        action, judge = noop_action(), self._judge()
+        if judge is None:
             return action
-        wanted = [box for box in marked if box.node == DOOR] or marked
+        episode = judge.episode
+        pose = episode.stamp.pose
+        thing = episode.scene.sites[episode.scene.decoy] if self._decoy else judge.target
+        if not (marked := episode.marked(thing)):
+            return action
+        doors = [box for box in marked if box.node == DOOR]
+        wanted = list(thing.parts) if judge.rule == "arrive" else doors or marked
         shapes = shapes_of(wanted)
         aim = pose.facing((shapes[:, 0].min(axis=0) + shapes[:, 1].max(axis=0)) / 2)
-        if task.rule == "arrive":
+        if judge.rule == "arrive":
             aim = aim._replace(pitch=_WATCH_THE_GROUND_DEGREES)
         error = np.array([aim.pitch - pose.pitch, wrap_degrees(aim.yaw - pose.yaw)], np.float32)
         action["camera"] = (_CAMERA_GAIN * error).clip(-MAX_CAMERA_DEGREES, MAX_CAMERA_DEGREES)
 
         is_still, self._last_position = pose[:3] == self._last_position, pose[:3]
         near_enough = False
-        if task.rule != "arrive":
+        if judge.rule != "arrive":
             others = shapes_of(box for box in episode.objects() if box not in wanted)
             near_enough = _surely_hits(aim, shapes, others, _STOP_WITHIN_NODES)
             can_press = near_enough and _surely_hits(pose, shapes, others, _PRESS_WITHIN_NODES)
-            action |= self._work(episode, can_press, is_still)
+            action |= self._work(judge, can_press, is_still)
         if not near_enough and abs(error[1]) < _WALK_WITHIN_DEGREES:
-            x, z = self._routes(episode, site_index, wanted).waypoint(np.array([pose.x, pose.z]))
+            x, z = self._routes(judge, thing, wanted).waypoint(np.array([pose.x, pose.z]))
             action |= self._walk(pose, wrap_degrees(pose.facing((x, GROUND_Y, z)).yaw - pose.yaw))
         return action
 
-    def _work(self, episode: Episode, can_press: bool, is_still: bool) -> dict[str, int]:
-        if episode.task.rule == "dig":
+    def _work(self, judge: Judge, can_press: bool, is_still: bool) -> dict[str, int]:
+        episode = judge.episode
+        if judge.rule == "dig":
             slot = episode.task.hotbar.index(PICKAXE) + 1
             return (
                 {"attack": int(can_press)} if episode.stamp.slot == slot else {f"hotbar.{slot}": 1}
@@ -94,21 +97,20 @@ class Teacher:
             "left": int(-157.5 < bearing_degrees < -sidestep_from),
         }
 
-    def _routes(self, episode: Episode, site_index: int, wanted: list[Box]) -> Routes:
-        if self._planned is None or self._planned[:2] != (episode, wanted):
+    def _routes(self, judge: Judge, thing: Thing, wanted: list[Box]) -> Routes:
+        if self._planned is None or self._planned[:2] != (judge, wanted):
             in_the_way = (
                 box
-                for box in episode.objects()
+                for box in judge.episode.objects()
                 if box not in wanted and box.node not in (DOOR, RAIL) and _stops_a_walker(box)
             )
             obstacles = shapes_of(in_the_way)[..., ::2].tolist()
-            if arrival := episode.task.arrival:  # Coming this near another site would lose.
-                margin = np.array([[-0.5 - arrival], [0.5 + arrival]])
-                for index, site in enumerate(episode.scene.sites):
-                    if index != site_index:
-                        obstacles.append(bounds_of(site.parts)[:, ::2] + margin)
+            if judge.rule == "arrive":  # Coming this near a look-alike would lose.
+                margin = np.array([[-1], [1]]) * (0.5 + judge.arrival_nodes)
+                for other in judge.episode.scene.look_alikes_of(thing):
+                    obstacles.append(bounds_of(other.parts)[:, ::2] + margin)
             goal = bounds_of(wanted).mean(axis=0)[::2]
-            self._planned = episode, wanted, Routes(goal, np.array(obstacles))
+            self._planned = judge, wanted, Routes(goal, np.array(obstacles))
         return self._planned[2]
 
 

@@ -36,8 +36,9 @@ class Rocket1Inference:
 class Rocket1Policy(SamplingPolicy):
     """ROCKET-1. It takes ``goal_mask`` as drawn on ``pov``, so that must be renewed at each step.
 
-    An empty mask means that the target is out of view. It sees neither ``goal_view`` nor its
-    previous action.
+    An empty mask means that the target is out of view. The network sees neither ``goal_view`` nor
+    its previous action. A ``goal_view`` other than ``pov`` or ``None`` shows that the mask is of
+    another picture, and is refused.
     """
 
     def __init__(
@@ -121,6 +122,13 @@ class Rocket1Policy(SamplingPolicy):
             raise ValueError(
                 f"ROCKET-1 needs a mask of the current frame, whose (height, width) is "
                 f"{view.shape[:2]}; 'goal_mask' is {mask.shape}."
+            )
+        drawn_on = obs["goal_view"]
+        if mask.any() and drawn_on is not None and not np.array_equal(drawn_on, view):
+            raise ValueError(
+                "ROCKET-1 needs the target's mask on the current frame, and this one is drawn on "
+                "another picture. Wrap the environment in envwrappers.current_mask.CurrentMask. "
+                "With masks of your own, set 'goal_view' to 'pov'."
             )
         interaction = int(as_interaction(obs["interaction"]))
         return self.network.resize_view(view), self.network.resize_mask(mask), interaction

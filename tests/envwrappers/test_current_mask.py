@@ -30,6 +30,15 @@ def test_the_mask_follows_the_target_out_of_view_and_rocket1_plays_on(doom):
     assert 2 < len(columns) < 12 and columns == sorted(set(columns), reverse=True)
 
 
+def test_rocket1_refuses_a_mask_of_another_picture(doom):
+    with pytest.raises(ValueError, match="CurrentMask"):
+        tiny_policy().act(doom.reset(seed=SEED, options={"viewpoint": "side"})[0])
+    policy = tiny_policy()
+    policy.act(doom.reset(seed=SEED, options={"viewpoint": "first"})[0])
+    with pytest.raises(ValueError, match="CurrentMask"):
+        policy.act(doom.step({"camera": [0, 10]})[0])
+
+
 def test_a_tracker_is_given_the_goal_and_told_when_an_episode_begins(doom):
     own_mask, calls = doom.reset(seed=SEED, options={"decoy": True})[0]["goal_mask"], []
 

@@ -1,10 +1,16 @@
 """Goal renewal in real Doom, with the engine's masks in place of a pointer."""
 
+import functools
+
 import gymnasium as gym
 import numpy as np
 import pytest
 
 from envwrappers import FlatView, Goal, GoalNotFound, Interaction, RenewGoal
+from envwrappers.base import CrossViewEnv, Frame
+from envwrappers.current_mask import CurrentMask
+from envwrappers.views import marked_number
+from tests.envwrappers.bridge.toy import ToyEnv
 
 SEED = 1_000_000
 
@@ -67,3 +73,61 @@ def test_mistakes_are_named(doom):
             RenewGoal(doom, the_target, every)
     with pytest.raises(ValueError, match="inside any wrapper"):
         RenewGoal(FlatView(doom), the_target)
+
+
+class Lamps(CrossViewEnv):
+    """A lamp in each half of the picture. ``attack`` puts out lamp 1, and ``use`` lamp 2."""
+
+    mappings = ToyEnv.mappings
+    judges_goals = True
+    VIEW, LAMPS = np.zeros((2, 2, 3), np.uint8), np.array([[1, 2], [1, 2]])
+
+    def retarget(self, number, interaction):
+        self.wanted = number
+        return interaction is Interaction.USE
+
+    def _begin(self, seed, options):
+        self.wanted = 1
+        identify = functools.partial(marked_number, self.LAMPS)
+        return Frame(self.VIEW, goal=Goal(self.VIEW, self.LAMPS == 1, "use"), identify=identify)
+
+    def _advance(self, action):
+        success = bool(action["attack" if self.wanted == 1 else "use"])
+        return Frame(self.VIEW, reward=success, terminated=True, success=success)
+
+    def _stop(self):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("own_goal", "interaction", "follows", "outcomes"),
+    [
+        (False, "use", True, [True, False]),  # A prompter's mistake earns nothing.
+        (True, "use", True, [False, True]),
+        (False, "hunt", True, [None, None]),
+        (True, None, True, [None, None]),  # Nothing was found, so no goal is in force.
+        (True, "use", False, [None, None]),
+    ],
+)
+def test_the_outcome_is_never_another_goals(own_goal, interaction, follows, outcomes):
+    def the_second_lamp(obs, info):
+        if interaction is None:
+            raise GoalNotFound
+        return Goal(obs["pov"], Lamps.LAMPS == 2, interaction)
+
+    env = RenewGoal(Lamps(resolution=(2, 2)), the_second_lamp, own_goal=own_goal)
+    env.unwrapped.judges_goals = follows
+    for button, success in zip(("attack", "use"), outcomes, strict=True):
+        assert env.reset()[1]["success"] is (None if success is None else False)
+        _, reward, _, _, info = env.step({button: 1})
+        assert (info["success"], reward) == (success, bool(success))
+
+
+def test_the_engines_mask_is_refused_for_a_goal_that_it_does_not_know():
+    env = CurrentMask(Lamps(resolution=(2, 2)))
+    env.unwrapped._begin = lambda *_: Frame(Lamps.VIEW, {"target_mask": Lamps.LAMPS == 1})
+    env.unwrapped._advance = env.unwrapped._begin
+    env.reset()
+    env.unwrapped.set_goal(Goal(Lamps.VIEW + 99, Lamps.LAMPS == 2, "use"))
+    with pytest.raises(ValueError, match="its mask is of another object"):
+        env.step({})

@@ -11,18 +11,16 @@ end
 
 dofile(here .. "/nodes.lua")
 local stage = dofile(here .. "/stage.lua")
-local judge = dofile(here .. "/judge.lua")(report)
+local witness = dofile(here .. "/witness.lua")(report)
 
 local commands = {
 	greet = function() end, -- Its answer says that the player has joined.
 	build = function(player, command)
-		judge.stop()
+		witness.stop()
 		stage.build(player, command)
 	end,
 	place = stage.place,
-	judge = function(_, command)
-		judge.start(command)
-	end,
+	watch = witness.start,
 }
 
 local function next_command()
@@ -52,5 +50,5 @@ minetest.register_globalstep(function()
 		commands[command.name](ready_player, command)
 		report({done = command.serial})
 	end
-	judge.watch(ready_player)
+	witness.look_for_lava(ready_player)
 end)

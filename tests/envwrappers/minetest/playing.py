@@ -31,10 +31,10 @@ def resting_pose(env):
     return poses[-1]
 
 
-def teach(env, seed, decoy=False):
+def teach(env, seed, decoy=False, **options):
     """Return every (obs, info) of the scripted teacher's episode, and its last reward."""
     teacher = env.unwrapped.make_teacher(decoy)
-    steps = [env.reset(seed=seed, options={"decoy": decoy})]
+    steps = [env.reset(seed=seed, options={"decoy": decoy, **options})]
     teacher.reset(seed)
     while True:
         obs, reward, terminated, truncated, info = env.step(teacher.act(steps[-1][0]))

@@ -13,6 +13,7 @@ import pytest
 from envwrappers import EngineCrashed, EngineUnavailable
 from envwrappers.minetest import MinetestEnv
 from tests.envwrappers.minetest.playing import make, step_until
+from tests.forks import in_a_fork
 from tests.processes import is_alive, wait_until_gone
 
 OWNER = """
@@ -82,6 +83,14 @@ def test_the_game_stays_on_loopback_comes_back_after_dying_and_leaves_nothing(
         sockets = [each for process in ours for each in process.net_connections("inet")]
         assert [each.laddr.ip for each in sockets if each.laddr.port == port] == ["127.0.0.1"]
         assert not [each for each in sockets if each.status != psutil.CONN_NONE]  # No TCP.
+
+        def in_the_child():
+            with pytest.raises(gym.error.ResetNeeded, match="forked"):
+                env.step({})
+            env.close()
+
+        assert in_a_fork(in_the_child) == 0
+        assert env.step({})[4]["pose"] == opening["pose"]
 
         game.kill()
         with pytest.raises(EngineCrashed, match="during step"):

@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 
-from envwrappers import Interaction
+from envwrappers import Goal, Interaction
 from envwrappers.camera import wrap_degrees
 from envwrappers.minetest.scene import bounds_of, mask_of, shapes_of
 from tests.envwrappers.minetest.playing import make, resting_pose, step_until, teach
@@ -130,6 +130,43 @@ def test_the_ocean_is_reached_round_the_lava_and_not_through_it(playing):
         wins(env, 1, ("arrived", "site"))
         head_straight_for_the_target(env, 1)
         assert step_until(env, {"forward": 1}, lambda info: info["failure"])["failure"] == "death"
+
+
+def finish(env):
+    teacher = env.unwrapped.make_teacher()
+    return step_until(env, lambda _: teacher.act(), lambda info: info["success"] or info["failure"])
+
+
+def test_the_verb_approach_is_won_by_arriving_and_lost_by_opening(playing):
+    with playing("interact_chest", viewpoint="first") as env:
+        with pytest.raises(ValueError, match="takes the verb use or approach, not 'mine'"):
+            env.reset(options={"verb": "mine"})
+        steps, reward = teach(env, 5, verb="approach")
+        (obs, opening), (_, last) = steps[0], steps[-1]
+        assert (obs["interaction"], opening["verbs"]) == (Interaction.APPROACH, ("use", "approach"))
+        assert (reward, last["success"], events_of(steps)) == (1.0, True, [("arrived", "site")])
+        x, _, z = env.unwrapped.episode.scene.things[1].marked[0].low
+        assert math.dist((x, z), (last["pose"]["x"], last["pose"]["z"])) < 1.75
+
+        env.reset(seed=5, options={"verb": "approach"})
+        teacher = env.unwrapped.make_teacher()
+        info = step_until(
+            env, lambda _: teacher.act() | {"use": 1}, lambda x: x["success"] or x["failure"]
+        )
+        assert info["failure"] == "wrong_interaction"
+
+
+def test_the_judge_the_mask_and_the_teacher_follow_a_new_goal(playing):
+    with playing("mine_emerald", target_mask=True) as env:
+        adapter, (obs, _) = env.unwrapped, env.reset(seed=5)
+        other = adapter.goal_object_map() == 2
+        adapter.set_goal(Goal(obs["goal_view"], other, "use"))
+        assert env.step({})[4]["success"] is None
+        adapter.set_goal(Goal(obs["goal_view"], other, "mine"))
+        np.testing.assert_array_equal(env.step({})[4]["target_mask"], adapter.object_map() == 2)
+        info = finish(env)
+        dug = tuple(info["events"][-1][axis] for axis in "xyz")
+        assert info["success"] and dug == adapter.episode.scene.things[2].marked[0].low
 
 
 @pytest.fixture(scope="module")
