@@ -232,11 +232,15 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
         """
         self.show_goal(goal)
         if self.judges_goals and self._pov is not None and self._goal.interaction:
-            if target is None:
-                target = self._seen.marked_object(self._goal.view, self._goal.mask)
+            target = self.marked_object(self._goal) if target is None else target
             self._judge_knows_goal = target is not None and self.retarget(
                 target, self._goal.interaction
             )
+
+    def marked_object(self, goal: Goal) -> int | None:
+        """Return the number of the object that a goal marks, if its view is of this episode."""
+        fitted = self._fitted_goal(goal)
+        return self._seen.marked_object(fitted.view, fitted.mask)
 
     def show_goal(self, goal: Goal | None) -> None:
         """Change the picture and leave the judge: to renew one goal, or as a control."""

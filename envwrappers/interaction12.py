@@ -26,3 +26,9 @@ FIRST_EVALUATION_SEED = 1_000_000
 #: In an instance map the target is 1, its look-alikes are 2, 3, ..., and the landmark beside
 #: each has that number plus this offset.
 LANDMARK_OFFSET = 100
+
+
+def checked_viewpoint(viewpoint: str) -> str:
+    if viewpoint not in VIEWPOINTS:
+        raise ValueError(f"Unknown viewpoint {viewpoint!r}; choose from {', '.join(VIEWPOINTS)}.")
+    return viewpoint

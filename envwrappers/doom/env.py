@@ -18,7 +18,9 @@ from envwrappers.diagnosis import Finding
 from envwrappers.doom.configs import game_maker
 from envwrappers.doom.controls import MAPPINGS, controller_for
 from envwrappers.doom.engine import Engine
-from envwrappers.doom.level import GAME_VARIABLES, Level, Verdict
+from envwrappers.doom.level import GAME_VARIABLES, Level, Opening, Verdict, object_number
+from envwrappers.doom.levels.level import LEVEL_TASKS, MapLevel
+from envwrappers.doom.levels.teacher import LevelTeacher
 from envwrappers.doom.loan import GameLoan
 from envwrappers.doom.scenario import ScenarioLevel
 from envwrappers.doom.survival.catalogue import SURVIVAL_TASKS
@@ -27,10 +29,12 @@ from envwrappers.doom.survival.teacher import SurvivalTeacher
 from envwrappers.doom.tasks.level import TaskLevel
 from envwrappers.doom.tasks.teacher import Teacher
 from envwrappers.errors import require_positive
+from envwrappers.goals import Interaction
 from envwrappers.interaction12 import INTERACTION12
+from envwrappers.views import Identify
 
 _TASK_NAMES = (*INTERACTION12, *SURVIVAL_TASKS)
-_FIRST_OTHER_OBJECT = 256  # Past the numbers of an instance map.
+_GoalLevel = TaskLevel | MapLevel
 _SCREENS = {
     tuple(map(int, name.removeprefix("RES_").split("X"))): screen
     for name, screen in vzd.ScreenResolution.__members__.items()
@@ -41,14 +45,15 @@ _WIDE_SCREENS = sorted(size for size in _SCREENS if size[0] * 9 == size[1] * 16)
 class DoomEnv(CrossViewEnv):
     """ViZDoom behind the common interface. The engine starts at the first ``reset``.
 
-    Give at most one of ``task``, ``scenario`` and ``engine``.
-
     Args:
         task: one of ``INTERACTION12``, the first by default, or a survival task such as those
-            of ``IMITATION5``.
+            of ``IMITATION5``. With a scenario or an engine: ``"approach"``, ``"hunt"``, ``"use"``
+            or ``"any"``, in place of its own game.
         scenario: a stock scenario's name, such as ``"basic"``, or a config, WAD or PK3.
         engine: a ``vizdoom.DoomGame`` that the caller has configured.
         map: one of the scenario's maps, such as ``"E1M3"``. By default its config's or its first.
+        target: in a scenario's task, only things of this Doom class, or ``"Door"``,
+            ``"Switch"`` or ``"Place"``.
         controls: ``"all"``, or ``"scenario"`` for only its own buttons, at its own rates.
         viewpoint: where a task's goal is drawn from.
         mapping: ``"calibrated"``, or ``"paper"``, which masks pitch.
@@ -71,6 +76,7 @@ class DoomEnv(CrossViewEnv):
         scenario: str | Path | None = None,
         engine: vzd.DoomGame | None = None,
         map: str | None = None,
+        target: str | None = None,
         controls: str = "all",
         viewpoint: str = "side",
         mapping: str = "calibrated",
@@ -84,10 +90,12 @@ class DoomEnv(CrossViewEnv):
         super().__init__(
             mapping=mapping, resolution=resolution, step_limit=step_limit, render_mode=render_mode
         )
-        if sum(source is not None for source in (task, scenario, engine)) > 1:
-            raise ValueError("Give only one of task, scenario and engine.")
-        if map is not None and scenario is None and engine is None:
+        has_map = scenario is not None or engine is not None
+        if scenario is not None and engine is not None:
+            raise ValueError("Give only one of scenario and engine.")
+        if map is not None and not has_map:
             raise ValueError("map is one of a scenario's maps, so give a scenario too.")
+        _check_task(task, has_map, target, controls)
         require_positive(deadline_s=deadline_s)
         self.level: Level
         # A game that has hung cannot be used again, so each engine gets a new one where it can.
@@ -101,9 +109,9 @@ class DoomEnv(CrossViewEnv):
             game = self._new_game()
         self._controller = controller_for(self.mapping, controls, game)
         self.mapping = self._controller.mapping
-        if task is not None and task not in _TASK_NAMES:
-            raise ValueError(f"Unknown task {task!r}; choose from {', '.join(_TASK_NAMES)}.")
-        if scenario is None and engine is None and task not in SURVIVAL_TASKS:
+        if game is not None and task is not None:
+            self.level = MapLevel(game, task, target, viewpoint)
+        elif game is None and task not in SURVIVAL_TASKS:
             self.level = TaskLevel(task or INTERACTION12[0], viewpoint)
         elif target_mask or instance_masks:
             raise ValueError("Only interaction tasks have a target. Use object_mask(name) here.")
@@ -114,13 +122,15 @@ class DoomEnv(CrossViewEnv):
             self.level = ScenarioLevel(game, keeps_clock=controls == "scenario")
             self.has_judge = self.level.has_judge
         self.task_name = None if isinstance(self.level, ScenarioLevel) else task or INTERACTION12[0]
+        self.judges_goals = isinstance(self.level, _GoalLevel)
         self.reset_options = self.level.reset_options
         self.step_limit = step_limit or self.level.step_limit
+        self._levels_step_limit = 0 if step_limit else self.step_limit
         self._target_mask = target_mask
         self._instance_masks = instance_masks
         self._deadline_s = deadline_s
         self._engine: Engine | None = None
-        self._goal_instances: np.ndarray | None = None
+        self._opening: Opening | None = None
 
     @property
     def engine_pid(self) -> int | None:
@@ -131,7 +141,9 @@ class DoomEnv(CrossViewEnv):
     def diagnose(cls, python: str | Path | None = None) -> list[Finding]:
         return [Finding("package", True, f"vizdoom {vzd.__version__} installed")]
 
-    def make_teacher(self, decoy: bool = False) -> Teacher | SurvivalTeacher:
+    def make_teacher(self, decoy: bool = False) -> Teacher | LevelTeacher | SurvivalTeacher:
+        if isinstance(self.level, MapLevel):
+            return LevelTeacher(self.level, decoy)
         if not isinstance(self.level, SurvivalLevel):
             return Teacher(self, decoy)
         if decoy:
@@ -141,12 +153,21 @@ class DoomEnv(CrossViewEnv):
     def _begin(self, seed: int, options: Mapping[str, Any]) -> Frame:
         engine = self._running_engine()
         opening = engine.call("reset", lambda game: self.level.begin(game, seed, options))
-        self._state, self._goal_instances = opening.state, opening.goal_instances
+        self._state, self._opening = opening.state, opening
         self._controller.reset()
-        info = self._info(Verdict())
-        if self._instance_masks and opening.goal_instances is not None:
-            info["goal_instances"] = self._fitted_labels(opening.goal_instances)
-        return Frame(self._state.screen_buffer, info, goal=opening.goal)
+        self._follow_step_limit()
+        info = {**self._info(Verdict()), **opening.info}
+        if self._instance_masks and opening.goal_objects:
+            instances = opening.goal_instances
+            instances = opening.goal_objects() if instances is None else instances
+            info["goal_instances"] = self._fitted_labels(instances)
+        return Frame(
+            self._state.screen_buffer,
+            info,
+            goal=opening.goal,
+            identify=self._identifier(),
+            identify_in_goal=opening.identify_in_goal,
+        )
 
     def _advance(self, action: Action) -> Frame:
         assert self._engine is not None
@@ -164,6 +185,7 @@ class DoomEnv(CrossViewEnv):
         state, verdict = self._engine.call("step", play, meanwhile=self._prepare_observation)
         # The engine draws nothing once it has ended an episode, so the last frame stands.
         self._state = state or self._state
+        self._follow_step_limit()
         return Frame(
             self._state.screen_buffer,
             self._info(verdict),
@@ -173,6 +195,8 @@ class DoomEnv(CrossViewEnv):
             success=verdict.success,
             failure=verdict.failure,
             gives_pov_away=not self.level.engine_may_end,
+            identify=self._identifier(),
+            game_over=state is None,
         )
 
     def object_mask(self, name: str) -> np.ndarray:
@@ -185,22 +209,31 @@ class DoomEnv(CrossViewEnv):
     def object_map(self) -> np.ndarray:
         if self._pov is None:
             raise gym.error.ResetNeeded("There is no frame yet. Call reset() first.")
+        if isinstance(self.level, _GoalLevel):
+            return self._fitted_labels(self.level.object_map().astype(np.uint16))
         number_of_label = np.zeros(256, np.uint16)
         player = tuple(self._state.game_variables[:2])
         for label in self._state.labels:
             if (label.object_position_x, label.object_position_y) != player:  # Not the held item.
-                number_of_label[label.value] = _FIRST_OTHER_OBJECT + label.object_id % 2**15
-        numbers = cv2.LUT(self._state.labels_buffer, number_of_label)
-        if isinstance(self.level, TaskLevel):
-            instances = self.level.instance_map()
-            np.copyto(numbers, instances, where=instances > 0)
-        return self._fitted_labels(numbers)
+                number_of_label[label.value] = object_number(label.object_id)
+        return self._fitted_labels(cv2.LUT(self._state.labels_buffer, number_of_label))
 
     def goal_object_map(self) -> np.ndarray | None:
-        return None if self._goal_instances is None else self._fitted_labels(self._goal_instances)
+        objects = self._opening and self._opening.goal_objects
+        return self._fitted_labels(objects()) if objects else None
 
-    def retarget(self, number: int) -> bool:
-        return isinstance(self.level, TaskLevel) and self.level.retarget(number)
+    def retarget(self, number: int, interaction: Interaction) -> bool:
+        followed = isinstance(self.level, _GoalLevel) and self.level.retarget(number, interaction)
+        self._follow_step_limit()
+        return followed
+
+    def _identifier(self) -> Identify | None:
+        return self.level.identifier() if isinstance(self.level, _GoalLevel) else None
+
+    def _follow_step_limit(self) -> None:
+        """A level's limit depends on the scene. One that the caller has set stays."""
+        if self.step_limit == self._levels_step_limit:
+            self.step_limit = self._levels_step_limit = self.level.step_limit
 
     def _stop(self) -> None:
         if self._engine:
@@ -224,6 +257,8 @@ class DoomEnv(CrossViewEnv):
     def _screen_size(self) -> tuple[int, ...]:
         """Return the size to draw at. Always 16:9, so that the field of view never changes."""
         width, height = self.resolution
+        if isinstance(self.level, MapLevel):  # Its scenes depend on what shows in the picture.
+            width = max(width, DEFAULT_RESOLUTION[0])
         large_enough = (size for size in _WIDE_SCREENS if size[0] >= width and size[1] >= height)
         return next(large_enough, _WIDE_SCREENS[-1])
 
@@ -238,10 +273,26 @@ class DoomEnv(CrossViewEnv):
         }
         if isinstance(self.level, SurvivalLevel):
             info["in_cave"] = self.level.in_cave
-        if isinstance(self.level, TaskLevel) and (self._target_mask or self._instance_masks):
-            instances = self._fitted_labels(self.level.instance_map())
+        if isinstance(self.level, _GoalLevel):
             if self._target_mask:
-                info["target_mask"] = (instances == 1).astype(np.uint8)
+                info["target_mask"] = self._fitted_labels(self.level.target_mask())
             if self._instance_masks:
-                info["instances"] = instances
+                info["instances"] = self._fitted_labels(self.level.instance_map())
         return info
+
+
+def _check_task(task: str | None, has_map: bool, target: str | None, controls: str) -> None:
+    if not has_map and task in LEVEL_TASKS:
+        raise ValueError(f"{task!r} is a task in a level. Name one, as in scenario='freedoom1'.")
+    if not has_map and task not in (None, *_TASK_NAMES):
+        raise ValueError(f"Unknown task {task!r}; choose from {', '.join(_TASK_NAMES)}.")
+    if has_map and task not in (None, *LEVEL_TASKS):
+        raise ValueError(
+            f"In a scenario the task is one of {', '.join(LEVEL_TASKS)}, not {task!r}."
+        )
+    if target is not None and not (task in LEVEL_TASKS and isinstance(target, str) and target):
+        raise ValueError(
+            "target names a Doom class, and needs a scenario and a task such as 'any'."
+        )
+    if task in LEVEL_TASKS and controls != "all":
+        raise ValueError("A task needs every control. controls='scenario' is for its own game.")

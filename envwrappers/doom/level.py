@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -10,7 +10,11 @@ from typing import Any, Protocol
 import numpy as np
 import vizdoom as vzd
 
-from envwrappers.goals import Goal
+from envwrappers.goals import Goal, Interaction, as_interaction
+from envwrappers.views import Identify
+
+#: In an object map, a thing's number is this plus the engine's.
+FIRST_OTHER_OBJECT = 256
 
 #: The order of ``state.game_variables``.
 GAME_VARIABLES = (
@@ -25,10 +29,19 @@ GAME_VARIABLES = (
 
 @dataclass(frozen=True)
 class Opening:
-    """An episode's first state, and its goal with the instance map of the goal's view."""
+    """An episode's first state and its goal.
+
+    Attributes:
+        goal_objects: returns the object map of the goal's view.
+        info: added to the reset's ``info``.
+        goal_instances: what training takes for that map, where the two differ.
+    """
 
     state: vzd.GameState
     goal: Goal | None = None
+    goal_objects: Callable[[], np.ndarray] | None = None
+    identify_in_goal: Identify | None = None
+    info: Mapping[str, Any] = field(default_factory=dict)
     goal_instances: np.ndarray | None = None
 
 
@@ -61,3 +74,18 @@ class Level(Protocol):
 
     def assess(self, game: vzd.DoomGame, state: vzd.GameState | None, reward: float) -> Verdict:
         """Judge a step. There is no state once the engine has ended the episode."""
+
+
+def object_number(thing_id: int) -> int:
+    return FIRST_OTHER_OBJECT + thing_id % 2**15
+
+
+def asked_verb(
+    options: Mapping[str, Any], usual: Interaction, possible: Sequence[Interaction]
+) -> Interaction:
+    """Return the interaction that a reset's options ask for."""
+    verb = usual if options.get("verb") is None else as_interaction(options["verb"])
+    if verb not in possible:
+        choices = " or ".join(each.name.lower() for each in possible)
+        raise ValueError(f"This target is not one to {verb.name.lower()}; the verb is {choices}.")
+    return verb

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import vizdoom as vzd
 
-from envwrappers.doom.level import Opening, Verdict
+from envwrappers.doom.level import Opening, Verdict, asked_verb
 from envwrappers.doom.tasks.actors import editor_numbers, task_wad
 from envwrappers.doom.tasks.catalogue import TASKS
 from envwrappers.doom.tasks.judge import Judge
@@ -19,42 +19,50 @@ from envwrappers.doom.tasks.loader import MapLoader
 from envwrappers.doom.tasks.scene import Camera, Scene, Thing
 from envwrappers.doom.tasks.udmf import map_wad
 from envwrappers.doom.tasks.world import Event, World
-from envwrappers.goals import Goal
-from envwrappers.interaction12 import LANDMARK_OFFSET, VIEWPOINTS
+from envwrappers.goals import Goal, Interaction
+from envwrappers.interaction12 import LANDMARK_OFFSET, checked_viewpoint
+from envwrappers.views import Identify, marked_number
+
+_FIRST_BYSTANDER = 200
 
 
 class TaskLevel:
     """A task's scenes. After ``begin``, ``world`` and ``judge`` describe the episode."""
 
-    reset_options: tuple[str, ...] = ("decoy", "viewpoint", "landmarks")
+    reset_options: tuple[str, ...] = ("decoy", "viewpoint", "landmarks", "verb")
     engine_may_end = False  # Nothing does damage. Lava kills through the judge.
     world: World
     judge: Judge
 
     def __init__(self, name: str, viewpoint: str) -> None:
         self.task = TASKS[name]
-        self.viewpoint = _checked_viewpoint(viewpoint)
+        self.viewpoint = checked_viewpoint(viewpoint)
         self.step_limit: int | None = self.task.step_limit
+        self._verbs = tuple(dict.fromkeys([self.task.interaction, Interaction.APPROACH]))
         self._editor_numbers = editor_numbers(self.task)
 
     def configure(self, game: vzd.DoomGame, folder: Path) -> None:
         self._loader = MapLoader(game, folder, task_wad(self.task))
 
     def begin(self, game: vzd.DoomGame, seed: int, options: Mapping[str, Any]) -> Opening:
-        viewpoint = _checked_viewpoint(options.get("viewpoint", self.viewpoint))
+        viewpoint = checked_viewpoint(options.get("viewpoint", self.viewpoint))
         scene = self._scene(seed)
         if not options.get("landmarks", True):
             scene = replace(scene, landmarks=())
-        self.judge = Judge(self.task, scene)
+        self.judge = Judge(
+            self.task, scene, asked_verb(options, self.task.interaction, self._verbs)
+        )
         # The goal view is the same scene, loaded with the player standing at the goal camera.
         state = self._load(game, scene, scene.cameras[viewpoint], seed)
         view, instances = state.screen_buffer, self.instance_map()
+        objects, identify = self.object_map(), self.identifier()
         marked = self._sites_in_order().index(scene.decoy if options.get("decoy") else scene.target)
-        goal = Goal(view, instances == marked + 1, self.task.interaction)
+        goal = Goal(view, instances == marked + 1, self.judge.verb)
         if viewpoint != "first":
             start = scene.hidden_start if viewpoint == "hidden" else scene.start
             state = self._load(game, scene, start, seed)
-        return Opening(state, goal, instances)
+        info = {"verbs": [verb.name.lower() for verb in self._verbs]}
+        return Opening(state, goal, lambda: objects, identify, info, instances)
 
     def assess(self, game: vzd.DoomGame, state: vzd.GameState | None, reward: float) -> Verdict:
         if state is None:
@@ -67,19 +75,52 @@ class TaskLevel:
 
     def instance_map(self) -> np.ndarray:
         """Return the latest frame's look-alikes and landmarks; see ``LANDMARK_OFFSET``."""
+        return self.world.labeller()(self._instance_numbers())
+
+    def object_map(self) -> np.ndarray:
+        """Return the instance map, with every other thing too."""
+        return self.world.labeller()(self._object_numbers())
+
+    def target_mask(self) -> np.ndarray:
+        judge, sites = self.judge, self.world.scene.sites
+        parts = judge.site.parts if judge.bystander else judge.marked_parts(sites.index(judge.site))
+        return self.world.labeller()(dict.fromkeys(parts, 1))
+
+    def identifier(self) -> Identify:
+        label = self.world.labeller()
+        return lambda mask: marked_number(label(self._object_numbers()), mask)
+
+    def retarget(self, number: int, interaction: Interaction) -> bool:
+        """A look-alike can be approached or worked on, and anything else approached."""
+        scene, sites, done = self.world.scene, self._sites_in_order(), self.world.finished
+        things = [thing for thing, its in self._object_numbers().items() if its == number]
+        if 1 <= number <= len(sites) and interaction in self._verbs:
+            scene = replace(scene, target=sites[number - 1])
+            judge = Judge(self.task, scene, interaction, finished=done)
+        elif things and interaction is Interaction.APPROACH:
+            judge = Judge(self.task, scene, interaction, bystander=things[0])
+        else:
+            return False
+        is_spoilt = judge.stages_done == len(judge.stages) and not done.isdisjoint(judge.site.parts)
+        if not is_spoilt:
+            self.judge = judge
+        return not is_spoilt
+
+    def _instance_numbers(self) -> dict[Thing, int]:
         numbers: dict[Thing, int] = {}
         for number, site in enumerate(self._sites_in_order(), 1):
             numbers |= dict.fromkeys(self.judge.marked_parts(site), number)
             if landmarks := self.world.scene.landmarks:
                 numbers[landmarks[site]] = number + LANDMARK_OFFSET
-        return self.world.instance_map(numbers)
+        return numbers
 
-    def retarget(self, number: int) -> bool:
-        """Judge by the look-alike with this number in the instance map, unless work has begun."""
-        sites = self._sites_in_order()
-        if possible := 1 <= number <= len(sites) and not self.judge.stages_done:
-            self.judge = Judge(self.task, replace(self.world.scene, target=sites[number - 1]))
-        return possible
+    def _object_numbers(self) -> dict[Thing, int]:
+        scene, numbers = self.world.scene, dict[Thing, int]()
+        for number, thing in enumerate((*scene.bystanders, *scene.landmarks), _FIRST_BYSTANDER):
+            numbers[thing] = number
+        for number, site in enumerate(self._sites_in_order(), 1):
+            numbers |= dict.fromkeys(scene.sites[site].parts, number)
+        return numbers | self._instance_numbers()
 
     def _scene(self, seed: int) -> Scene:
         return generate_scene(self.task, seed)
@@ -94,12 +135,6 @@ class TaskLevel:
         )
         self.world = World(scene, state)
         return state
-
-
-def _checked_viewpoint(viewpoint: str) -> str:
-    if viewpoint not in VIEWPOINTS:
-        raise ValueError(f"Unknown viewpoint {viewpoint!r}; choose from {', '.join(VIEWPOINTS)}.")
-    return viewpoint
 
 
 def _described(event: Event) -> dict[str, Any]:

@@ -10,16 +10,14 @@ import numpy as np
 
 from envwrappers.actions import Action, noop_action
 from envwrappers.base import Observation
-from envwrappers.codec import MAX_CAMERA_DEGREES
+from envwrappers.doom.steering import WALK_WITHIN_DEGREES, camera_move, walking_keys
 from envwrappers.doom.tasks.catalogue import Stage
 from envwrappers.doom.tasks.kinds import EYE_HEIGHT_UNITS, REACH_UNITS
 from envwrappers.doom.tasks.level import TaskLevel
 from envwrappers.doom.tasks.routes import crossings, next_waypoint
 from envwrappers.doom.tasks.scene import Rect, Site, Thing
+from envwrappers.goals import Interaction
 
-_CAMERA_GAIN = 0.6
-_HALF_VIEW_DEGREES = 60  # A little past the screen's edge, which a wide object still crosses.
-_WALK_WITHIN_DEGREES = 30
 _AIM_WITHIN_UNITS = 220
 _STOP_AT_SHARE_OF_REACH = 0.5
 _PRESS_AT_SHARE_OF_REACH = 0.92
@@ -50,19 +48,23 @@ class Teacher:
     def act(self, obs: Observation | None = None, prev_action: Action | None = None) -> Action:
         if not hasattr(self._level, "world"):
             raise gym.error.ResetNeeded("The teacher has no scene yet. Reset its environment.")
-        task, world = self._level.task, self._level.world
-        site = world.scene.sites[world.scene.decoy if self._decoy else world.scene.target]
-        stages_done = min(self._level.judge.stages_done, len(task.stages) - 1)
-        stage = task.stages[stages_done] if task.stages else None
+        return self._action(self._level.judge.verb)
+
+    def actions(self, verbs: list[Interaction]) -> list[Action]:
+        """Return what it would do now for each of these interactions."""
+        return [self._action(verb) for verb in verbs]
+
+    def _action(self, verb: Interaction) -> Action:
+        task, world, judge = self._level.task, self._level.world, self._level.judge
+        site = world.scene.sites[world.scene.decoy] if self._decoy else judge.site
+        stages = () if verb is Interaction.APPROACH else task.stages
+        stage = stages[min(judge.stages_done, len(stages) - 1)] if stages else None
         target = next(part for part in site.parts if stage is None or part.kind is stage.kind)
         bearing = world.player.bearing_to(*world.position(target))
         pitch_error = self._wanted_pitch(target, stage) - world.pitch_degrees
 
         action = noop_action()
-        # With the target out of sight it always turns right: a learner cannot know the short way.
-        yaw = _CAMERA_GAIN * bearing if abs(bearing) < _HALF_VIEW_DEGREES else MAX_CAMERA_DEGREES
-        camera = np.array([_CAMERA_GAIN * pitch_error, yaw], np.float32)
-        action["camera"] = camera.clip(-MAX_CAMERA_DEGREES, MAX_CAMERA_DEGREES)
+        action["camera"] = camera_move(bearing, pitch_error)
 
         near_enough = False
         if stage:
@@ -74,7 +76,7 @@ class Teacher:
                 near_enough = gap < _STOP_AT_SHARE_OF_REACH * reach
                 aimed = self._would_hit(target, action["camera"], _PRESS_AT_SHARE_OF_REACH * reach)
                 action[stage.button] = int(aimed and world.held_slot == slot)
-        if abs(bearing) < _WALK_WITHIN_DEGREES and not near_enough:
+        if abs(bearing) < WALK_WITHIN_DEGREES and not near_enough:
             action |= self._walk_towards(site, target)
         return action
 
@@ -107,7 +109,7 @@ class Teacher:
     def _other_solids(self, target: Thing) -> list[Rect]:
         world, task = self._level.world, self._level.task
         opened = [stage.kind for stage in task.stages[: self._level.judge.stages_done]]
-        own_parts = world.scene.sites[world.scene.target].parts
+        own_parts = self._level.judge.site.parts
         return [
             world.footprint(thing)
             for thing in world.scene.things
@@ -139,12 +141,9 @@ class Teacher:
             for other in world.scene.sites
             if arrival and other is not site
         ]
+        if not arrival and not self._decoy:
+            judge = self._level.judge
+            wrong_arrivals = [x for s in judge.sites_to_avoid() for x in judge.arrivals(world, s)]
         obstacles = (*solids, *enclosures, *wrong_arrivals, *world.scene.barriers)
         waypoint = next_waypoint(world.player[:2], world.position(target), obstacles)
-        direction = world.player.bearing_to(*waypoint)
-        return {
-            "forward": int(abs(direction) < 62),
-            "back": int(abs(direction) > 118),
-            "right": int(18 < direction < 162),
-            "left": int(-162 < direction < -18),
-        }
+        return walking_keys(world.player.bearing_to(*waypoint))

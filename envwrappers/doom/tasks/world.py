@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 import vizdoom as vzd
 
@@ -37,6 +39,7 @@ class World:
         self._positions: dict[Thing, Point] = {thing: (thing.x, thing.y) for thing in scene.things}
         self._roaming = {id_: thing for id_, thing in self._things.items() if thing.kind.roams}
         self._seen_ids: set[int] = set()
+        self.finished: set[Thing] = set()
         self.update(state)
 
     def update(self, state: vzd.GameState) -> list[Event]:
@@ -53,10 +56,12 @@ class World:
                 self._seen_ids.add(id_)
                 if event_name := MARKERS.get(found.name):
                     markers.append((event_name, (found.position_x, found.position_y)))
-        return [
+        events = [
             Event(name, None if name == "misplaced" else self._thing_at(position), position)
             for name, position in markers
         ]
+        self.finished.update(x.thing for x in events if x.thing and x.name == "finished")
+        return events
 
     def position(self, thing: Thing) -> Point:
         return self._positions[thing]
@@ -64,14 +69,28 @@ class World:
     def footprint(self, thing: Thing) -> Rect:
         return Rect.around(*self._positions[thing], thing.kind.radius)
 
-    def instance_map(self, numbers: Mapping[Thing, int]) -> np.ndarray:
-        """Return uint8 (height, width): a thing's number wherever it shows, and 0 elsewhere."""
-        number_of_label = np.zeros(256, np.uint8)
-        for label in self._state.labels:
-            if thing := self._things.get(label.object_id):
-                number_of_label[label.value] = numbers.get(thing, 0)
-        return number_of_label.take(self._state.labels_buffer)
+    def labeller(self) -> Callable[[Mapping[Thing, int]], np.ndarray]:
+        """Return what makes the latest frame's map, now or later.
+
+        The map is uint8 (height, width): a thing's number wherever it shows, and 0 elsewhere.
+        """
+        return functools.partial(
+            _numbered, self._things, self._state.labels, self._state.labels_buffer
+        )
 
     def _thing_at(self, position: Point) -> Thing:
         reacting = (thing for thing in self._positions if thing.kind.reacts)
         return min(reacting, key=lambda thing: math.dist(self._positions[thing], position))
+
+
+def _numbered(
+    things: Mapping[int, Thing],
+    labels: list[vzd.Label],
+    buffer: np.ndarray,
+    numbers: Mapping[Thing, int],
+) -> np.ndarray:
+    number_of_label = np.zeros(256, np.uint8)
+    for label in labels:
+        if thing := things.get(label.object_id):
+            number_of_label[label.value] = numbers.get(thing, 0)
+    return cv2.LUT(buffer, number_of_label)

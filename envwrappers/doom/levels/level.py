@@ -1,0 +1,209 @@
+"""Plays a task in any map: a stock scenario's, a game's or a user's own."""
+
+from __future__ import annotations
+
+import functools
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import vizdoom as vzd
+
+from envwrappers.doom.configs import map_lumps
+from envwrappers.doom.level import FIRST_OTHER_OBJECT, Opening, Verdict, asked_verb
+from envwrappers.doom.levels.geometry import Geometry, read_geometry
+from envwrappers.doom.levels.judge import Judge
+from envwrappers.doom.levels.scenes import NoFittingTarget, Scene, Shot, choose_decoy, draw_scene
+from envwrappers.doom.levels.targets import Target, find_switches, place_at
+from envwrappers.doom.levels.views import View
+from envwrappers.doom.levels.world import Event, World
+from envwrappers.doom.tasks.scene import Camera
+from envwrappers.goals import Goal, Interaction, resize_mask
+from envwrappers.interaction12 import checked_viewpoint
+from envwrappers.views import Identify, marked_number
+
+LEVEL_TASKS = {
+    "approach": (Interaction.APPROACH,),
+    "hunt": (Interaction.HUNT,),
+    "use": (Interaction.USE,),
+    "any": (Interaction.APPROACH, Interaction.HUNT, Interaction.USE),
+}
+
+_FIRST_SWITCH, _FIRST_PLACE = 40_000, 60_000  # Past the numbers of things.
+# Scripts place their things, those things land, and the weapon comes up.
+_SETTLING_TICS = 35
+# A warp drops the eye to the floor, and it rises again.
+_RISING_TICS = 24
+
+
+class MapLevel:
+    """After ``begin``, ``scene``, ``world`` and ``judge`` describe the episode.
+
+    The player cannot be hurt and has endless ammunition, and monsters sleep until they are hit.
+    """
+
+    reset_options: tuple[str, ...] = ("decoy", "viewpoint", "verb")
+    engine_may_end = True
+    has_status_bar = False
+    scene: Scene
+    world: World
+    judge: Judge
+
+    def __init__(self, game: vzd.DoomGame, task: str, target: str | None, viewpoint: str) -> None:
+        self.viewpoint = checked_viewpoint(viewpoint)
+        self.step_limit: int | None = None
+        self._verbs, self._target_name = LEVEL_TASKS[task], target
+        self._map_name = game.get_doom_map().upper()
+        self._use_map(read_geometry(map_lumps(game)))
+        if self._verbs == (Interaction.USE,) and not self._switches:
+            raise NoFittingTarget(f"{self._map_name} has no door or switch that needs no key.")
+
+    def configure(self, game: vzd.DoomGame, folder: Path) -> None:
+        game.set_episode_timeout(0)
+        game.set_objects_info_enabled(True)
+        game.set_sectors_info_enabled(False)
+        game.set_automap_buffer_enabled(False)
+        game.set_render_hud(self.has_status_bar)
+        game.set_render_minimal_hud(False)
+        game.set_render_messages(False)
+        game.set_render_screen_flashes(False)
+        game.add_game_args("+sv_cheats 1 +sv_infiniteammo 1 +neverswitchonpickup 1")
+
+    def begin(self, game: vzd.DoomGame, seed: int, options: Mapping[str, Any]) -> Opening:
+        viewpoint = checked_viewpoint(options.get("viewpoint", self.viewpoint))
+        rng = np.random.default_rng([zlib.crc32(self._map_name.encode()), seed])
+        self._load(game, seed)
+        game.send_game_command("god; notarget")
+        state = self._wait(game, _SETTLING_TICS)
+        # Time stands still for all but the player, so that every view shows the same scene.
+        game.send_game_command("freeze")
+        try:
+            self.world = world = World(self._geometry, self._switches, game, state)
+            look_from = functools.partial(self._look_from, game)
+            self.scene = scene = draw_scene(world, self._verbs, self._target_name, look_from, rng)
+            start = scene.hidden_start if viewpoint == "hidden" else scene.shots["first"].camera
+            state = self._stand_at(game, start)
+        except NoFittingTarget as error:
+            raise NoFittingTarget(f"{self._map_name} has no fitting target: {error}.") from None
+        finally:
+            game.send_game_command("freeze")
+        world.update(game, state)
+        self.view = self._view(game, state)
+        self._places: list[Target] = []
+        self._steps = 0
+        self._set_judge(scene.target, asked_verb(options, scene.verb, self._verbs_of(scene.target)))
+
+        shot = scene.shots[viewpoint]
+        if viewpoint == "first":
+            shot = Shot(start, state.screen_buffer, self.view)
+        marked, info = scene.target, dict[str, Any]()
+        if options.get("decoy"):
+            if (decoy := choose_decoy(world, scene, shot, rng)) is None:
+                raise NoFittingTarget(f"Seed {seed}'s goal view shows nothing to be a decoy.")
+            marked, info["decoy"] = decoy, decoy.name
+        self.marked = marked
+        info["target"] = scene.target.name
+        info["verbs"] = [verb.name.lower() for verb in self._verbs_of(scene.target)]
+        goal = Goal(shot.picture, shot.view.mask(marked), self.judge.verb)
+        goal_objects = functools.partial(self.object_map, shot.view)
+        return Opening(state, goal, goal_objects, self.identifier(shot.view), info)
+
+    def assess(self, game: vzd.DoomGame, state: vzd.GameState | None, reward: float) -> Verdict:
+        self._steps += 1
+        events = self.judge.update(self.world, self.world.update(game, state))
+        self.step_limit = self._judged_from + self.judge.steps_allowed
+        success, failure = self.judge.success, self.judge.failure
+        if state is not None:
+            self.view = self._view(game, state)
+        elif not success:
+            failure = failure or ("death" if game.is_player_dead() else "ended")
+        described = [self._described(event) for event in events]
+        return Verdict(float(success), success or failure is not None, success, failure, described)
+
+    def object_map(self, view: View | None = None) -> np.ndarray:
+        numbers = {each: number for number, each in enumerate(self._switches, _FIRST_SWITCH)}
+        numbers |= {each: number for number, each in enumerate(self._places, _FIRST_PLACE)}
+        return (view or self.view).object_map(numbers | {self.scene.target: 1})
+
+    instance_map = object_map
+
+    def target_mask(self) -> np.ndarray:
+        return self.view.mask(self.judge.target).view(np.uint8)
+
+    def identifier(self, view: View | None = None) -> Identify:
+        return functools.partial(self._identify, view or self.view)
+
+    def retarget(self, number: int, interaction: Interaction) -> bool:
+        target = self._numbered(number)
+        if (
+            target is None
+            or self.world.is_gone(target)
+            or interaction not in self._verbs_of(target)
+        ):
+            return False
+        if (target, interaction) != (self.judge.target, self.judge.verb) or (
+            self.judge.success or self.judge.failure
+        ):
+            self._set_judge(target, interaction)
+        self.marked = target
+        return True
+
+    def _use_map(self, geometry: Geometry) -> None:
+        self._geometry, self._switches = geometry, find_switches(geometry)
+
+    def _load(self, game: vzd.DoomGame, seed: int) -> None:
+        game.set_seed(seed % 2**32)
+        game.new_episode()
+
+    def _verbs_of(self, target: Target) -> tuple[Interaction, ...]:
+        is_armed = self.world.weapon_slot > 0
+        return tuple(verb for verb in target.verbs if is_armed or verb is not Interaction.HUNT)
+
+    def _set_judge(self, target: Target, verb: Interaction) -> None:
+        self.judge, self._judged_from = Judge(self.world, target, verb), self._steps
+        self.step_limit = self._judged_from + self.judge.steps_allowed
+
+    def _identify(self, view: View, mask: np.ndarray) -> int | None:
+        """Return the object under a mask. A mask on a bare wall or floor marks a place."""
+        if (number := marked_number(self.object_map(view), mask)) is not None:
+            return number
+        rows, columns = np.nonzero(resize_mask(mask, *view.lens.size))
+        middle = np.hypot(rows - rows.mean(), columns - columns.mean()).argmin()
+        if (spot := view.lens.spot_at(columns[middle], rows[middle])) is None:
+            return None
+        self._places.append(place_at(spot))
+        return _FIRST_PLACE + len(self._places) - 1
+
+    def _numbered(self, number: int) -> Target | None:
+        if number == 1:
+            return self.scene.target
+        for first, targets in ((_FIRST_PLACE, self._places), (_FIRST_SWITCH, self._switches)):
+            if number >= first:
+                return targets[number - first] if number - first < len(targets) else None
+        return self.world.thing(number - FIRST_OTHER_OBJECT)
+
+    def _view(self, game: vzd.DoomGame, state: vzd.GameState) -> View:
+        return View(self._geometry, game, state, self.has_status_bar)
+
+    def _look_from(self, game: vzd.DoomGame, camera: Camera) -> tuple[np.ndarray, View]:
+        state = self._stand_at(game, camera)
+        return state.screen_buffer, self._view(game, state)
+
+    def _stand_at(self, game: vzd.DoomGame, camera: Camera) -> vzd.GameState:
+        game.send_game_command(f"warp {round(camera.x)} {round(camera.y)}")
+        turn = (game.get_game_variable(vzd.GameVariable.ANGLE) - camera.heading_degrees + 180) % 360
+        return self._wait(game, _RISING_TICS, turn - 180)
+
+    def _wait(self, game: vzd.DoomGame, tics: int, turn_degrees: float = 0) -> vzd.GameState:
+        turn = vzd.Button.TURN_LEFT_RIGHT_DELTA
+        keys = [turn_degrees / tics * (each == turn) for each in game.get_available_buttons()]
+        game.make_action(keys, tics)
+        if (state := game.get_state()) is None:
+            raise ValueError(f"{self._map_name} ends by itself as a scene is set up in it.")
+        return state
+
+    def _described(self, event: Event) -> dict[str, Any]:
+        here = self.world.now(event.target)
+        return {"event": event.name, "object": here.name, "x": here.x, "y": here.y}

@@ -1,0 +1,139 @@
+"""What a goal can mark in a level: a thing, a door or switch, or a place on the floor."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy  # It loads ``sparse`` on first use.
+import vizdoom as vzd
+
+from envwrappers.doom.levels.geometry import Geometry
+from envwrappers.goals import Interaction
+
+PLACE_RADIUS_UNITS = 32
+DOOR, SWITCH, PLACE = "Door", "Switch", "Place"
+
+# The engine reports no sizes, so these are Doom's. Any other class gets the usual one.
+_USUAL_RADIUS_UNITS, _USUAL_SCENERY_RADIUS_UNITS = 20, 16
+_RADII_UNITS = {
+    **{"ExplosiveBarrel": 10, "LostSoul": 16, "CommanderKeen": 16, "BigTree": 32},
+    **{"BaronOfHell": 24, "HellKnight": 24, "Demon": 30, "Spectre": 30, "Cacodemon": 31},
+    **{"PainElemental": 31, "Cyberdemon": 40, "Fatso": 48, "Arachnotron": 64},
+    "SpiderMastermind": 128,
+}
+#: These take a pistol thirty shots or more.
+TOUGH_MONSTERS = frozenset(
+    {"Revenant", "Cacodemon", "PainElemental", "HellKnight", "Arachnotron", "Fatso", "Archvile"}
+    | {"BaronOfHell", "SpiderMastermind", "Cyberdemon", "BossBrain"}
+)
+_PICKUPS = frozenset({"Ammo", "Armor", "Artifact", "Health", "Key", "Powerup", "Weapon"})
+_UNSEEN = frozenset({"DynamicLight", "Internal", "MapSpot", "ScriptThing", "Self", "SFX", "Token"})
+_WALKED_THROUGH = ("Dead", "Gibbed", "Nonsolid", "Candlestick", "SmallBloodPool", "BrainStem")
+_MIN_FACE_UNITS, _MAX_FACE_HEIGHT_UNITS = 24, 128
+_MAX_FACE_WIDTH_UNITS = 320
+
+
+@dataclass(frozen=True)
+class Face:
+    """The part of a line that shows as a door or a switch."""
+
+    line: int
+    bottom: float
+    top: float
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where it was when it was listed. ``z`` is its base.
+
+    Attributes:
+        name: a Doom class, or ``DOOR``, ``SWITCH`` or ``PLACE``.
+        thing_id: the engine's number for a thing.
+    """
+
+    name: str
+    x: float
+    y: float
+    z: float
+    radius: float = 0
+    height: float = 0
+    thing_id: int | None = None
+    faces: tuple[Face, ...] = ()
+    solid: bool = False
+    shootable: bool = False
+
+    @property
+    def verbs(self) -> tuple[Interaction, ...]:
+        """The interactions that can be done with it."""
+        if self.faces:
+            return Interaction.APPROACH, Interaction.USE
+        return (Interaction.APPROACH, *[Interaction.HUNT] * self.shootable)
+
+    @property
+    def middle(self) -> np.ndarray:
+        return np.array([self.x, self.y, self.z + max(self.height / 2, 1)])
+
+
+def place_at(spot: np.ndarray) -> Target:
+    return Target(PLACE, *spot.tolist())
+
+
+def thing_of(found: vzd.Object) -> Target | None:
+    """Return one of the engine's objects as a target, unless it is an effect or a marker."""
+    name, category = found.name, found.category
+    if category in _UNSEEN or name.endswith(("Puff", "Blood", "Fog", "Player")):
+        return None
+    is_flat = category in _PICKUPS or category == "Gibs" or name.startswith(_WALKED_THROUGH)
+    shootable = not is_flat and (category == "Monster" or name == "ExplosiveBarrel")
+    usual = _USUAL_RADIUS_UNITS if is_flat or shootable else _USUAL_SCENERY_RADIUS_UNITS
+    return Target(
+        name,
+        *(found.position_x, found.position_y, found.position_z),
+        radius=_RADII_UNITS.get(name, usual),
+        height=16 if is_flat else 48,
+        thing_id=found.id,
+        solid=not is_flat,
+        shootable=shootable,
+    )
+
+
+def find_switches(geometry: Geometry) -> list[Target]:
+    """Return the doors and switches. One may be drawn as several lines that touch."""
+    faces = [face for line in np.flatnonzero(geometry.usable) if (face := _face(geometry, line))]
+    if not faces:
+        return []
+    lines = np.array([face.line for face in faces])
+    starts, ends, tags = geometry.starts[lines], geometry.ends[lines], geometry.tags[lines]
+    touching = (ends[:, None] == starts).all(-1) & (tags[:, None] == tags)
+    count, group_of = scipy.sparse.csgraph.connected_components(touching, directed=False)
+    lengths, switches = np.linalg.norm(ends - starts, axis=1), []
+    for members in (np.flatnonzero(group_of == group) for group in range(count)):
+        if not _MIN_FACE_UNITS <= lengths[members].sum() <= _MAX_FACE_WIDTH_UNITS:
+            continue
+        middles = (starts[members] + ends[members]) / 2
+        centre = np.average(middles, axis=0, weights=lengths[members] + 1e-9)
+        main = members[(np.linalg.norm(middles - centre, axis=1) - lengths[members]).argmin()]
+        along = (ends[main] - starts[main]) / max(lengths[main], 1e-9)
+        # A unit in front, so that its own line does not hide it.
+        x, y = ((starts[main] + ends[main]) / 2 + (along[1], -along[0])).tolist()
+        face, back = faces[main], geometry.sectors[lines[main], 1]
+        is_door = back >= 0 and geometry.ceilings[back] <= geometry.floors[back]
+        switches.append(
+            Target(
+                DOOR if is_door and not tags[main] else SWITCH,
+                *(x, y, face.bottom),
+                height=min(face.top - face.bottom, 96),
+                faces=tuple(faces[each] for each in members),
+            )
+        )
+    return switches
+
+
+def _face(geometry: Geometry, line: int) -> Face | None:
+    front, bottoms, tops = geometry.sectors[line, 0], *geometry.openings
+    floor, ceiling = geometry.floors[front], geometry.ceilings[front]
+    top = ceiling if bottoms[line] >= tops[line] else bottoms[line]
+    if geometry.secret[line] or top - floor < _MIN_FACE_UNITS:
+        return None
+    return Face(int(line), float(floor), float(min(top, floor + _MAX_FACE_HEIGHT_UNITS)))

@@ -1,0 +1,68 @@
+"""One drawn frame of a level, and what shows where in it."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+import vizdoom as vzd
+
+from envwrappers.doom.level import object_number
+from envwrappers.doom.levels.geometry import Geometry
+from envwrappers.doom.levels.sight import Lens
+from envwrappers.doom.levels.targets import PLACE_RADIUS_UNITS, Target
+
+_Variable = vzd.GameVariable
+_EYE = (_Variable.CAMERA_POSITION_X, _Variable.CAMERA_POSITION_Y, _Variable.CAMERA_POSITION_Z)
+_AIM = (_Variable.CAMERA_ANGLE, _Variable.CAMERA_PITCH, _Variable.CAMERA_FOV)
+_FIRST_SPRITE_LABEL = 2  # Walls and floors come before.
+_FARTHEST_SWITCH_UNITS = 1024
+
+
+class View:
+    """Keeps a frame's labels and camera, and not its picture."""
+
+    def __init__(
+        self, geometry: Geometry, game: vzd.DoomGame, state: vzd.GameState, has_status_bar: bool
+    ) -> None:
+        self._buffer = state.labels_buffer
+        self._labels = state.labels
+        heading, pitch, fov = map(game.get_game_variable, _AIM)
+        eye = np.array([game.get_game_variable(each) for each in _EYE])
+        self.lens = Lens(
+            geometry, eye, heading, pitch, fov, self._buffer.shape[::-1], has_status_bar
+        )
+
+    def things(self) -> dict[int, int]:
+        """Return the label of each thing that was drawn, by its id."""
+        drawn = (label for label in self._labels if label.object_category != "Self")
+        return {label.object_id: label.value for label in drawn}
+
+    def mask(self, target: Target) -> np.ndarray:
+        if target.thing_id is not None:
+            return self._buffer == self.things().get(target.thing_id, -1)
+        if target.faces:
+            walls = (self.lens.wall_mask(x.line, x.bottom, x.top) for x in target.faces)
+            mask = np.logical_or.reduce(list(walls))
+        else:
+            mask = self.lens.floor_mask(
+                np.array([target.x, target.y, target.z]), PLACE_RADIUS_UNITS
+            )
+        return mask & (self._buffer < _FIRST_SPRITE_LABEL)
+
+    def object_map(self, numbers: dict[Target, int]) -> np.ndarray:
+        """Return uint16 (height, width): these targets' numbers, and every other thing's."""
+        own = {target.thing_id: number for target, number in numbers.items()}
+        number_of_label = np.zeros(256, np.uint16)
+        for thing_id, label in self.things().items():
+            number_of_label[label] = own.get(thing_id) or object_number(thing_id)
+        objects = cv2.LUT(self._buffer, number_of_label)
+        for target, number in numbers.items():
+            if target.thing_id is None and self._may_show(target):
+                objects[self.mask(target)] = number
+        return objects
+
+    def _may_show(self, target: Target) -> bool:
+        east, north = target.middle[:2] - self.lens.eye[:2]
+        heading = np.radians(self.lens.heading_degrees)
+        depth = east * np.cos(heading) + north * np.sin(heading)
+        return bool(depth > 0.4 * np.hypot(east, north) - 128 and depth < _FARTHEST_SWITCH_UNITS)
