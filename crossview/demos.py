@@ -15,6 +15,8 @@ from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.actions import STEPS_PER_SECOND
 from envwrappers.commands import reporting_errors
 from envwrappers.demos import Problem, export_minari, find_demos
+from envwrappers.demos.folders import is_undecided, scan
+from envwrappers.demos.outcomes import NOT_JUDGED
 from envwrappers.demos.survey import Survey, survey
 
 
@@ -29,7 +31,7 @@ def demos(
 
     Args:
         folder: Our own recordings, BASALT's or OpenAI's contractors'.
-        quick: Decode only each video's first frame, so that a cut video goes unnoticed.
+        quick: Decode only each video's first frame, so that damage to it goes unnoticed.
         strict: Exit with status 1 if there is any problem, even one that reading works round.
         minari: Export to the Minari data set with this id, such as doom/harvest-log-v0.
         resolution: Width and height to resize the export's frames to.
@@ -52,6 +54,10 @@ def demos(
         if not totals.lengths:
             raise ValueError(f"None of the {len(found)} demonstrations in {folder} can be used.")
         rows = [("Demonstrations", f"{len(totals.lengths):,} usable of {len(found):,}")]
+        if undecided := sum(
+            map(is_undecided, scan(folder.expanduser().absolute(), lambda _: None))
+        ):
+            rows.append(("Undecided", f"{undecided:,} more, left out until they are kept"))
         rows += [*_contents(totals), *_origins(totals)]
     for label, text in (*rows, ("Problems", _counted(kinds) or "none")):
         print(printable(f"{label:<16}{text}"))
@@ -84,13 +90,10 @@ def _origins(totals: Survey) -> Iterator[tuple[str, str]]:
         held_out = sum(seed >= FIRST_EVALUATION_SEED for seed in seeds)
         note = f", of which {held_out} are evaluation seeds" if held_out else ""
         yield "Seeds", f"{min(seeds)} to {max(seeds)}{note}"
-    yield "Outcomes", _counted(Counter(map(_outcome, ours)))
-
-
-def _outcome(metadata: dict) -> str:
-    if metadata.get("success"):
-        return "success"
-    return str(metadata.get("failure") or ("ended" if metadata.get("complete") else "cut short"))
+    yield "Outcomes", _counted(Counter(demo.outcome for demo in totals.lengths))
+    unjudged = [x.metadata for x in totals.lengths if x.outcome == NOT_JUDGED]
+    if any(returns := [each.get("total_reward", 0) for each in unjudged]):
+        yield "Mean return", f"{statistics.fmean(returns):g}, where not judged"
 
 
 def _counted(counts: Counter[str]) -> str:

@@ -7,9 +7,11 @@ import sys
 from collections import Counter
 from dataclasses import asdict, replace
 from pathlib import Path
+from statistics import fmean
 
 import tyro
 
+from crossview.demos import printable
 from crossview.playing import Game, Player, make_agent, parse_options, seed_range
 from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.commands import resumable_work
@@ -34,8 +36,8 @@ def record(
     """Record demonstrations, by default the scripted teacher's in Doom. Run it again to resume.
 
     Args:
-        out: The folder. Nothing in it is replaced.
-        episodes: How many seeds to have an episode of. Those already there count.
+        out: The folder. Nothing in it is deleted.
+        episodes: How many seeds to have an episode of. Whole ones already there count.
         seed: The first seed. Training uses those below 1,000,000.
         compact: Write lossy videos, which are much smaller and play in browsers.
         workers: Processes that play; by default one, or as many as fit the cluster.
@@ -63,10 +65,13 @@ def record(
             agents_view=lambda env: rocket1.wrap(env, masks, device) if masks else env,
             workers=started,
         )
-    outcomes = [demo.metadata for demo in demos]
-    failures = Counter(x.get("failure") or "ended" for x in outcomes if not x.get("success"))
-    causes = ", ".join(f"{count} {cause}" for cause, count in failures.most_common())
-    steps = sum(each.get("steps", 0) for each in outcomes)
+    steps = sum(demo.metadata.get("steps", 0) for demo in demos)
     megabytes = sum(demo.video.stat().st_size for demo in demos) / 1e6
-    print(f"These seeds have {steps:,} steps and {megabytes:,.1f} MB of video in {out}.")
-    print(f"{episodes - failures.total()} of {episodes} succeeded{causes and f' ({causes})'}.")
+    print(printable(f"These seeds have {steps:,} steps and {megabytes:,.1f} MB of video in {out}."))
+    if judged := [demo for demo in demos if demo.success is not None]:
+        failures = Counter(demo.outcome for demo in judged if not demo.success)
+        causes = ", ".join(f"{count} {cause}" for cause, count in failures.most_common())
+        wins = len(judged) - failures.total()
+        print(printable(f"{wins} of {len(judged)} succeeded{causes and f' ({causes})'}."))
+    if returns := [x.metadata.get("total_reward", 0) for x in demos if x.success is None]:
+        print(f"{len(returns)} not judged, with a mean return of {fmean(returns):g}.")

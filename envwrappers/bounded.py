@@ -5,7 +5,6 @@ Each ``ValueError`` is a clause such as "it is over the limit", for the caller t
 
 from __future__ import annotations
 
-import io
 import json
 from pathlib import Path
 from typing import Any
@@ -17,15 +16,15 @@ _TOO_DEEP = f"it nests lists and objects over the limit of {MAX_DEPTH} deep"
 
 
 def read_text(file: Path, max_bytes: int) -> str:
-    """Return a file's text, which is UTF-8, or UTF-16 as Windows saves it, with LF line ends."""
-    with file.open("rb") as stream:
-        content = stream.read(max_bytes + 1)
-    if len(content) > max_bytes:
-        raise ValueError(f"it is over the limit of {max_bytes:,} bytes")
+    """Return a file's text, which is UTF-8, with LF line ends."""
     try:
-        return io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content)).read()
+        with file.open(encoding="utf-8-sig") as stream:
+            text = stream.read(max_bytes + 1)
     except UnicodeDecodeError as error:
         raise ValueError(f"it is not UTF-8 text ({error}); save it as UTF-8") from error
+    if len(text.encode()) > max_bytes:
+        raise ValueError(f"it is over the limit of {max_bytes:,} bytes")
+    return text
 
 
 def parse_object(text: str) -> dict[str, Any]:

@@ -28,6 +28,10 @@ _MOST_LABELS = 8
 _MARGIN_SHARE = 0.03
 #: An outline encloses over this many times its own area.
 _OUTLINE_RATIO = 4
+#: A picture within a margin covers this share of the image, and fills this share of its outline.
+_PANEL_SHARE, _PANEL_OUTLINE_SHARE = 0.25, 0.8
+#: Fewer pixels than this, in a file with soft edges, are noise and no object.
+_SPECK_PIXELS = 16
 _PATCH = np.ones((5, 5), np.uint8)
 
 
@@ -55,6 +59,12 @@ def read_mask(
     pixels, lossy = read_rgba(source, "mask")
     try:
         light = _light_part(pixels, lossy)
+        if marked is None and (_is_a_panel(light) or _is_a_panel(~light)):
+            raise ValueError(
+                "it looks like a mask within a margin, as a saved plot has, so it is unclear which "
+                "part is the object. Save it without the margin or, if the object is a rectangle "
+                "with holes, say which tone is marked: 'light' or 'dark'."
+            )
         mask = light if (marked or _likely_tone(light, pixels)) == "light" else ~light
         if marked is None and _is_only_an_outline(mask.astype(np.uint8)):
             raise ValueError(
@@ -98,6 +108,25 @@ def _is_only_an_outline(mask: np.ndarray) -> bool:
     return bool(sum(map(cv2.contourArea, contours)) > _OUTLINE_RATIO * mask.sum())
 
 
+def _is_a_panel(tone: np.ndarray) -> bool:
+    """Whether it is a large rectangle with something in it, and a margin on opposite sides."""
+    _, pieces, stats, _ = cv2.connectedComponentsWithStats(tone.astype(np.uint8), connectivity=4)
+    if len(stats) < 2:
+        return False
+    largest = 1 + stats[1:, cv2.CC_STAT_AREA].argmax()
+    left, top, width, height, _ = stats[largest]
+    panel = pieces[top : top + height, left : left + width] == largest
+    has_margins = 0 < left < tone.shape[1] - width or 0 < top < tone.shape[0] - height
+    # A soft or compressed edge is ragged, so the outline is taken a little way in.
+    if not has_margins or panel.size < _PANEL_SHARE * tone.size or min(width, height) < 8:
+        return False
+    inner = panel[1:-1, 1:-1]
+    outline = np.concatenate([inner[0], inner[-1], inner[:, 0], inner[:, -1]])
+    has_corners = inner[[0, 0, -1, -1], [0, -1, 0, -1]].sum() >= 3
+    has_content = np.sum(~inner) >= _SPECK_PIXELS
+    return bool(has_corners and has_content and outline.mean() >= _PANEL_OUTLINE_SHARE)
+
+
 def _lighter_of_two_tones(colours: np.ndarray, lossy: bool) -> np.ndarray:
     common = np.quantile(colours.reshape(-1, 3), 0.5, axis=0, method="lower")
     if not (colours == common).all(axis=2).any():  # Two colours that share the image equally.
@@ -130,7 +159,17 @@ def _has_further_tones(lightness: np.ndarray, aside: np.ndarray, lossy: bool) ->
     between = from_either > (1e-6 if is_exact else _TONE_TOLERANCE)
     is_flat = cv2.morphologyEx(lightness, cv2.MORPH_GRADIENT, _PATCH) < 0.005
     has_other_hue = cv2.erode((aside > _TONE_TOLERANCE).astype(np.uint8), _PATCH).any()
-    return bool(has_other_hue or (between & is_flat).any() or between.mean() > 0.25)
+    if has_other_hue or (between & is_flat).any() or between.mean() > 0.25:
+        return True
+    # A thin third colour is no edge if the two tones do not meet there.
+    is_third = between | (aside > _TONE_TOLERANCE)
+    is_rare = ~is_third & ((lightness > 0.5) != (np.median(lightness) > 0.5))
+    if is_exact:
+        strays = is_third & (cv2.dilate(is_rare.astype(np.uint8), _PATCH) == 0)
+        return bool(strays.any() or (aside > _TONE_TOLERANCE).any())
+    count, pieces = cv2.connectedComponents((is_third | is_rare).astype(np.uint8))
+    is_apart = np.bincount(pieces[is_rare], minlength=count) == 0
+    return bool((np.bincount(pieces[is_third], minlength=count)[is_apart] >= _SPECK_PIXELS).any())
 
 
 def _likely_tone(light: np.ndarray, pixels: np.ndarray) -> Tone:

@@ -16,11 +16,15 @@ FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "TGA", "PPM")
 #: A path, or an open binary file such as an upload.
 ImageSource = str | Path | BinaryIO
 
+_LIGHTEST_ART_ON_WHITE = 192
 _DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, struct.error)
 
 
 def read_image(source: ImageSource, role: str = "image") -> np.ndarray:
-    """Return an image as upright uint8 RGB, or raise ``ValueError``. Transparency is ignored.
+    """Return an image as upright uint8 RGB, or raise ``ValueError``.
+
+    Art on a clear layer is laid on white, or on black if it is light. A picture that lies hidden
+    under its transparency, as that of a cut-out does, is shown whole.
 
     Args:
         role: what an error calls the file.
@@ -29,7 +33,17 @@ def read_image(source: ImageSource, role: str = "image") -> np.ndarray:
     colours = pixels[..., :3]
     if colours.dtype != np.uint8:
         colours = (np.clip(colours, 0, 1) * 255).round()
+    elif _is_on_a_clear_layer(pixels):
+        paper = 0 if colours[pixels[..., 3] > 0].mean() > _LIGHTEST_ART_ON_WHITE else 255
+        opacity = pixels[..., 3:] / np.float32(255)
+        colours = (opacity * colours + (1 - opacity) * paper).round()
     return np.array(colours, np.uint8)
+
+
+def _is_on_a_clear_layer(pixels: np.ndarray) -> bool:
+    hidden = pixels[pixels[..., 3] == 0]
+    # Some programs save a picture with an alpha of zero all over, and mean nothing by it.
+    return 0 < hidden.size < pixels.size and bool((hidden == hidden[0]).all())
 
 
 def read_rgba(source: ImageSource, role: str) -> tuple[np.ndarray, bool]:

@@ -2,9 +2,10 @@
 
 from envwrappers.demos.annotations import Annotation
 from envwrappers.demos.collection import record_episodes
-from envwrappers.demos.demo import Demo, Step
+from envwrappers.demos.demo import Demo
 from envwrappers.demos.folders import find_demos
 from envwrappers.demos.minari_export import export_minari
+from envwrappers.demos.playback import Step
 from envwrappers.demos.problems import DemoWarning, Problem
 from envwrappers.demos.recorder import RecordDemos
 from envwrappers.demos.repairs import read_actions

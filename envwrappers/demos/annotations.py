@@ -26,6 +26,7 @@ from pydantic import BaseModel, Field, StrictFloat
 
 from envwrappers.base import MAX_SIDE_PIXELS, Info, Observation
 from envwrappers.bounded import parse_object
+from envwrappers.demos.checksums import frame_crc32
 from envwrappers.demos.problems import cause_of
 from envwrappers.goals import Goal, Interaction
 
@@ -69,6 +70,7 @@ class _Line(BaseModel):
     masks: Annotated[dict[str, _Stored], Field(max_length=MAX_MASKS)]
     goal_view: _Stored | None = None
     goal_mask: _Stored | None = None
+    frame_crc32: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,12 +82,14 @@ class Annotation:
         reward: for the action before this frame; 0 at the reset.
         info: such as ``pose``, ``events``, ``success`` and ``target_mask``.
         goal: the observation's. It is the same object for as long as it does not change.
+        frame_crc32: of the frame's pixels as they were played, where the recording has checksums.
     """
 
     index: int
     reward: float
     info: Info
     goal: Goal
+    frame_crc32: int | None = None
 
 
 class AnnotationWriter:
@@ -103,6 +107,7 @@ class AnnotationWriter:
             "interaction": int(obs["interaction"]),
             "info": json_part({key: info[key] for key in info if key not in masks}),
             "masks": {key: self._store(info[key]) for key in masks},
+            "frame_crc32": frame_crc32(obs["pov"]),
         }
         for key in ("goal_view", "goal_mask"):
             if key not in self._goal_images or not np.array_equal(obs[key], self._goal_images[key]):
@@ -165,6 +170,9 @@ def _annotations_in(archive: zipfile.ZipFile) -> Iterator[Annotation]:
     methods = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
     if any(member.compress_type not in methods for member in archive.infolist()):
         raise ValueError("it is compressed by another method than deflate")
+    # zipfile checks a member at its end, which is too late for those who used its start.
+    if damaged := archive.testzip():
+        raise ValueError(f"its {damaged} does not match its checksum")
     images: IO[bytes] = archive.open(_IMAGES) if _IMAGES in archive.namelist() else io.BytesIO()
 
     def load(stored: int | str, modes: tuple[str, ...] = ("L", "1")) -> np.ndarray:
@@ -188,7 +196,7 @@ def _annotations_in(archive: zipfile.ZipFile) -> Iterator[Annotation]:
                 raise ValueError("its first line has no goal")
             if not goal or line.goal_view or line.goal_mask or line.interaction != goal.interaction:
                 goal = _goal(view, mask, line.interaction)
-            yield Annotation(index, line.reward, fields["info"] | masks, goal)
+            yield Annotation(index, line.reward, fields["info"] | masks, goal, line.frame_crc32)
 
 
 def json_part(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,19 +3,28 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 
 from envwrappers.base import Agent
-from envwrappers.demos.demo import Demo
+from envwrappers.demos.annotations import json_part
+from envwrappers.demos.demo import METADATA_SUFFIX, Demo
+from envwrappers.demos.drafts import episode_name
 from envwrappers.demos.episode_writer import remove_dead_drafts
-from envwrappers.demos.folders import scan
+from envwrappers.demos.folders import read_metadata, scan
 from envwrappers.demos.recorder import RecordDemos
+from envwrappers.demos.survey import is_whole
 from envwrappers.errors import ATTEMPTS_PER_EPISODE, EngineCrashed
+from envwrappers.files import locked
+from envwrappers.outputs import numbered
+from envwrappers.progress import track
 from envwrappers.workers import Work, Workers
 
 Env = gym.Env[Any, Any]
@@ -35,7 +44,9 @@ def record_episodes(
     """Return a demonstration for each seed, recording those that the folder lacks.
 
     An episode counts as recorded when it is complete and has the same seed, engine, task,
-    resolution, engine options and agent. One that the engine crashes in is tried three times.
+    resolution, engine options, level files and agent. If it is damaged, or is lossy and should not
+    be, it is recorded again and then moves to ``.replaced/``. One that the engine crashes in is
+    tried three times. Calls that record into one folder at once share the seeds.
 
     Args:
         lossless: see ``RecordDemos``.
@@ -46,7 +57,7 @@ def record_episodes(
     seeds, folder = [int(seed) for seed in seeds], Path(folder).expanduser().absolute()
     work = _Recording(make_env, make_agent, agents_view, folder, lossless, details or {})
     with Workers.of(workers) as started, contextlib.closing(work):
-        demos = work.recorded()
+        demos = work.recorded(set(seeds))
         missing = [seed for seed in dict.fromkeys(seeds) if seed not in demos]
         demos.update(started.run("Recording episodes", work, missing, writes=folder))
     return [demos[seed] for seed in seeds]
@@ -67,25 +78,64 @@ class _Recording(Work[int, Demo]):
     lossless: bool
     details: Mapping[str, Any]
     _studio: _Studio | None = None
+    _outdated: dict[int, list[Demo]] = field(default_factory=dict)
 
-    def recorded(self) -> dict[Any, Demo]:
-        """Return the folder's episodes of this game and agent, by their seeds."""
-        wanted = {**self._open().recorder.description, "reset_options": {}, "complete": True}
-        return {
-            demo.metadata.get("seed"): demo
-            for demo in scan(self.folder, on_problem=lambda _: None)
-            if all(demo.metadata.get(key) == value for key, value in wanted.items())
-        }
+    def recorded(self, seeds: Container[int]) -> dict[int, Demo]:
+        """Return the folder's whole episodes of this game and agent, by their seeds."""
+        found = [x for x in scan(self.folder, lambda _: None) if self._is_of(x.metadata, seeds)]
+        whole: dict[int, Demo] = {}
+        self._outdated.clear()
+        for demo in track(found, "Checking earlier episodes") if found else ():
+            if is_whole(demo, self.lossless):
+                whole[demo.metadata["seed"]] = demo
+            else:
+                self._outdated.setdefault(demo.metadata["seed"], []).append(demo)
+        return whole
 
     def do(self, job: int) -> Demo:
-        for _ in range(ATTEMPTS_PER_EPISODE - 1):
-            with contextlib.suppress(EngineCrashed):
-                return _record(*self._open(), job)
-        return _record(*self._open(), job)
+        name = episode_name(self._open().recorder.description["task"], job)
+        with _holding(self.folder / f".{name}.lock"):
+            demo = self._recorded_meanwhile(name, job) or self._play(job)
+            for earlier in self._outdated.pop(job, ()):
+                if earlier.video.exists() and earlier != demo:
+                    shelf = earlier.set_aside(self.folder / ".replaced")
+                    print(f"{earlier.name} was damaged or lossy. It is in {shelf}", file=sys.stderr)
+        return demo
 
     def redo(self, job: int) -> Demo:
         remove_dead_drafts(self.folder)
-        return self.recorded().get(job) or self.do(job)
+        return self.do(job)
+
+    def _play(self, seed: int) -> Demo:
+        for _ in range(ATTEMPTS_PER_EPISODE - 1):
+            with contextlib.suppress(EngineCrashed):
+                return _record(*self._open(), seed)
+        return _record(*self._open(), seed)
+
+    def _recorded_meanwhile(self, name: str, seed: int) -> Demo | None:
+        """Look only under the names that a recorder gives, as a folder may hold a great many."""
+        unused_names = 0
+        for stem in numbered(self.folder / name):
+            metadata = read_metadata(stem.with_suffix(METADATA_SUFFIX), lambda _: None)
+            demo = Demo(stem.name, stem.with_suffix(".mp4"), stem.with_suffix(".jsonl"), metadata)
+            if self._is_of(metadata, {seed}) and is_whole(demo, self.lossless):
+                return demo
+            unused_names += not any(map(Path.exists, demo.files))
+            if unused_names > len(self._outdated.get(seed, ())):  # Each may have freed a name.
+                break
+        return None
+
+    def _is_of(self, metadata: Mapping[str, Any], seeds: Container[int]) -> bool:
+        recorder = self._open().recorder
+        wanted = {**recorder.description, "reset_options": {}, "complete": True}
+        # Older recordings do not name their level's content.
+        stored = {"level_sha256": wanted.get("level_sha256"), **metadata}
+        if metadata.get("seed") not in seeds or not isinstance(stored.get("engine_options"), dict):
+            return False
+        defaults = _default_options(type(recorder.unwrapped))
+        for each in (wanted, stored):
+            each["engine_options"] = defaults | each["engine_options"]
+        return all(stored.get(key) == value for key, value in wanted.items())
 
     def close(self) -> None:
         studio, self._studio = self._studio, None
@@ -103,6 +153,22 @@ class _Recording(Work[int, Demo]):
                 self._studio = _Studio(recorder, self.agents_view(recorder), agent)
                 unless_opened.pop_all()
         return self._studio
+
+
+@functools.cache
+def _default_options(adapter: type) -> dict[str, Any]:
+    """An option that is spelled out as its default makes no other game."""
+    parameters = (inspect.signature(x).parameters.values() for x in reversed(adapter.__mro__[:-1]))
+    return json_part({each.name: each.default for some in parameters for each in some})
+
+
+@contextlib.contextmanager
+def _holding(lock_file: Path) -> Iterator[None]:
+    with locked(lock_file):
+        try:
+            yield
+        finally:
+            lock_file.unlink()
 
 
 def _record(recorder: RecordDemos, view: Env, agent: Agent, seed: int) -> Demo:

@@ -16,12 +16,20 @@ from typing import Any
 
 from filelock import FileLock
 
+from envwrappers.demos.checksums import Checksums
 from envwrappers.demos.demo import ANNOTATIONS_SUFFIX, METADATA_SUFFIX, Demo
 from envwrappers.files import write_atomically
 
 _PREFIX = ".crossview-draft-"
 _CLAIM = "named-"
 _SECONDS_TO_TAKE_A_LOCK = 600
+
+
+def episode_name(task: object, seed: int | None = None) -> str:
+    """Return what an episode is called, unless that name is taken."""
+    # VPT's loader cuts a name at its first dot.
+    stem = re.sub(r"[^\w-]+", "_", str(task or "episode"))[-60:]
+    return stem if seed is None else f"{stem}-{seed:07d}"
 
 
 class Draft:
@@ -67,15 +75,14 @@ class Draft:
         for part in (self.annotations, self.actions, self.video):
             with part.open("rb+") as file:  # Or a power cut could leave names on empty files.
                 os.fsync(file.fileno())
+        metadata = metadata | {"checksums": Checksums.of(self.video, self.actions).model_dump()}
         write_atomically(self.metadata, json.dumps(metadata, indent=2).encode() + b"\n")
 
     def publish(self, name: str | None = None) -> Demo:
         """Move a sealed draft's files out under a free name, by default its task and seed."""
         metadata = json.loads(self.metadata.read_bytes())
-        # VPT's loader cuts a name at its first dot.
-        stem = re.sub(r"[^\w-]+", "_", str(name or metadata["task"] or "episode"))[-60:]
-        seed = None if name else metadata["seed"]
-        name = self._claim(stem if seed is None else f"{stem}-{seed:07d}")
+        wanted = episode_name(name) if name else episode_name(metadata["task"], metadata["seed"])
+        name = self._claim(wanted)
         places = self._places(name)
         for part, place in places.items():
             part.replace(place)

@@ -10,9 +10,10 @@ from typing import Any
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
 from envwrappers.actions import Action
-from envwrappers.demos.demo import Demo, read_records
+from envwrappers.demos.demo import Demo
 from envwrappers.demos.lines import WINDOW_HEIGHT, WINDOW_WIDTH, Line
-from envwrappers.demos.parsing import pause_seconds
+from envwrappers.demos.parsing import LOST, pause_seconds
+from envwrappers.demos.playback import read_records
 from envwrappers.demos.problems import OnProblem, Problem, cause_of
 from envwrappers.goals import Interaction
 
@@ -80,7 +81,7 @@ def read_happenings(demo: Demo, on_problem: OnProblem) -> list[Happening]:
     """Return a happening for each step, without opening the video."""
     records = [
         # The counters of a whole segment would take hundreds of megabytes.
-        (line.model_copy(update={"stats": None}), action, report)
+        (line if line is LOST else line.model_copy(update={"stats": None}), action, report)
         for line, action, report in _with_counter_events(demo, on_problem)
     ]
     is_ours = bool(demo.metadata) or demo.annotations_file.exists()
@@ -100,7 +101,10 @@ def read_happenings(demo: Demo, on_problem: OnProblem) -> list[Happening]:
         ]
         pose = before.pose
         position = (pose.x / units, pose.y / units, pose.z / units) if pose else None
-        happenings.append(Happening(deeds, position, _aim(line), pause_seconds(previous, line) > 0))
+        after_pause = previous is LOST or pause_seconds(previous, line) > 0
+        happenings.append(
+            Happening([] if line is LOST else deeds, position, _aim(line), after_pause)
+        )
         previous = line
     return happenings
 

@@ -5,7 +5,7 @@ Minari's own writer wants the episode in memory, and stores images either raw or
 
 from __future__ import annotations
 
-import contextlib
+import itertools
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,8 +17,9 @@ import numpy as np
 
 from envwrappers.actions import BUTTONS
 from envwrappers.demos.annotations import Annotation
-from envwrappers.demos.demo import Demo, pair_steps
+from envwrappers.demos.demo import Demo
 from envwrappers.demos.hdf5_file import Reserve, writing_hdf5
+from envwrappers.demos.playback import Playback
 from envwrappers.demos.problems import OnProblem
 from envwrappers.demos.survey import annotations_problem
 from envwrappers.goals import Goal, resize_mask
@@ -30,42 +31,50 @@ _NUMBERS_HELD = 1024  # Of each column. One write per number would take longer t
 def write_episode(
     demo: Demo, file: Path, size: tuple[int, int], with_goals: bool, on_problem: OnProblem
 ) -> None:
-    """Write the group ``episode``, with frames of (width, height), unless there is no step."""
+    """Write a group for each unbroken run of steps, with frames of (width, height).
+
+    The first is ``episode``, and the names of any others sort after it.
+    """
     notes = _annotations(demo, size, on_problem)
-    first_note = next(notes)
+    note = first_note = next(notes)
 
     def observed(frame: np.ndarray, note: Annotation) -> dict[str, Any]:
         row = {"observations/pov": _fitted(frame, size)}
         return row | _annotated(note, first_note, size) if with_goals else row
 
-    with writing_hdf5(file) as (root, reserve), contextlib.closing(demo.frames()) as frames:
-        table = _Table(root.create_group("episode"), reserve)
-        step, note = None, first_note
-        for step in pair_steps(demo, frames, on_problem):
-            table.append(observed(step.frame, note))
-            note = next(notes)
-            table.append({f"actions/{name}": np.int64(step.action[name]) for name in BUTTONS})
-            camera = step.action["camera"].astype(np.float32)
-            table.append({"actions/camera": camera, "rewards": np.float64(note.reward)})
-        if step is None:
-            del root["episode"]
-            return
-        # Minari wants the observation after the last action too; a cut video has none.
-        table.append(observed(next(frames, step.frame), note))
-        table.flush()
-        reserve(2 * step.index + len(repr(demo.metadata)))
-        _write_ending(root["episode"], demo, step.index + 1)
+    transitions = enumerate(Playback(demo).transitions(on_problem))
+    runs = itertools.groupby(transitions, key=lambda each: each[1][0].index - each[0])
+    with writing_hdf5(file) as (root, reserve):
+        for number, (_, run) in enumerate(runs):
+            episode = root.create_group(f"episode-{number:09d}" if number else "episode")
+            table, steps = _Table(episode, reserve), 0
+            for _, (step, following) in run:
+                while note.index < step.index:
+                    note = next(notes)
+                table.append(observed(step.frame, note))
+                note, steps = next(notes), steps + 1
+                table.append({f"actions/{name}": np.int64(step.action[name]) for name in BUTTONS})
+                camera = step.action["camera"].astype(np.float32)
+                table.append({"actions/camera": camera, "rewards": np.float64(note.reward)})
+                # Minari wants the observation after the last action too; a cut video has none.
+                last_frame = step.frame if following is None else following
+            table.append(observed(last_frame, note))
+            table.flush()
+            reserve(2 * steps + len(repr(demo.metadata)))
+            _write_ending(episode, demo, steps, step.index + 1 == demo.metadata.get("steps"))
 
 
 def _annotations(demo: Demo, size: tuple[int, int], on_problem: OnProblem) -> Iterator[Annotation]:
     """Yield the demonstration's annotations, then blank ones for ever."""
+    due = 0
     try:
-        yield from demo.annotations()
+        for note in demo.annotations():
+            due += 1
+            yield note
     except ValueError as error:
         on_problem(annotations_problem(demo, error))
-    blank = Annotation(-1, 0.0, {}, Goal.none(*size))
-    while True:
-        yield blank
+    no_goal = Goal.none(*size)
+    yield from (Annotation(index, 0.0, {}, no_goal) for index in itertools.count(due))
 
 
 def _annotated(note: Annotation, first: Annotation, size: tuple[int, int]) -> dict[str, Any]:
@@ -97,15 +106,15 @@ def _fitted_mask(mask: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return mask if mask.shape == size[::-1] else resize_mask(mask, *size)
 
 
-def _write_ending(episode: h5py.Group, demo: Demo, steps: int) -> None:
-    known = demo.metadata
+def _write_ending(episode: h5py.Group, demo: Demo, steps: int, is_the_end: bool) -> None:
+    known = demo.metadata | {"name": demo.name, "success": demo.success}
     is_last = np.arange(steps) == steps - 1
-    terminated = bool(known.get("terminated")) and known.get("steps") == steps
+    terminated = bool(known.get("terminated")) and is_the_end
     episode["terminations"] = is_last & terminated
     episode["truncations"] = is_last & (not terminated)
     episode.attrs["total_steps"] = steps
     for key in ("name", "seed", "task", "success"):
-        if (value := demo.name if key == "name" else known.get(key)) is not None:
+        if (value := known.get(key)) is not None:
             episode.attrs[key] = _storable(value)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import re
 import shutil
 from collections.abc import Sequence
@@ -16,8 +15,10 @@ from envwrappers.base import checked_resolution, make_observation_space
 from envwrappers.demos.demo import Demo
 from envwrappers.demos.folders import find_demos
 from envwrappers.demos.problems import OnProblem, warn
+from envwrappers.demos.video import read_frames
 from envwrappers.files import naming
-from envwrappers.locks import lock_or_refuse
+from envwrappers.identity import code_digest, file_digest, identity_of
+from envwrappers.outputs import owning
 from envwrappers.progress import track
 
 _DATASET_ID = re.compile(r"([\w-]{2,}/)*[\w-]+-v\d+")
@@ -59,14 +60,13 @@ def export_minari(
     with_goals = any(demo.metadata for demo in demos)
     observations = make_observation_space(*size)
 
-    draft.mkdir(parents=True, exist_ok=True)
-    refusal = f"Another process is exporting {dataset_id}."
-    with naming(draft), lock_or_refuse(draft / "lock", refusal):
+    with naming(draft), owning(draft):
         # A kill can ruin a whole HDF5 file, so each episode has its own until all are done.
         parts = []
         for demo in track(demos, "Exporting demonstrations"):
-            key = repr((demo.name, demo.fingerprint, demo.metadata, size, with_goals))
-            parts.append(draft / f"{hashlib.sha256(key.encode()).hexdigest()}.hdf5")
+            notes = demo.annotations_file.exists() and file_digest(demo.annotations_file)
+            content = (demo.name, demo.fingerprint, demo.metadata, notes, code_digest(__package__))
+            parts.append(draft / f"{identity_of(content, size, with_goals)}.hdf5")
             if not parts[-1].exists():
                 write_episode(demo, draft / "episode.partial", size, with_goals, on_problem)
                 (draft / "episode.partial").replace(parts[-1])
@@ -80,7 +80,7 @@ def export_minari(
 def _common_size(demos: Sequence[Demo]) -> tuple[int, int]:
     examples: dict[tuple[int, int], str] = {}
     for demo in demos:
-        with contextlib.closing(demo.frames()) as frames:
+        with contextlib.closing(read_frames(demo.video)) as frames:
             if (frame := next(frames, None)) is not None:
                 examples.setdefault((frame.shape[1], frame.shape[0]), demo.name)
     if not examples:
@@ -108,12 +108,12 @@ def _join(parts: Sequence[Path], folder: Path, dataset_id: str, observations: sp
         for part in track(parts, "Joining episodes"):
             with h5py.File(part, "r") as single:
                 limit_cache(single)
-                if "episode" in single:
-                    reserve(part.stat().st_size)
-                    single.copy("episode", joined, f"episode_{episodes}")
+                reserve(part.stat().st_size)
+                for name in sorted(single):
+                    single.copy(name, joined, f"episode_{episodes}")
                     joined[f"episode_{episodes}"].attrs["id"] = episodes
                     episodes += 1
-                    steps += int(single["episode"].attrs["total_steps"])
+                    steps += int(single[name].attrs["total_steps"])
     if not episodes:
         raise ValueError("None of the demonstrations has a usable step to export.")
     storage.update_metadata(

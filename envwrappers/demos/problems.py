@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import warnings
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,6 +35,21 @@ class Problem:
 OnProblem = Callable[[Problem], None]
 
 
+class LineReporter:
+    """Reports the problems of one file, each kind a few times at most."""
+
+    def __init__(self, file: Path, on_problem: OnProblem) -> None:
+        self._file = file
+        self._on_problem = on_problem
+        self._counts: Counter[str] = Counter()
+
+    def __call__(self, line: int | None, kind: str, message: str, most: int = 10) -> None:
+        self._counts[kind] += 1
+        if self._counts[kind] <= most:
+            more = " Later ones like it are not listed." if self._counts[kind] == most else ""
+            self._on_problem(Problem(self._file, line, kind, message + more))
+
+
 class DemoWarning(UserWarning):
     """How a ``Problem`` is reported unless ``on_problem`` says otherwise."""
 
@@ -46,7 +62,8 @@ def cause_of(error: BaseException) -> str:
     """Return an error's message on one line, less the path that an ``OSError`` repeats."""
     if isinstance(error, ValidationError):
         first = error.errors()[0]
-        return f"{'.'.join(map(str, first['loc']))} is wrong ({first['msg']})"
+        place, cause = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+        return f"{place or 'it'} is wrong ({cause})"
     if isinstance(error, json.JSONDecodeError):
         return f"it is cut off or is not JSON ({error.msg}: character {error.colno})"
     return getattr(error, "strerror", None) or str(error) or "it ends too soon"

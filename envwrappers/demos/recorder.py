@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from envwrappers.base import Info, Observation
 from envwrappers.demos.annotations import json_part
 from envwrappers.demos.demo import Demo
 from envwrappers.demos.episode_writer import CUT_SHORT, EpisodeWriter, remove_dead_drafts
+from envwrappers.identity import file_digest, identity_of
 
 #: What the adapters call the option that chooses what is played.
 TASK_OPTIONS = ("task", "level", "zoo_id", "scenario")
@@ -148,6 +149,7 @@ def _describe(env: gym.Env[Any, Any]) -> dict[str, Any]:
         )
     spec = env.unwrapped.spec
     options = dict(spec.kwargs) if spec else {}
+    level_files = [options.get("scenario"), options.get("cases")]
     task = next((options.pop(key) for key in TASK_OPTIONS if options.get(key)), None)
     options.pop("resolution", None)
     return {
@@ -155,4 +157,11 @@ def _describe(env: gym.Env[Any, Any]) -> dict[str, Any]:
         "task": getattr(env.unwrapped, "task_name", None) or task,
         "resolution": (parts["pov"].shape or ())[1::-1],
         "engine_options": json_part(options),
+        **_level_digest(level_files),
     }
+
+
+def _level_digest(names: Iterable[object]) -> dict[str, str]:
+    files = (Path(name).expanduser() for name in names if isinstance(name, str | Path))
+    digests = [file_digest(file) for file in files if file.is_file()]
+    return {"level_sha256": identity_of(digests)} if digests else {}

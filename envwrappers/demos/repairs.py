@@ -8,7 +8,8 @@ from pathlib import Path, PurePath
 
 from envwrappers.actions import HOTBAR, Action
 from envwrappers.demos.lines import Line
-from envwrappers.demos.parsing import read_lines
+from envwrappers.demos.pairing import Timing
+from envwrappers.demos.parsing import lines_by_step
 from envwrappers.demos.problems import OnProblem, warn
 
 #: What mouse moves in a GUI are multiplied by, for each recorder version. From VPT's loader.
@@ -21,8 +22,8 @@ def read_actions(
     """Return a whole action for each record of a ``.jsonl``, null ones included.
 
     Cameras are float64 degrees. OpenAI's recordings get the stuck-attack, hotbar and GUI-scale
-    repairs, and ours read back exactly. A damaged line in mid-file gives a null action, so that
-    action i still belongs to frame i; damaged lines at the end give none.
+    repairs, and ours read back exactly. A damaged or missing line in mid-file is reported and
+    gives a null action, so that action i is still that of step i. One at the end gives none.
 
     Args:
         recorder_version: such as ``"6.8"``; by default, the name of the file's folder.
@@ -30,9 +31,10 @@ def read_actions(
     """
     file = Path(path).expanduser()
     version = recorder_version or version_in_path(file.absolute())
-    actions = [action for _, action in with_actions(read_lines(file, on_problem), version)]
+    lines = lines_by_step(file, Timing.of(file).steps(), on_problem)
+    actions = [action for _, action in with_actions(lines, version)]
     if not actions:
-        raise ValueError(f"{file} holds no action. Expected one JSON object on each line.")
+        raise ValueError(f"{file} holds no action. Expected one JSON object a line, in UTF-8.")
     return actions
 
 

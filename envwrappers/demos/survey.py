@@ -11,9 +11,11 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from envwrappers.actions import BUTTONS, STEPS_PER_SECOND, Action
-from envwrappers.demos.demo import Demo, is_null, read_records, video_problem
-from envwrappers.demos.parsing import SEGMENT_STEPS
+from envwrappers.demos.demo import Demo
+from envwrappers.demos.parsing import LOST, SEGMENT_STEPS
+from envwrappers.demos.playback import Playback, is_null, read_records, unreadable_video
 from envwrappers.demos.problems import OnProblem, Problem, cause_of
+from envwrappers.demos.video import read_frames
 from envwrappers.progress import track
 
 _SEGMENT_NAME = re.compile(r"(?P<player_and_session>.+)-(?P<start>\d{8}-\d{6})")
@@ -38,12 +40,13 @@ class Survey:
 
     def add(self, demo: Demo, on_problem: OnProblem, quick: bool) -> None:
         """Count a demonstration. With ``quick``, only its first frame is decoded."""
-        with contextlib.closing(demo.frames()) as frames:
+        with contextlib.closing(read_frames(demo.video)) as frames:
             if (first_frame := next(frames, None)) is None:
-                on_problem(video_problem(demo, 0))
+                on_problem(unreadable_video(demo))
                 return
         if quick:
-            steps = ((action, line.gui_open) for line, action in read_records(demo, on_problem))
+            records = read_records(demo, on_problem)
+            steps = ((action, line.gui_open) for line, action in records if line is not LOST)
         else:
             steps = ((step.action, step.gui_open) for step in demo.steps(on_problem))
         for action, gui_open in steps:
@@ -52,7 +55,7 @@ class Survey:
         if demo in self.lengths:
             self.sizes[first_frame.shape[1], first_frame.shape[0]] += 1
             if not quick:
-                _check_annotations(demo, self.lengths[demo] + 1, on_problem)
+                _check_annotations(demo, on_problem)
 
     def _count(self, action: Action, gui_open: bool) -> None:
         self.presses.update(name for name in BUTTONS if action[name])
@@ -71,9 +74,28 @@ def survey(demos: Sequence[Demo], on_problem: OnProblem, quick: bool = False) ->
     return totals
 
 
-def _check_annotations(demo: Demo, frames: int, on_problem: OnProblem) -> None:
+def is_whole(demo: Demo, lossless: bool) -> bool:
+    """Whether one of our recordings still has every step, and with ``lossless`` every pixel."""
+    if lossless and not demo.metadata.get("lossless"):
+        return False
+    playback, problems = Playback(demo), list[Problem]()
+    if playback.is_video_as_written:
+        steps = sum(line is not LOST for line, _ in read_records(demo, problems.append))
+    else:
+        steps = sum(1 for _ in playback.transitions(problems.append))
     try:
-        for _ in itertools.islice(demo.annotations(), frames):
+        next(demo.annotations())  # The zip's checksums come before its first line.
+    except (ValueError, StopIteration):
+        return False
+    is_encoded_again = any(x.kind == "changed" and x.file == demo.video for x in problems)
+    return steps == demo.metadata.get("steps") and not (lossless and is_encoded_again)
+
+
+def _check_annotations(demo: Demo, on_problem: OnProblem) -> None:
+    try:
+        for _ in itertools.islice(
+            demo.annotations(), demo.metadata.get("steps", SEGMENT_STEPS) + 1
+        ):
             pass
     except ValueError as error:
         on_problem(annotations_problem(demo, error))

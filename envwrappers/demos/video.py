@@ -1,11 +1,12 @@
-"""Writes and reads H.264 videos a frame at a time."""
+"""Writes and reads videos a frame at a time."""
 
 from __future__ import annotations
 
 import contextlib
+import re
 import subprocess
 import weakref
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Self
 
@@ -17,6 +18,14 @@ from envwrappers.actions import STEPS_PER_SECOND
 from envwrappers.base import MAX_SIDE_PIXELS
 from envwrappers.files import partial_of, replacing
 
+#: In order of preference, where a recording has several.
+VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov", ".m4v", ".webm")
+#: How far a frame's time may be off. Matroska keeps whole milliseconds.
+ROUNDING_MS = 1.5
+
+# ffmpeg's framecrc: stream, dts, pts, duration, size, checksum and perhaps flags.
+_LISTED_PACKET = re.compile(r"^0,[^,]*, *(-?\d+),[^,]*,[^,]*, 0x\w+(?:, F=0x(\w+))?", re.MULTILINE)
+_CORRUPT_OR_CUT_AWAY = 0x2 | 0x4
 # On Doom's frames, lossless RGB is also the quickest H.264 to write and to read.
 _LOSSLESS = "-c:v libx264rgb -qp 0 -preset ultrafast"
 _COMPACT = "-c:v libx264 -crf 16 -preset veryfast"
@@ -139,30 +148,79 @@ def _abort(writing: contextlib.ExitStack) -> None:
         raise InterruptedError  # Only an error makes ``replacing`` drop its file.
 
 
-def read_frames(path: str | Path, start: int = 0) -> Generator[np.ndarray, None, None]:
+def frame_times_ms(path: str | Path) -> np.ndarray:
+    """Return when each frame is shown, from the first, without decoding any.
+
+    A file that is missing or is no video has none.
+    """
+    # Without the list of formats, a playlist with a video's name could open other files.
+    source = ["-v", "quiet", "-format_whitelist", "mov,matroska", "-copyts"]
+    listing = ["-map", "0:v:0", "-c", "copy", "-copyinkf", "-f", "framecrc", "pipe:"]
+    file = f"file:{Path(path).expanduser().absolute()}"
+    command = [imageio_ffmpeg.get_ffmpeg_exe(), *source, "-i", file, *listing]
+    text = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).stdout.decode()
+    stamps = [
+        int(stamp)
+        for stamp, flags in _LISTED_PACKET.findall(text)
+        if not int(flags or "0", 16) & _CORRUPT_OR_CUT_AWAY
+    ]
+    if not (stamps and (unit := re.search(r"^#tb 0: (\d+)/(\d+)", text, re.MULTILINE))):
+        return np.empty(0)
+    times_ms = np.unique(np.array(stamps, float)) * 1000 * int(unit[1]) / int(unit[2])
+    return times_ms - times_ms[0]
+
+
+def read_frames(
+    path: str | Path, start: int = 0, times_ms: np.ndarray | None = None
+) -> Generator[np.ndarray, None, None]:
     """Yield a video's frames as uint8 RGB, until its end or the first one that is lost.
 
     A file that is missing or is no video yields nothing, and nor does one with too large frames.
 
     Args:
         start: the number of the first frame.
+        times_ms: its ``frame_times_ms``, if they are at hand.
     """
-    # OpenCV decodes in this process, which spares a short video the start of an ffmpeg.
-    file = str(Path(path).expanduser().absolute())
-    capture = cv2.VideoCapture(file, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
+    with _decoding(Path(path).expanduser()) as capture:
+        if not (fps := capture.get(cv2.CAP_PROP_FPS)) > 0:
+            return
+        if start and times_ms is None:
+            times_ms = frame_times_ms(path)
+        number = 0
+        # OpenCV seeks by the average rate.
+        if times_ms is not None and start and _are_even(times_ms, fps):
+            capture.set(cv2.CAP_PROP_POS_FRAMES, number := start)
+        while capture.grab():
+            # The decoder passes over a damaged frame, which would give later ones wrong numbers.
+            time_ms = capture.get(cv2.CAP_PROP_POS_MSEC)
+            if times_ms is None and abs(time_ms - 1000 * number / fps) > ROUNDING_MS:
+                times_ms = frame_times_ms(path)
+            if times_ms is not None and not (
+                number < len(times_ms) and abs(time_ms - times_ms[number]) <= ROUNDING_MS
+            ):
+                return
+            if number >= start:
+                if not (decoded := capture.retrieve())[0]:
+                    return
+                yield cv2.cvtColor(decoded[1], cv2.COLOR_BGR2RGB)
+            number += 1
+
+
+def _are_even(times_ms: np.ndarray, fps: float) -> bool:
+    return np.allclose(times_ms, 1000 * np.arange(len(times_ms)) / fps, rtol=0, atol=ROUNDING_MS)
+
+
+@contextlib.contextmanager
+def _decoding(file: Path) -> Iterator[cv2.VideoCapture]:
+    """OpenCV decodes in this process, which spares a short video the start of an ffmpeg."""
+    capture = cv2.VideoCapture()
     try:
+        # OpenCV crashes on a name that is not UTF-8, so it is given none.
+        with contextlib.suppress(OSError), file.open("rb") as stream:
+            capture.open(f"/dev/fd/{stream.fileno()}", cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
         sides = map(capture.get, (cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT))
         if max(sides) > MAX_SIDE_PIXELS:
-            return
-        if start:
-            capture.set(cv2.CAP_PROP_POS_FRAMES, start)
-        fps, previous_ms = capture.get(cv2.CAP_PROP_FPS), None
-        while (decoded := capture.read())[0]:
-            # The decoder passes over a damaged frame, which would pair later ones wrongly.
-            time_ms = capture.get(cv2.CAP_PROP_POS_MSEC)
-            if previous_ms is not None and (time_ms - previous_ms) * fps > 1750:
-                return
-            previous_ms = time_ms
-            yield cv2.cvtColor(decoded[1], cv2.COLOR_BGR2RGB)
+            capture.release()
+        yield capture
     finally:
         capture.release()

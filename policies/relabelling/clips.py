@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from envwrappers.demos import Demo, Step
-from envwrappers.demos.demo import pair_steps
 from envwrappers.demos.episode_writer import EpisodeWriter
+from envwrappers.demos.playback import Playback
 from envwrappers.demos.problems import OnProblem
 from policies.relabelling.origin import ORIGIN_KEY, Origin
 from policies.relabelling.settings import RelabelSettings
@@ -31,19 +30,24 @@ class Footage:
 
 
 def read_footage(demo: Demo, spans: Sequence[Span], on_problem: OnProblem) -> Iterator[Footage]:
-    """Yield the footage of each span in one pass over the video, for as long as it lasts."""
+    """Yield the footage of each span in one pass over the video, for as long as it lasts.
+
+    A span that has lost a step begins after it.
+    """
     waiting, steps = deque(spans), list[Step]()
-    with contextlib.closing(demo.frames()) as frames:
-        for step in pair_steps(demo, frames, on_problem):
-            if step.index > waiting[0].last_step:
-                yield Footage(waiting.popleft(), steps, step.frame)
-                steps = []
-                if not waiting:
-                    return
-            if step.index >= waiting[0].first_step:
-                steps.append(step)
-        if steps and steps[-1].index == waiting[0].last_step:
-            yield Footage(waiting[0], steps, next(frames, steps[-1].frame))
+    for step, following in Playback(demo).transitions(on_problem):
+        while waiting and step.index > waiting[0].last_step:
+            waiting.popleft()
+        if not waiting:
+            return
+        if step.after_pause or step.index <= waiting[0].first_step:
+            steps = []
+        steps.append(step)
+        if step.index == waiting[0].last_step:
+            span = replace(waiting.popleft(), first_step=steps[0].index)
+            yield Footage(span, steps, step.frame if following is None else following)
+            if not waiting:
+                return
 
 
 def write_clip(

@@ -128,9 +128,27 @@ def two_objects(first, second):
     return Image.fromarray(pixels)
 
 
+def thin_second_object(first, second, columns=np.s_[70:73]):
+    pixels = np.array(painted(first))
+    pixels[5:60, columns] = second
+    return Image.fromarray(pixels)
+
+
+def framed(image, colour, margins=((9, 7), (14, 10))):
+    return Image.fromarray(np.pad(image, (*margins, (0, 0)), constant_values=colour))
+
+
 @pytest.mark.parametrize(
     ("file", "cause"),
     [
+        (saved(thin_second_object((128, 0, 0), (0, 128, 0))), "more than two colours"),
+        (saved(thin_second_object(2, 1, 70)), "more than two colours"),
+        (saved(thin_second_object(2, 1, 30)), "more than two colours"),
+        (saved(thin_second_object(WHITE, RED), "JPEG", quality=90), "more than two colours"),
+        (saved(framed(painted(), 255)), "within a margin"),
+        (saved(framed(painted(), 255), "JPEG"), "within a margin"),
+        (saved(framed(painted(), 255, ((0, 0), (12, 12)))), "within a margin"),
+        (saved(framed(painted(BLACK, WHITE), 0)), "within a margin"),
         (saved(painted(BLACK)), "all one colour"),
         (saved(painted(CLEAR, CLEAR)), "wholly transparent"),
         (saved(Image.fromarray(PHOTO)), "more than two colours"),
@@ -164,6 +182,22 @@ def test_a_goal_is_read_from_a_phones_photo_and_a_mask_painted_upright(tmp_path,
     assert goal.interaction is Interaction.MINE
     with pytest.raises(ValueError, match=r"the mask .*absent\.png: No such file"):
         read_goal("~/my café.JPG", tmp_path / "absent.png", "mine")
+
+
+def test_a_wall_with_a_window_is_read_once_its_tone_is_given():
+    wall = framed(painted(), 255)
+    np.testing.assert_array_equal(read_mask(saved(wall), "dark"), np.asarray(wall)[..., 0] == 0)
+
+
+@pytest.mark.parametrize(("art", "paper"), [(BLACK, WHITE), (RED, WHITE), (WHITE, BLACK)])
+def test_art_on_a_clear_layer_shows(art, paper):
+    seen = read_image(saved(painted((*art, 255), CLEAR)))
+    np.testing.assert_array_equal(seen, painted(art, paper))
+
+
+@pytest.mark.parametrize("alpha", [0 * SHAPE, 255 * SHAPE])
+def test_a_picture_under_its_transparency_is_kept(alpha):
+    np.testing.assert_array_equal(read_image(saved(with_alpha(PHOTO, alpha))), PHOTO)
 
 
 def test_sixteen_bit_grey_is_scaled_and_not_cut_off():

@@ -71,7 +71,7 @@ def test_an_edit_to_one_of_our_mouse_moves_is_honoured(tmp_path):
     assert yaws(read(tmp_path / "a.jsonl", [line])[0]) == [6]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252"])
 def test_a_file_resaved_on_windows_reads_the_same(tmp_path, encoding):
     lines = turning_lines(3)
     lines[1]["keyboard"]["chars"] = "é"

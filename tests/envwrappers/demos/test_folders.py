@@ -53,10 +53,12 @@ def test_each_action_comes_with_its_own_frame_and_flags(tmp_path):
     ]
     write_segment(tmp_path / "a", lines)
     steps, problems = read_only_demo(tmp_path)
-    assert [(step.index, frame_number(step.frame)) for step in steps] == [(i, i) for i in range(5)]
-    assert [step.is_null for step in steps] == [True, False, True, False, True]
-    assert [step.gui_open for step in steps] == [False] * 4 + [True]
-    assert [step.after_pause for step in steps] == [False] * 4 + [True]
+    assert [(step.index, frame_number(step.frame)) for step in steps] == [
+        (i, i) for i in (0, 1, 3, 4)
+    ]
+    assert [step.is_null for step in steps] == [True, False, False, True]
+    assert [step.gui_open for step in steps] == [False, False, False, True]
+    assert [step.after_pause for step in steps] == [False, False, True, True]
     assert problems == [("bad_line", "a.jsonl"), ("pause", "a.jsonl")]
 
 
@@ -116,8 +118,7 @@ def test_a_hole_in_a_video_never_shifts_frames_against_actions(tmp_path):
     video.path.write_bytes(content)
     steps, problems = read_only_demo(tmp_path)
     assert 10 < len(steps) < 30 and problems == [("short_video", "a.mp4")]
-    # The last may be the frame that the hole begins in.
-    np.testing.assert_array_equal([step.frame for step in steps[:-1]], frames[: len(steps) - 1])
+    np.testing.assert_array_equal([step.frame for step in steps], frames[: len(steps)])
 
 
 def test_the_fingerprint_follows_the_content_and_not_the_place(tmp_path):
@@ -166,11 +167,20 @@ def test_metadata_of_the_wrong_type_is_named_and_not_passed_on(tmp_path, entry):
     assert problem.message.startswith(*entry)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_metadata_edited_on_windows_reads_the_same(tmp_path, encoding):
+@pytest.mark.parametrize("name", ["a.crossview.json", "a.jsonl"])
+def test_a_file_saved_as_utf_16_is_named_as_that(tmp_path, name):
+    write_segment(tmp_path / "a", turning_lines(2))
+    (tmp_path / "a.crossview.json").write_text('{"format_version": 1}')
+    (tmp_path / name).write_text((tmp_path / name).read_text(), "utf-16")
+    problems = []
+    list(find_demos(tmp_path, problems.append)[0].steps(problems.append))
+    assert problems[0].file.name == name and "not UTF-8" in problems[0].message
+
+
+def test_metadata_edited_on_windows_reads_the_same(tmp_path):
     write_segment(tmp_path / "a", turning_lines(1))
     text = '{"format_version": 1,\r\n"seed": "7", "success": "false", "note": "é"}\r\n'
-    (tmp_path / "a.crossview.json").write_bytes(text.encode(encoding))
+    (tmp_path / "a.crossview.json").write_bytes(text.encode("utf-8-sig"))
     (demo,) = find_demos(tmp_path, pytest.fail)
     assert demo.metadata == {"format_version": 1, "seed": 7, "success": False, "note": "é"}
 

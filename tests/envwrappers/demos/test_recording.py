@@ -159,7 +159,7 @@ def test_a_kill_loses_only_the_current_episode_and_the_next_run_tidies_up(tmp_pa
     (survivor,) = find_demos(tmp_path, pytest.fail)
     assert len(list(survivor.steps(pytest.fail))) == 4
     assert len(list(tmp_path.rglob("*.mp4"))) == len(list(tmp_path.rglob("*.jsonl"))) == 1
-    (draft,) = tmp_path.glob(".*")
+    (draft,) = tmp_path.glob(".*draft*")
     RecordDemos(NoiseEnv(), tmp_path)
     assert not (draft / "actions").exists()
 

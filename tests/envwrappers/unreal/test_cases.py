@@ -12,10 +12,10 @@ def file(tmp_path):
     return tmp_path / "test_L1.jsonl"
 
 
-@pytest.mark.parametrize(("encoding", "end"), [("utf-8", "\r\n"), ("utf-16-le", "\r")])
-def test_a_file_saved_on_another_system_reads_the_same(file, encoding, end):
+@pytest.mark.parametrize("end", ["\r\n", "\r"])
+def test_a_file_saved_on_another_system_reads_the_same(file, end):
     line = json.dumps({**CASE, "reference_text": ["é\u2028x"]}, ensure_ascii=False)
-    file.write_bytes(f"\ufeff{line}{end}{end}{line}".encode(encoding))
+    file.write_bytes(f"\ufeff{line}{end}{end}{line}".encode())
     first, second = read_cases(str(file))
     assert first == second
     assert first.reference_text == ("é\u2028x",)

@@ -34,7 +34,7 @@ def spans_of(tmp_path):
     return spans_of
 
 
-@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-16", "\r\n")])
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n")])
 def test_a_rise_ends_a_span_on_the_step_before_it(spans_of, encoding, newline):
     rises = [
         (10, STONE),
