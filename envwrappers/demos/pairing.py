@@ -74,10 +74,9 @@ class Timing:
         lengths = []
         if frames_ms is not None and len(frames_ms):
             lengths = [len(frames_ms), round(frames_ms[-1] / STEP_MS) + 1]
-        for length in lengths:
-            for steps in (from_first_line, ticks, in_order):
-                if length - count_of(steps) in (0, 1):
-                    return steps
+        for steps in (from_first_line, ticks, in_order):
+            if any(length - count_of(steps) in (0, 1) for length in lengths):
+                return steps
         if 2 * len(kept) < len(ticks):
             return in_order
         # Counting from 1 is far commoner than the loss of just the first line.
