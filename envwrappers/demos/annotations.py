@@ -35,6 +35,7 @@ MAX_MASKS = 16
 
 _LINES, _IMAGES = "frames.jsonl", "images"
 _MAX_LISTED_VALUES = 1024
+_CHECKED_BYTES_AT_ONCE = 2**15
 _MAX_PNG_BYTES = 4 * MAX_SIDE_PIXELS**2
 # A flipped bit can make zipfile see a password or an unknown version, and Pillow a huge image.
 _DAMAGE = (
@@ -171,8 +172,10 @@ def _annotations_in(archive: zipfile.ZipFile) -> Iterator[Annotation]:
     if any(member.compress_type not in methods for member in archive.infolist()):
         raise ValueError("it is compressed by another method than deflate")
     # zipfile checks a member at its end, which is too late for those who used its start.
-    if damaged := archive.testzip():
-        raise ValueError(f"its {damaged} does not match its checksum")
+    for entry in archive.infolist():
+        with archive.open(entry) as content:
+            while content.read(_CHECKED_BYTES_AT_ONCE):
+                pass
     images: IO[bytes] = archive.open(_IMAGES) if _IMAGES in archive.namelist() else io.BytesIO()
 
     def load(stored: int | str, modes: tuple[str, ...] = ("L", "1")) -> np.ndarray:

@@ -62,7 +62,7 @@ def test_a_damaged_compact_video_is_left_out(tmp_path):
 def test_damage_to_the_annotations_is_named_before_any_is_used(tmp_path):
     demo, _ = record_noise(tmp_path, TURNS)
     flip_a_bit(demo.annotations_file)
-    with pytest.raises(ValueError, match="checksum"):
+    with pytest.raises(ValueError, match="from frame 0 on: Bad CRC"):
         next(demo.annotations())
 
 

@@ -70,7 +70,7 @@ def test_minerls_nested_counters(spans_of):
 
 def test_crafting_aims_at_the_pointer(spans_of):
     lines = contractor_lines(9, [(6, "minecraft.craft_item:minecraft.stick")])
-    lines[5] |= {"isGuiOpen": True, "mouse": {"x": 960.0, "y": 180.0}}
+    lines[5] |= {"isGuiOpen": True, "mouse": {"x": 960.0, "y": 180.0, "dx": 0.0, "dy": 0.0}}
     spans_of(lines)
     assert spans_of.found[0].aim == (0.75, 0.25)
 
