@@ -38,29 +38,30 @@ _SETTLE_S = 0.3
 class Workspace:
     """A temporary folder that takes an engine's processes along when it goes.
 
-    A process belongs to it when it descends from one started with ``environment()``, or when
-    it is called ``process_name`` and works in the folder.
+    A process belongs to it when it descends from one started with ``environment()``, or with
+    ``mark`` among its variables. In a forked child, it leaves the parent's engine alone.
     """
 
-    def __init__(self, process_name: str = "") -> None:
+    def __init__(self) -> None:
         self.folder = Path(tempfile.gettempdir(), f"crossview-{uuid.uuid4().hex[:16]}").resolve()
         #: Where the engine should write whatever it prints.
         self.log_file = self.folder / "engine.log"
-        self._process_name = process_name
+        self.mark = {_MARK: str(self.folder)}
+        self._owner = os.getpid()
         self._companion = subprocess.Popen(
-            [sys.executable, "-P", __file__, str(self.folder), process_name, str(os.getpid())],
+            [sys.executable, "-P", __file__, str(self.folder), str(self._owner)],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             cwd=self.folder.parent,
             text=True,
             start_new_session=True,  # Out of reach of the terminal's Ctrl-C.
         )
-        self._close = weakref.finalize(self, _dismiss, self._companion, os.getpid())
+        self._close = weakref.finalize(self, _dismiss, self._companion, self._owner)
         self.folder.mkdir(0o700)  # Only now is there someone to remove it.
 
     def environment(self) -> dict[str, str]:
         """Return this process's variables, marked, and with temporary files kept in the folder."""
-        return {**os.environ, _MARK: str(self.folder), "TMPDIR": str(self.folder)}
+        return {**os.environ, **self.mark, "TMPDIR": str(self.folder)}
 
     @contextlib.contextmanager
     def starting(self, folder: Path, pattern: str) -> Iterator[list[str]]:
@@ -71,16 +72,20 @@ class Workspace:
         """
         self._tell(start=[str(folder), pattern, _inodes(folder, pattern)])
         names: list[str] = []
-        yield names
-        self._tell(start=None, files=[str(folder / name) for name in names])
+        try:
+            yield names
+        finally:
+            if names:
+                self._tell(start=None, files=[str(folder / name) for name in names])
 
     def processes(self) -> list[psutil.Process]:
         """Return the engine's live processes."""
-        return _processes_of(self.folder, self._process_name)
+        return _processes_of(self.folder)
 
     def kill_processes(self) -> None:
         """Kill the engine and keep its files."""
-        _kill_all(self.folder, self._process_name)
+        if os.getpid() == self._owner:
+            _kill_all(self.folder)
 
     def log_tail(self) -> str:
         """Return the end of ``log_file``, for an error message."""
@@ -104,24 +109,21 @@ def _dismiss(companion: subprocess.Popen[str], owner: int) -> None:
         companion.communicate('{"closed": true}\n')
 
 
-def _processes_of(folder: Path, name: str) -> list[psutil.Process]:
+def _processes_of(folder: Path) -> list[psutil.Process]:
     found = []
     for pid in psutil.pids():
         with contextlib.suppress(psutil.Error):
             process = psutil.Process(pid)
-            if name and process.name() == name:
-                if process.cwd() == str(folder):
-                    found.append(process)
-            elif process.environ().get(_MARK) == str(folder):
+            if process.environ().get(_MARK) == str(folder):
                 # A launcher may give its child an environment of its own, without the mark.
                 found += [process, *process.children(recursive=True)]
     return found
 
 
-def _kill_all(folder: Path, name: str) -> None:
+def _kill_all(folder: Path) -> None:
     """Kill until none is left, since one may start another in the meantime."""
     for attempt in range(_KILL_ROUNDS):
-        if not (processes := _processes_of(folder, name)):
+        if not (processes := _processes_of(folder)):
             return
         for process in processes:
             with contextlib.suppress(psutil.Error):
@@ -172,13 +174,13 @@ def _hear_out(owner: int) -> dict[str, Any]:
     return told
 
 
-def _wait_then_clean(folder: Path, process_name: str, owner: int) -> None:
+def _wait_then_clean(folder: Path, owner: int) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A job scheduler sends it to every process.
     told = _hear_out(owner)
-    _kill_all(folder, process_name)
+    _kill_all(folder)
     if "closed" not in told:
         time.sleep(_SETTLE_S)
-        _kill_all(folder, process_name)
+        _kill_all(folder)
     files = set(told.get("files", ()))
     if start := told.get("start"):
         files |= _unused_new_files(owner, *start)
@@ -188,4 +190,4 @@ def _wait_then_clean(folder: Path, process_name: str, owner: int) -> None:
 
 
 if __name__ == "__main__":
-    _wait_then_clean(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]))
+    _wait_then_clean(Path(sys.argv[1]), int(sys.argv[2]))

@@ -13,7 +13,7 @@ from gymnasium.utils import RecordConstructorArgs
 from envwrappers import codec
 from envwrappers.actions import Action, make_action_space
 from envwrappers.base import Observation, checked_resolution
-from envwrappers.goals import resize_mask
+from envwrappers.goals import Interaction, resize_mask
 
 _FLAT_GROUPS = tuple(group for group in codec.BUTTON_GROUPS if group != ("drop",))
 
@@ -35,7 +35,9 @@ class FlatView(gym.Wrapper[Observation, Any, Observation, Any], RecordConstructo
 
     An action is nine choices, with 0 pressing nothing: hotbar slot; forward or back; left or
     right; sprint or sneak; use; attack; jump; then VPT's pitch and yaw bins, with 5 still.
-    Images are resized, and the mask becomes a one-channel 0/255 image.
+    Images are resized, the mask becomes a one-channel 0/255 image, and the interaction is one-hot,
+    since only arrays can be stacked or normalised. A judged episode ends with
+    ``info["is_success"]``, from which stable-baselines3 logs its success rates.
 
     Args:
         resolution: (width, height) of the images. Rollout buffers hold thousands of them.
@@ -49,12 +51,11 @@ class FlatView(gym.Wrapper[Observation, Any, Observation, Any], RecordConstructo
         self._size = width, height = checked_resolution(resolution)
         sizes = [len(group) + 1 for group in _FLAT_GROUPS] + [codec.CAMERA_BINS] * 2
         self.action_space = spaces.MultiDiscrete(sizes)
-        assert isinstance(env.observation_space, spaces.Dict)
         self.observation_space = spaces.Dict(
             pov=spaces.Box(0, 255, (height, width, 3), np.uint8),
             goal_view=spaces.Box(0, 255, (height, width, 3), np.uint8),
             goal_mask=spaces.Box(0, 255, (height, width, 1), np.uint8),
-            interaction=env.observation_space["interaction"],
+            interaction=spaces.Box(0, 1, (len(Interaction),), np.float32),
         )
 
     def reset(
@@ -70,6 +71,8 @@ class FlatView(gym.Wrapper[Observation, Any, Observation, Any], RecordConstructo
         }
         pressed["camera"] = codec.bins_to_degrees([pitch_bin, yaw_bin]).astype(np.float32)
         obs, reward, terminated, truncated, info = self.env.step(pressed)
+        if (terminated or truncated) and info.get("success") is not None:
+            info = {**info, "is_success": info["success"]}
         return self._observation(obs), reward, terminated, truncated, info
 
     def _observation(self, obs: Observation) -> Observation:
@@ -77,7 +80,7 @@ class FlatView(gym.Wrapper[Observation, Any, Observation, Any], RecordConstructo
             "pov": cv2.resize(obs["pov"], self._size, interpolation=cv2.INTER_AREA),
             "goal_view": cv2.resize(obs["goal_view"], self._size, interpolation=cv2.INTER_AREA),
             "goal_mask": 255 * resize_mask(obs["goal_mask"], *self._size)[..., None],
-            "interaction": obs["interaction"],
+            "interaction": np.eye(len(Interaction), dtype=np.float32)[obs["interaction"]],
         }
 
 

@@ -11,8 +11,22 @@ from pathlib import Path
 import vizdoom as vzd
 
 from envwrappers.bounded import read_text
-from envwrappers.doom.arguments import Argument, arguments_of, set_arguments, values_of
-from envwrappers.doom.wad import is_container, is_unreadable, is_whole_game, maps_in
+from envwrappers.doom.arguments import (
+    Argument,
+    arguments_of,
+    check_arguments,
+    set_arguments,
+    take_values,
+    values_of,
+)
+from envwrappers.doom.wad import (
+    DOOM_1_MAP,
+    NUMBERED_MAP,
+    is_container,
+    is_unreadable,
+    is_whole_game,
+    maps_in,
+)
 
 MAX_CONFIG_BYTES = 1_000_000
 
@@ -22,8 +36,8 @@ FREEDOOM_1, FREEDOOM_2 = (_PACKAGE_FOLDER / f"freedoom{phase}.wad" for phase in 
 # For several players, for games that are sold, and for levels that another program generates.
 _NOT_LISTED = ("cig", "multi", "multi_duel", "doom", "doom2", "oblige")
 _DEFAULT_MAP = "MAP01"  # ViZDoom's, so a game that has it may have chosen none.
-_DOOM_1_MAP = re.compile(r"E\dM\d+")
-_DOOM_2_MAP = re.compile(r"MAP\d\d")
+_MAP_FILE = "file:"
+_UNREADABLE = "Only the engine can look inside {}. Repack it as a PK3."
 _FILE_SWITCHES = {"-file": ".wad", "-deh": ".deh", "-bex": ".bex", "-exec": "", "+exec": ""}
 
 
@@ -67,6 +81,9 @@ def _game_from_file(file: Path, map: str | None, working_folder: Path) -> vzd.Do
     game = vzd.DoomGame()
     set_path = game.set_doom_game_path if is_whole_game(file) else game.set_doom_scenario_path
     set_path(_as_text(file))
+    if map is None and not is_unreadable(file):
+        map = _first_map(file)
+    game.set_doom_map("")
     prepare(game, str(file), map, [working_folder])
     return game
 
@@ -81,6 +98,7 @@ def game_from_config(
     if not text.strip():
         raise ValueError(f"{file} is empty.")
     game = vzd.DoomGame()
+    game.set_doom_map("")  # To see whether the config names one.
     if not game.set_config(text):
         raise ValueError(
             f"ViZDoom rejects a line of {file}; its warning on stderr names the line. "
@@ -102,6 +120,8 @@ def prepare(
     if map is not None and not (isinstance(map, str) and map):
         raise ValueError(f"map is a name such as 'MAP01' or 'E1M3', not {map!r}.")
     try:
+        check_arguments(game)
+        _apply_arguments(game)
         _resolve_files(game, folders or [Path.cwd()])
         _choose_map(game, map)
     except ValueError as error:
@@ -110,8 +130,12 @@ def prepare(
 
 def map_names(scenario: str | Path) -> list[str]:
     """Return a scenario's maps in order: its own, or its game's if it brings none."""
-    game = game_for(scenario)
+    file = find_config(scenario)
+    is_mod = is_container(file) and not _names_in([file])
+    game = game_for(file, _DEFAULT_MAP if is_mod else None)
     base, *added = game_files(game)
+    for file in filter(is_unreadable, added):
+        raise ValueError(_UNREADABLE.format(file))
     return _names_in(added) or _names_in([base])
 
 
@@ -126,7 +150,7 @@ def map_lumps(game: vzd.DoomGame) -> dict[str, bytes]:
         if read := maps_in(file).get(name):
             return read()
         if is_unreadable(file):
-            raise ValueError(f"The maps in {file} cannot be read. Repack it as a PK3.")
+            raise ValueError(_UNREADABLE.format(file))
     raise ValueError(f"There is no map {name}.")
 
 
@@ -138,6 +162,29 @@ def game_files(game: vzd.DoomGame) -> list[Path]:
 
 def _stock_configs() -> dict[str, Path]:
     return {each.stem: each for each in sorted(_STOCK_FOLDER.glob("*.cfg"))}
+
+
+def _apply_arguments(game: vzd.DoomGame) -> None:
+    """Make settings of the arguments that would lose to those that ViZDoom passes first."""
+    for name in take_values(game, "-iwad")[:1]:
+        game.set_doom_game_path(name)
+    for name in take_values(game, "-config")[:1]:
+        game.set_doom_config_path(name)
+    for skill in take_values(game, "-skill")[:1]:
+        if skill not in ("1", "2", "3", "4", "5"):
+            raise ValueError(f"-skill is from 1 to 5, not {skill}.")
+        game.set_doom_skill(int(skill))
+    maps = take_values(game, "+map")[:1]
+    if warp := take_values(game, "-warp"):
+        if len(warp) > 2 or not all(re.fullmatch("[0-9]{1,2}", number) for number in warp):
+            raise ValueError(f"-warp takes a map's number, or an episode's and a map's: {warp}.")
+        maps.append(f"E{warp[0]}M{warp[1]}" if len(warp) == 2 else f"MAP{warp[0]:0>2}")
+    if game.get_doom_map().upper() not in ("", _DEFAULT_MAP):
+        maps.append(game.get_doom_map())
+    if len({name.upper() for name in maps}) > 1:
+        raise ValueError(f"doom_map, +map and -warp name different maps: {', '.join(maps)}.")
+    for name in maps[:1]:
+        game.set_doom_map(name)
 
 
 def _resolve_files(game: vzd.DoomGame, folders: Sequence[Path]) -> None:
@@ -152,7 +199,12 @@ def _resolve_files(game: vzd.DoomGame, folders: Sequence[Path]) -> None:
         game.set_vizdoom_path(_found(name, folder))
     if name := game.get_doom_config_path():
         game.set_doom_config_path(_as_text(folder / name))
-    set_arguments(game, [_with_absolute_paths(each, folders) for each in arguments_of(game)])
+    arguments = [_with_absolute_paths(each, folders) for each in arguments_of(game)]
+    if game.get_doom_map().lower().startswith(_MAP_FILE):
+        files = _meant_by(game.get_doom_map()[len(_MAP_FILE) :], "-file", folders)
+        arguments.append(["-file", *files])
+        game.set_doom_map(_first_map(Path(files[0])))
+    set_arguments(game, arguments)
 
 
 def _found(name: str, folder: Path, suffix: str = "", elsewhere: Sequence[Path] = ()) -> str:
@@ -203,34 +255,38 @@ def _as_text(file: Path) -> str:
 
 def _choose_map(game: vzd.DoomGame, asked: str | None) -> None:
     base, *added = game_files(game)
-    own, has_base = _names_in(added), bool(game.get_doom_game_path())
+    own, names_base = _names_in(added), bool(game.get_doom_game_path())
     wanted = (asked or game.get_doom_map()).upper()
-    is_unseen = any(map(is_unreadable, added))
-    if asked is None and wanted == _DEFAULT_MAP and not is_unseen:
-        names = own or _names_in([base])
-        wanted = wanted if wanted in names or not names else names[0]
-    if not has_base:
-        base = FREEDOOM_1 if _DOOM_1_MAP.fullmatch(wanted) else FREEDOOM_2
+    unreadable = [file for file in added if is_unreadable(file)]
+    if unreadable and not wanted:
+        raise ValueError(f"name the map to play, as only the engine can look in {unreadable[0]}.")
+    if asked is None and wanted in ("", _DEFAULT_MAP) and not unreadable:
+        names = own or _names_in([base]) or [_DEFAULT_MAP]
+        wanted = _DEFAULT_MAP if _DEFAULT_MAP in names else names[0]
+    if not names_base:
+        base = FREEDOOM_1 if DOOM_1_MAP.fullmatch(wanted) else FREEDOOM_2
         game.set_doom_game_path(str(base))
     # Freedoom's map of that name must not stand in for a user's, unless the config asks for it.
-    from_base = not own or (has_base and asked is None)
-    names = _in_order([*own, *(_names_in([base]) if from_base else ())])
-    game.set_doom_map(wanted.lower())
-    if is_unseen:
-        return
-    if wanted not in names:  # The engine would try to load it for ever.
+    names = own if own and (asked or not names_base) else _names_in([base, *added])
+    # The engine would try for ever to load a map that it cannot find.
+    if wanted not in names and not unreadable:
         raise ValueError(f"there is no map {wanted}. The maps are {', '.join(names) or 'none'}.")
-    map_lumps(game)
+    if not re.fullmatch(r'[^\s;"+-][^\s;"]*', wanted):
+        raise ValueError(f"the engine cannot take {wanted!r} as a map's name.")
+    game.set_doom_map(wanted.lower())
+    if not unreadable:
+        map_lumps(game)  # Names any damage.
+
+
+def _first_map(file: Path) -> str:
+    for name in _names_in([file]):
+        return name
+    raise ValueError(f"{file} holds no map. To play one of Freedoom's with it, name that map.")
 
 
 def _names_in(files: Sequence[Path]) -> list[str]:
+    """Return the numbered maps in order, and then any others as they come."""
     # A TITLEMAP is the backdrop of a menu.
-    return _in_order([name for file in files for name in maps_in(file) if name != "TITLEMAP"])
-
-
-def _in_order(names: Sequence[str]) -> list[str]:
-    """Put numbered maps in their order, and then others as they came."""
-    numbered = {
-        each for each in names if _DOOM_1_MAP.fullmatch(each) or _DOOM_2_MAP.fullmatch(each)
-    }
-    return list(dict.fromkeys([*sorted(numbered, key=lambda x: (x[:3], len(x), x)), *names]))
+    names = [name for file in files for name in maps_in(file) if name != "TITLEMAP"]
+    numbered = sorted(filter(NUMBERED_MAP.fullmatch, names), key=lambda x: (x[:3], len(x), x))
+    return list(dict.fromkeys([*numbered, *names]))

@@ -10,6 +10,7 @@ import vizdoom as vzd
 
 from envwrappers.actions import HOTBAR, STEPS_PER_SECOND, Action
 from envwrappers.camera import CarryingAxis, wrap_degrees
+from envwrappers.doom.arguments import is_switched_on
 from envwrappers.mapping import ActionMapping, Binding, dropped
 
 TICS_PER_SECOND = 35
@@ -52,6 +53,7 @@ _CAMERA_KEYS = {
     "pitch": (("LOOK_DOWN", "LOOK_UP"), (450, 450, 512)),
 }
 _SLOW_TURN_TICS = 5
+_LONGEST_STEP_TICS = 2
 # And in place of the walking keys: an axis, with its value for a walk and for a run.
 _WALKING_AXES = {
     "forward": ("MOVE_FORWARD_BACKWARD_DELTA", (25, 50)),
@@ -70,15 +72,18 @@ def controller_for(
     """
     if controls not in ("all", "scenario"):
         raise ValueError(f"controls is 'all' or 'scenario', not {controls!r}.")
-    if controls == "all":
-        return Controller(mapping)
     if game is None:
-        raise ValueError("controls='scenario' needs a scenario or an engine.")
-    limits = {each.name: game.get_button_max_value(each) for each in game.get_available_buttons()}
-    if not limits:
+        if controls == "scenario":
+            raise ValueError("controls='scenario' needs a scenario or an engine.")
         return Controller(mapping)
-    bindings = {name: _within(limits, name, each) for name, each in mapping.bindings.items()}
-    return Controller(replace(mapping, bindings=bindings), limits)
+    bindings, limits = dict(mapping.bindings), None
+    if controls == "scenario":
+        limits = {x.name: game.get_button_max_value(x) for x in game.get_available_buttons()}
+    if limits:
+        bindings = {name: _within(limits, name, each) for name, each in bindings.items()}
+    if always_runs := is_switched_on(game, "cl_run"):  # SPEED would then slow the player down.
+        bindings["sprint"] = dropped("the scenario always runs")
+    return Controller(replace(mapping, bindings=bindings), limits, always_runs)
 
 
 def _within(limits: Mapping[str, float], control: str, binding: Binding) -> Binding:
@@ -101,12 +106,19 @@ class Controller:
     """Turns each step's action into button values and a number of tics.
 
     Args:
-        limits: the largest value of an axis, by its button's name. 0 or none is no limit.
+        limits: a scenario's own buttons, each with its largest value or 0. Without them, keys act
+            even where a map forbids jumping, crouching or looking up.
     """
 
-    def __init__(self, mapping: ActionMapping, limits: Mapping[str, float] | None = None) -> None:
+    def __init__(
+        self,
+        mapping: ActionMapping,
+        limits: Mapping[str, float] | None = None,
+        always_runs: bool = False,
+    ) -> None:
         self.mapping = mapping
-        self._limits = limits or {}
+        self._limits = limits
+        self._always_runs = always_runs
         self._inputs = [
             (control, name)
             for control, binding in mapping.bindings.items()
@@ -121,8 +133,10 @@ class Controller:
         """Give a game that has not started these buttons, in place of its own."""
         game.set_available_buttons(self.buttons)
         for button in self.buttons:
-            game.set_button_max_value(button, self._limits.get(button.name, 0))
+            game.set_button_max_value(button, (self._limits or {}).get(button.name, 0))
         game.add_game_args("+freelook 1")
+        if self._limits is None:
+            game.add_game_args("+sv_jump 2 +sv_crouch 2 +sv_freelook 2")  # 2 is "allowed".
 
     def reset(self) -> None:
         self._steps = 0
@@ -142,7 +156,7 @@ class Controller:
             "yaw": self._degrees_per_tic("yaw", yaw, tics),
         }
         values = dict.fromkeys(self._names, 0.0)
-        is_running = bool(action["sprint"]) and "SPEED" in values
+        is_running = self._always_runs or (bool(action["sprint"]) and "SPEED" in values)
         for control, name in self._inputs:
             if control in _WALKING_AXES and name.endswith("_DELTA"):
                 values[name] += wanted[control] * _WALKING_AXES[control][1][is_running]
@@ -175,8 +189,9 @@ class _CameraKeys:
         wanted = degrees + self._owed_degrees
         is_pressed = wanted * degrees > 0 and abs(wanted) >= turn / 2
         left = wanted - is_pressed * math.copysign(turn, degrees)
-        # What the keys are too slow for is lost, so that the view stops when the mouse does.
-        self._owed_degrees = max(-turn / 2, min(turn / 2, left))
+        # What the keys are too slow for is lost, so that a later nudge does not swing the view.
+        fastest = _LONGEST_STEP_TICS * when_held * _DEGREES_PER_UNIT
+        self._owed_degrees = 0.0 if abs(degrees) > fastest else max(-fastest, min(fastest, left))
         self._held_tics = self._held_tics + tics if is_pressed else 0
         return is_pressed
 

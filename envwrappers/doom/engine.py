@@ -9,16 +9,15 @@ import queue
 import shutil
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
 import gymnasium as gym
 import vizdoom as vzd
 
-from envwrappers.doom.arguments import arguments_of
 from envwrappers.doom.configs import FREEDOOM_2
-from envwrappers.doom.launcher import engine_command, launching
+from envwrappers.doom.launcher import engine_command, launching, passed_value
 from envwrappers.errors import EngineCrashed
 from envwrappers.reaper import Workspace
 
@@ -51,7 +50,7 @@ class Engine:
         self._game = game
         self._deadline_s = deadline_s
         self._owner = os.getpid()
-        self._workspace = Workspace(Path(game.get_vizdoom_path() or vzd.exe_path).name)
+        self._workspace = Workspace()
         _games.add(game)
         self._calls: _Calls = queue.SimpleQueue()
         threading.Thread(target=_serve, args=(self._calls,), daemon=True).start()
@@ -86,17 +85,9 @@ class Engine:
         if Path(game.get_doom_config_path()).is_file():
             shutil.copyfile(game.get_doom_config_path(), self.folder / _SETTINGS_FILE)
         game.set_doom_config_path(_SETTINGS_FILE)
-        log = self._workspace.log_file
-        words = [word for argument in arguments_of(game) for word in argument]
-        command = engine_command(game, self.folder, ["+logfile", log.name, *words])
         try:
-            with (
-                launching(game, command, self.folder),
-                self._workspace.starting(Path("/dev/shm"), "ViZDoom*") as shared_memory,
-            ):
-                self.call("start", lambda game: game.init())
-                instance = game.get_instance_id()
-                shared_memory += [prefix + instance for prefix in _SHARED_MEMORY_PREFIXES]
+            with launching(game, engine_command(game, self._workspace), self.folder):
+                self._initialise()
         except BaseException:
             self.close()
             raise
@@ -119,9 +110,33 @@ class Engine:
             )
         game = self._game
         answer = _submit(self._calls, lambda: work(game))
-        try:
+        with self._watching(stage):
             meanwhile()
             return _wait_for(answer, self._deadline_s)
+
+    def close(self) -> None:
+        self._shut_down()
+
+    def _initialise(self) -> None:
+        game = self._game
+        with (
+            self._watching("start"),
+            self._workspace.starting(Path("/dev/shm"), "ViZDoom*") as shared_memory,
+        ):
+            try:
+                _wait_for(_submit(self._calls, game.init), self._deadline_s)
+            finally:  # After a failure too, or another thread's new files could pass for ours.
+                if instance := _instance_of(game) or passed_value(self.folder, "+viz_instance_id"):
+                    shared_memory += [prefix + instance for prefix in _SHARED_MEMORY_PREFIXES]
+        # It has then started another map, and the first reset would ask for this one for ever.
+        log = self._workspace.log_file
+        if log.exists() and b"\nCan't find map " in log.read_bytes():
+            raise ValueError(f"The engine cannot load the map {game.get_doom_map().upper()}.")
+
+    @contextlib.contextmanager
+    def _watching(self, stage: str) -> Iterator[None]:
+        try:
+            yield
         except (TimeoutError, *_ENGINE_ERRORS) as error:
             cause = str(error) or f"no answer in {self._deadline_s:g} s"
             log = self._workspace.log_tail()
@@ -131,12 +146,13 @@ class Engine:
             self._abandon()
             raise
 
-    def close(self) -> None:
-        self._shut_down()
-
     def _abandon(self) -> None:
         self._workspace.kill_processes()
         self.close()
+
+
+def _instance_of(game: vzd.DoomGame) -> str | None:
+    return game.get_instance_id() if game.is_running() else None
 
 
 def _keep_parents_games() -> None:

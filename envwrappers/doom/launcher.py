@@ -9,20 +9,27 @@ from __future__ import annotations
 import contextlib
 import os
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import vizdoom as vzd
 
+from envwrappers.doom.arguments import arguments_of
+from envwrappers.reaper import Workspace
+
 _OVERRIDE_FILE = Path("_vizdoom.cfg")
+_ARGUMENTS_FILE = "arguments"
 
 
-def engine_command(game: vzd.DoomGame, folder: Path, arguments: Sequence[str]) -> str:
-    """Return shell code that runs a game's engine in a folder, with these further arguments."""
+def engine_command(game: vzd.DoomGame, workspace: Workspace) -> str:
+    """Return shell code that runs a game's engine in a workspace, with the game's arguments."""
     engine = Path(game.get_vizdoom_path() or vzd.exe_path).absolute()
+    mark = shlex.join(f"{name}={value}" for name, value in workspace.mark.items())
+    words = [word for argument in arguments_of(game) for word in argument]
+    arguments = shlex.join(["+logfile", workspace.log_file.name, *words])
     return (
-        f"cd {shlex.quote(str(folder))} && "
-        f'exec {shlex.quote(str(engine))} "$@" {shlex.join(arguments)}'
+        f"export {mark} && cd {shlex.quote(str(workspace.folder))} && "
+        f'exec {shlex.quote(str(engine))} "$@" {arguments}'
     )
 
 
@@ -35,7 +42,8 @@ def launching(game: vzd.DoomGame, command: str, folder: Path) -> Iterator[None]:
             "Rename it, and give it as the scenario if you mean to play it."
         )
     engine, arguments = game.get_vizdoom_path(), game.get_game_args()
-    with _executable(os.fsencode(f"#!/bin/sh\n{command}\n"), folder) as script:
+    noting = f'printf "%s\\n" "$@" > {shlex.quote(str(folder / _ARGUMENTS_FILE))}'
+    with _executable(os.fsencode(f"#!/bin/sh\n{noting}\n{command}\n"), folder) as script:
         game.set_vizdoom_path(str(script))
         game.clear_game_args()
         try:
@@ -43,6 +51,14 @@ def launching(game: vzd.DoomGame, command: str, folder: Path) -> Iterator[None]:
         finally:
             game.set_vizdoom_path(engine)
             game.set_game_args(arguments)
+
+
+def passed_value(folder: Path, switch: str) -> str | None:
+    """Return the value that ViZDoom gave a switch in this folder's launch, if any."""
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        words = (folder / _ARGUMENTS_FILE).read_text(errors="replace").split("\n")
+        return words[words.index(switch) + 1]
+    return None
 
 
 @contextlib.contextmanager

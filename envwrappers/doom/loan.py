@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import shlex
 import tempfile
 import threading
 import weakref
@@ -14,7 +13,8 @@ from typing import Any
 import vizdoom as vzd
 
 from envwrappers.doom.configs import FREEDOOM_2, prepare
-from envwrappers.doom.launcher import launching
+from envwrappers.doom.launcher import launching, passed_value
+from envwrappers.errors import EngineCrashed
 
 _REWARDS = (
     "living", "death", "map_exit", "kill", "item", "secret", "frag", "hit", "hit_taken",
@@ -114,15 +114,12 @@ def _drawing_settings(game: vzd.DoomGame) -> _Settings:
     files = [(name, getattr(game, f"get_{name}")()) for name in _VALUES if name.startswith("doom_")]
     _configured(game, [("doom_game_path", str(FREEDOOM_2)), ("doom_scenario_path", "")])
     try:
-        with tempfile.TemporaryDirectory() as folder:
-            told = Path(folder, "arguments")
-            with (
-                launching(game, f'printf "%s\\n" "$@" > {shlex.quote(str(told))}', Path(folder)),
-                contextlib.suppress(vzd.ViZDoomUnexpectedExitException),
-            ):
+        with tempfile.TemporaryDirectory() as folder, launching(game, "exit", Path(folder)):
+            with contextlib.suppress(vzd.ViZDoomUnexpectedExitException):
                 game.init()
-            arguments = told.read_bytes().split(b"\n")
+            mode = passed_value(Path(folder), "+viz_render_mode")
     finally:
         _configured(game, files)
-    mode = int(arguments[arguments.index(b"+viz_render_mode") + 1])
-    return [(name, bool(mode >> bit & 1)) for bit, name in enumerate(_DRAWN)]
+    if mode is None:
+        raise EngineCrashed("start", f"cannot run a script in {tempfile.gettempdir()}", "")
+    return [(name, bool(int(mode) >> bit & 1)) for bit, name in enumerate(_DRAWN)]

@@ -60,6 +60,8 @@ class ScenarioLevel:
 
     def begin(self, game: vzd.DoomGame, seed: int, options: Mapping[str, Any]) -> Opening:
         if self._frozen_tics is None:
+            if game.is_multiplayer_game():  # Neither a death nor a reset would end an episode.
+                raise ValueError("The scenario starts a game for several players, or adds bots.")
             self._frozen_tics = min(frozen_tics(game), int(min(self._timeout_tics, 2**31)) - 1)
         game.set_seed(seed % 2**32)
         game.new_episode()

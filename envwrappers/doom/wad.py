@@ -19,6 +19,8 @@ Lump = tuple[str, bytes]
 
 MAX_LUMPS = 1_000_000
 MAX_PACKED_WAD_BYTES = 1_000_000_000
+DOOM_1_MAP = re.compile(r"E\dM\d+")
+NUMBERED_MAP = re.compile(rf"{DOOM_1_MAP.pattern}|MAP\d\d+")
 
 _HEADER = struct.Struct("<4sii")
 _ENTRY = struct.Struct("<ii8s")
@@ -133,7 +135,20 @@ def _maps_in_members(
             named[match[1].upper()] = partial(_only_map, members[member], label)
         elif top_level.fullmatch(path) and not Path(path).name.startswith("._"):
             embedded |= _maps_in_wad(members[member], label)
+    if not (named or embedded):
+        for member in members:
+            if member.lower().endswith(".wad") and _is_stray_map(members[member]):
+                raise ValueError(
+                    f"The engine would not find {member} in {file}. "
+                    "A map's WAD belongs in maps/, or at the top."
+                )
     return named | embedded
+
+
+def _is_stray_map(opener: _Opener) -> bool:
+    with contextlib.suppress(ValueError):
+        return bool(_maps_in_wad(opener, ""))
+    return False
 
 
 def _only_map(opener: _Opener, label: str) -> dict[str, bytes]:
@@ -148,7 +163,9 @@ def _maps_in_wad(opener: _Opener, label: str) -> dict[str, Callable[[], dict[str
     return {
         marker.name: partial(_read_map, opener, entries, number, label)
         for number, (marker, first) in enumerate(pairwise(entries))
+        # A damaged map counts, so that it is named and another is not played in its place.
         if first.name in ("THINGS", "TEXTMAP")
+        or (NUMBERED_MAP.fullmatch(marker.name) and first.name in _BINARY_MAP_LUMPS)
     }
 
 

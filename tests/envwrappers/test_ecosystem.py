@@ -13,9 +13,9 @@ import torch
 from gymnasium.utils.env_checker import check_env
 from stable_baselines3 import PPO
 from stable_baselines3.common import env_checker as sb3_checker
-from stable_baselines3.common.vec_env import SubprocVecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack, VecNormalize
 
-from envwrappers import FlatView, VPTActions
+from envwrappers import FlatView, Interaction, VPTActions
 
 DOOM = "CrossView-Doom-v0"
 
@@ -49,6 +49,40 @@ def test_ppo_trains_on_subprocess_environments():
     finally:
         envs.close()
     assert not torch.equal(before, model.policy.action_net.weight)
+
+
+def test_ppo_trains_on_stacked_frames_and_counts_successes():
+    with flat_doom() as env:
+        stacked = VecFrameStack(DummyVecEnv([lambda: env]), 3)
+        interactions = stacked.reset()["interaction"].reshape(3, -1)
+        assert np.argwhere(interactions).tolist() == [[2, Interaction.USE]]
+        envs = VecNormalize(stacked, norm_obs_keys=["interaction"])
+        model = PPO("MultiInputPolicy", envs, n_steps=10, batch_size=10, n_epochs=1, seed=0)
+        assert list(model.learn(10).ep_success_buffer) == [False, False]
+
+
+def test_the_flat_view_claims_no_outcome_where_nothing_judges():
+    with FlatView(gym.make(DOOM, scenario="health_gathering", step_limit=1)) as env:
+        env.reset(seed=0)
+        *_, truncated, info = env.step(np.array([0] * 7 + [5, 5]))
+    assert truncated and "is_success" not in info
+
+
+def test_an_agent_that_learnt_the_interaction_as_a_number_acts_alike_on_the_flat_view(tmp_path):
+    with FlatView(gym.make(DOOM, task="interact_chest"), (64, 36)) as env:
+        space = gym.spaces.Dict(**{**env.observation_space, "interaction": gym.spaces.Discrete(7)})
+        numbered = gym.wrappers.TransformObservation(
+            env, lambda obs: {**obs, "interaction": obs["interaction"].argmax()}, space
+        )
+        saved = PPO("MultiInputPolicy", numbered, n_steps=2, batch_size=2, seed=0)
+        saved.save(tmp_path / "ppo.zip")
+        loaded = PPO("MultiInputPolicy", env, n_steps=2, batch_size=2, seed=1)
+        loaded.set_parameters(str(tmp_path / "ppo.zip"))
+        values = [
+            model.policy.predict_values(model.policy.obs_to_tensor(view.reset(seed=0)[0])[0])
+            for model, view in ((saved, numbered), (loaded, env))
+        ]
+    assert torch.equal(*values)
 
 
 def test_the_flat_views_choices_reach_the_engine():
