@@ -28,8 +28,8 @@ TAGS_KEY = "episode_tags"
 Event = Mapping[str, Any]
 
 
-class SceneSkipped(Exception):
-    """Raised by a ``reset`` whose scene does not suit the trial. That seed has no episode."""
+class SceneSkipped(ValueError):
+    """Raised by ``make_env`` or ``reset`` where a seed has no scene that suits the trial."""
 
 
 @dataclass(frozen=True)
@@ -125,6 +125,13 @@ class _Playing(Work[_Turn, Episode]):
         self._agents: dict[int, Agent] = {}
 
     def do(self, job: _Turn) -> Episode:
+        try:
+            return self._attempt(job)
+        except SceneSkipped as reason:
+            condition = self._trials[job.trial].condition
+            return Episode(condition, job.task, job.seed, tags={"skipped": str(reason)})
+
+    def _attempt(self, job: _Turn) -> Episode:
         trial, engine = self._trials[job.trial], self._engines[job.trial]
         if engine not in self._envs:
             self.close()
@@ -138,8 +145,6 @@ class _Playing(Work[_Turn, Episode]):
                 outcome = _play(trial, self._envs[engine], self._agents[job.trial], job.seed)
             except EngineCrashed as crash:
                 crashes.append(str(crash))
-            except SceneSkipped as reason:
-                outcome = {"tags": {"skipped": str(reason)}}
         return Episode(trial.condition, trial.task, job.seed, crashes=tuple(crashes), **outcome)
 
     def close(self) -> None:

@@ -54,12 +54,8 @@ class Player:
 
 def names_teacher(source: str) -> bool:
     """Whether this is the task's script. Refuse the name if a checkpoint here has it too."""
-    telltales = (checkpoints.CONFIG_FILE, "state.pt")
-    if source == TEACHER and any(Path(TEACHER, name).is_file() for name in telltales):
-        raise ValueError(
-            f"{TEACHER} is both the task's script and a checkpoint in this folder. Write "
-            f"./{TEACHER} for the checkpoint, or rename it to play the script."
-        )
+    if source == TEACHER:
+        checkpoints.require_unshadowed(TEACHER, "the scripted teacher")
     return source == TEACHER
 
 

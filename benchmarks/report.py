@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import json
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, is_dataclass
 from pathlib import Path
 from typing import Any
@@ -137,7 +137,8 @@ class Report:
         for section in self.sections:
             if section.tables:
                 console.print(Text(section.title, style="bold"))
-                console.print(*map(_plain_table, section.tables))
+                for table in section.tables:
+                    console.print(*map(_plain_table, _narrowed(table, console.width)))
         for line in (*self.headlines, *self.cautions):
             console.print(Text(line))
 
@@ -156,6 +157,19 @@ def _plain(value: Any) -> Any:
 
 def print_table(table: PlainTable) -> None:
     Console().print(_plain_table(table))
+
+
+def _narrowed(table: PlainTable, width: int) -> Iterator[PlainTable]:
+    """Split a table by its columns, each part with the rows' headings, so that words stay whole."""
+    lines = [table.header, *table.rows]
+    needs = [max(len(line[0]) for line in lines)] + [
+        max((len(word) for line in lines for word in line[n].split()), default=0)
+        for n in range(1, len(table.header))
+    ]
+    room = max(1, (width - needs[0] - 2) // (max(needs[1:], default=0) + 2))
+    for start in range(1, max(len(needs), 2), room):
+        header, *rows = ([line[0], *line[start : start + room]] for line in lines)
+        yield PlainTable(header, rows)
 
 
 def _plain_table(source: PlainTable) -> Table:

@@ -52,6 +52,13 @@ class Score:
         return self.judged or self.unjudged - self.lost
 
     @property
+    def return_text(self) -> str:
+        if self.mean_return is None:
+            return "-"
+        bounds = " ({:.1f} to {:.1f})".format(*self.return_interval) if self.return_interval else ""
+        return f"{self.mean_return:.1f}{bounds}"
+
+    @property
     def headline(self) -> str:
         return f"return {self.mean_return:.1f}" if self.lacks_judge else percent(self.rate)
 

@@ -45,8 +45,8 @@ _TRAININGS = {
 }
 COMMANDS = {
     "benchmark": Command(
-        "Score a policy on the twelve tasks, and write a report.",
-        "benchmarks.interaction12:main",
+        "Score the shipped agents, or your policy, and write a report.",
+        "benchmarks.overview:main",
         is_script=True,
     ),
     "run": Command("Play a policy in any engine, and save a video.", "crossview.run:run"),

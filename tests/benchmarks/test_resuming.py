@@ -107,6 +107,6 @@ def test_a_checkpoint_called_teacher_is_never_taken_for_the_script(tmp_path, mon
     (tmp_path / "teacher").mkdir()  # Such as its recordings.
     assert Player("teacher").is_teacher
     RandomPolicy().save("teacher")
-    with pytest.raises(ValueError, match=r"Write \./teacher"):
+    with pytest.raises(ValueError, match=r"\./teacher"):
         Player("teacher")
     assert isinstance(Player("./teacher").policy, RandomPolicy)
