@@ -63,7 +63,8 @@ def test_the_benchmark_says_whose_masks_they_are_and_leaves_out_the_decoy():
         "rocket1-nano", ("interact_chest",), episodes=1, step_limit=2, workers=1
     )
     report = interaction12.run(settings)
-    assert list(report.conditions) == ["policy (side)", "mask-only (side)", "random (side)"]
+    names = ["policy", "mask-only", "random", "wrong interaction", "other interaction"]
+    assert list(report.conditions) == [f"{name} (side)" for name in names]
     assert "engine's exact" in report.caveat and report.episodes[0].steps == 2
 
 
