@@ -160,14 +160,16 @@ def print_table(table: PlainTable) -> None:
 
 
 def _narrowed(table: PlainTable, width: int) -> Iterator[PlainTable]:
-    """Split a table by its columns, each part with the rows' headings, so that words stay whole."""
+    """Split a table by its columns, each part with the rows' headings, so that words stay whole.
+
+    A cell that has its own line breaks keeps its lines whole.
+    """
     lines = [table.header, *table.rows]
-    needs = [max(len(line[0]) for line in lines)] + [
-        max((len(word) for line in lines for word in line[n].split()), default=0)
-        for n in range(1, len(table.header))
-    ]
-    room = max(1, (width - needs[0] - 2) // (max(needs[1:], default=0) + 2))
-    for start in range(1, max(len(needs), 2), room):
+    cells = [cell for line in lines for cell in line[1:]]
+    pieces = [piece for cell in cells for piece in cell.split("\n" if "\n" in cell else " ")]
+    left = width - max(len(line[0]) for line in lines) - 2
+    room = max(1, left // (max(map(len, pieces), default=0) + 2))
+    for start in range(1, max(len(table.header), 2), room):
         header, *rows = ([line[0], *line[start : start + room]] for line in lines)
         yield PlainTable(header, rows)
 

@@ -93,17 +93,23 @@ class GoalFlags:
         if not self.are_given:
             return env
         prompter = GoalPrompter(self.models)
+        # Where the engine gives no masks, a mark is how the task's own goal is given.
+        own_goal = self.text is not None or env.get_wrapper_attr("judges_goals")
         if self.goal_image:
             view = read_image(self.goal_image)
             mask = self._mask_on(view, prompter)
-            return RenewGoal(env, lambda obs, info: Goal(view, mask, self._interaction(info)))
+            return RenewGoal(
+                env, lambda obs, info: Goal(view, mask, self._interaction(info)), own_goal=own_goal
+            )
         if self._has_marks:
             Marks(self.click, self.box, self.exclude).within(*env.get_wrapper_attr("resolution"))
         else:
             prompter.load_pointer()
         prompter.load_segmenter()
         if not self.task_prompt:
-            return RenewGoal(env, functools.partial(self._in_view, prompter), self.renew_every)
+            return RenewGoal(
+                env, functools.partial(self._in_view, prompter), self.renew_every, own_goal
+            )
         every = self.renew_every or _TASK_PROMPT_RENEWAL_STEPS
         if isinstance(env.unwrapped, UnrealEnv):
             return RescueGoals(env, prompter.from_text, every)

@@ -6,7 +6,6 @@ import contextlib
 import inspect
 import json
 import shlex
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -109,11 +108,7 @@ def make_agent(policy: policies.Policy | None, env: gym.Env[Any, Any]) -> Agent:
     adapter = env.unwrapped
     assert isinstance(adapter, CrossViewEnv)
     if isinstance(policy, policies.Rocket1Policy) and not _renews_masks(env):
-        warnings.warn(
-            "ROCKET-1 needs the target's mask in every frame, and here it gets only the goal's, so "
-            "it will follow the wrong pixels. crossview run gives it them.",
-            stacklevel=2,
-        )
+        raise ValueError("ROCKET-1 needs the target's mask in every frame. Add CurrentMask.")
     if policy is not None:
         return PolicyInEngine(policy, adapter)
     try:

@@ -13,7 +13,7 @@ from benchmarks.sections import Section, Table
 
 
 def success_section(episodes: Sequence[Episode], title: str = "Success in each row") -> Section:
-    text = "The success rate, its 95% Wilson interval and the episodes; with no judge, the return."
+    text = "Success, with its 95% Wilson interval. Where nothing judges, the mean return."
     return _section("worlds", title, text, _scores(episodes, lambda x: x.task))
 
 
@@ -80,7 +80,10 @@ def _section(
     columns = list(dict.fromkeys(column for row in scores.values() for column in row))
 
     def cell(each: Score | None) -> str:
-        return f"{describe(each)} of {each.counted}" if each else "-"
+        if each is None:
+            return "-"
+        value, bracket, interval = describe(each).partition(" (")
+        return f"{value} of {each.counted}" + (bracket and f"\n({interval}")
 
     rows = [[heading, *(cell(row.get(x)) for x in columns)] for heading, row in scores.items()]
     data = {key: {x: asdict(each) for x, each in row.items()} for key, row in scores.items()}

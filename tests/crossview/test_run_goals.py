@@ -118,3 +118,14 @@ def test_a_folder_of_recordings_as_the_policy_points_to_index(tmp_path):
     write_segment(folder / "a", turning_lines(2))
     with pytest.raises(SystemExit, match=f"holds demonstrations.*crossview index '{folder}'"):
         main(["run", "--policy", str(folder)])
+
+
+def test_a_goal_from_a_picture_that_the_judge_cannot_place_is_not_judged(tmp_path, capsys):
+    mask = np.zeros((36, 64), np.uint8)
+    mask[10:20, 10:20] = 255
+    Image.fromarray(mask).save(tmp_path / "mask.png")
+    Image.new("RGB", (64, 36), "teal").save(tmp_path / "view.png")
+    goal = ["--goal-image", tmp_path / "view.png", "--goal-mask", tmp_path / "mask.png"]
+    flags = "run --policy random --task mine_coal --resolution 64 36 --step-limit 2 --out"
+    main([*flags.split(), str(tmp_path), *map(str, goal)])
+    assert "Nothing judges this play" in capsys.readouterr().out

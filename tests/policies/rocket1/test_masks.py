@@ -79,5 +79,5 @@ def test_the_source_suits_the_engine_and_unused_flags_are_refused():
     ]:
         with pytest.raises(ValueError, match=cause):
             settings.source_for(policy, knows)
-    with gym.make("CrossView-Doom-v0") as env, pytest.warns(UserWarning, match="wrong pixels"):
+    with gym.make("CrossView-Doom-v0") as env, pytest.raises(ValueError, match="Add CurrentMask"):
         make_agent(rocket1, env)
