@@ -8,7 +8,7 @@ import re
 import struct
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -36,7 +36,8 @@ _BINARY_MAP_LUMPS = frozenset({
 _ESSENTIAL_MAP_LUMPS = ("THINGS", "LINEDEFS", "SIDEDEFS", "VERTEXES", "SECTORS")
 _GAME_LUMPS = frozenset({"PLAYPAL", "COLORMAP", "TEXTURE1", "PNAMES"})
 
-_Opener = Callable[[], contextlib.AbstractContextManager[IO[bytes]]]
+_Opener = Callable[[], IO[bytes]]
+_Maps = dict[str, Callable[[], dict[str, bytes]]]
 
 
 @dataclass(frozen=True)
@@ -79,23 +80,27 @@ def is_whole_game(file: Path) -> bool:
     return _magic(file) == b"IWAD" and lump_names(file) >= _GAME_LUMPS
 
 
-def maps_in(file: Path) -> dict[str, Callable[[], dict[str, bytes]]]:
+def maps_in(file: Path) -> _Maps:
     """Return, by its upper-case name, a function that reads the lumps of each map in a file.
 
     The file is a WAD, a PK3 or a folder laid out like one. Any other holds no maps.
     """
     if file.is_dir():
         files = sorted(each for each in file.rglob("*") if each.is_file())
-        members = {each.relative_to(file).as_posix(): partial(each.open, "rb") for each in files}
+        members = {each.relative_to(file).as_posix(): partial(_opened, each) for each in files}
         return _maps_in_members(members, file)
     if is_unreadable(file) or not is_container(file):
         return {}
     magic = _magic(file)
     if magic in _WAD_MAGIC or (magic != _ZIP_MAGIC and file.suffix.lower().endswith("wad")):
-        return _maps_in_wad(partial(file.open, "rb"), str(file))
+        return _maps_in_wad(partial(_opened, file), str(file))
     with _archive(file) as archive:
         names = archive.namelist()
     return _maps_in_members({name: partial(_unpacked, file, name) for name in names}, file)
+
+
+def _opened(file: Path) -> IO[bytes]:
+    return file.open("rb")
 
 
 def _magic(file: Path) -> bytes:
@@ -122,11 +127,10 @@ def _unpacked(file: Path, member: str) -> IO[bytes]:
         return io.BytesIO(archive.read(member))
 
 
-def _maps_in_members(
-    members: dict[str, _Opener], file: Path
-) -> dict[str, Callable[[], dict[str, bytes]]]:
+def _maps_in_members(members: Mapping[str, _Opener], file: Path) -> _Maps:
     """The engine takes ``maps/NAME.wad`` as the map NAME, and then loads the top-level WADs."""
-    named, embedded = {}, {}
+    named: _Maps = {}
+    embedded: _Maps = {}
     # It also looks in a folder that is named after the archive.
     top_level = re.compile(rf"({re.escape(file.stem.lower())}/)?[^/]+\.wad")
     for member in sorted(members, key=str.lower):
@@ -157,7 +161,7 @@ def _only_map(opener: _Opener, label: str) -> dict[str, bytes]:
     raise ValueError(f"{label} holds no map.")
 
 
-def _maps_in_wad(opener: _Opener, label: str) -> dict[str, Callable[[], dict[str, bytes]]]:
+def _maps_in_wad(opener: _Opener, label: str) -> _Maps:
     with opener() as wad:
         entries = _directory(wad, label)
     return {
