@@ -125,8 +125,8 @@ def test_a_users_own_running_game_is_wrapped(config, monkeypatch):
     ("arguments", "cause"),
     [
         ({"scenario": "basik"}, "stock scenarios are basic"),
-        ({"task": "hunt"}, "hunt_fence"),
-        ({"task": "hunt_fence", "scenario": "basic"}, "only one"),
+        ({"task": "hunt_fenc"}, "hunt_fence"),
+        ({"engine": vizdoom.DoomGame(), "scenario": "basic"}, "only one"),
         ({"viewpoint": "above"}, "opposite"),
         ({"mapping": "mine"}, "calibrated"),
         ({"resolution": (0, 5)}, "width, height"),
