@@ -12,6 +12,7 @@ from envwrappers.bridge.interpreters import EnginePackage
 from envwrappers.bridge.links import Link, LocalLink, WorkerLink
 from envwrappers.diagnosis import Finding, require
 from envwrappers.errors import EngineCrashed
+from envwrappers.per_process import PerProcess, require_own
 
 
 class BridgedEnv(CrossViewEnv):
@@ -26,7 +27,8 @@ class BridgedEnv(CrossViewEnv):
 
     Args:
         python: the engine's interpreter. By default the remembered one, else the current one.
-        engine: an engine instance that the caller made, to wrap in this process.
+        engine: an engine instance that the caller made, to wrap in this process. It serves one
+            environment at a time.
         start_deadline_s: time allowed for importing and building the engine.
         reset_deadline_s: time allowed for each call of a reset. The first may launch the game.
         step_deadline_s: time allowed for each call of a step.
@@ -35,6 +37,8 @@ class BridgedEnv(CrossViewEnv):
 
     package: EnginePackage
     driver_file: ClassVar[Path]
+    _link = PerProcess[Link]()
+    _failed_link = PerProcess[Link]()
 
     def __init__(
         self,
@@ -71,8 +75,6 @@ class BridgedEnv(CrossViewEnv):
         self._driver_settings = driver_settings
         self._users_engine = engine
         self._restart_every = restart_every
-        self._link: Link | None = None
-        self._failed_link: Link | None = None
         self._episodes_on_link = 0
         self._stage = "start"
 
@@ -98,11 +100,14 @@ class BridgedEnv(CrossViewEnv):
 
     def _call(self, method: str, **arguments: Any) -> Any:
         """Call a method of the driver, starting the engine first unless it is running."""
+        if self._stage == "step":
+            require_own(self._link)
+        link = self._link or self._new_link()
         try:
             if self._link is None:
-                self._link = self._new_link()
-                self._link.call("start", "", self._driver_settings, self._deadlines_s["start"])
-            return self._link.call(self._stage, method, arguments, self._deadlines_s[self._stage])
+                self._link, self._episodes_on_link = link, 0
+                link.call("start", "", self._driver_settings, self._deadlines_s["start"])
+            return link.call(self._stage, method, arguments, self._deadlines_s[self._stage])
         except BaseException:
             # After Ctrl-C too: the late answer would be taken for the next call's.
             self._drop_link(politely=False)
@@ -120,7 +125,7 @@ class BridgedEnv(CrossViewEnv):
     def _new_link(self) -> Link:
         if self._users_engine is None:
             return WorkerLink(self.python, self.driver_file)
-        return LocalLink(self._users_engine, self.driver_file)
+        return LocalLink(self._users_engine, self.driver_file, replaces=self._failed_link)
 
     def _drop_link(self, politely: bool) -> None:
         link, self._link, self._episodes_on_link = self._link or self._failed_link, None, 0

@@ -32,6 +32,12 @@ except ImportError:
     find_spec = lambda name: None
 print(json.dumps([sys.version_info[:3], [name for name in sys.argv[1:] if not find_spec(name)]]))
 """
+_LOCATE = """
+import sys
+del sys.path[0]
+from importlib.util import find_spec
+print(find_spec(sys.argv[1]).submodule_search_locations[0])
+"""
 
 
 @dataclass(frozen=True)
@@ -57,16 +63,7 @@ class EnginePackage:
         python = self.python(given)
         point_at_it = f"crossview use {self.engine} PATH/TO/ITS/python"
         try:
-            said = subprocess.run(
-                [python, "-c", _PROBE, self.module, "numpy"],
-                stdin=subprocess.DEVNULL,
-                cwd=tempfile.gettempdir(),  # The worker does not run in the caller's folder either.
-                env=engine_environment(python, os.environ),
-                capture_output=True,
-                check=True,
-                timeout=_PROBE_DEADLINE_S,
-            )
-            version, missing = json.loads(said.stdout.splitlines()[-1])
+            version, missing = json.loads(_ask(python, _PROBE, self.module, "numpy"))
         except (OSError, ValueError, IndexError, subprocess.SubprocessError) as error:
             cause = error.strerror if isinstance(error, OSError) else "it is not a working Python"
             return [Finding("interpreter", False, f"{python}: {cause}", point_at_it)]
@@ -78,6 +75,24 @@ class EnginePackage:
             ),
             Finding("package", not missing, f"{state} in {python}", self.install),
         ]
+
+    def folder(self, python: str) -> Path:
+        """Return where the package lies in a Python that has it."""
+        return Path(os.fsdecode(_ask(python, _LOCATE, self.module)))
+
+
+def _ask(python: str, script: str, *arguments: str) -> bytes:
+    """Return the last line that a script prints in an engine's Python."""
+    said = subprocess.run(
+        [python, "-c", script, *arguments],
+        stdin=subprocess.DEVNULL,
+        cwd=tempfile.gettempdir(),  # The worker does not run in the caller's folder either.
+        env=engine_environment(python, os.environ),
+        capture_output=True,
+        check=True,
+        timeout=_PROBE_DEADLINE_S,
+    )
+    return said.stdout.splitlines()[-1]
 
 
 def engine_environment(python: str, ours: Mapping[str, str]) -> dict[str, str]:

@@ -7,10 +7,12 @@ import os
 import signal
 import socket
 import subprocess
+import threading
 import time
+import weakref
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NoReturn, Protocol
+from typing import Any, ClassVar, NoReturn, Protocol
 
 from envwrappers.bridge import wire, worker
 from envwrappers.bridge.interpreters import engine_environment
@@ -90,10 +92,28 @@ class WorkerLink:
 
 
 class LocalLink:
-    """A driver round an engine that the caller made. No deadline can interrupt it."""
+    """A driver round an engine that the caller made. No deadline can interrupt it.
 
-    def __init__(self, engine: Any, driver_file: Path) -> None:
+    Args:
+        replaces: the same environment's earlier link, which has failed.
+    """
+
+    _by_engine: ClassVar = weakref.WeakValueDictionary[int, "LocalLink"]()
+    _claiming: ClassVar = threading.Lock()
+
+    def __init__(self, engine: Any, driver_file: Path, replaces: Link | None = None) -> None:
         self._engine = engine
+        self._pid = os.getpid()
+        self._engine_id = id(getattr(engine, "unwrapped", engine))
+        with self._claiming:
+            holder = self._by_engine.get(self._engine_id)
+            if holder is not None and holder is not replaces:
+                user = "environment" if holder._pid == self._pid else "process, before a fork"
+                raise ValueError(
+                    f"This engine is already in use by another {user}. Give each environment "
+                    "an engine of its own, or close the other first."
+                )
+            self._by_engine[self._engine_id] = self
         self._driver_class = worker.load_file(driver_file).Driver
         self._driver: Any = None
 
@@ -112,8 +132,10 @@ class LocalLink:
 
     def close(self, politely: bool) -> None:
         """Close the engine only when asked: after a failure it is all there is to reset."""
-        if politely and self._driver is not None:
-            self._driver.close()
+        if politely:
+            self._by_engine.pop(self._engine_id, None)
+            if self._driver is not None:
+                self._driver.close()
 
 
 def _raise(reply: Mapping[str, str], stage: str, log: str) -> NoReturn:

@@ -21,6 +21,7 @@ from envwrappers.desktop.window import (
 )
 from envwrappers.diagnosis import Finding, find_display, require
 from envwrappers.errors import EngineCrashed, require_positive
+from envwrappers.per_process import PerProcess, require_own
 
 
 class DesktopEnv(CrossViewEnv):
@@ -42,6 +43,8 @@ class DesktopEnv(CrossViewEnv):
 
     mappings = MAPPINGS
     real_time = True
+    has_judge = False
+    _window = PerProcess[GameWindow]()
 
     def __init__(
         self,
@@ -77,7 +80,6 @@ class DesktopEnv(CrossViewEnv):
             raw_mouse=raw_mouse,
             attack_grace_s=attack_grace_s,
         )
-        self._window: GameWindow | None = None
 
     @classmethod
     def diagnose(cls, python: str | Path | None = None) -> list[Finding]:
@@ -89,9 +91,13 @@ class DesktopEnv(CrossViewEnv):
             return Frame(window.capture())
 
     def _advance(self, action: Action) -> Frame:
+        require_own(self._window)
         with self._stage("step") as window:
             window.play(action)
-            return Frame(window.capture(), {"step_seconds": window.lap_seconds()})
+            frame = Frame(window.capture(), {"step_seconds": window.lap_seconds()})
+            if self.steps + 1 == self.step_limit:
+                window.end()
+            return frame
 
     def _stop(self) -> None:
         window, self._window = self._window, None
@@ -100,9 +106,9 @@ class DesktopEnv(CrossViewEnv):
 
     @contextlib.contextmanager
     def _stage(self, name: str) -> Iterator[GameWindow]:
-        self._window = self._window or GameWindow(self._settings, os.environ)
+        window = self._window = self._window or GameWindow(self._settings, os.environ)
         try:
-            yield self._window
+            yield window
         except BaseException as error:
             self._stop()
             if isinstance(error, WindowLost):

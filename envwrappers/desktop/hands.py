@@ -35,9 +35,14 @@ class Hands:
 
     def take_focus(self) -> None:
         """Focus the window, with nothing held, even by an earlier owner that was killed."""
+        self._window.claim_input()
         with self._window.receiving_input(may_take_focus=True):
             for key in self._codes:
                 self._release(key)
+
+    def withdraw(self) -> None:
+        self.release_all()
+        self._window.give_up_input()
 
     def act(self, holds_s: Mapping[str, float], right: int, down: int) -> None:
         """Move the pointer by some pixels, then hold just these keys, each for at most so long."""

@@ -32,6 +32,7 @@ def serve(connection: socket.socket) -> None:
     hands = Hands(window, **settings["hands"])
     requests: dict[str, Callable[..., Any]] = {
         "take_focus": hands.take_focus,
+        "withdraw": hands.withdraw,
         "act": hands.act,
         "release_all": hands.release_all,
         "capture": window.capture,

@@ -89,6 +89,10 @@ class GameWindow:
         self._pitch, self._yaw = CarryingAxis(), CarryingAxis()
         self._beat = self._lap_start = time.monotonic()
 
+    def end(self) -> None:
+        """Release everything, and leave the display to others until the next ``begin``."""
+        self._call("withdraw")
+
     def play(self, action: Action) -> tuple[float, float]:
         """Send a complete action, wait out its step, and return the (pitch, yaw) degrees sent."""
         holds_s = {

@@ -15,6 +15,7 @@ from Xlib.display import Display
 
 _FOCUS_WAIT_S = 2.0  # A window manager raises and focuses a window in its own time.
 _POLL_S = 0.02
+_CLAIM_WAIT_S = 1.0  # For the server to notice that the last owner has gone.
 
 
 class WindowProblem(Exception):
@@ -44,7 +45,34 @@ class XWindow:
             raise WindowProblem(f"the display {display_name} lacks the XTEST extension")
         self._root = self.display.screen().root
         self._window = self._find(wanted, time.monotonic() + wait_s)
+        self._claim = self.display.get_atom("_CROSSVIEW_INPUT")
+        self._has_claim = False
         self._screen = mss.MSS(display=display_name)
+
+    def claim_input(self) -> None:
+        """Become the display's only player, for it has one keyboard and one pointer.
+
+        The claim is an X selection, so the server drops it when this process ends in any way.
+        """
+        give_up = time.monotonic() + _CLAIM_WAIT_S
+        while not self._has_claim:
+            with self._alone():
+                if self.display.get_selection_owner(self._claim) == X.NONE:
+                    self._root.set_selection_owner(self._claim, X.CurrentTime)
+                    self._has_claim = True
+                    return
+            if time.monotonic() > give_up:
+                raise WindowProblem(
+                    "the display's keyboard and mouse are in use by another environment, in this "
+                    "or another process. Close that one, or give each a display of its own"
+                )
+            time.sleep(_POLL_S)
+
+    def give_up_input(self) -> None:
+        nobody = self.display.create_resource_object("window", X.NONE)
+        nobody.set_selection_owner(self._claim, X.CurrentTime)
+        self._has_claim = False
+        self.display.sync()
 
     def area(self) -> Area:
         if self._window.get_attributes().map_state != X.IsViewable:
@@ -75,18 +103,23 @@ class XWindow:
         give_up = time.monotonic() + _FOCUS_WAIT_S
         while True:
             # With other clients stopped, none can take the focus between the check and the input.
-            self.display.grab_server()
-            try:
+            with self._alone():
                 if not (problem := self._why_input_would_stray()):
                     yield
                     return
-            finally:
-                self.display.ungrab_server()
-                self.display.sync()
             if not may_take_focus or time.monotonic() > give_up:
                 raise WindowProblem(f"{problem}, so no input was sent")
             self._take_focus()
             time.sleep(_POLL_S)
+
+    @contextlib.contextmanager
+    def _alone(self) -> Iterator[None]:
+        self.display.grab_server()
+        try:
+            yield
+        finally:
+            self.display.ungrab_server()
+            self.display.sync()
 
     def _take_focus(self) -> None:
         self._window.configure(stack_mode=X.Above)

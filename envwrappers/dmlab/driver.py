@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import numpy as np
 
 _STEPS_PER_SECOND = 20
 _POSE = ["DEBUG.POS.TRANS", "DEBUG.POS.ROT"]
+_CLOCK = "FRAMES_REMAINING_AT_60"
 _INTERLEAVED = ("RGB_INTERLEAVED", "RGBD_INTERLEAVED")
 _PLANAR = ("RGB", "RGBD")
 
@@ -62,6 +64,8 @@ class Driver:
             report["pov"] = _image(seen)
             if all(name in seen for name in _POSE):
                 report["pose"] = [seen[name].tolist() for name in _POSE]
+            if _CLOCK in seen:
+                report["seconds_left"] = float(seen[_CLOCK][0]) / 60
         return report
 
 
@@ -72,10 +76,10 @@ def _open(level: str, config: dict[str, str], renderer: str) -> Any:
         return deepmind_lab.Lab(level, observations, config=config, renderer=renderer)
 
     try:
-        try:
-            return build([_INTERLEAVED[0], *_POSE])
-        except ValueError:  # Only levels with the usual decorators know the pose.
-            return build([_INTERLEAVED[0]])
+        for extras in ([*_POSE, _CLOCK], _POSE):  # Only levels with the usual decorators have them.
+            with contextlib.suppress(ValueError):
+                return build([_INTERLEAVED[0], *extras])
+        return build([_INTERLEAVED[0]])
     except RuntimeError as error:
         if "Failed to connect" in str(error):  # It has not looked at the level yet.
             raise Unavailable(

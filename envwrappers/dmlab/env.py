@@ -16,7 +16,7 @@ from envwrappers.dmlab.controls import MAPPINGS, Controller
 
 _DEFAULT_LEVEL = "seekavoid_arena_01"
 _SEED_COUNT = 2**31  # The engine takes a C int.
-# The episodeLengthSeconds in these levels' scripts, which the Python module does not tell.
+# The episodeLengthSeconds in these levels' scripts, for a build that does not show their clock.
 _LEVEL_SECONDS = {
     _DEFAULT_LEVEL: 20,
     "stairway_to_melon": 60,
@@ -26,14 +26,21 @@ _LEVEL_SECONDS = {
         for size, seconds in ((1, 60), (2, 150), (3, 300))
     },
 }
+_FOLDER_SETTINGS = ("levelDirectory", "datasetPath")
+_HALF_A_FRAME_S = 0.5 / 120
 _INSTALL = """\
-DeepMind Lab is compiled from source, on Linux, with Bazel. Its docs/users/build.md covers porting.
+DeepMind Lab is compiled from source, on Linux. Its docs/users/build.md covers porting.
+It builds with Bazel 7.6.1, without Bzlmod, and with abseil 20230125.3. Install Bazelisk as bazel.
 Its package imports imp, pkg_resources and dm_env, so it needs Python 3.11 or older, and these pins.
 sudo apt install libffi-dev gettext freeglut3-dev libsdl2-dev libosmesa6-dev python3.11-dev zip
 python3.11 -m venv ~/.venvs/dmlab && . ~/.venvs/dmlab/bin/activate
 pip install 'numpy<2' 'setuptools<81' dm-env six wheel
 git clone https://github.com/google-deepmind/lab && cd lab
-bazel build -c opt --python_version=PY3 //python/pip_package:build_pip_package
+echo 7.6.1 > .bazelversion
+sed -i -e 's|abseil-cpp-master|abseil-cpp-20230125.3|' \\
+    -e 's|abseil-cpp/archive/master|abseil-cpp/archive/refs/tags/20230125.3|' WORKSPACE
+bazel build -c opt --enable_bzlmod=false --enable_workspace=true --python_version=PY3 \\
+    //python/pip_package:build_pip_package
 ./bazel-bin/python/pip_package/build_pip_package "$PWD/dist"
 pip install dist/*.whl && deactivate
 crossview use dmlab ~/.venvs/dmlab/bin/python"""
@@ -49,9 +56,8 @@ class DMLabEnv(BridgedEnv):
         level: a level script's name; ``seekavoid_arena_01`` by default.
         config: the engine's and the level's settings, as text, numbers, booleans or paths.
         renderer: ``"software"`` or ``"hardware"``.
-        level_seconds: the level's own time limit, by which its time-out is told from its
-            completion. Known for the classic levels, and when ``config`` sets
-            ``episodeLengthSeconds``. Without it, the level's end counts as termination.
+        level_seconds: the level's own time limit, to tell its time-out from its completion
+            where the level shows no clock. Without either, its end counts as a time-out.
         engine: a ``deepmind_lab.Lab`` that the caller made, in place of the first three. It
             stays open after ``close``.
         resolution: (width, height) of the observations, at which the engine renders.
@@ -59,6 +65,7 @@ class DMLabEnv(BridgedEnv):
     """
 
     mappings = MAPPINGS
+    has_judge = False
     package = EnginePackage("dmlab", "deepmind_lab", _INSTALL)
     driver_file = Path(__file__).with_name("driver.py")
 
@@ -95,14 +102,23 @@ class DMLabEnv(BridgedEnv):
         over = report["pov"] is None
         if not over:
             self._latest_view = report
-        out_of_time = (self.steps + 1) / STEPS_PER_SECOND >= self._level_seconds
+        out_of_time = over and self._was_out_of_time()
         return Frame(
             self._latest_view["pov"],
             self._info(report),
             reward=report["reward"],
             terminated=over and not out_of_time,
-            truncated=over and out_of_time,
+            truncated=out_of_time,
         )
+
+    def _was_out_of_time(self) -> bool:
+        """Say why a level has just ended. The engine reports every end alike."""
+        if self._level_seconds is not None:
+            return (self.steps + 1) / STEPS_PER_SECOND >= self._level_seconds
+        if (seconds_left := self._latest_view.get("seconds_left")) is None:
+            return True  # Nothing shows that it was completed, and most levels end only by time.
+        # A level without a time limit leaves its clock at zero.
+        return 0 < seconds_left <= 1 / STEPS_PER_SECOND + _HALF_A_FRAME_S
 
     def _info(self, report: Mapping[str, Any]) -> Info:
         info: Info = {
@@ -127,7 +143,7 @@ def _config_as_text(config: Mapping[str, Any], resolution: tuple[int, int]) -> d
     for key, value in config.items():
         if isinstance(value, bool):
             texts[key] = str(value).lower()
-        elif isinstance(value, os.PathLike):
+        elif isinstance(value, os.PathLike) or (key in _FOLDER_SETTINGS and _is_here(value)):
             texts[key] = str(Path(value).absolute())  # The engine works in another folder.
         elif isinstance(value, str | int | float):
             texts[key] = str(value)
@@ -136,11 +152,20 @@ def _config_as_text(config: Mapping[str, Any], resolution: tuple[int, int]) -> d
     return texts
 
 
-def _time_limit(given_seconds: float | None, config: Mapping[str, str], level: str | None) -> float:
-    """Return the level's time limit in seconds, or infinity if it has none that we know."""
+def _is_here(folder: Any) -> bool:
+    """Other relative names are the engine's to find, among its own files."""
+    return isinstance(folder, str) and bool(folder) and Path(folder).is_dir()
+
+
+def _time_limit(
+    given_seconds: float | None, config: Mapping[str, str], level: str | None
+) -> float | None:
+    """Return the level's time limit in seconds, if it is known without asking the engine."""
     seconds: float | str | None = given_seconds
     if seconds is None:
-        seconds = config.get("episodeLengthSeconds", _LEVEL_SECONDS.get(level or "", math.inf))
+        seconds = config.get("episodeLengthSeconds", _LEVEL_SECONDS.get(level or ""))
+    if seconds is None:
+        return None
     problem = f"A level's time limit is seconds above zero, not {seconds!r}."
     try:
         limit = math.inf if seconds == "false" else float(seconds)

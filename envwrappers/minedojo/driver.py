@@ -52,7 +52,8 @@ class Driver:
         with self._guarded():
             obs = self._reset_in_new_world(seed) if new_world else self._env.reset()
             self._has_world = True
-            return {**self._report(obs), "new_world": new_world, "prompt": self._prompt}
+            about = {"new_world": new_world, "prompt": self._prompt, "has_rule": self._has_rule()}
+            return {**self._report(obs), **about}
 
     def step(self, keys: dict[str, Any]) -> dict[str, Any]:
         with self._guarded():
@@ -73,6 +74,11 @@ class Driver:
             if self._borrowed:  # No worker ends with the failure to take the game along.
                 self.close()
             raise
+
+    def _has_rule(self) -> bool:
+        """Say whether anything decides success. A creative task's flag is always false."""
+        kinds = {kind.__name__ for layer in self._layers for kind in type(layer).__mro__}
+        return hasattr(self._env, "is_successful") and "CreativeMeta" not in kinds
 
     def _seed_generators(self, seed: int) -> None:
         """Seed what MineDojo seeds only in its constructors: spawns, and the game's launch."""

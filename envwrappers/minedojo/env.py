@@ -12,8 +12,9 @@ from envwrappers.actions import Action
 from envwrappers.base import DEFAULT_RESOLUTION, Frame, Info, Observation, checked_resolution
 from envwrappers.bridge import BridgedEnv
 from envwrappers.diagnosis import Finding, require
+from envwrappers.errors import EngineCrashed
 from envwrappers.minedojo.controls import MAPPINGS
-from envwrappers.minedojo.installation import PACKAGE, find_game_needs
+from envwrappers.minedojo.installation import PACKAGE, find_build, find_game_needs
 from envwrappers.minedojo.tasks import SBC_TASKS, Task, find_task
 from envwrappers.minerl.controls import native_action
 from envwrappers.minerl.pose import pose_of
@@ -94,13 +95,18 @@ class MineDojoEnv(BridgedEnv):
         )
         if engine is None:
             require(self.mapping.engine, find_game_needs(self.python))
+        # From the first reset on, the engine says.
+        self.has_judge = not self._task.id.startswith(("creative", "open-ended"))
         self._fast_reset = fast_reset
         self._end_on_death = end_on_death
         self._seed_was_given = False
 
     @classmethod
     def diagnose(cls, python: str | Path | None = None) -> list[Finding]:
-        return [*super().diagnose(python), *find_game_needs(cls.package.python(python))]
+        findings, python = super().diagnose(python), cls.package.python(python)
+        if all(finding.met for finding in findings):
+            findings.append(find_build(python))
+        return [*findings, *find_game_needs(python)]
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -110,7 +116,13 @@ class MineDojoEnv(BridgedEnv):
 
     def _begin(self, seed: int, options: Mapping[str, Any]) -> Frame:
         new_world = self._seed_was_given or not self._fast_reset
-        opening = self._call("reset", seed=seed, new_world=new_world)
+        try:
+            opening = self._call("reset", seed=seed, new_world=new_world)
+        except EngineCrashed as crash:
+            if self._users_engine is None and "MixinGradle" in str(crash):
+                require(self.mapping.engine, [find_build(self.python)])
+            raise
+        self.has_judge = opening["has_rule"]
         report = self._after_respawn(opening)
         about = {
             "new_world": opening["new_world"],

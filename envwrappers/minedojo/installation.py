@@ -19,6 +19,31 @@ PACKAGE = EnginePackage(
     f"{_PYTHON} -m pip install --no-deps -r {_REQUIREMENTS}\n"
     f"crossview use minedojo {_PYTHON}",
 )
+_LOST_PLUGIN = "com.github.SpongePowered:MixinGradle:dcfaf61"
+_BUILT_GAME = "build/libs/MalmoMod-0.37.0-fat.jar"
+# The remedy of https://github.com/MineDojo/MineDojo/issues/113.
+_MEND_BUILD = f"""\
+The plugin has gone from its repository. These commands build with a user's copy of it:
+git clone https://github.com/verityw/MixinGradle-dcfaf61 ~/minedojo-maven/MixinGradle-dcfaf61
+sed -i -e "s|^    repositories {{{{|& maven {{{{ url 'file://$HOME/minedojo-maven' }}}}|" \\
+    -e 's|{_LOST_PLUGIN}|MixinGradle-dcfaf61:MixinGradle:dcfaf61|' \\
+    -e 's|brandonhoughton:[Ff]orge[Gg]radle|MineDojo:ForgeGradle|' \\
+    -e "s|File('src/main/resources/schemas|File(projectDir, 'src/main/resources/schemas|" \\
+    {{script}}"""
+
+
+def find_build(python: str) -> Finding:
+    """Check that Gradle can build the installed MineDojo's game, or has no need to."""
+    game = PACKAGE.folder(python) / "sim/Malmo/Minecraft"
+    script = game / "build.gradle"
+    if (game / _BUILT_GAME).is_file():
+        return Finding("game's build", True, str(game / _BUILT_GAME))
+    if not script.is_file():
+        return Finding("game's build", False, f"{script} is missing", PACKAGE.install)
+    if _LOST_PLUGIN.encode() in script.read_bytes():
+        fix = _MEND_BUILD.format(script=shlex.quote(str(script)))
+        return Finding("game's build", False, f"{script} asks for {_LOST_PLUGIN}", fix)
+    return Finding("game's build", True, f"{script} is mended")
 
 
 def find_game_needs(python: str) -> list[Finding]:

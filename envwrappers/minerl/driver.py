@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import os
 import sys
 from collections.abc import Iterator
@@ -11,6 +12,9 @@ from typing import Any
 import numpy as np
 
 _LOCATION_KEYS = ("xpos", "ypos", "zpos", "pitch", "yaw")
+_TREECHOP = "MineRLTreechop-v0"
+_ONLY_IN_RELEASE_1 = "MineRLObtainDiamondShovel-v0"
+_TREES = ("acacia", "birch", "dark_oak", "jungle", "oak", "spruce")
 _NO_FRAME = "Minecraft sent an empty frame"
 
 
@@ -31,6 +35,16 @@ class Driver:
         self._core = self._env.unwrapped
         if "camera" not in self._core.action_space.spaces:
             raise BadSetting(f"{self._core.task.name} has no keyboard and mouse actions.")
+        task, is_release_1 = self._core.task, _ONLY_IN_RELEASE_1 in _known_ids()
+        if is_release_1 and "compass" in self._core.observation_space.spaces:
+            raise BadSetting(
+                f"{task.name} cannot run in MineRL 1.0, whose game never sends the compass that "
+                "the task observes. It needs MineRL 0.4.4."
+            )
+        # 1.0's game computes no rewards, so Treechop's come from the inventory.
+        self._counts_logs = is_release_1 and task.name == _TREECHOP
+        if self._counts_logs:
+            _observe_logs(task)
 
     def describe(self) -> dict[str, Any]:
         task = self._core.task
@@ -49,6 +63,7 @@ class Driver:
             if "num_steps" in vars(layer):
                 layer.num_steps = 0
             layer = layer.env
+        self._logs = 0
         self._core.seed(seed)  # It holds for one reset only.
         with self._guarded():
             return self._report(self._env.reset(), 0.0, False, {})
@@ -71,6 +86,10 @@ class Driver:
         # An empty frame either fails to reshape or is made up in black. Java's are flipped views.
         if pov.strides[0] > 0 and not pov.any():
             raise ConnectionError(_NO_FRAME)
+        if self._counts_logs:
+            logs = max(self._logs, int(sum(obs["inventory"].values())))
+            reward, self._logs = reward + logs - self._logs, logs
+            done = done or logs >= self._core.task.reward_threshold
         location = obs.get("location_stats") or info.get("location_stats")
         return {
             "pov": pov,
@@ -99,10 +118,24 @@ def _make(task_id: str) -> Any:
     import gym  # type: ignore[import-not-found]
     import minerl  # type: ignore[import-not-found]  # noqa: F401
 
-    known = sorted(spec.id for spec in gym.envs.registry.all() if "MineRL" in spec.id)
-    if task_id not in known:
+    if task_id not in (known := _known_ids()):
         raise BadSetting(f"This MineRL has no task {task_id!r}; it has {', '.join(known)}.")
     return gym.make(task_id)
+
+
+def _known_ids() -> list[str]:
+    registry = importlib.import_module("gym").envs.registry
+    return sorted(spec.id for spec in registry.all() if "MineRL" in spec.id)
+
+
+def _observe_logs(task: Any) -> None:
+    """Have each later mission ask for the inventory. A reset makes the task's handlers anew."""
+    handlers = sys.modules[type(task).create_rewardables.__module__].handlers
+    logs = [f"{tree}_log" for tree in _TREES]
+    task.create_observables = lambda: [
+        *type(task).create_observables(task),
+        handlers.FlatInventoryObservation(logs),
+    ]
 
 
 def _starting_stacks(task: Any) -> Any:

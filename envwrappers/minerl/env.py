@@ -22,6 +22,7 @@ _DEFAULT_TASK = "MineRLHumanSurvival-v0"
 _MAX_LOADING_TICKS = 20
 # The task declares no threshold. Only the shovel's 2,048 gets there: the rest add up to 1,571.
 _UNDECLARED_THRESHOLDS = {"MineRLObtainDiamondShovel-v0": 2048.0}
+_JUDGED_TASKS = ("MineRLTreechop-v0", *_UNDECLARED_THRESHOLDS)
 
 
 class MineRLEnv(BridgedEnv):
@@ -50,6 +51,7 @@ class MineRLEnv(BridgedEnv):
         super().__init__({"task_id": _task_id(task)}, **options)
         if not borrowed:
             require("MineRL", [find_java_8(self.python)])
+        self.has_judge = task in _JUDGED_TASKS  # From the first reset on, the engine says.
         self._chosen_mapping = self.mapping
         self._disable_esc = disable_esc
         self._use_mapping(self.mapping)
@@ -75,9 +77,8 @@ class MineRLEnv(BridgedEnv):
     def _advance(self, action: Action) -> Frame:
         report = self._tick(native_action(action, self.mapping, self._task["starting_items"]))
         self._total_reward += report["reward"]
-        threshold = _UNDECLARED_THRESHOLDS.get(self._task["id"], self._task["reward_threshold"])
         limit = self._task["tick_limit"]
-        success = threshold is not None and self._total_reward >= threshold
+        success = self.has_judge and self._total_reward >= self._threshold
         escaped = self._basalt and action["ESC"] and bool(self.mapping.bindings["ESC"].native)
         out_of_time = report["timed_out"] or (limit is not None and self._ticks >= limit)
         ended_early = report["done"] and not out_of_time
@@ -100,6 +101,8 @@ class MineRLEnv(BridgedEnv):
     def _fit_to(self, task: Mapping[str, Any]) -> None:
         keys = task["action_keys"]
         self._task = task
+        self._threshold = _UNDECLARED_THRESHOLDS.get(task["id"], task["reward_threshold"])
+        self.has_judge = self._threshold is not None
         self._basalt = task["id"].startswith("MineRLBasalt")
         # Both releases use the same ids, so only the actions tell them apart.
         legacy = "equip" in keys and "inventory" not in keys

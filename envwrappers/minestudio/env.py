@@ -13,6 +13,7 @@ from envwrappers.actions import Action
 from envwrappers.base import Frame, Info
 from envwrappers.bridge import BridgedEnv
 from envwrappers.diagnosis import Finding, require
+from envwrappers.goals import Goal
 from envwrappers.interaction12 import INTERACTION12
 from envwrappers.minerl.controls import native_action
 from envwrappers.minestudio import needs, scenes
@@ -54,6 +55,7 @@ class MineStudioEnv(BridgedEnv):
         elif game_folder is not None:
             raise ValueError("An engine that you made has its game already, so omit game_folder.")
         self._scene = None if task is None else scenes.SCENES[task]
+        self.has_judge = self._scene is not None
         self._judge: Judge | None = None
         self._voxel_box = _voxel_box(self._scene.rule.sight_blocks if self._scene else 0)
         if self._scene and self.step_limit is None:
@@ -62,6 +64,12 @@ class MineStudioEnv(BridgedEnv):
     @classmethod
     def diagnose(cls, python: str | Path | None = None) -> list[Finding]:
         return needs.find_all_needs(python)
+
+    def set_goal(self, goal: Goal | None, target: int | None = None) -> None:
+        """A mask is taken to mark the task's object. Another interaction than its is not judged."""
+        super().set_goal(goal, target)
+        if self._scene and self.goal.interaction:
+            self._judge_knows_goal = self.goal.interaction == self._scene.interaction
 
     def _begin(self, seed: int, options: Mapping[str, Any]) -> Frame:
         info: Info = {}
@@ -90,6 +98,7 @@ class MineStudioEnv(BridgedEnv):
             truncated=report["truncated"],
             success=success,
             failure=None if success else verdict,
+            game_over=report["terminated"],
         )
 
     def _build(self, scene: scenes.Scene, rng: np.random.Generator) -> Any:

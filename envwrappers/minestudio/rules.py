@@ -1,6 +1,7 @@
 """The kinds of rule that decide a task. Offsets are (x, y, z) in blocks from the scene's origin.
 
-No success checker is published for these scenes, so every signal here is this project's choice.
+ROCKET-1 publishes the counters that win ``hunt_cowonly``, ``mine_emerald`` and ``mine_coal``, as
+``reward_conf``. Every other signal here is this project's choice.
 """
 
 from __future__ import annotations

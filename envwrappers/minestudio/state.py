@@ -15,6 +15,7 @@ from envwrappers.minerl.pose import pose_of
 Cell = tuple[int, int, int]
 
 _EYE_HEIGHT_BLOCKS = 1.62
+_ROUNDING_BLOCKS = 1e-3
 # The other counters of the group "custom" run on by themselves, with time and distance.
 _CUSTOM_EVENTS = ("open_chest", "deaths")
 
@@ -38,7 +39,6 @@ class State:
     @classmethod
     def from_report(cls, report: Mapping[str, Any]) -> State:
         pose = pose_of(report["location"])
-        x, y, z = _cell_of(pose)
         counts = {
             f"{group}:{_short(name)}": int(count)
             for group, totals in report["counters"].items()
@@ -46,8 +46,8 @@ class State:
             if group != "custom" or _short(name) in _CUSTOM_EVENTS
         }
         blocks = {
-            # The game counts from the block that the player's feet are in.
-            (x + int(voxel["x"]), y + int(voxel["y"]), z + int(voxel["z"])): _short(voxel["type"])
+            # Whole offsets count from the feet's block, and fractional ones from the feet.
+            _cell_of({axis: _sum(pose[axis], voxel[axis]) for axis in "xyz"}): _short(voxel["type"])
             for voxel in report["voxels"]
         }
         alive = report["health"] is None or report["health"] > 0
@@ -70,6 +70,11 @@ class State:
 
 def _cell_of(pose: Mapping[str, float]) -> Cell:
     return math.floor(pose["x"]), math.floor(pose["y"]), math.floor(pose["z"])
+
+
+def _sum(position: float, offset: float) -> float:
+    """A fractional offset leads to a block's very corner, and rounding must not fall short."""
+    return position + offset + (0.0 if float(offset).is_integer() else _ROUNDING_BLOCKS)
 
 
 def _short(name: str) -> str:

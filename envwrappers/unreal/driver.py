@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import importlib
 import inspect
 import os
@@ -12,6 +13,7 @@ import re
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -49,7 +51,7 @@ class Driver:
         self._last_move: threading.Timer | None = None
 
     def reset(self, seed: int, case: dict[str, Any] | None) -> dict[str, Any]:
-        with self._sole_control():
+        with self._sole_control(), self._game.turn_to_launch():
             self._game.halt()
             # The engines draw from both global generators, and seed one of them or neither.
             random.seed(seed)
@@ -119,6 +121,18 @@ class _Game:
     def move(self, speeds: list[float]) -> None:
         self._request(self.core.unrealcv.set_move_bp(self.player, speeds, return_cmd=True))
 
+    @contextlib.contextmanager
+    def turn_to_launch(self) -> Iterator[None]:
+        """Wait for other launches. Two at once would pick one port, and both drive one game."""
+        with contextlib.ExitStack() as stack:
+            is_running = self.env is not None and self.core.launched
+            if not is_running and Path(self.settings["games"]).is_dir():
+                folder = os.open(self.settings["games"], os.O_RDONLY)
+                stack.callback(os.close, folder)
+                with contextlib.suppress(OSError):  # Some network file systems lock no folders.
+                    fcntl.flock(folder, fcntl.LOCK_EX)
+            yield
+
     def halt(self) -> None:
         """Stop the character, which a reset does not do."""
         if self.env is not None and self.core.launched:
@@ -136,8 +150,10 @@ class _Game:
         except AssertionError as error:
             if "env binary" not in str(error):
                 raise
-            games = self.settings["games"]
-            raise Unavailable(f"The binary that this map needs is not in {games}.") from error
+            # The launcher's message has no path, but the launcher that raised it does.
+            *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+            path = getattr(frame.f_locals.get("self"), "path2binary", self.settings["games"])
+            raise Unavailable(f"The binary that this map needs is not at {path}.") from error
         self.core.offscreen_rendering = self.settings["offscreen"]
 
     def _episode_began(self) -> None:

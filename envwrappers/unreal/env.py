@@ -22,7 +22,7 @@ from envwrappers.goals import resize_mask
 from envwrappers.unreal import needs
 from envwrappers.unreal.cases import DEFAULT_TIMEOUT_S, RescueCase, read_cases, read_clue_image
 from envwrappers.unreal.controls import DEFAULT_HOLD_S, DEFAULT_TURN_GAIN, MAPPINGS, Controller
-from envwrappers.unreal.outcomes import RescueJudge, zoo_outcome
+from envwrappers.unreal.outcomes import UNJUDGED_TASKS, RescueJudge, zoo_outcome
 
 _DEFAULT_ZOO_ID = "UnrealNavigation-SuburbNeighborhood_Day-MixedColor-v0"
 _ZOO_ID = re.compile(r"Unreal(Agent|Navigation|Rendezvous|Rescue|Track)-\w+-MixedColor-v[0-6]")
@@ -121,11 +121,14 @@ class UnrealEnv(BridgedEnv):
         )
         if engine is None:
             # A settings file of the caller's may name a binary anywhere.
-            findings = [] if zoo_settings else [needs.find_binary(self._games)]
+            find_binary = needs.find_rescue_binary if self.cases else needs.find_binary
+            findings = [] if zoo_settings else [find_binary(self._games)]
             require("Unreal", [*findings, needs.find_checkout(checkout)] if checkout else findings)
         for file in filter(None, map(self._clue_file, self.cases)):
             if not file.is_file():
                 raise ValueError(f"The clue image {file} is missing.")
+        # From the first reset on, the engine says.
+        self.has_judge = not (zoo_id or "").startswith(tuple(f"Unreal{x}-" for x in UNJUDGED_TASKS))
         self._turn_gain, self._hold_s, self._guard_drop = turn_gain, hold_s, guard_drop
         self._limit_is_the_callers = self.step_limit is not None
 
@@ -142,6 +145,7 @@ class UnrealEnv(BridgedEnv):
         report = self._call("reset", seed=seed % 2**32, case=case and case.model_dump())
         if not self._limit_is_the_callers:
             self.step_limit = report["step_limit"]
+        self.has_judge = report["task"] not in UNJUDGED_TASKS
         is_rescue = report["task"] == "ATEC"
         self._judge = (
             RescueJudge(case.timeout if case else DEFAULT_TIMEOUT_S) if is_rescue else None

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+#: Nothing wins these. Track has a reward.
+UNJUDGED_TASKS = ("Agent", "Track")
+
 _ENDS_ONLY_BY_SUCCESS = ("Rescue", "Rendezvous")
 _FAILURES = {"Navigation": "fell", "Track": "lost_target"}
 

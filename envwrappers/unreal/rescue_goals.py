@@ -60,6 +60,9 @@ class RescueGoals(RenewGoal):
         self._first_frame = obs["pov"].copy()
         return obs, info
 
+    def _is_another_goal(self, goal: Goal) -> bool:
+        return False  # The victim and the stretcher are both the task's.
+
     def _is_due(self, info: Info) -> bool:
         if _is_carrying(info) != self._carrying:
             return True
@@ -70,7 +73,7 @@ class RescueGoals(RenewGoal):
         if changed:
             self._carrying = not self._carrying
             self._follows_clue = False
-            self._adapter.set_goal(None)
+            self._adapter.show_goal(None)
         # A left click picks up and a right click puts down, so these are the interactions.
         if self._carrying:
             try:

@@ -21,14 +21,18 @@ from policies.prompting.marks import Marks, checked_text
 from policies.prompting.pretrained import PromptPrecision
 
 OWL_HUB_ID = "google/owlvit-base-patch32"
-#: Game art scores far below photographs, for which 0.1 is usual.
-DEFAULT_THRESHOLD = 0.02
+#: Game art scores far below photographs, for which 0.1 is usual. Below this most matches are
+#: wrong, such as a banner for "the door".
+DEFAULT_THRESHOLD = 0.04
 
 _CLIP_MEAN = (0.48145466, 0.4578275, 0.40821073)
 _CLIP_STD = (0.26862954, 0.26130258, 0.27577711)
 _GREY = (128, 128, 128)
 #: "On the left" chooses among the boxes that have at least this share of the best score.
 _RIVAL_SHARE = 0.5
+#: A box with this score may be the object, though it is too doubtful to be chosen.
+_POSSIBLE_SCORE = 0.02
+_ADVICE = "Mark the object with a click or a box."
 _ARTICLE = re.compile(r"^(the|an?) ", re.IGNORECASE)
 _SIDES = (
     re.compile(r"(?P<object>.+) (on|to|at) the (?P<side>left|right)", re.IGNORECASE),
@@ -92,13 +96,18 @@ class OwlPointer:
         if (best := scores.max(initial=0)) <= self.threshold:
             raise GoalNotFound(
                 f"Nothing found for {text!r}: OWL-ViT's best score is {best:.3f}, and its "
-                f"threshold is {self.threshold:g}."
+                f"threshold is {self.threshold:g}. {_ADVICE}"
             )
         if side is None:
             return Marks(box=boxes[scores.argmax()])
         rivals = boxes[scores >= max(self.threshold, _RIVAL_SHARE * best)]
-        across = rivals[:, 0] + rivals[:, 2]
-        return Marks(box=rivals[across.argmin() if side == "left" else across.argmax()])
+        box = outermost(rivals, boxes[scores >= _POSSIBLE_SCORE], side)
+        if box is None:
+            raise GoalNotFound(
+                f"OWL-ViT is unsure which is {text!r}: a doubtful match lies further {side} than "
+                f"its good ones. {_ADVICE}"
+            )
+        return Marks(box=box)
 
     def _query(self, name: str) -> Tensor:
         owl = self._model.owlvit
@@ -128,6 +137,19 @@ class OwlPointer:
             on_image = (centres < size).all(axis=1) & (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
             self._encoded = encoded = pixels, features[:, on_image], boxes[on_image]
         return encoded[1:]
+
+
+def outermost(likely: np.ndarray, possible: np.ndarray, side: str) -> np.ndarray | None:
+    """Return the likely (x0, y0, x1, y1) furthest to a side, unless a possible one is beyond it.
+
+    >>> boxes = np.array([[0, 0, 2, 2], [4, 0, 6, 2], [8, 0, 9, 2]])
+    >>> outermost(boxes[1:], boxes, "right").tolist(), outermost(boxes[1:], boxes, "left")
+    ([8, 0, 9, 2], None)
+    """
+    outwards = -1 if side == "left" else 1
+    box = likely[(outwards * likely[:, ::2].mean(axis=1)).argmax()]
+    is_beyond = outwards * possible[:, ::2].mean(axis=1) > (outwards * box[::2]).max()
+    return None if is_beyond.any() else box
 
 
 def split_side(text: str) -> tuple[str, str | None]:

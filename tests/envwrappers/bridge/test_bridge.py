@@ -15,6 +15,7 @@ from envwrappers.bridge import EnginePackage, remember_python
 from envwrappers.bridge.interpreters import settings_file
 from tests.conftest import ROOT
 from tests.envwrappers.bridge.toy import ToyEnv
+from tests.forks import in_a_fork
 from tests.processes import wait_until, wait_until_gone
 
 
@@ -139,6 +140,38 @@ def test_a_users_own_engine_is_closed_after_a_failure_too():
     with ToyEnv("raise", "reset", engine=engine) as env, pytest.raises(EngineCrashed):
         env.reset()
     assert engine["closed"]
+
+
+def test_a_forked_child_gets_an_engine_of_its_own():
+    def in_the_child():
+        with pytest.raises(gym.error.ResetNeeded, match="forked"):
+            env.step({"camera": [0, 90]})
+        env.reset(seed=1)
+        assert env.step({"camera": [0, 90]})[4]["pose"]["yaw"] == 90
+        env.close()
+
+    with ToyEnv() as env:
+        env.reset(seed=0)
+        assert in_a_fork(in_the_child) == 0
+        assert env.step({"camera": [0, 5]})[4]["pose"]["yaw"] == 5
+
+
+def test_a_users_own_engine_serves_one_environment_at_a_time():
+    def in_the_child():
+        with pytest.raises(ValueError, match="in use by another process"):
+            first.reset()
+
+    engine = {}
+    first, second = ToyEnv(engine=engine), ToyEnv(engine=engine)
+    first.reset()
+    first.step({"camera": [0, 5]})
+    with pytest.raises(ValueError, match="in use by another environment"):
+        second.reset()
+    second.close()
+    assert in_a_fork(in_the_child) == 0
+    assert engine == {"yaw": 5}
+    first.close()
+    assert second.reset()[1]["pose"]["yaw"] == 0
 
 
 def test_a_remembered_python_is_used_until_it_is_forgotten(engines_python, monkeypatch):

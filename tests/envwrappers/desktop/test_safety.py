@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 
+import gymnasium as gym
 import psutil
 import pytest
 from Xlib import X, error
@@ -13,6 +14,7 @@ from Xlib.display import Display
 
 from envwrappers import EngineCrashed
 from tests.envwrappers.desktop.harness import ToyGame, private_display, wait_for
+from tests.forks import in_a_fork
 from tests.processes import wait_until_gone
 
 OWNER = """
@@ -148,3 +150,22 @@ def test_the_private_display_turns_away_clients_without_its_cookie(display, monk
     monkeypatch.setenv("XAUTHORITY", os.devnull)
     with pytest.raises(error.DisplayConnectionError, match="Authorization required"):
         Display(display.environment["DISPLAY"])
+
+
+def test_a_display_has_one_player_until_its_episode_ends(start_game):
+    def in_the_child():
+        with pytest.raises(gym.error.ResetNeeded, match="forked"):
+            first.step({"jump": 1})
+        first.close()
+
+    game = start_game()
+    with game.make_env(step_limit=1) as first, game.make_env() as second:
+        assert first.reset()[1]["success"] is None
+        assert in_a_fork(in_the_child) == 0
+        with pytest.raises(EngineCrashed, match="in use by another environment"):
+            second.reset()
+        *_, truncated, info = first.step({})
+        assert (truncated, info["success"], info["failure"]) == (True, None, None)
+        second.reset()
+        second.step({"forward": 1})
+        assert len(wait_for(game.pressed)) == 1

@@ -45,7 +45,7 @@ def test_the_default_level_times_out_after_400_steps_of_three_frames(make_env, t
         env.reset(seed=0)
         results = [env.step({}) for _ in range(400)]
     assert [result[2:4] for result in results] == [(False, False)] * 399 + [(False, True)]
-    assert results[-1][4]["failure"] == "timeout"
+    assert results[-1][4]["success"] is results[-1][4]["failure"] is None
     assert [result[0]["pov"][0, 0, 0] for result in results[:3]] == [3, 6, 9]
     (built,) = recorded_calls(tmp_path, "Lab")
     assert (built["level"], built["renderer"]) == ("seekavoid_arena_01", "software")
@@ -106,7 +106,7 @@ def test_a_turn_beyond_the_range_is_finished_next_step_but_not_next_episode(make
 
 
 def test_an_early_end_terminates_and_says_that_its_frame_is_repeated(make_env):
-    with make_env(level="ends_on_fire", level_seconds=1) as env:
+    with make_env(level="ends_on_fire") as env:
         env.reset(seed=0)
         before, *_, info_before = env.step({"forward": 1})
         obs, reward, terminated, truncated, info = env.step({"attack": 1, "forward": 1})
@@ -120,11 +120,13 @@ def test_an_early_end_terminates_and_says_that_its_frame_is_repeated(make_env):
     ("options", "steps", "ending"),
     [
         ({"level": "ends_on_fire", "level_seconds": 1}, 20, (False, True)),
-        ({"level": "ends_on_fire"}, 20, (True, False)),
+        ({"level": "ends_on_fire"}, 20, (False, True)),
+        ({"level": "ends_on_fire", "config": {"fps": 20}}, 20, (False, True)),
+        ({"level": "has_no_pose"}, 20, (False, True)),
         ({"config": {"episodeLengthSeconds": 0.12}}, 3, (False, True)),
     ],
 )
-def test_a_time_out_truncates_where_the_limit_is_known(make_env, options, steps, ending):
+def test_a_time_out_truncates_on_any_level(make_env, options, steps, ending):
     with make_env(**options) as env:
         env.reset(seed=0)
         endings = [env.step({})[2:4] for _ in range(steps)]
@@ -234,6 +236,6 @@ def test_a_renderer_that_does_not_load_is_not_blamed_on_the_level(make_env):
 
 
 def test_an_absent_engine_is_reported_at_once_with_the_steps():
-    steps = r"(?s)python3\.11 -m venv.*setuptools<81' dm-env.*bazel build.*crossview use dmlab"
+    steps = r"(?s)python3\.11 -m venv.*setuptools<81' dm-env.*7\.6\.1 > .*bzlmod=false.*use dmlab"
     with pytest.raises(EngineUnavailable, match=steps):
         gym.make("CrossView-DMLab-v0", python=sys.executable)

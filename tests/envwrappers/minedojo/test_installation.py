@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -13,6 +14,7 @@ import pytest
 
 from envwrappers import EngineCrashed, EngineUnavailable
 from envwrappers.minedojo import MineDojoEnv
+from envwrappers.minedojo.installation import PACKAGE, find_build
 from tests.conftest import ROOT
 from tests.envwrappers.minedojo.harness import write_script
 
@@ -31,8 +33,23 @@ def test_an_absent_engine_is_reported_at_once_with_commands_that_use_the_shipped
     assert "minedojo==0.1" in pins(Path(install[-1]))
 
 
+def test_the_build_that_cannot_work_is_found_and_its_remedy_applies(python, tmp_path, monkeypatch):
+    (unmet,) = (finding for finding in MineDojoEnv.diagnose(python) if not finding.met)
+    assert "MixinGradle:dcfaf61" in unmet.detail
+    script = tmp_path / "my packages/minedojo/sim/Malmo/Minecraft/build.gradle"
+    script.parent.mkdir(parents=True)
+    shutil.copy(PACKAGE.folder(str(python)) / "sim/Malmo/Minecraft/build.gradle", script)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "my packages"))
+    fix = find_build(sys.executable).fix
+    subprocess.run(fix[fix.index("sed -i") :], shell=True, check=True, env={"HOME": "/home/ann"})
+    assert find_build(sys.executable).met
+    mended = script.read_text()
+    assert mended.count("repositories { maven { url 'file:///home/ann/minedojo-maven' }") == 1
+    assert "brandonhoughton:" not in mended and "File(projectDir, 'src/main/res" in mended
+
+
 def test_the_wrong_java_is_reported_at_once(make_env, python):
-    assert all(finding.met for finding in MineDojoEnv.diagnose(python))
+    assert {x.need: x.met for x in MineDojoEnv.diagnose(python)}["Java 8"]
     write_script(python.with_name("java"), "echo 'openjdk version \"17.0.9\"' >&2")
     with pytest.raises(EngineUnavailable, match=r"(?s)version 17\.0\.9.*openjdk-8-jdk"):
         make_env()

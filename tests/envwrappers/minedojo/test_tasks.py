@@ -57,7 +57,8 @@ def test_creative(make_env, game, task, prompt):
     assert make_env(task=task).unwrapped.step_limit == 1200
     with make_env(task=task, step_limit=2) as env:
         env.reset(seed=3)
-        assert env.reset()[1]["prompt"] == prompt
+        info = env.reset()[1]
+        assert (info["prompt"], info["success"]) == (prompt, None)
         assert [env.step({})[1:4] for _ in range(2)] == [(0, False, False), (0, False, True)]
     assert teleport(5000) in game.chat()
 

@@ -66,6 +66,7 @@ def test_esc_ends_only_basalt_episodes(find_cave, survival, server):
         env.reset(seed=0)
         _, _, terminated, truncated, info = env.step({"ESC": 1})
         assert (terminated, truncated, info["failure"]) == (ends, False, None)
+        assert info["success"] is None
         assert server.game.steps[-1]["ESC"] == "1"
 
 
@@ -110,7 +111,7 @@ def test_the_diamond_shovel_is_a_success_and_the_diamond_is_not(make_env, server
 
 
 @pytest.mark.parametrize(
-    ("dies", "ending"), [(False, (False, True, "timeout")), (True, (True, False, "death"))]
+    ("dies", "ending"), [(False, (False, True, None)), (True, (True, False, "death"))]
 )
 def test_find_caves_3600th_step_is_its_last_whatever_came_before(
     tmp_path, engines_python, server, dies, ending
@@ -126,19 +127,31 @@ def test_find_caves_3600th_step_is_its_last_whatever_came_before(
     assert (terminated, truncated, info["failure"]) == ending
 
 
-def test_treechop_drops_the_keys_it_lacks_and_succeeds_at_its_threshold(make_env, server):
+def test_treechop_drops_the_keys_it_lacks_and_is_won_by_64_logs(make_env, server):
     with make_env(task="MineRLTreechop-v0") as env:
         env.reset(seed=0)
         assert env.unwrapped.mapping.name == "calibrated"
-        server.game.reward = 63.0
+        assert "<ObservationFromFullInventory" in server.game.mission  # Or 1.0 sends none.
+        server.game.items = ["oak_log"] * 60 + ["birch_log"] * 3 + ["oak_sapling"]
         _, reward, terminated, _, info = env.step({"attack": 1, "hotbar.2": 1})
         assert (reward, terminated, info["success"]) == (63.0, False, False)
         assert server.game.steps[-1]["attack"] == "1"
         assert "hotbar.2" not in server.game.steps[-1]
         assert env.unwrapped.mapping.bindings["hotbar.2"].fidelity == "dropped"
-        server.game.reward, server.game.done = 1.0, True
-        _, _, terminated, _, info = env.step({})
-        assert (terminated, info["success"], info["failure"]) == (True, True, None)
+        assert env.step({})[1] == 0
+        server.game.items.append("spruce_log")
+        _, reward, terminated, _, info = env.step({})
+        assert (reward, terminated, info["success"], info["failure"]) == (1.0, True, True, None)
+        env.reset(seed=0)
+        server.game.items = ["oak_log"]
+        assert env.step({})[1:3] == (1.0, False)
+
+
+def test_navigate_is_refused_before_a_mission_starts(make_env, server):
+    before = server.game
+    with make_env(task="MineRLNavigate-v0") as env, pytest.raises(ValueError, match="compass"):
+        env.reset(seed=0)
+    assert server.game is before
 
 
 def test_release_0_4_4_is_recognised_and_mapped(tmp_path, engines_python, server):

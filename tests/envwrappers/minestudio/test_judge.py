@@ -95,3 +95,16 @@ def test_aiming_at_a_chests_front_from_anywhere_before_the_row_picks_it():
         )
         expected = "success" if chest_x == 2 else "wrong_target"
         assert judge("interact_chest").verdict(PRESSING, aimed) == expected
+
+
+@pytest.mark.parametrize("from_the_feet", [False, True])
+def test_neighbouring_blocks_stay_apart_whichever_way_offsets_are_counted(from_the_feet):
+    for feet in np.random.default_rng(0).uniform(-900, 900, (50, 3)):
+        cells = np.floor(feet).astype(int) + np.array([[-1, 0, 0], [0, 0, 0], [1, -1, 1]])
+        offsets = np.float32(cells - (feet if from_the_feet else np.floor(feet))).tolist()
+        report = {
+            "location": dict(zip(("xpos", "ypos", "zpos"), feet, strict=True), pitch=0, yaw=0),
+            "voxels": [dict(zip("xyz", each, strict=True), type="sand") for each in offsets],
+            **{"counters": {}, "items": [], "health": 20},
+        }
+        assert list(State.from_report(report).blocks) == [*map(tuple, cells.tolist())]

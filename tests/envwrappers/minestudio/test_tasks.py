@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from envwrappers import INTERACTION12, EngineCrashed, Interaction
+from envwrappers import INTERACTION12, EngineCrashed, Goal, Interaction
 from envwrappers.minestudio.scenes import SCENES
 
 pytestmark = pytest.mark.usefixtures("server")
@@ -119,6 +119,16 @@ def test_a_scene_is_built_as_published_and_can_be_won(make_env, server, task):
         _, reward, terminated, truncated, info = env.step({"attack": 1, "use": 1})
         assert (reward, terminated, truncated) == (1.0, True, False)
         assert (info["success"], info["failure"]) == (True, None)
+
+
+def test_another_interaction_than_the_tasks_is_not_judged(make_env, server):
+    view = np.zeros((2, 2, 3), np.uint8)
+    with make_env(task="mine_coal") as env:
+        for interaction, outcome in (("approach", (False, None)), ("mine", (True, True))):
+            env.reset(seed=0, options={"goal": Goal(view, np.eye(2), interaction)})
+            server.game.counters = {"mine_block": {"coal_ore": 1}}
+            _, _, terminated, _, info = env.step({"attack": 1})
+            assert (terminated, info["success"]) == outcome
 
 
 def test_a_seed_fixes_the_spawn_and_the_herds_and_the_wrong_sheep_loses(make_env, server):

@@ -1,10 +1,14 @@
 """UnrealZoo's real Python layer, against the loopback server."""
 
+import fcntl
 import json
 import os
 import pickle
+import re
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -167,8 +171,8 @@ def test_none_of_the_68790_ids_reaches_gyms_registry(game, tmp_path):
 def test_tracking_gets_a_wandering_target(game, server):
     with game.zoo(zoo_id=f"UnrealTrack-{SUBURB}-MixedColor-v0", resolution=SMALL) as env:
         env.reset(seed=0)
-        obs, reward, *_ = env.step({"forward": 1})
-        assert env.unwrapped.step_limit == 500
+        obs, reward, *_, info = env.step({"forward": 1})
+        assert (env.unwrapped.step_limit, info["success"]) == (500, None)
     assert server.sent("nav_random", to="player_EP0_1") == [(1000, 1)]
     assert not server.sent("set_move", to="player_EP0_1")
     assert reward == pytest.approx(1, abs=0.5)  # It starts at the ideal distance, facing it.
@@ -235,7 +239,11 @@ def test_a_game_that_drops_the_connection_at_once_is_a_crash(game, server, monke
     [
         ("UnrealTrack-Atlantis-MixedColor-v0", ValueError, "map's name"),
         ("UnrealAgent-Venice-MixedColor-v0", ValueError, "Venice.json.*zoo_settings"),
-        ("UnrealTrack-Old_Town-MixedColor-v0", EngineUnavailable, "binary that this map needs"),
+        (
+            "UnrealTrack-Old_Town-MixedColor-v0",
+            EngineUnavailable,
+            "not at /.*/UE5_ExampleScene_Linux/",
+        ),
     ],
 )
 def test_what_a_map_lacks_is_named(game, zoo_id, error, message):
@@ -252,6 +260,28 @@ def test_an_absent_package_or_binary_is_reported_at_once(game, tmp_path, monkeyp
     monkeypatch.setenv("UnrealEnv", str(game.folder))
     findings = [(finding.need, finding.met) for finding in UnrealEnv.diagnose(game.python)]
     assert findings == [("interpreter", True), ("package", True), ("binary", True)]
+
+
+def test_a_package_that_unrealzoo_does_not_know_is_refused_with_the_right_path(tmp_path):
+    binary = tmp_path / "UnrealZoo_UE5_7/Linux/Zoo/Binaries/Linux/Zoo"
+    binary.parent.mkdir(parents=True)
+    binary.touch(0o755)
+    finding = find_binary(tmp_path)
+    assert not finding.met and str(tmp_path / BINARY) in finding.detail
+
+
+def test_a_launch_waits_while_another_holds_the_games_folder(game):
+    folder = os.open(game.folder, os.O_RDONLY)
+    fcntl.flock(folder, fcntl.LOCK_EX)
+    with game.zoo(resolution=SMALL) as env, ThreadPoolExecutor(1) as pool:
+        try:
+            opening = pool.submit(env.reset, seed=0)
+            waiting = rf"-> FLOCK .*:{os.fstat(folder).st_ino} "
+            wait_until(lambda: re.search(waiting, Path("/proc/locks").read_text()), "it waits")
+            assert not opening.done()
+        finally:
+            os.close(folder)
+        assert opening.result()[1]["seed"] == 0
 
 
 def test_the_fix_mends_a_binary_that_lost_its_permissions(tmp_path):

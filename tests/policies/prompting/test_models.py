@@ -60,7 +60,7 @@ def test_an_excluded_click_is_left_out(prompter, scene):
 
 
 def test_words_choose_the_left_or_the_right_sheep(prompter, scene, monkeypatch):
-    # At the defaults OWL-ViT sees only the middle sheep here, which leaves nothing to choose from.
+    # At the defaults OWL-ViT is sure of no sheep here, which leaves nothing to choose from.
     monkeypatch.setattr(prompter.load_pointer(), "threshold", 0.01)
     monkeypatch.setattr("policies.prompting.owl._RIVAL_SHARE", 0.32)
     view, sheep = scene
@@ -73,6 +73,13 @@ def test_what_is_absent_is_not_found(prompter, scene):
         prompter.from_text(scene[0], "the bicycle", "use")
 
 
+def test_a_banner_is_not_taken_for_the_door(prompter):
+    with gym.make("CrossView-Doom-v0", task="interact_chest") as env:
+        view = env.reset(seed=SEED + 1)[0]["goal_view"]  # Chests and banners, and no door.
+    with pytest.raises(GoalNotFound, match=r"best score is 0\.0[23].*a click or a box"):
+        prompter.from_text(view, "The door", "use")
+
+
 def test_the_longest_task_prompt_fits_and_a_story_is_refused(prompter, scene, monkeypatch):
     pointer = prompter.load_pointer()
     monkeypatch.setattr(pointer, "threshold", 0)
@@ -83,7 +90,7 @@ def test_the_longest_task_prompt_fits_and_a_story_is_refused(prompter, scene, mo
 
 def test_the_benchmark_writes_its_measures(prompter, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(goal_masks, "GoalPrompter", lambda settings: prompter)
-    flags = ["--task", TASK, "--frames", "1", "--seed", str(SEED), "--out", str(tmp_path)]
+    flags = ["--task", TASK, "--frames", "1", "--seed", str(SEED + 1), "--out", str(tmp_path)]
     goal_masks.main(flags)
     (measure,) = json.loads((tmp_path / "goal-masks.json").read_text())["measures"]
     assert min(measure[name] for name in ("click_iou", "box_iou", "text_iou")) > 0.7

@@ -26,12 +26,13 @@ ACTIONS = [
     ("CROUCH", 0, 1),
 ]
 IMAGES = ["RGB_INTERLEAVED", "RGBD_INTERLEAVED", "RGB", "RGBD"]
+DECORATED = ["DEBUG.POS.TRANS", "DEBUG.POS.ROT", "FRAMES_REMAINING_AT_60"]
 LEVEL_SECONDS = {
     "seekavoid_arena_01": 20,
     "ends_on_fire": 1,
     "crashes_on_fire": 20,
     "has_extra_actions": 20,
-    "has_no_pose": 20,
+    "has_no_pose": 1,
 }
 
 
@@ -54,7 +55,7 @@ class Lab:
             raise RuntimeError("Failed to connect RL API")
         if level not in LEVEL_SECONDS:
             raise RuntimeError(f'Failed to init environment - "cannot open {level}.lua"')
-        offered = IMAGES + ["DEBUG.POS.TRANS", "DEBUG.POS.ROT"] * (level != "has_no_pose")
+        offered = IMAGES + DECORATED * (level != "has_no_pose")
         for name in observations:
             if name not in offered:
                 raise ValueError(f"Unknown observation '{name}'.")
@@ -136,6 +137,7 @@ class Lab:
             "RGBD": rgbd.transpose(2, 0, 1),
             "DEBUG.POS.TRANS": np.array([self._x, self._y, 25.0]),
             "DEBUG.POS.ROT": np.array([self._pitch, self._heading, 0.0]),
+            "FRAMES_REMAINING_AT_60": np.array([60 * (self._seconds - self._played_seconds())]),
         }
         return {name: everything[name].copy() for name in self._names}
 
@@ -151,4 +153,7 @@ class Lab:
         self._x += stride * (move * math.cos(angle) + strafe * math.sin(angle))
         self._y += stride * (move * math.sin(angle) - strafe * math.cos(angle))
         self._frames += 1
-        self._running = self._frames * self._frame_ms / ENGINE_MS_PER_SECOND < self._seconds
+        self._running = self._played_seconds() < self._seconds
+
+    def _played_seconds(self):
+        return self._frames * self._frame_ms / ENGINE_MS_PER_SECOND

@@ -8,6 +8,7 @@ empty frame reaches the code that makes up a black one, where it otherwise fails
 
 import os
 
+import gym
 from minestudio.simulator.minerl.herobraine.env_specs import basalt_specs, obtain_specs
 from minestudio.simulator.minerl.herobraine.env_specs.human_controls import HumanControlEnvSpec
 from minestudio.simulator.minerl.herobraine.env_specs.human_survival_specs import HumanSurvival
@@ -41,3 +42,6 @@ if "MINERL_TEST_BLACKENS" in os.environ:
     handlers.POVObservation.walk_dict = lambda handler, facts, keys: facts["pov"]
 
 import minestudio.simulator.minerl.herobraine.envs  # noqa: E402, F401
+
+if os.environ.get("MINERL_TEST_RELEASE") == "0.4.4":
+    del gym.envs.registry.env_specs["MineRLObtainDiamondShovel-v0"]
