@@ -125,7 +125,7 @@ class BridgedEnv(CrossViewEnv):
     def _new_link(self) -> Link:
         if self._users_engine is None:
             return WorkerLink(self.python, self.driver_file)
-        return LocalLink(self._users_engine, self.driver_file, replaces=self._failed_link)
+        return LocalLink(self._users_engine, self.driver_file)
 
     def _drop_link(self, politely: bool) -> None:
         link, self._link, self._episodes_on_link = self._link or self._failed_link, None, 0

@@ -92,22 +92,17 @@ class WorkerLink:
 
 
 class LocalLink:
-    """A driver round an engine that the caller made. No deadline can interrupt it.
-
-    Args:
-        replaces: the same environment's earlier link, which has failed.
-    """
+    """A driver round an engine that the caller made. No deadline can interrupt it."""
 
     _by_engine: ClassVar = weakref.WeakValueDictionary[int, "LocalLink"]()
     _claiming: ClassVar = threading.Lock()
 
-    def __init__(self, engine: Any, driver_file: Path, replaces: Link | None = None) -> None:
+    def __init__(self, engine: Any, driver_file: Path) -> None:
         self._engine = engine
         self._pid = os.getpid()
         self._engine_id = id(getattr(engine, "unwrapped", engine))
         with self._claiming:
-            holder = self._by_engine.get(self._engine_id)
-            if holder is not None and holder is not replaces:
+            if holder := self._by_engine.get(self._engine_id):
                 user = "environment" if holder._pid == self._pid else "process, before a fork"
                 raise ValueError(
                     f"This engine is already in use by another {user}. Give each environment "
@@ -132,10 +127,12 @@ class LocalLink:
 
     def close(self, politely: bool) -> None:
         """Close the engine only when asked: after a failure it is all there is to reset."""
-        if politely:
+        with self._claiming:
+            if self._by_engine.get(self._engine_id, self) is not self:
+                return  # Another environment has taken the engine since this link failed.
             self._by_engine.pop(self._engine_id, None)
-            if self._driver is not None:
-                self._driver.close()
+        if politely and self._driver is not None:
+            self._driver.close()
 
 
 def _raise(reply: Mapping[str, str], stage: str, log: str) -> NoReturn:
