@@ -10,12 +10,16 @@ import gymnasium as gym
 import numpy as np
 import tyro
 
-from benchmarks.flags import evaluation_seeds, require_known_tasks
+from benchmarks.flags import require_known_tasks
 from benchmarks.scores import students_interval
 from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
 from envwrappers.commands import resumable_work
 from envwrappers.demos import Demo, record_episodes
-from envwrappers.doom import Teacher
+from envwrappers.doom.levels.level import LEVEL_TASKS
+from envwrappers.files import write_atomically
+from envwrappers.identity import code_digest
+from envwrappers.outputs import owning, set_aside
+from envwrappers.seeds import seed_range
 from envwrappers.workers import Workers
 from policies.prompting.pretrained import PromptPrecision
 from policies.relabelling import RelabelSettings, relabel
@@ -32,28 +36,34 @@ def main(
     out: Path = Path("runs/relabelling"),
     workers: int | None = None,
     ray: str | None = None,
+    scenario: str | None = None,
+    map: str | None = None,
 ) -> None:
     """Record, relabel and print each task's mean IoU. Run it again to resume.
 
     Args:
         tasks: The Doom tasks.
         episodes: Episodes of each task.
-        seed: The first evaluation seed.
+        seed: The first episode's seed.
         device: Where SAM 2 runs.
         precision: What SAM 2 computes in.
         out: The folder for the recordings, the clips and the contact sheet.
         workers: Processes that record and track; by default one, or as many as fit the cluster.
         ray: Run them on the Ray cluster at this HOST:PORT, or auto.
+        scenario: Play in this level, with --tasks such as any.
+        map: One of the scenario's maps.
     """
-    require_known_tasks("Doom", tasks, INTERACTION12)
+    require_known_tasks("Doom", tasks, list(LEVEL_TASKS) if scenario else INTERACTION12)
     if episodes < 1 or not tasks:
         raise ValueError("Give at least one task and one episode.")
-    seeds, play = evaluation_seeds(seed, episodes), out / "recordings"
-    with Workers(workers, ray, device=device) as started:
+    seeds, play = seed_range(seed, episodes), out / "recordings"
+    options = {"target_mask": True, **({"scenario": scenario, "map": map} if scenario else {})}
+    with owning(out), Workers(workers, ray, device=device) as started:
+        _set_aside_what_other_code_made(out)
         demos = {
             task: record_episodes(
-                functools.partial(gym.make, "CrossView-Doom-v0", task=task, target_mask=True),
-                Teacher,
+                functools.partial(gym.make, "CrossView-Doom-v0", task=task, **options),
+                lambda env: env.get_wrapper_attr("make_teacher")(),
                 seeds,
                 play,
                 workers=started,
@@ -74,12 +84,22 @@ def main(
         # The episode is the unit, since its frames fail together.
         low, high = students_interval([_episode_mean(each) for each in everything])
         print(f"\n95% interval of the mean: {low:.2f} to {high:.2f}")
+    if 0 < len(kept := [each for each in everything if each]) < len(everything):
+        mean = fmean(fmean(each) for each in kept)
+        print(f"{len(everything) - len(kept)} gave no clip, and count as 0. The rest: {mean:.2f}")
     print(f"Check the masks in {made.contact_sheet}")
 
 
+def _set_aside_what_other_code_made(out: Path) -> None:
+    stamp, code = out / "code.txt", code_digest("envwrappers", "policies.relabelling")
+    if not stamp.exists() or stamp.read_text() != code:
+        set_aside(out, ("recordings", "clips"))
+        write_atomically(stamp, code.encode())
+
+
 def _row(name: str, episodes: list[list[float]]) -> str:
-    mean = fmean(map(_episode_mean, episodes))
-    return f"| {name} | {len(episodes)} | {sum(map(len, episodes))} | {mean:.2f} |"
+    mean = fmean(_episode_mean(each) for each in episodes)
+    return f"| {name} | {len(episodes)} | {sum(len(each) for each in episodes)} | {mean:.2f} |"
 
 
 def _episode_mean(ious: list[float]) -> float:

@@ -12,10 +12,11 @@ from statistics import fmean
 import tyro
 
 from crossview.demos import printable
-from crossview.playing import Game, Player, make_agent, parse_options, seed_range
+from crossview.playing import Game, Player, make_agent, parse_options
 from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.commands import resumable_work
 from envwrappers.demos import record_episodes
+from envwrappers.seeds import seed_range
 from envwrappers.workers import Pinned, Workers
 from policies.rocket1.masks import MaskSettings
 

@@ -31,6 +31,8 @@ def relabel(
 ) -> None:
     """Cut recordings into clips, with SAM 2's masks on what each acts on. Run it again to resume.
 
+    A doubtful clip is left out, and one that you delete stays deleted.
+
     Args:
         folder: Our own recordings, or OpenAI's contractors'.
         out: The folder for the clips; by default FOLDER-clips.

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,13 +16,12 @@ import gymnasium as gym
 from envwrappers.base import Agent
 from envwrappers.demos.annotations import json_part
 from envwrappers.demos.demo import METADATA_SUFFIX, Demo
-from envwrappers.demos.drafts import episode_name
+from envwrappers.demos.drafts import episode_name, holding_name
 from envwrappers.demos.episode_writer import remove_dead_drafts
 from envwrappers.demos.folders import read_metadata, scan
 from envwrappers.demos.recorder import RecordDemos
 from envwrappers.demos.survey import is_whole
 from envwrappers.errors import ATTEMPTS_PER_EPISODE, EngineCrashed
-from envwrappers.files import locked
 from envwrappers.outputs import numbered
 from envwrappers.progress import track
 from envwrappers.workers import Work, Workers
@@ -93,8 +92,8 @@ class _Recording(Work[int, Demo]):
         return whole
 
     def do(self, job: int) -> Demo:
-        name = episode_name(self._open().recorder.description["task"], job)
-        with _holding(self.folder / f".{name}.lock"):
+        name = episode_name(self._open().recorder.description, job)
+        with holding_name(self.folder, name):
             demo = self._recorded_meanwhile(name, job) or self._play(job)
             for earlier in self._outdated.pop(job, ()):
                 if earlier.video.exists() and earlier != demo:
@@ -160,15 +159,6 @@ def _default_options(adapter: type) -> dict[str, Any]:
     """An option that is spelled out as its default makes no other game."""
     parameters = (inspect.signature(x).parameters.values() for x in reversed(adapter.__mro__[:-1]))
     return json_part({each.name: each.default for some in parameters for each in some})
-
-
-@contextlib.contextmanager
-def _holding(lock_file: Path) -> Iterator[None]:
-    with locked(lock_file):
-        try:
-            yield
-        finally:
-            lock_file.unlink()
 
 
 def _record(recorder: RecordDemos, view: Env, agent: Agent, seed: int) -> Demo:

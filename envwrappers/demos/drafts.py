@@ -10,7 +10,7 @@ import re
 import shutil
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,18 +18,45 @@ from filelock import FileLock
 
 from envwrappers.demos.checksums import Checksums
 from envwrappers.demos.demo import ANNOTATIONS_SUFFIX, METADATA_SUFFIX, Demo
-from envwrappers.files import write_atomically
+from envwrappers.files import locked, write_atomically
 
 _PREFIX = ".crossview-draft-"
+_HELD = ".crossview-recording-"
 _CLAIM = "named-"
 _SECONDS_TO_TAKE_A_LOCK = 600
 
 
-def episode_name(task: object, seed: int | None = None) -> str:
-    """Return what an episode is called, unless that name is taken."""
-    # VPT's loader cuts a name at its first dot.
-    stem = re.sub(r"[^\w-]+", "_", str(task or "episode"))[-60:]
+def episode_name(description: Mapping[str, Any], seed: int | None) -> str:
+    """Return what an episode is called, unless that name is taken.
+
+    >>> episode_name({"task": "any", "engine_options": {"scenario": "a/b.wad", "map": "E1M3"}}, 7)
+    'b-E1M3-any-0000007'
+    """
+    options = description.get("engine_options") or {}
+    level = Path(str(options.get("scenario") or "")).stem, options.get("map")
+    stem = _safe("-".join(map(str, filter(None, (*level, description["task"] or "episode")))))
     return stem if seed is None else f"{stem}-{seed:07d}"
+
+
+def _safe(name: str) -> str:
+    return re.sub(r"[^\w-]+", "_", name)[-60:]  # VPT's loader cuts a name at its first dot.
+
+
+@contextlib.contextmanager
+def holding_name(folder: Path, name: str, wait: bool = True) -> Iterator[None]:
+    """Make any other recorder of this episode wait. Without ``wait``: ``BlockingIOError``."""
+    with locked(lock_file := folder / f"{_HELD}{name}", wait):
+        try:
+            yield
+        finally:
+            lock_file.unlink()
+
+
+def free_dead_names(folder: Path) -> None:
+    for lock_file in folder.glob(f"{_HELD}*"):
+        name = lock_file.name.removeprefix(_HELD)
+        with contextlib.suppress(OSError), holding_name(folder, name, wait=False):
+            pass
 
 
 class Draft:
@@ -81,8 +108,7 @@ class Draft:
     def publish(self, name: str | None = None) -> Demo:
         """Move a sealed draft's files out under a free name, by default its task and seed."""
         metadata = json.loads(self.metadata.read_bytes())
-        wanted = episode_name(name) if name else episode_name(metadata["task"], metadata["seed"])
-        name = self._claim(wanted)
+        name = self._claim(_safe(name) if name else episode_name(metadata, metadata["seed"]))
         places = self._places(name)
         for part, place in places.items():
             part.replace(place)

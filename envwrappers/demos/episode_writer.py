@@ -14,7 +14,7 @@ from envwrappers.actions import Action
 from envwrappers.base import Info, Observation
 from envwrappers.demos.annotations import AnnotationWriter, lines_of, pack
 from envwrappers.demos.demo import FORMAT_VERSION, Demo
-from envwrappers.demos.drafts import Draft
+from envwrappers.demos.drafts import Draft, free_dead_names
 from envwrappers.demos.lines import LineWriter
 from envwrappers.demos.video import VideoWriter, read_frames
 from envwrappers.files import naming, replacing, write_atomically
@@ -104,6 +104,7 @@ class EpisodeWriter:
 
 def remove_dead_drafts(folder: Path) -> None:
     """Delete what killed recorders left, after publishing what is rescuable."""
+    free_dead_names(folder)
     for draft in Draft.dead_in(folder):
         with contextlib.suppress(OSError):  # While the disk is full, it waits for the next call.
             draft.take_back()

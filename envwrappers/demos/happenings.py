@@ -30,16 +30,24 @@ _INTERACTION_OF_EVENT = {
 _BLOCK_USES = ("open_", "interact_with_", "inspect_", "sleep_in_bed", "bell_ring", "use_cauldron")
 # Minecraft counts a tool as used at each hit, so an item's use needs the button shortly before.
 _USE_BUTTON_STEPS = 5
+# In a Doom level these fill the view of a player who has reached them.
+_WALL_OBJECTS = ("Door", "Switch")
 # Other engines measure in blocks.
 _UNITS_PER_BLOCK = {"CrossView-Doom-v0": 48, "CrossView-DMLab-v0": 48, "CrossView-Unreal-v0": 100}
 
 
 @dataclass(frozen=True)
 class Deed:
-    """One interaction. ``object`` is the game's name for what was acted on, or for the item."""
+    """One interaction.
+
+    Attributes:
+        object: the game's name for what was acted on, or for the item.
+        place: where it stood, in blocks, if it need not have been at the crosshair.
+    """
 
     interaction: Interaction
     object: str | None
+    place: tuple[float, float, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -49,23 +57,31 @@ class Happening:
     Attributes:
         position: where the step began, in blocks, if the recording tells.
         aim: the crosshair or, in a GUI, the pointer, as (x, y) fractions of the frame.
+        facing: (pitch, yaw) degrees, if the recording tells.
     """
 
     deeds: list[Deed] = field(default_factory=list)
     position: tuple[float, float, float] | None = None
     aim: tuple[float, float] = CENTRE
     after_pause: bool = False
+    facing: tuple[float, float] | None = None
+    attacks: bool = False
 
 
 class _Event(BaseModel):
     event: str
     object: str | None = None
+    x: Any = None
+    y: Any = None
+    z: Any = None
 
 
 class _Position(BaseModel):
     x: FiniteFloat
     y: FiniteFloat
     z: FiniteFloat
+    pitch: FiniteFloat | None = None
+    yaw: FiniteFloat | None = None
 
 
 class _Report(BaseModel):
@@ -73,6 +89,7 @@ class _Report(BaseModel):
 
     pose: _Position | None = None
     events: list[_Event] = Field(default_factory=list)
+    failure: Any = None
     stats: dict[str, FiniteFloat | dict[str, FiniteFloat]] | None = None
     goal_interaction: Interaction = Interaction.NONE
 
@@ -89,34 +106,50 @@ def read_happenings(demo: Demo, on_problem: OnProblem) -> list[Happening]:
     reports += [_Report()] * (len(records) + 1 - len(reports))
     units = _UNITS_PER_BLOCK.get(demo.metadata.get("engine", ""), 1)
 
+    options = demo.metadata.get("engine_options")
+    is_in_a_level = isinstance(options, dict) and "scenario" in options
+
     happenings, previous = [], Line()
-    for step, (line, _, _) in enumerate(records):
+    for step, (line, action, _) in enumerate(records):
         recent = records[max(0, step + 1 - _USE_BUTTON_STEPS) : step + 1]
-        used = any(action["use"] for _, action, _ in recent)
+        used = any(each["use"] for _, each, _ in recent)
         before, after = reports[step : step + 2]
-        deeds = [
-            Deed(interaction, event.object)
-            for event in after.events
-            if (interaction := _interaction(event.event, before.goal_interaction, used))
-        ]
         pose = before.pose
+        deeds = [
+            Deed(interaction, event.object, _place(event, pose, units) if is_in_a_level else None)
+            for event in (after.events if line is not LOST else ())
+            if (interaction := _interaction(event.event, before.goal_interaction, used, after))
+        ]
         position = (pose.x / units, pose.y / units, pose.z / units) if pose else None
-        after_pause = previous is LOST or pause_seconds(previous, line) > 0
-        happenings.append(
-            Happening([] if line is LOST else deeds, position, _aim(line), after_pause)
-        )
+        facing = (pose.pitch or 0, pose.yaw) if pose and pose.yaw is not None else None
+        paused = previous is LOST or pause_seconds(previous, line) > 0
+        attacks = bool(action["attack"])
+        happenings.append(Happening(deeds, position, _aim(line), paused, facing, attacks))
         previous = line
     return happenings
 
 
-def _interaction(event: str, of_goal: Interaction, used: bool) -> Interaction:
-    if event == "finished":  # Doom's word for whatever the task asks.
-        return of_goal
+def _interaction(event: str, of_goal: Interaction, used: bool, after: _Report) -> Interaction:
+    if event == "finished":  # Doom's word for a kill or a use, which is the goal's unless it fails.
+        did_another = after.failure and (
+            after.failure == "wrong_interaction" or used != (of_goal is Interaction.USE)
+        )
+        return Interaction.NONE if did_another or of_goal is Interaction.APPROACH else of_goal
     if event == "use_item" and not used:
         return Interaction.NONE
     if event.startswith(_BLOCK_USES):
         return Interaction.USE
     return _INTERACTION_OF_EVENT.get(event, Interaction.NONE)
+
+
+def _place(event: _Event, pose: _Position | None, units: int) -> tuple[float, float, float] | None:
+    if pose is None or event.object in _WALL_OBJECTS:
+        return None
+    try:
+        at = _Position(x=event.x, y=event.y, z=pose.z if event.z is None else event.z)
+    except ValidationError:
+        return None
+    return at.x / units, at.y / units, at.z / units
 
 
 def _aim(line: Line) -> tuple[float, float]:
@@ -129,7 +162,9 @@ def _aim(line: Line) -> tuple[float, float]:
 def _our_reports(demo: Demo, on_problem: OnProblem) -> Iterator[_Report]:
     try:
         for note in demo.annotations():
-            told = {key: note.info[key] for key in ("pose", "events") if key in note.info}
+            told = {
+                key: note.info[key] for key in ("pose", "events", "failure") if key in note.info
+            }
             yield _Report(**told, goal_interaction=note.goal.interaction)
     except ValueError as error:
         message = f"{cause_of(error)}; later events are lost."

@@ -149,7 +149,8 @@ def _describe(env: gym.Env[Any, Any]) -> dict[str, Any]:
         )
     spec = env.unwrapped.spec
     options = dict(spec.kwargs) if spec else {}
-    level_files = [options.get("scenario"), options.get("cases")]
+    named_files = options.get("scenario"), options.get("cases")
+    level_files = getattr(env.unwrapped, "level_files", named_files)
     task = next((options.pop(key) for key in TASK_OPTIONS if options.get(key)), None)
     options.pop("resolution", None)
     return {

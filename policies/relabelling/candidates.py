@@ -26,6 +26,7 @@ _AIM_REACH = 0.03
 _LEAST_SHARE_OF_AIM = 0.2
 _BACKDROP_WIDTH_SHARE = 0.75
 _SIZE_WEIGHT = 0.3  # SAM 2 is as sure of a part as of the whole.
+_LEAST_AGREEMENT = 0.5
 _CHANGE_WEIGHT = 0.5
 _CHANGE_BY_CHANCE = 0.1
 _CHANGE_GRID = 128
@@ -71,6 +72,21 @@ def aimed_object(ask: Ask, aim: Point, is_place: bool, changes: np.ndarray | Non
     return best_answer(answers, aim, is_place, changes)
 
 
+def standing_object(ask: Ask, aim: Point, boxes: Sequence[Sequence[float]]) -> Answer | None:
+    """Return the largest thing that both a box and the point alone bring out, if there is one.
+
+    SAM 2 fills any box with something, be it the floor round a small item or a wall before it.
+    """
+    by_point = [answer.logits > 0 for answer in ask(None, aim)]
+    by_box = [ask(np.clip(box, 0, 1).reshape(2, 2), aim)[0] for box in boxes]
+    agreed = [
+        answer
+        for answer in by_box
+        if any(_iou(answer.logits > 0, mask) >= _LEAST_AGREEMENT for mask in by_point)
+    ]
+    return max(agreed, key=lambda answer: (answer.logits > 0).sum(), default=None)
+
+
 def best_answer(
     answers: Sequence[Answer], aim: Point, is_place: bool, changes: np.ndarray | None
 ) -> Answer:
@@ -104,6 +120,10 @@ def _box_round(answer: Answer, margin: float) -> np.ndarray:
     left, top, width, height = cv2.boundingRect(kept.view(np.uint8))
     corners = np.add([left, top], np.outer([-margin, 1 + margin], [width, height]))
     return np.clip(corners / pieces.shape[::-1], 0, 1)
+
+
+def _iou(mask: np.ndarray, other: np.ndarray) -> float:
+    return float((mask & other).sum() / max((mask | other).sum(), 1))
 
 
 def _is_wide(answer: Answer) -> bool:

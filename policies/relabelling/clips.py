@@ -17,7 +17,7 @@ from policies.relabelling.origin import ORIGIN_KEY, Origin
 from policies.relabelling.settings import RelabelSettings
 from policies.relabelling.spans import Span
 
-_INHERITED_METADATA = ("engine", "task", "seed", "engine_options", "agent")
+_INHERITED_METADATA = ("engine", "task", "seed", "engine_options", "level_sha256", "agent")
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def write_clip(
     lossless: bool,
     stem: str | None = None,
 ) -> Demo:
-    """Save a clip. Its goal is the last frame that has a mask, where SAM 2 was prompted.
+    """Save a clip. Its goal is the frame of the first of the masks, where SAM 2 was prompted.
 
     Args:
         masks: by the frame's number within the clip.
@@ -79,9 +79,10 @@ def write_clip(
             settings=settings_record(settings),
         ).model_dump(),
     }
+    prompted = next(iter(masks))
     goal = {
-        "goal_view": frames[max(masks)],
-        "goal_mask": masks[max(masks)],
+        "goal_view": frames[prompted],
+        "goal_mask": masks[prompted],
         "interaction": np.int64(span.deed.interaction),
     }
     name = f"{stem or source.video.stem}-step{span.last_step:06d}"

@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-import glob
-import tempfile
-from pathlib import Path
+import functools
+from collections.abc import Sequence
 
 from envwrappers.demos import Demo, Problem
 from envwrappers.demos.folders import scan
 from envwrappers.demos.problems import OnProblem
+from envwrappers.demos.survey import is_whole
 from envwrappers.workers import Workers
 from policies.relabelling.clips import settings_record
-from policies.relabelling.origin import origin_of
-from policies.relabelling.settings import RelabelSettings
+from policies.relabelling.ledger import Ledger
+from policies.relabelling.origin import Origin, origin_of
 from policies.runs import require_same_settings
 
 
 def whole_clips(
-    out: Path, settings: RelabelSettings, workers: Workers, on_problem: OnProblem
+    ledger: Ledger, sources: Sequence[Demo], lossless: bool, workers: Workers, on_problem: OnProblem
 ) -> list[Demo]:
-    """Return the clips that read to their ends. The others move out of sight, to be cut again."""
-    clips, wanted = scan(out, on_problem), settings_record(settings)
+    """Return the clips that can stay. Damaged or unwanted lossy ones move, to be cut again."""
+    out, wanted = ledger.out, settings_record(ledger.settings)
+    clips = scan(out, on_problem)
     for clip in clips:
         if (origin := origin_of(clip)) is None:
             raise ValueError(
@@ -28,30 +29,25 @@ def whole_clips(
                 "Move it, or choose a new folder."
             )
         require_same_settings(origin.settings, wanted, f"{out} holds clips")
-    whole = []
-    for clip, is_whole in workers.run("Checking earlier clips", _is_whole, clips, writes=out):
-        if is_whole:
+    at_hand = {x for demo in sources for x in names_of(demo)} if clips else set()
+    whole, check = [], functools.partial(is_whole, lossless=False)
+    for clip, is_sound in workers.run("Checking earlier clips", check, clips, writes=out):
+        origin = Origin.of(clip)
+        is_too_lossy = lossless and not clip.metadata.get("lossless")
+        if is_sound and not (is_too_lossy and origin.fingerprint in at_hand):
             whole.append(clip)
+            if not ledger.has(origin.fingerprint, origin.last_step):
+                ledger.note(origin.fingerprint, origin.last_step)
         else:
-            message = f"it is damaged, so it moves to {_set_aside(clip, out)} and is cut again."
+            ledger.forget(origin.fingerprint, origin.last_step)
+            fault, hidden = ("lossy", ".replaced") if is_sound else ("damaged", ".damaged")
+            message = (
+                f"it is {fault}, so it moves to {clip.set_aside(out / hidden)} and is cut again."
+            )
             on_problem(Problem(clip.video, None, "bad_clip", message))
     return whole
 
 
-def _is_whole(clip: Demo) -> bool:
-    problems: list[Problem] = []
-    steps = sum(1 for _ in clip.steps(problems.append))
-    try:
-        annotated_frames = sum(1 for _ in clip.annotations())
-    except ValueError:
-        return False
-    return not problems and clip.metadata.get("steps") == steps == annotated_frames - 1
-
-
-def _set_aside(clip: Demo, out: Path) -> Path:
-    (out / ".damaged").mkdir(exist_ok=True)
-    shelf = Path(tempfile.mkdtemp(prefix="", dir=out / ".damaged"))
-    clip.video.rename(shelf / clip.video.name)  # First, or a kill could leave it without metadata.
-    for file in clip.video.parent.glob(f"{glob.escape(clip.video.stem)}.*"):
-        file.rename(shelf / file.name)
-    return shelf
+def names_of(source: Demo) -> tuple[str, str]:
+    """Return what a clip may call this recording."""
+    return source.fingerprint, source.sampled_fingerprint

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from envwrappers.demos import Demo
 
@@ -21,7 +21,7 @@ class Origin(BaseModel):
     """
 
     source: str
-    fingerprint: str
+    fingerprint: Annotated[str, Field(pattern=r"^\w{1,64}$")]  # It goes into a file's name.
     first_step: int
     last_step: int
     interaction: str

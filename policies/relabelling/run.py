@@ -15,13 +15,13 @@ from envwrappers.demos import Demo, find_demos
 from envwrappers.demos.episode_writer import remove_dead_drafts
 from envwrappers.demos.happenings import read_happenings
 from envwrappers.demos.problems import OnProblem, warn
-from envwrappers.locks import lock_or_refuse
+from envwrappers.outputs import owning
 from envwrappers.workers import Workers
 from policies.prompting.pretrained import PromptPrecision
 from policies.relabelling.contact_sheet import write_contact_sheet
 from policies.relabelling.cutting import Cuts, Cutting
-from policies.relabelling.earlier import whole_clips
-from policies.relabelling.origin import Origin
+from policies.relabelling.earlier import names_of, whole_clips
+from policies.relabelling.ledger import LEDGER_FOLDER, Ledger
 from policies.relabelling.settings import RelabelSettings
 from policies.relabelling.spans import Span, find_spans
 from policies.relabelling.tracker import Tracker
@@ -51,7 +51,9 @@ def relabel(
     on_problem: OnProblem = warn,
     workers: int | Workers = 1,
 ) -> Relabelled:
-    """Write a clip for each interaction that ``out`` lacks, and a contact sheet.
+    """Write a clip for each interaction that is new to ``out``, and a contact sheet.
+
+    A doubtful clip is left out, and one that was deleted is not made again.
 
     Args:
         limit: stop once ``out`` holds this many clips.
@@ -71,9 +73,10 @@ def relabel(
     )
     namesakes = Counter(demo.video.stem for demo in demos)
     with _holding(out), Workers.of(workers) as started:
-        clips = whole_clips(out, settings, started, on_problem)
+        ledger = Ledger(out, settings)
+        clips = whole_clips(ledger, demos, lossless, started, on_problem)
         earlier = len(clips)
-        missing = _missing_spans(demos, clips, settings, on_problem)
+        missing = _missing_spans(demos, ledger, on_problem)
         # A span may give no clip, so a limit can take several rounds.
         while spans := list(itertools.islice(missing, limit and max(limit - len(clips), 0))):
             jobs, reads = _jobs(spans, namesakes), [spans[0][0].video]
@@ -81,6 +84,11 @@ def relabel(
                 clips += made
                 for problem in problems:
                     on_problem(problem)
+        if not clips and (out / LEDGER_FOLDER).exists():
+            raise ValueError(
+                f"Every clip of {folder} was left out as doubtful, or has been deleted. To cut "
+                f"deleted ones again, remove {out / LEDGER_FOLDER}"
+            )
         if not clips:
             raise ValueError(
                 f"No clip could be cut from the {len(demos)} recordings in {folder}. One needs an "
@@ -97,21 +105,21 @@ def relabel(
 def _holding(out: Path) -> Iterator[None]:
     if out.is_file():
         raise ValueError(f"{out} is a file. Clips go into a folder.")
-    out.mkdir(parents=True, exist_ok=True)
-    with lock_or_refuse(out / ".relabel.lock", f"Another command is relabelling into {out}."):
+    with owning(out):
         remove_dead_drafts(out)
         yield
 
 
 def _missing_spans(
-    demos: Sequence[Demo], clips: Sequence[Demo], settings: RelabelSettings, on_problem: OnProblem
+    demos: Sequence[Demo], ledger: Ledger, on_problem: OnProblem
 ) -> Iterator[tuple[Demo, Span]]:
-    taken = {(origin.fingerprint, origin.last_step) for origin in map(Origin.of, clips)}
+    seen: set[str] = set()  # A folder may hold copies.
     for number, demo in enumerate(demos, 1):
-        found = find_spans(read_happenings(demo, on_problem), settings)
-        fingerprint = demo.fingerprint
-        spans = [span for span in found if (fingerprint, span.last_step) not in taken]
-        taken.update((fingerprint, span.last_step) for span in spans)  # A folder may hold copies.
+        found = find_spans(read_happenings(demo, on_problem), ledger.settings)
+        names = names_of(demo)
+        is_new = names[0] not in seen
+        spans = [x for x in found if is_new and not any(ledger.has(n, x.last_step) for n in names)]
+        seen.add(names[0])
         news = f"interactions {len(found)}, to track {len(spans)}"
         print(f"Recording {number}/{len(demos)}: {news}", file=sys.stderr)
         yield from ((demo, span) for span in spans)

@@ -61,6 +61,12 @@ class Sighting:
         least = self.radius_degrees * _LEAST_SIZE_KEPT_PER_STEP**self.steps_ago
         return replace(seen, radius_degrees=max(seen.radius_degrees, least))
 
+    def is_in_view(self, height: int, width: int) -> bool:
+        """Whether its middle is within a frame of this shape."""
+        half_height = math.tan(math.radians(_VERTICAL_VIEW_DEGREES / 2))
+        limits = np.degrees(np.arctan([half_height, half_height * width / height]))
+        return bool((np.abs(self.direction) < limits).all())
+
     def degrees_to(self, other: Sighting) -> float:
         return math.dist(self.direction, other.direction)
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from envwrappers.demos.happenings import Deed, Happening
 from envwrappers.goals import Interaction
+from policies.relabelling.aiming import Aim, aim_at
 from policies.relabelling.settings import RelabelSettings
 
 # One act can raise several counters: a kill also uses the sword.
@@ -27,13 +28,13 @@ class Span:
     """Steps of a recording, both ends included. The last one's action brings the deed about.
 
     Attributes:
-        aim: where the object is in the prompted frame, as (x, y) fractions.
+        aim: where to prompt, or ``None`` if no frame has a clear view of the object.
     """
 
     first_step: int
     last_step: int
     deed: Deed
-    aim: tuple[float, float]
+    aim: Aim | None
 
 
 def find_spans(happenings: Sequence[Happening], settings: RelabelSettings) -> list[Span]:
@@ -52,7 +53,13 @@ def find_spans(happenings: Sequence[Happening], settings: RelabelSettings) -> li
         else:
             continue
         if step + 1 - first >= settings.min_steps:
-            spans.append(Span(first, step, deed, happenings[step - settings.lead_steps].aim))
+            last = step - settings.lead_steps
+            if deed.place is None:
+                aim: Aim | None = Aim(last, happenings[last].aim)
+            else:
+                is_prey = deed.interaction is Interaction.HUNT
+                aim = aim_at(deed.place, is_prey, happenings, range(first, last + 1))
+            spans.append(Span(first, step, deed, aim))
         earliest = step + 1
     return spans
 

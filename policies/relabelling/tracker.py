@@ -18,7 +18,13 @@ from policies.blocks.vit import normalised_rgb
 from policies.precision import checked_device
 from policies.prompting import pretrained
 from policies.prompting.pretrained import PromptPrecision
-from policies.relabelling.candidates import Answer, Point, aimed_object, changes_between
+from policies.relabelling.candidates import (
+    Answer,
+    Point,
+    aimed_object,
+    changes_between,
+    standing_object,
+)
 from policies.relabelling.pieces import expected_pieces, nearest_piece
 from policies.relabelling.sightings import Sighting
 
@@ -56,6 +62,14 @@ class Tracker:
         ask = functools.partial(self._ask, self._encode(frame))
         changes = None if afterwards is None else changes_between(frame, afterwards)
         return _mask_for(frame, aimed_object(ask, point, is_place, changes).logits)
+
+    @torch.inference_mode()
+    def find_standing(
+        self, frame: np.ndarray, point: Point, boxes: Sequence[Sequence[float]]
+    ) -> np.ndarray:
+        """Return the 0/1 mask of a thing at the point that fits a box, or else an empty one."""
+        answer = standing_object(functools.partial(self._ask, self._encode(frame)), point, boxes)
+        return _mask_for(frame, answer.logits) if answer else np.zeros_like(frame[..., 0])
 
     @torch.inference_mode()
     def outline(self, frame: np.ndarray, box: ArrayLike) -> np.ndarray:

@@ -12,7 +12,7 @@ import policies
 from crossview.cli import main
 from envwrappers.demos import find_demos
 from envwrappers.demos.video import read_frames
-from tests.envwrappers.demos.harness import basalt_line, turning_lines, write_segment
+from tests.envwrappers.demos.harness import basalt_line, record_noise, turning_lines, write_segment
 
 SMALL = ["--task", "mine_emerald", "--resolution", "128", "72"]
 
@@ -56,6 +56,34 @@ def test_another_policy_is_recorded_and_its_failures_are_counted(tmp_path, capsy
     assert demo.metadata.items() >= {"agent": "random", "steps": 3, "lossless": False}.items()
 
 
+def test_a_game_with_no_judge_is_neither_won_nor_lost(tmp_path, capsys):
+    flags = ["--policy", "random", "--step-limit", "2", "--episodes", "1", "--out", str(tmp_path)]
+    main(["record", *SMALL[2:], *flags, "--env-options", "scenario=health_gathering"])
+    (demo,) = find_demos(tmp_path)
+    reward = sum(note.reward for note in demo.annotations())
+    said = capsys.readouterr().out
+    assert f"1 not judged, with a mean return of {reward:g}." in said and "succeeded" not in said
+    main(["demos", str(tmp_path)])
+    assert summary(capsys)["Outcomes"] == "not judged (1)"
+
+
+def test_an_option_spelled_out_as_its_default_is_the_same_game(tmp_path):
+    command = ["record", *SMALL, "--step-limit", "2", "--episodes", "1", "--out", str(tmp_path)]
+    main(command)
+    main([*command, "--env-options", "viewpoint=side"])
+    assert len(find_demos(tmp_path)) == 1
+
+
+def test_play_that_the_page_has_yet_to_keep_is_not_counted(tmp_path, capsys):
+    for name in ("undecided/a", "undecided/b", "recordings/log/c"):
+        demo, _ = record_noise(tmp_path / name.rpartition("/")[0], [{}])
+        demo.metadata_file.write_text(json.dumps(demo.metadata | {"menu_task": "log"}))
+    main(["demos", str(tmp_path), "--strict"])
+    said = summary(capsys)
+    assert said["Demonstrations"] == "1 usable of 1" and said["Undecided"].startswith("2 more")
+    assert len(find_demos(tmp_path / "undecided")) == 2
+
+
 def test_more_episodes_than_the_limit_are_refused(tmp_path):
     with pytest.raises(SystemExit, match="at most 1,000,000"):
         main(["record", "--episodes", str(10**12), "--out", str(tmp_path)])
@@ -68,7 +96,7 @@ def test_a_folder_is_summarised_and_its_damage_is_named(tmp_path, capsys):
         main(["demos", str(tmp_path), "--strict"])
     said = capsys.readouterr().out
     assert "[red]\\x1b.jsonl, line 2: it is cut off" in said
-    for fact in ("1 usable of 1", "2 (50.0%)", "forward 25.0%", "64x36 (1)", "6.13 (1)"):
+    for fact in ("1 usable of 1", "3 (0:00:00 of play)", "forward 33.3%", "64x36 (1)", "6.13 (1)"):
         assert fact in said
 
 

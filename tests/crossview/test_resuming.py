@@ -34,7 +34,7 @@ def command(*arguments):
 def contents(folder):
     """Return what the recordings hold, having checked that nothing else lies about."""
     demos = find_demos(folder, pytest.fail)
-    others = {".relabel.lock", "contact-sheet.jpg"}
+    others = {".crossview.lock", ".cut", "contact-sheet.jpg"}
     assert len([x for x in folder.iterdir() if x.name not in others]) == 4 * len(demos)
     return {
         demo.name: [(x.frame.tobytes(), repr(x.action)) for x in demo.steps(pytest.fail)]

@@ -45,5 +45,7 @@ class BrightnessTracker:
     def find(self, frame, *_):
         return (frame[..., 0] > frame[..., 0].mean()).astype(np.uint8)
 
+    find_standing = find
+
     def follow(self, frames, first_mask, turns):
         return map(self.find, frames[1:])

@@ -1,9 +1,9 @@
 """Whole folders: with the real SAM 2 in Doom, and with a stand-in for the bookkeeping."""
 
+import json
 import shutil
 from dataclasses import replace
 
-import filelock
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -16,8 +16,11 @@ from envwrappers import Interaction
 from envwrappers.demos import find_demos, record_episodes
 from envwrappers.demos.happenings import read_happenings
 from envwrappers.doom import Teacher
+from envwrappers.files import locked
+from envwrappers.outputs import LOCK_FILE
 from policies.relabelling import RelabelSettings, relabel, run
-from policies.relabelling.cutting import Cuts, Cutting
+from policies.relabelling.cutting import Cuts, Cutting, until_lost
+from policies.relabelling.sightings import Sighting
 from policies.relabelling.spans import find_spans
 from tests import hub
 from tests.envwrappers.demos.harness import frame_number, turning_lines, write_segment
@@ -131,15 +134,15 @@ def test_it_resumes_after_a_limit_an_interruption_and_a_move(play, tmp_path, mon
 
 
 def test_damage_is_reported_once_and_the_rest_is_used(play, tmp_path, monkeypatch):
-    lines = contractor_lines(12, [(4, STONE), (10, STONE)])
-    write_segment(play / "cut", [*lines[:2], b"{", *lines[3:]], frames=6)
+    lines = contractor_lines(12, [(5, STONE), (10, STONE)])
+    write_segment(play / "cut", [b"{", *lines[1:]], frames=7)
     find = ColumnTracker.find
     monkeypatch.setattr(
         ColumnTracker, "find", lambda *x: find(*x) * np.uint8(frame_number(x[1]) != 10)
     )
     problems = []
     made = relabel(play, tmp_path / "out", SETTINGS, on_problem=problems.append)
-    assert [clip.name for clip in made.clips] == ["cut-step000003", "mé_1-step000004"]
+    assert [clip.name for clip in made.clips] == ["cut-step000004", "mé_1-step000004"]
     assert sorted(x.kind for x in problems) == ["bad_line", "no_object", "short_video"]
 
 
@@ -154,6 +157,67 @@ def test_a_damaged_clip_is_named_set_aside_and_cut_again(play, tmp_path, suffix)
     assert (again.new, again.clips[0]) == (1, first) and again.clips == find_demos(out)
     assert columns(first) == [0, None, 2, None, 4, None]
     assert next(out.glob(f".damaged/*/{file.name}")).read_bytes() == half
+
+
+def test_a_deleted_clip_stays_deleted(play, tmp_path):
+    out = tmp_path / "out"
+    first, second = relabel(play, out, SETTINGS).clips
+    first.delete()
+    assert relabel(play, out, SETTINGS).clips == [second]
+    second.delete()
+    with pytest.raises(ValueError, match="has been deleted"):
+        relabel(play, out, SETTINGS)
+
+
+def test_clips_from_before_the_ledger_are_kept_and_not_doubled(play, tmp_path):
+    (source,), out = find_demos(play), tmp_path / "out"
+    first, second = relabel(play, out, SETTINGS).clips
+    shutil.rmtree(out / ".cut")
+    for clip in (first, second):
+        del clip.metadata["checksums"]
+        clip.metadata["relabelled"]["fingerprint"] = source.sampled_fingerprint
+        clip.metadata_file.write_text(json.dumps(clip.metadata))
+    assert relabel(play, out, SETTINGS).clips == [first, second]
+    first.delete()
+    assert relabel(play, out, SETTINGS).clips == [second]
+
+
+def test_lossy_clips_do_not_stand_in_for_exact_ones(play, tmp_path):
+    relabel(play, tmp_path / "out", SETTINGS, lossless=False)
+    made = relabel(play, tmp_path / "out", SETTINGS, on_problem=lambda _: None)
+    assert [clip.metadata["lossless"] for clip in find_demos(tmp_path / "out")] == [True] * made.new
+    assert made.new == 2
+
+
+def test_no_mask_is_kept_once_the_object_is_lost(play, tmp_path, monkeypatch):
+    find, problems = ColumnTracker.find, []
+    monkeypatch.setattr(
+        ColumnTracker, "find", lambda *x: find(*x) * np.uint8(frame_number(x[1]) not in (3, 7))
+    )
+    monkeypatch.setattr(Sighting, "is_in_view", lambda *_: True)  # The columns lie at the edge.
+    settings = replace(SETTINGS, stride=1)
+    (clip,) = relabel(play, tmp_path / "out", settings, on_problem=problems.append).clips
+    assert columns(clip) == [None, None, None, 8, 9, 10, None]
+    assert [x.kind for x in problems] == ["doubtful"] and "step 4" in problems[0].message
+    monkeypatch.setattr(run, "Tracker", None)
+    assert relabel(play, tmp_path / "out", settings).new == 0
+
+
+@pytest.mark.parametrize(("degrees", "kept"), [(5, 1), (70, 3)])
+def test_an_empty_mask_is_true_only_after_a_turn_away_from_the_object(degrees, kept):
+    seen = np.zeros((36, 64), np.uint8)
+    seen[16:20, 30:34] = 1
+    turns = np.array([[[0, 0]], [[0, degrees]], [[0, 0]], [[0, -degrees]]])
+    assert len(list(until_lost(seen, [seen, 0 * seen, 0 * seen, seen], turns))) == kept
+
+
+def test_a_clip_never_spans_missing_lines(tmp_path, monkeypatch):
+    monkeypatch.setattr(run, "Tracker", ColumnTracker)
+    lines = contractor_lines(12, [(11, STONE)])
+    write_segment(tmp_path / "play" / "a", lines[:3] + lines[5:], frames=13)
+    (clip,) = relabel(tmp_path / "play", tmp_path / "out", on_problem=lambda _: None).clips
+    shown = [(frame_number(x.frame), round(x.action["camera"][1] / 0.15)) for x in clip.steps()]
+    assert shown == [(step, step) for step in range(5, 11)]
 
 
 def test_a_job_that_lost_its_worker_keeps_the_clips_that_it_had_written(play, tmp_path):
@@ -180,7 +244,7 @@ def test_mistakes_are_named_and_change_nothing(play, tmp_path):
     relabel(play, out, SETTINGS, limit=1)
     with pytest.raises(ValueError, match="stride was 2, not 3"):
         relabel(play, out)
-    with filelock.FileLock(out / ".relabel.lock"), pytest.raises(ValueError, match="Another"):
+    with locked(out / LOCK_FILE), pytest.raises(ValueError, match="Another"):
         relabel(play, out, SETTINGS)
     with pytest.raises(ValueError, match="outside it"):
         relabel(play, play / "clips")

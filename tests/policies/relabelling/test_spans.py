@@ -72,7 +72,7 @@ def test_crafting_aims_at_the_pointer(spans_of):
     lines = contractor_lines(9, [(6, "minecraft.craft_item:minecraft.stick")])
     lines[5] |= {"isGuiOpen": True, "mouse": {"x": 960.0, "y": 180.0, "dx": 0.0, "dy": 0.0}}
     spans_of(lines)
-    assert spans_of.found[0].aim == (0.75, 0.25)
+    assert spans_of.found[0].aim.point == (0.75, 0.25)
 
 
 def test_a_walk_is_an_approach_where_it_stops(spans_of):
