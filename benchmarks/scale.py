@@ -19,6 +19,7 @@ from benchmarks.sections import Table
 from benchmarks.system import describe_processor, describe_system
 from envwrappers.commands import reporting_errors, without_repeats
 from envwrappers.files import write_atomically
+from envwrappers.outputs import owning, set_aside
 
 FORMAT_VERSION = 1
 
@@ -92,7 +93,7 @@ class Settings:
     """Measure long jobs at their usual size and at ten times that. It needs Linux."""
 
     dimension: tuple[Dimension, ...] = get_args(Dimension)
-    """What grows. The larger index takes 6 GB of disk while it is measured."""
+    """What grows. The larger index takes 9 GB of disk while it is measured."""
     small: bool = False
     """Shrink the jobs to a few seconds. That checks them, and measures nothing."""
     out: Path | None = None
@@ -117,16 +118,19 @@ def main(arguments: list[str] | None = None) -> None:
         settings = tyro.cli(Settings, args=without_repeats(arguments))
         file = output_folder(settings.out, "scale") / "scale.json"
         measured: list[Measurement] = []
-        for dimension in dict.fromkeys(settings.dimension):
-            measured += _measure(_SERIES[dimension], settings.small, file.parent)
-            results = {
-                "format_version": FORMAT_VERSION,
-                "settings": asdict(settings) | {"out": None},
-                "hardware": describe_processor()["name"],
-                "system": describe_system(),
-                "measurements": [asdict(each) for each in measured],
-            }
-            write_atomically(file, json.dumps(results, indent=1).encode())
+        with owning(file.parent):
+            for number, dimension in enumerate(dict.fromkeys(settings.dimension)):
+                measured += _measure(_SERIES[dimension], settings.small, file.parent)
+                if number == 0:
+                    set_aside(file.parent, [file.name])
+                results = {
+                    "format_version": FORMAT_VERSION,
+                    "settings": asdict(settings) | {"out": None},
+                    "hardware": describe_processor()["name"],
+                    "system": describe_system(),
+                    "measurements": [asdict(each) for each in measured],
+                }
+                write_atomically(file, json.dumps(results, indent=1).encode())
     print_table(_table(measured))
     print(f"On {describe_processor()['name']}. Wrote {file}")
 

@@ -273,7 +273,7 @@ def write_checkpoint(
     and whoever next opens the folder moves the settings after them if need be. Writers take turns.
 
     Args:
-        tensors: or a function that writes them to a file, in one move.
+        tensors: or a function that writes them to a file, in one move and with a checksum.
     """
     folder = Path(folder).expanduser()
     config = {"format_version": FORMAT_VERSION, "policy": policy, **details}
@@ -297,12 +297,14 @@ def _write_files(
         if tensors is None:
             write_atomically(folder / CONFIG_FILE, text())
         else:
+            checksum = {}
             if callable(tensors):
                 tensors(next_weights)
             else:
                 packed = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
                 write_atomically(next_weights, safetensors.torch.save(packed))
-            write_atomically(next_config, text(**{CHECKSUM_KEY: file_digest(next_weights)}))
+                checksum[CHECKSUM_KEY] = file_digest(next_weights)
+            write_atomically(next_config, text(**checksum))
             next_weights.replace(folder / WEIGHTS_FILE)
     finally:
         _finish_saving(folder)

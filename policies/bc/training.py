@@ -7,7 +7,6 @@ import math
 import sys
 import time
 from collections import defaultdict
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +18,7 @@ from policies.bc.settings import BCSettings
 from policies.runs import Run, open_run
 from policies.training.team import joining_team
 from policies.tuning.cache import DemoCache
-from policies.tuning.sources import chosen_demos, describe_run
+from policies.tuning.sources import chosen_demos, defaults_of, describe_run
 from policies.vpt.loading import load_network
 
 
@@ -35,7 +34,7 @@ def train_bc(
         team.require_work_for_all(settings.lanes, "lanes", "raise lanes")
         description = describe_run(settings, network, demos)
         learner = Learner(network, settings, place, team)
-        with open_run(out, description, learner, asdict(BCSettings()), team) as run:
+        with open_run(out, description, learner, defaults_of(settings, description), team) as run:
             width, height = network.settings.image_size
             cache = DemoCache(run.folder / "frames", (height, width, 3), np.uint8)
             if not run.log or run.log[-1]["epochs"] < settings.epochs:

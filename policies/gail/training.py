@@ -12,7 +12,6 @@ import math
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +26,7 @@ from policies.runs import Run, mean_figures, open_run
 from policies.training.learner import TrainingPrecision, mixed_precision, seeded
 from policies.training.team import lone_device
 from policies.tuning.cache import DemoCache
-from policies.tuning.sources import chosen_demos, describe_run
+from policies.tuning.sources import chosen_demos, defaults_of, describe_run
 from policies.vpt.loading import load_network
 from policies.vpt.network import VPTNetwork
 
@@ -68,7 +67,8 @@ def train_gail(
         envs = LatentEnvs(games, network, repertoire, settings.precision)
         with _seeded(settings.seed, 0):
             learner = Learner(envs, network, repertoire, settings)
-        run = stack.enter_context(open_run(out, description, learner, asdict(GAILSettings())))
+        defaults = defaults_of(settings, description)
+        run = stack.enter_context(open_run(out, description, learner, defaults))
         cache = DemoCache(run.folder / "latents", (network.settings.width,), np.float32)
         if not run.log or run.log[-1]["steps"] < settings.steps:
             encode = functools.partial(_encode, network, settings.precision)

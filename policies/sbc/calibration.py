@@ -10,6 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from envwrappers.codec import CAMERA_BINS, degrees_to_bins
+from policies.sbc.rehearsal import Follow, rehearse
 from policies.sbc.search import mean_absolute_difference
 from policies.sbc.settings import AUTHORS_THRESHOLDS, Thresholds
 from policies.sbc.table import Table
@@ -44,7 +45,7 @@ def calibrate(table: Table) -> Thresholds:
     searches = min(int(np.clip(COMPARED_VALUES / table.latents.size, *SEARCHES_RANGE)), len(table))
     rng = np.random.default_rng(0)
     queries = rng.choice(len(table), searches, replace=False)
-    follows = [_rehearse(table, query) for query in queries.tolist()]
+    follows = rehearse(table, queries.tolist(), FOLLOW_STEPS_RANGE[1])
     longest = _longest_follow_steps(table, follows, rng)
 
     # The step after a follow's last is included, so that a follow of one step also has a growth.
@@ -65,21 +66,7 @@ def calibrate(table: Table) -> Thresholds:
     )
 
 
-def _rehearse(table: Table, query: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the rows from a frame on, and from its nearest elsewhere, until either side ends."""
-    own = table.rows_beside(query)
-    hidden = slice(own.start, own.stop)
-    if len(own) == len(table):  # A lone demonstration hides the stretch around the frame.
-        reach = min(len(own) // 4, FOLLOW_STEPS_RANGE[1])
-        hidden = slice(max(query - reach, 0), query + reach + 1)
-    found, _ = table.index.nearest(table.latents[query], excluding=hidden)
-    steps = min(own.stop - query, table.rows_beside(found).stop - found, FOLLOW_STEPS_RANGE[1])
-    return query + np.arange(steps), found + np.arange(steps)
-
-
-def _longest_follow_steps(
-    table: Table, follows: list[tuple[np.ndarray, np.ndarray]], rng: np.random.Generator
-) -> int:
+def _longest_follow_steps(table: Table, follows: list[Follow], rng: np.random.Generator) -> int:
     """Return how long a follow's actions stay, on average, nearly as right as its first."""
     fewest, most = FOLLOW_STEPS_RANGE
     errors, counts = np.zeros(most), np.zeros(most)

@@ -10,7 +10,10 @@ The data only decide how tight the bounds are. They hold for any lows, step and 
 
 from __future__ import annotations
 
+import contextlib
 import math
+import os
+import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -52,7 +55,7 @@ class _Level:
 
 
 class CodeSieve:
-    """Reads the rows once, a few at a time. Of their codes, it keeps the shortest that fit."""
+    """Reads the rows once, a few at a time. Codes that pass ``max_bytes`` lie in files."""
 
     def __init__(self, latents: np.ndarray, max_bytes: int) -> None:
         count, size = latents.shape
@@ -65,10 +68,14 @@ class CodeSieve:
         self._levels: list[_Level] = []
         for merges in range(len(self._groups), -1, -1):
             width = scan.LINE_BYTES * math.ceil(size / GROUP**merges / scan.LINE_BYTES)
-            if (max_bytes := max_bytes - count * (width + _SLACK_BYTES)) >= 0:
-                # torch's arrays begin with a cache line, and numpy's do not.
-                codes = torch.zeros(count, width, dtype=torch.uint8, device="cpu").numpy()
-                self._levels.append(_Level(merges, codes, np.empty(count)))
+            level_bytes = count * (width + _SLACK_BYTES)
+            max_bytes -= level_bytes
+            with contextlib.suppress(OSError):  # Without these codes, searches are only slower.
+                room = (
+                    _zeros_in_memory(level_bytes) if max_bytes >= 0 else _zeros_on_disk(level_bytes)
+                )
+                codes, slack = np.split(room, [count * width])
+                self._levels.append(_Level(merges, codes.reshape(count, width), slack.view(float)))
         if self._levels:
             self._encode(latents)
 
@@ -109,3 +116,16 @@ class CodeSieve:
         for members, mirrored in self._groups:
             means.append(scan.merge(means[-1], members, mirrored))
         return means
+
+
+def _zeros_in_memory(count: int) -> np.ndarray:
+    # torch's arrays begin with a cache line, and numpy's do not.
+    return torch.zeros(count, dtype=torch.uint8, device="cpu").numpy()
+
+
+def _zeros_on_disk(count: int) -> np.ndarray:
+    """Map a nameless file, whose pages the system can drop whenever it needs the memory."""
+    with tempfile.TemporaryFile() as file:
+        if hasattr(os, "posix_fallocate"):  # Writing to a map on a full disk kills the process.
+            os.posix_fallocate(file.fileno(), 0, count)
+        return np.asarray(np.memmap(file, np.uint8, "r+", shape=count))

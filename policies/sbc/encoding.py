@@ -27,7 +27,8 @@ def encode_demo(demo: Demo, encoder: Encoder, settings: SBCSettings, scratch_fol
     table = join(_encode_chunks(steps, encoder), encoder.size, scratch_folder)
     # The paths are left out, because the folder may have moved when this is read again.
     notes = tuple(str(replace(each, file=Path(each.file.name))) for each in problems)
-    return replace(table, entries=(Entry(demo, fingerprint, len(table), notes),))
+    video_bytes = demo.video.stat().st_size if len(table) else 0
+    return replace(table, entries=(Entry(demo, fingerprint, len(table), notes, video_bytes),))
 
 
 def as_stored(latents: np.ndarray) -> np.ndarray:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,7 +14,8 @@ from numpy.typing import ArrayLike
 
 from envwrappers.actions import Action, complete_action
 from envwrappers.base import Observation
-from envwrappers.demos import Demo, find_demos
+from envwrappers.demos import Demo
+from envwrappers.identity import file_digest
 from envwrappers.workers import Workers
 from policies import checkpoints
 from policies.base import Policy
@@ -30,6 +30,7 @@ from policies.sbc.settings import AUTHORS_LATENT_SIZE, AUTHORS_THRESHOLDS, SBCSe
 from policies.sbc.steering import Demonstrators, Steering
 from policies.sbc.store import Store
 from policies.sbc.table import Table
+from policies.selection import Selection, reason_against, select_demos
 
 
 @dataclass
@@ -47,6 +48,8 @@ class SBCPolicy(Policy):
 
     Attributes:
         thresholds: those in use: the settings' own, or else calibrated ones.
+        left_out: why each recording that ``from_demos`` or ``add_demos`` passed over was not used,
+            by name: ``evaluation``, ``failed``, ``cut`` or ``copy``.
     """
 
     def __init__(
@@ -62,6 +65,7 @@ class SBCPolicy(Policy):
             warnings.warn(message, stacklevel=3)
         self.encoder = encoder
         self.settings = settings
+        self.left_out: dict[str, str] = {}
         self._store = Store(index, encoder, settings)
         self.reset()
         self._use(table, thresholds)
@@ -80,20 +84,23 @@ class SBCPolicy(Policy):
 
         Args:
             encoder: an encoder, or a source to load one from.
-            limit: use the first so many demonstrations by name, in place of ``max_demos``.
+            limit: use the first so many demonstrations by name, in place of ``max_demos``. Those
+                that are left out do not count.
             index: the folder that keeps the latents; by default, in the user's cache.
             workers: how many processes encode, or ``Workers`` that are open.
         """
         settings = settings or SBCSettings()
-        demos = _first_demos(folder, settings, limit)
+        limit = _checked_limit(limit, settings)
+        selection = select_demos(folder, settings.keep)
         loaded = load_encoder(encoder)
-        store = Store(index, loaded, settings)
-        table = store.join(store.parts(demos, workers))
-        if not len(table):
+        gathered = Store(index, loaded, settings).gather(selection.demos, limit, workers)
+        if not len(gathered.table):
             raise ValueError(
                 f"No demonstration in {folder} has a readable action that is not null."
             )
-        return cls(table, loaded, settings, index=index)
+        policy = cls(gathered.table, loaded, settings, index=index)
+        policy._note_left_out(selection, gathered.copies)
+        return policy
 
     @classmethod
     def load(
@@ -115,12 +122,18 @@ class SBCPolicy(Policy):
         loaded = saving.load_saved_encoder(folder, saved, encoder, device, precision)
         table = saving.read_saved_table(folder, saved, loaded)
         policy = cls(table, loaded, saved.settings, saved.thresholds, index)
-        # The config holds a hash of what was indexed, so the latents need not all be read.
-        policy.checkpoint_sha256 = checkpoints.sha256_of(folder / checkpoints.CONFIG_FILE)
+        # The config holds hashes of what was indexed and of the rows.
+        policy.checkpoint_sha256 = file_digest(folder / checkpoints.CONFIG_FILE)
         return policy
 
-    def save(self, folder: str | Path) -> None:
-        saving.write(Path(folder), self._table, self.encoder, self.settings, self.thresholds)
+    def save(self, folder: str | Path, recordings: bool = True) -> None:
+        """Write a policy that can be moved alone.
+
+        Args:
+            recordings: carry them along, for showing what is copied. It plays without them.
+        """
+        parts = self._table, self.encoder, self.settings, self.thresholds
+        saving.write(Path(folder), *parts, recordings)
 
     @property
     def latents(self) -> np.ndarray:
@@ -130,7 +143,7 @@ class SBCPolicy(Policy):
     @property
     def demos(self) -> list[Demo]:
         """The indexed demonstrations, in the order of their rows."""
-        return [entry.demo for entry in self._table.entries]
+        return [entry.readable for entry in self._table.entries]
 
     def origin(self, row: int) -> tuple[Demo, int]:
         """Return the demonstration that a row of ``latents`` is from, and the frame's number."""
@@ -151,31 +164,42 @@ class SBCPolicy(Policy):
 
         One whose files have changed replaces its old self. One whose name is taken gets a suffix.
         """
-        entries = self._table.entries
-        known = {x.fingerprint for x in entries if not x.problems}  # The rest may be repaired.
-        new = [x for x in _first_demos(folder, self.settings, limit) if x.fingerprint not in known]
-        if not new:
-            return
-        videos, fingerprints = {x.video for x in new}, {x.fingerprint for x in new}
+        limit = _checked_limit(limit, self.settings)
+        entries, selection = self._table.entries, select_demos(folder, self.settings.keep)
+        if selection.last_resort and not all(reason_against(x.demo) for x in entries):
+            selection = selection.without_last_resort()  # There is something better to copy.
+        known = {entry.fingerprint for entry in entries}
+        offered = _first_distinct(selection.demos, limit)
+        new = [demo for demo in offered if demo.fingerprint not in known]
+        # An older policy knows its recordings by a sample of their bytes, which may miss an edit.
+        videos, sampled = {x.video for x in new}, {x.sampled_fingerprint for x in new}
         kept = [
             part
             for part, entry in zip(self._table.parts(), entries, strict=True)
-            if entry.demo.video not in videos and entry.fingerprint not in fingerprints
+            if entry.demo.video not in videos and entry.fingerprint not in sampled
         ]
-        named = list(_uniquely_named(new, {part.entries[0].demo.name for part in kept}))
-        self._rebuild(chain(kept, self._store.parts(named)))
+        copies = []
+        if new:
+            named = list(_uniquely_named(new, {part.entries[0].demo.name for part in kept}))
+            gathered = self._store.gather(named, after=kept)
+            copies = gathered.copies
+            if gathered.table.entries != entries:
+                self._rebuild(gathered.table)
+        self._note_left_out(selection, copies)
 
     def remove_demos(self, names: str | Demo | Iterable[str | Demo]) -> None:
         """Stop copying some of ``demos``, given as they are or by name. No file is touched."""
         chosen = [names] if isinstance(names, str | Demo) else names
-        names_here = {demo.video: demo.name for demo in self.demos}  # Some were given a suffix.
+        entries = self._table.entries  # Some were given a suffix, so their files tell them.
+        names_here = {x.video: x.name for entry in entries for x in (entry.demo, entry.readable)}
         unwanted = {names_here.get(x.video, x.name) if isinstance(x, Demo) else x for x in chosen}
         if unknown := unwanted - {demo.name for demo in self.demos}:
             raise ValueError(
                 f"No demonstration is called {min(unknown)!r}; "
                 f"their names are like {self.demos[0].name!r}."
             )
-        self._rebuild(x for x in self._table.parts() if x.entries[0].demo.name not in unwanted)
+        kept = (x for x in self._table.parts() if x.entries[0].demo.name not in unwanted)
+        self._rebuild(self._store.join(kept))
 
     def reset(self, seed: int | None = None) -> None:
         self._episodes: list[_Episode] = []
@@ -224,8 +248,12 @@ class SBCPolicy(Policy):
         follower = Follower(self._table, self.thresholds, self.settings)
         return _Episode(follower, Steering(self.settings))
 
-    def _rebuild(self, parts: Iterable[Table]) -> None:
-        if not len(table := self._store.join(parts)):
+    def _note_left_out(self, selection: Selection, copies: Sequence[str]) -> None:
+        self.left_out |= {**selection.left_out, **dict.fromkeys(copies, "copy")}
+        selection.report(copies)
+
+    def _rebuild(self, table: Table) -> None:
+        if not len(table):
             raise ValueError("That would leave no demonstration to copy, so nothing was changed.")
         self._use(table)
         self.checkpoint_sha256 = None
@@ -239,10 +267,20 @@ class SBCPolicy(Policy):
             episode.follower = Follower(table, self.thresholds, self.settings)
 
 
-def _first_demos(folder: str | Path, settings: SBCSettings, limit: int | None) -> list[Demo]:
+def _checked_limit(limit: int | None, settings: SBCSettings) -> int | None:
     if limit is not None and limit < 1:
         raise ValueError(f"limit must be 1 or more, not {limit}.")
-    return find_demos(folder)[: limit or settings.max_demos]
+    return limit or settings.max_demos
+
+
+def _first_distinct(demos: Iterable[Demo], limit: int | None) -> Iterator[Demo]:
+    """Yield demonstrations until so many of them differ."""
+    fingerprints: set[str] = set()
+    for demo in demos:
+        if len(fingerprints) == limit:
+            return
+        fingerprints.add(demo.fingerprint)
+        yield demo
 
 
 def _uniquely_named(demos: Iterable[Demo], taken: set[str]) -> Iterator[Demo]:

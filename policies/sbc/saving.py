@@ -1,25 +1,33 @@
-"""An S-BC checkpoint: the settings, the encoder's source, and the whole table."""
+"""An S-BC checkpoint: the settings, the encoder's source, and the whole table.
+
+``luggage`` has what else it carries.
+"""
 
 from __future__ import annotations
 
 import hashlib
 import warnings
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import pydantic
 import torch
 
+from envwrappers.outputs import owning
 from policies import checkpoints
 from policies.checkpoints import CONFIG_FILE, WEIGHTS_FILE, CheckpointError
 from policies.encoders import Encoder, load_encoder
 from policies.precision import Precision
+from policies.sbc import luggage
 from policies.sbc.settings import SBCSettings, Thresholds
-from policies.sbc.table import Table
-from policies.sbc.table_file import holds_table, read_table, write_table
+from policies.sbc.table import Entry, Table
+from policies.sbc.table_file import Contents, holds_table, read_contents, read_table, write_table
 from policies.vpt import released
+from policies.vpt.loading import DEFAULT_SOURCE
 
 POLICY_NAME = "sbc"
+#: All that a saved policy consists of.
+PARTS = (CONFIG_FILE, WEIGHTS_FILE, luggage.RECORDINGS_FOLDER, luggage.ENCODER_FOLDER)
 
 
 @dataclass(frozen=True)
@@ -31,10 +39,16 @@ class Details:
     encoder: str
     precision: Precision
     contents_sha256: str
+    rows_checksum: str | None = None
 
 
 def write(
-    folder: Path, table: Table, encoder: Encoder, settings: SBCSettings, thresholds: Thresholds
+    folder: Path,
+    table: Table,
+    encoder: Encoder,
+    settings: SBCSettings,
+    thresholds: Thresholds,
+    recordings: bool,
 ) -> None:
     folder = folder.expanduser()
     check_replaceable(folder)
@@ -42,15 +56,20 @@ def write(
         message = "The encoder was made in memory, so load() will need it again as encoder=."
         warnings.warn(message, stacklevel=3)
     precision: Precision = getattr(encoder, "precision", "float32")
-    details = Details(
-        settings, thresholds, encoder.source, precision, _contents_sha256(table, encoder)
-    )
-    checkpoints.write_checkpoint(
-        folder,
-        POLICY_NAME,
-        asdict(details),
-        lambda file: write_table(table, file, encoder.identity),
-    )
+    with owning(folder, wait=True):
+        folder = folder.resolve()
+        shelves = luggage.pack_recordings(folder, table.entries if recordings else ())
+        source = luggage.pack_encoder(folder, encoder)
+        contents = _contents_sha256(table, encoder)
+        details = Details(settings, thresholds, source, precision, contents, table.checksum)
+        entries = tuple(luggage.as_saved(entry, folder) for entry in table.entries)
+        checkpoints.write_checkpoint(
+            folder,
+            POLICY_NAME,
+            asdict(details),
+            lambda file: write_table(table, file, encoder.identity, entries),
+        )
+        luggage.drop_unused(folder, shelves, source)
 
 
 def check_replaceable(folder: Path) -> None:
@@ -84,8 +103,16 @@ def load_saved_encoder(
 ) -> Encoder:
     if encoder is None and not saved.encoder:
         raise CheckpointError(folder, "its encoder was made in memory. Pass it as encoder=.")
+    precision = precision or saved.precision
     try:
-        return load_encoder(encoder or saved.encoder, device, precision or saved.precision)
+        if encoder is None and saved.encoder == DEFAULT_SOURCE:
+            # It was the shipped one that was saved, whatever the working folder holds now.
+            shipped = load_encoder(checkpoints.shipped_folder(DEFAULT_SOURCE), device, precision)
+            shipped.source = DEFAULT_SOURCE
+            return shipped
+        is_carried = saved.encoder.startswith(f"{luggage.ENCODER_FOLDER}/")
+        source = folder / saved.encoder if is_carried else saved.encoder
+        return load_encoder(encoder or source, device, precision)
     except CheckpointError as error:
         cause = f"it needs its encoder; if that has moved, pass it as encoder=. {error}"
         raise CheckpointError(folder, cause) from error
@@ -95,10 +122,22 @@ def read_saved_table(folder: Path, saved: Details, encoder: Encoder) -> Table:
     table = read_table(folder / WEIGHTS_FILE, encoder.identity)
     if not len(table) or table.latents.shape[1] != encoder.size:
         raise CheckpointError(folder / WEIGHTS_FILE, f"its latents are {table.latents.shape}.")
-    if _contents_sha256(table, encoder) != saved.contents_sha256:
+    is_same_save = saved.rows_checksum is None or saved.rows_checksum == table.checksum
+    if not is_same_save or _contents_sha256(table, encoder) != saved.contents_sha256:
         cause = f"its {CONFIG_FILE} and {WEIGHTS_FILE} come from different saves. Save it again."
         raise CheckpointError(folder, cause)
-    return table
+    return replace(table, entries=_found_from(folder, table.entries))
+
+
+def read_saved_contents(folder: Path) -> Contents:
+    """Say what a saved policy was made from, without opening its encoder or its rows."""
+    contents = read_contents(folder / WEIGHTS_FILE)
+    return replace(contents, entries=_found_from(folder, contents.entries))
+
+
+def _found_from(folder: Path, entries: tuple[Entry, ...]) -> tuple[Entry, ...]:
+    folder = folder.resolve()
+    return tuple(luggage.as_loaded(entry, folder) for entry in entries)
 
 
 def _contents_sha256(table: Table, encoder: Encoder) -> str:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from policies.precision import checked_device
 from policies.sbc.device_sieve import DeviceSieve
 
-#: All the codes of 390,000 rows of 1,024, or the shortest of 7 million.
+#: All the codes of 390,000 rows of 1,024.
 MAX_CODE_BYTES = 2**29
 
 
@@ -35,7 +35,7 @@ class LatentIndex:
     The first search makes codes of the rows, or copies them to the GPU. They must not change after.
 
     Args:
-        max_code_bytes: a cap on the memory for codes. With fewer, searches are slower and as exact.
+        max_code_bytes: a cap on the memory for codes. The rest are mapped from a temporary file.
 
     >>> LatentIndex([[0.0, 0.0], [1.0, 2.0], [4.0, 4.0]]).nearest([1.0, 3.0])
     (1, 0.5)
@@ -61,13 +61,13 @@ class LatentIndex:
         return len(self.latents)
 
     def nearest(
-        self, query: ArrayLike, excluding: Sequence[int] | slice | None = None
+        self, query: ArrayLike, excluding: Sequence[int] | slice | np.ndarray | None = None
     ) -> tuple[int, float]:
         """Return the nearest row and its distance. Of equally near rows, the first wins.
 
         Args:
             query: (size,), read as float32.
-            excluding: rows to pass over. So are rows that hold NaN or infinity.
+            excluding: rows to pass over, or a mask of them. So are those with NaN or infinity.
         """
         from policies.sbc import scan
 
@@ -77,15 +77,26 @@ class LatentIndex:
             raise ValueError(f"A query has shape ({size},), like a row; got {vector.shape}.")
         if not np.isfinite(vector).all():
             raise ValueError("The query holds NaN or infinity.")
-        allowed = np.ones(len(self), bool)
-        if excluding is not None:
-            allowed[excluding if isinstance(excluding, slice) else list(excluding)] = False
-        if allowed.any():
-            rows = self._sieve.contenders(vector, np.flatnonzero(allowed))
+        if len(rows := self._rows_but(excluding)):
+            rows = self._sieve.contenders(vector, rows)
             row, total = scan.nearest_row(scan.readable(self.latents), rows, vector)
             if row >= 0:
                 return row, total / size
         raise ValueError("Every row is excluded, or holds NaN or infinity.")
+
+    def _rows_but(self, excluded: Sequence[int] | slice | np.ndarray | None) -> np.ndarray:
+        if excluded is None:
+            return self._all_rows
+        allowed = np.ones(len(self), bool)
+        if isinstance(excluded, slice) or (isinstance(excluded, np.ndarray) and excluded.size):
+            allowed[excluded] = False
+        else:
+            allowed[list(excluded)] = False
+        return np.flatnonzero(allowed)
+
+    @functools.cached_property
+    def _all_rows(self) -> np.ndarray:
+        return np.arange(len(self))
 
     @functools.cached_property
     def _sieve(self) -> Sieve:

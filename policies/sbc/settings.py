@@ -8,6 +8,8 @@ from typing import Literal, Self
 
 import pydantic
 
+from policies.selection import Reason, checked_keep
+
 AuthorsTask = Literal["find_cave", "waterfall", "pen", "house"]
 
 _no_unknown_keys = pydantic.with_config(pydantic.ConfigDict(extra="forbid"))
@@ -77,6 +79,7 @@ class SBCSettings:
         camera_limit_degrees: the most that each axis moves in a step, outside GUIs.
         track_gui: press the inventory key only to match the demonstrator's open or shut GUI.
         escape_after_steps: until then, ESC is pressed only to shut a GUI.
+        keep: also index recordings of these kinds: evaluation (seeds), failed, cut (short).
     """
 
     thresholds: Thresholds | None = None
@@ -91,8 +94,10 @@ class SBCSettings:
     camera_limit_degrees: float = 180.0
     track_gui: bool = False
     escape_after_steps: int = 0
+    keep: tuple[Reason, ...] = ()
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "keep", checked_keep(self.keep))
         for name, least in (
             ("max_demos", 1),
             ("max_frames", 1),

@@ -9,24 +9,35 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import hashlib
 import math
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 
-import filelock
 import platformdirs
 
 from envwrappers.demos import Demo, DemoWarning
+from envwrappers.files import locked
+from envwrappers.identity import code_digest, identity_of
 from envwrappers.workers import Pinned, Work, Workers
-from policies.checkpoints import CheckpointError, sha256_of
+from policies.checkpoints import CheckpointError
 from policies.encoders import Encoder, load_encoder
 from policies.encoders.frozen import FrozenEncoder
+from policies.sbc import pruning
+from policies.sbc.copies import without_copies
 from policies.sbc.encoding import encode_demo
 from policies.sbc.settings import SBCSettings
 from policies.sbc.table import Table, join
 from policies.sbc.table_file import FORMAT_VERSION, read_table, write_table
+
+#: The code between a recording's bytes and its rows.
+_ENCODING_MODULES = (
+    *("envwrappers.demos", "envwrappers.actions", "envwrappers.codec", "policies.frames"),
+    *("policies.encoders", "policies.vpt", "policies.blocks", "policies.sbc.encoding"),
+)
 
 
 def default_index_folder() -> Path:
@@ -34,43 +45,91 @@ def default_index_folder() -> Path:
     return platformdirs.user_cache_path("crossview") / "sbc"
 
 
+@dataclass(frozen=True)
+class Gathered:
+    """A table, and the names of the demonstrations that it leaves out as copies of its own."""
+
+    table: Table
+    copies: list[str]
+
+
 class Store:
     """One encoder's part of an index folder."""
 
     def __init__(self, folder: str | Path | None, encoder: Encoder, settings: SBCSettings) -> None:
-        recipe = (encoder.identity, settings.skip_null_actions, settings.whole_degrees)
-        digest = hashlib.sha256(repr(recipe).encode()).hexdigest()
-        root = default_index_folder() if folder is None else Path(folder).expanduser().absolute()
-        self._folder = root / f"v{FORMAT_VERSION}-{digest[:24]}"
+        self._root = (
+            default_index_folder() if folder is None else Path(folder).expanduser().absolute()
+        )
         self._encoder = encoder
         self._settings = settings
 
-    def parts(self, demos: Sequence[Demo], workers: int | Workers = 1) -> Iterator[Table]:
-        """Yield a table for each demonstration that has something to copy."""
-        self._folder.mkdir(parents=True, exist_ok=True)
-        work = _Encoding(self._folder, self._encoder, self._settings)
-        frames_left = math.inf if self._settings.max_frames is None else self._settings.max_frames
+    def gather(
+        self,
+        demos: Sequence[Demo],
+        limit: int | None = None,
+        workers: int | Workers = 1,
+        after: Sequence[Table] = (),
+    ) -> Gathered:
+        """Return the rows of the first ``limit`` demonstrations, among which no copy counts.
+
+        Args:
+            after: demonstrations that are encoded already, and come first.
+        """
+        max_bytes, used = pruning.limit_bytes(), set[Path]()
+        waiting, copies = deque(demos), list[str]()
+        table = self.join(after)
+        most_rows = len(table) + (self._settings.max_frames or math.inf)
         with Workers.of(workers) as started:
-            results = started.run(
-                "Indexing demonstrations",
-                work,
-                demos,
-                in_order=True,
-                reads=[demo.video for demo in demos[:1]],
-                writes=self._folder,
-            )
-            with contextlib.closing(results):
-                for demo, kept in results:
-                    if isinstance(kept, Path):
-                        kept = read_table(kept, self._encoder.identity)
-                    if _is_usable(part := kept.naming(demo)):
-                        yield part
-                        if (frames_left := frames_left - len(part)) <= 0:
-                            return
+            while waiting and len(table) < most_rows:
+                room = (limit or len(demos)) + len(copies) - (len(demos) - len(waiting))
+                if room <= 0:
+                    break
+                new = self._take(waiting, room, most_rows - len(table), started, used)
+                table = self.join(chain(table.parts(), new))
+                parts = list(table.parts())
+                if len(kept := dict.fromkeys(without_copies(parts))) < len(parts):
+                    copies += [part.entries[0].demo.name for part in parts if part not in kept]
+                    table = self.join(kept)
+        pruning.prune(self._root, max_bytes, used)
+        return Gathered(table, copies)
 
     def join(self, parts: Iterable[Table]) -> Table:
         self._folder.mkdir(parents=True, exist_ok=True)
         return join(parts, self._encoder.size, self._folder)
+
+    @functools.cached_property
+    def _folder(self) -> Path:
+        choices = self._settings.skip_null_actions, self._settings.whole_degrees
+        recipe = identity_of(self._encoder.identity, choices, code_digest(*_ENCODING_MODULES))
+        return self._root / f"v{FORMAT_VERSION}-{recipe}"
+
+    def _take(
+        self, waiting: deque[Demo], count: int, rows: float, workers: Workers, used: set[Path]
+    ) -> Iterator[Table]:
+        """Take up to so many, or until they give so many rows. Yield those with any action."""
+        work = _Encoding(self._folder, self._encoder, self._settings)
+        results = workers.run(
+            "Indexing demonstrations",
+            work,
+            list(islice(waiting, count)),
+            in_order=True,
+            reads=[waiting[0].video],
+            writes=self._folder,
+        )
+        with contextlib.closing(results):
+            for demo, kept in results:
+                waiting.popleft()
+                if isinstance(kept, Path):
+                    used.add(kept)
+                    pruning.note_use(kept)
+                    try:
+                        kept = read_table(kept, self._encoder.identity)
+                    except CheckpointError:  # Another command has pruned it meanwhile.
+                        kept = encode_demo(demo, self._encoder, self._settings, self._folder)
+                if _is_usable(part := kept.naming(demo)):
+                    yield part
+                    if (rows := rows - len(part)) <= 0:
+                        return
 
 
 class _Encoding(Work[Demo, Path | Table]):
@@ -81,26 +140,27 @@ class _Encoding(Work[Demo, Path | Table]):
         self._encoder = Pinned(encoder.source, _way_to_load(encoder), "identity", encoder)
 
     def do(self, job: Demo) -> Path | Table:
-        file = self._folder / f"{job.fingerprint}.safetensors"
+        file = self._file_of(job)
         if self._is_whole(file):
             return file
         # Commands that start together take turns, and only the first encodes.
-        with filelock.FileLock(file.with_suffix(".lock")):
-            return file if self._is_whole(file) else self._encode(job, file)
+        with locked(lock_file := file.with_suffix(".lock")):
+            try:
+                return file if self._is_whole(file) else self._encode(job, file)
+            finally:
+                lock_file.unlink(missing_ok=True)
 
     def _encode(self, demo: Demo, file: Path) -> Path | Table:
-        # A repair may leave the fingerprint alone, so a damaged one is known by all its bytes.
-        damaged = file.with_suffix(".damaged")
-        if damaged.exists() and self._is_whole(known := damaged / _name_by_all_bytes(demo)):
-            return known
         part = encode_demo(demo, self._encoder.get(), self._settings, self._folder)
-        if not len(part):  # What made it unreadable, such as a permission, may pass.
+        # What made it unreadable, such as a permission, may pass. Or it is still being written.
+        if not len(part) or self._file_of(demo) != file:
             return part
-        if part.entries[0].problems:
-            damaged.mkdir(exist_ok=True)
-            file = damaged / _name_by_all_bytes(demo)
         write_table(part, file, self._identity)
         return file
+
+    def _file_of(self, demo: Demo) -> Path:
+        """The metadata counts, since its checksums decide which steps are taken as damaged."""
+        return self._folder / f"{identity_of(demo.fingerprint, demo.metadata)}.safetensors"
 
     def _is_whole(self, file: Path) -> bool:
         try:
@@ -125,11 +185,3 @@ def _is_usable(part: Table) -> bool:
         message = f"{entry.demo.actions_file}: it has no action to copy, and is left out."
         warnings.warn(message, DemoWarning, stacklevel=1)
     return has_action
-
-
-def _name_by_all_bytes(demo: Demo) -> str:
-    try:
-        digest = "".join(sha256_of(file)[:16] for file in (demo.video, demo.actions_file))
-    except OSError:
-        digest = "unreadable"  # Encoding it will say why.
-    return f"{digest}.safetensors"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import tempfile
+import zlib
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -27,12 +28,26 @@ SMALL_COLUMNS: Mapping[str, tuple[type, tuple[int, ...]]] = {
 
 @dataclass(frozen=True)
 class Entry:
-    """A demonstration as it was when encoded. Its files need not exist any longer."""
+    """A demonstration as it was when encoded. Its files need not exist any longer.
+
+    Attributes:
+        carried: a saved policy's own copy, where the first is gone or is another file.
+    """
 
     demo: Demo
     fingerprint: str
     rows: int
     problems: tuple[str, ...] = ()
+    video_bytes: int = 0
+    carried: Demo | None = None
+
+    @property
+    def readable(self) -> Demo:
+        return self.carried or self.demo
+
+    def is_of(self, demo: Demo) -> bool:
+        """Say whether it was encoded from a recording with this content."""
+        return self.fingerprint == demo.fingerprint or self.fingerprint == demo.sampled_fingerprint
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,12 +76,20 @@ class Table:
     def index(self) -> LatentIndex:
         return LatentIndex(self.latents, self.device)
 
+    @functools.cached_property
+    def checksum(self) -> str:
+        """Of every row. CRC-32 finds accidents, at about the speed of reading."""
+        value = 0
+        for name in ("latents", *SMALL_COLUMNS):
+            value = zlib.crc32(np.ascontiguousarray(getattr(self, name)).ravel().data, value)
+        return f"{value:08x}"
+
     def action(self, row: int) -> Action:
         buttons = zip(BUTTONS, self.buttons[row].tolist(), strict=True)
         return {**dict(buttons), "camera": self.camera[row].copy()}
 
     def origin(self, row: int) -> tuple[Demo, int]:
-        return self.entries[self._entry_number(row)].demo, int(self.frames[row])
+        return self.entries[self._entry_number(row)].readable, int(self.frames[row])
 
     def rows_beside(self, row: int) -> range:
         """Return all the rows of the demonstration that a row is in."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import shutil
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,20 +23,28 @@ _HEADER_LENGTH_BYTES = 8
 
 
 @dataclass(frozen=True)
-class _Contents:
+class Contents:
     encoder_identity: str
     entries: tuple[Entry, ...]
 
 
-_CONTENTS = pydantic.TypeAdapter(_Contents)
+_CONTENTS = pydantic.TypeAdapter(Contents)
 
 
-def write_table(table: Table, file: Path, encoder_identity: str) -> None:
-    """Replace the file in one move. Tables that map the old one keep working."""
-    contents = _CONTENTS.dump_python(_Contents(encoder_identity, table.entries))
+def write_table(
+    table: Table, file: Path, encoder_identity: str, entries: tuple[Entry, ...] | None = None
+) -> None:
+    """Replace the file in one move. Tables that map the old one keep working.
+
+    Args:
+        entries: to store in place of the table's own.
+    """
+    stored = Contents(encoder_identity, table.entries if entries is None else entries)
+    contents = json.dumps(_CONTENTS.dump_python(stored), default=str)  # Any path survives this.
     metadata = {
         "format_version": str(FORMAT_VERSION),
-        "contents": json.dumps(contents, default=str),  # Paths that are not UTF-8 survive this.
+        "contents": contents,
+        "checksum": _checksum(table, contents),
     }
     tensors = {name: getattr(table, name) for name in ("latents", *SMALL_COLUMNS)}
     # safetensors writes under a name of its own choice, which a kill would leave for ever.
@@ -74,6 +83,9 @@ def read_table(file: Path, encoder_identity: str) -> Table:
         raise CheckpointError(file, "the file is missing.") from error
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
         raise CheckpointError(file, f"it is not a whole S-BC index ({error}).") from error
+    if "checksum" in metadata and metadata["checksum"] != _checksum(table, metadata["contents"]):
+        cause = "it is damaged: its checksum is wrong. Copy it again, or index again."
+        raise CheckpointError(file, cause)
     if contents.encoder_identity != encoder_identity:
         cause = (
             f"its latents come from encoder {contents.encoder_identity[:12]}, and this encoder is "
@@ -84,6 +96,15 @@ def read_table(file: Path, encoder_identity: str) -> Table:
     return table
 
 
+def read_contents(file: Path) -> Contents:
+    """Read only what the file says of its demonstrations and its encoder."""
+    try:
+        with safetensors.safe_open(file, "numpy") as stored:
+            return _CONTENTS.validate_python(json.loads((stored.metadata() or {})["contents"]))
+    except (safetensors.SafetensorError, OSError, ValueError, KeyError) as error:
+        raise CheckpointError(file, f"it is not a whole S-BC index ({error}).") from error
+
+
 def holds_table(file: Path) -> bool:
     """Say whether ``write_table`` made this file, at any version and for any encoder."""
     try:
@@ -91,6 +112,10 @@ def holds_table(file: Path) -> bool:
             return {"latents", *SMALL_COLUMNS} <= set(stored.keys())
     except safetensors.SafetensorError:
         return False
+
+
+def _checksum(table: Table, contents: str) -> str:
+    return f"{table.checksum}-{zlib.crc32(contents.encode()):08x}"
 
 
 def _map_stored_latents(file: Path) -> np.ndarray:
@@ -113,3 +138,5 @@ def _check_shapes(table: Table) -> None:
         column = getattr(table, name)
         if column.dtype != kind or column.shape != (rows, *shape):
             raise ValueError(f"its {name} are {column.dtype} {column.shape}")
+    if not np.isfinite(table.camera).all():
+        raise ValueError("its camera moves hold NaN or infinity")

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, get_args
 
+from policies.selection import Reason, checked_keep
 from policies.training import checks
 from policies.training.learner import TrainingPrecision
 
@@ -28,8 +29,11 @@ class TuningSettings:
     """Fixes every random choice."""
     precision: TrainingPrecision = "float32"
     """bfloat16 is mixed precision, for a GPU. The weights stay in float32."""
+    keep: tuple[Reason, ...] = field(default=(), kw_only=True)
+    """Also learn from recordings on evaluation seeds, that failed, or that were cut short."""
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "keep", checked_keep(self.keep))
         if self.null_actions not in (choices := get_args(NullActions)):
             raise ValueError(f"null_actions is one of {choices}, not {self.null_actions!r}.")
         checks.require_counts(self, "seed", least=0)

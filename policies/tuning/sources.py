@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from envwrappers.demos import Demo, find_demos
+from envwrappers.demos import Demo
+from envwrappers.identity import identity_of
+from policies.selection import select_demos
+from policies.training.team import launched_team
 from policies.tuning.settings import TuningSettings
 from policies.vpt.network import VPTNetwork
 
+_CONTENTS = "demonstrations_contents"
+
 
 def chosen_demos(folder: str | Path, settings: TuningSettings) -> list[Demo]:
-    return find_demos(folder)[: settings.limit]
+    selection = select_demos(folder, settings.keep)
+    if launched_team().leads:
+        selection.report()
+    return selection.demos[: settings.limit]
 
 
 def describe_run(
@@ -24,11 +32,20 @@ def describe_run(
     weights = hashlib.sha256()
     for tensor in base.state_dict().values():
         weights.update(tensor.cpu().contiguous().numpy().data)
-    recordings = hashlib.sha256("\n".join(demo.fingerprint for demo in demos).encode())
+    recordings = hashlib.sha256("\n".join(demo.sampled_fingerprint for demo in demos).encode())
     return {
-        **asdict(settings),
+        # The digests say what ``keep`` came to, so giving it need not stop a run from resuming.
+        **{name: value for name, value in asdict(settings).items() if name != "keep"},
         "base": str(settings.base),
         "base_digest": weights.hexdigest()[:16],
         "demonstrations": len(demos),
         "demonstrations_digest": recordings.hexdigest()[:16],
+        _CONTENTS: identity_of([demo.fingerprint for demo in demos]),
     }
+
+
+def defaults_of(settings: TuningSettings, description: Mapping[str, Any]) -> dict[str, Any]:
+    """Return what stands for the entries that an older run's description lacks."""
+    defaults = asdict(type(settings)())
+    del defaults["keep"]
+    return defaults | {_CONTENTS: description[_CONTENTS]}

@@ -56,10 +56,10 @@ def read_release(path: Path) -> Release:
     if path.is_dir() and not _holds_openai_files(path):
         return _read_hub(path)
     if path.is_dir():
-        weights = _only_weights(path, _files(path, WEIGHTS_SUFFIX))
+        weights = weights_file_of(path)
         return _read_torch(weights, _model_beside(weights))
     if path.suffix == MODEL_SUFFIX:
-        return _read_torch(_only_weights(path, _partners(path, WEIGHTS_SUFFIX)), path)
+        return _read_torch(weights_file_of(path), path)
     if path.suffix == ".safetensors":
         raise CheckpointError(path, f"name it {checkpoints.WEIGHTS_FILE}, beside its config.json.")
     model = _model_beside(path) if path.suffix == WEIGHTS_SUFFIX else None
@@ -71,6 +71,15 @@ def read_release(path: Path) -> Release:
         # The temperature is the only thing that the tensors cannot tell.
         warnings.warn(f"{error} Going on without it, with the official settings.", stacklevel=2)
         return _read_torch(path, None)
+
+
+def weights_file_of(path: Path) -> Path:
+    """Return the file of tensors that a file, or a folder of OpenAI's files, stands for."""
+    if path.is_dir():
+        return _only_weights(path, _files(path, WEIGHTS_SUFFIX))
+    if path.suffix == MODEL_SUFFIX:
+        return _only_weights(path, _partners(path, WEIGHTS_SUFFIX))
+    return path
 
 
 def is_ours(path: Path) -> bool:

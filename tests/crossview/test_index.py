@@ -57,6 +57,37 @@ def test_ctrl_c_says_how_to_resume(capsys, monkeypatch):
     assert encoded == ["a", "b", "b"] and len(policies.load("runs/sbc-turns").latents) == 7
 
 
+def videos_of(agent):
+    return [demo.video.relative_to(Path.cwd()).as_posix() for demo in policies.load(agent).demos]
+
+
+def test_an_agent_is_updated_from_its_own_folder_and_never_lost_to_another(capsys):
+    write_segment(Path("other/turns/a"), turning_lines(6))
+    for folder in ("turns", "other/turns"):
+        main(["index", folder])
+    assert "--policy runs/sbc-turns-2 " in capsys.readouterr().out
+    find_demos("turns")[1].delete()
+    write_segment(Path("turns/c"), turning_lines(5))
+    for arguments in (["turns"], ["other/turns"], ["turns", "--keep", "cut"]):
+        main(["index", *arguments])
+    assert videos_of("runs/sbc-turns") == ["turns/a.mp4", "turns/c.mp4"]
+    assert videos_of("runs/sbc-turns-2") == ["other/turns/a.mp4"]
+    assert sorted(x.name for x in Path("runs").iterdir())[2:] == ["sbc-turns-3"]
+
+    main(["index", "other/turns", "--out", "runs/sbc-turns"])
+    (earlier,) = Path("runs/sbc-turns/earlier").iterdir()
+    assert f"replaces another agent, which is now in {earlier}" in capsys.readouterr().out
+    assert videos_of("runs/sbc-turns") == ["other/turns/a.mp4"]
+    assert [len(list(demo.steps())) for demo in policies.load(earlier).demos] == [4, 5]
+
+
+@pytest.mark.parametrize("name", ["teacher", "vpt-nano"])
+def test_the_printed_command_names_the_new_agent_and_not_a_namesake(name, capsys):
+    main(["index", "turns", "--out", name])
+    assert f"--policy ./{name} " in capsys.readouterr().out
+    assert videos_of(f"./{name}") == ["turns/a.mp4", "turns/b.mp4"]
+
+
 def test_the_flags_reach_the_policy():
     flags = ["--authors", "pen", "--limit", "1", "--index", "kept", "--precision", "int8"]
     with pytest.warns(UserWarning, match="belong to VPT 1x"):

@@ -127,4 +127,5 @@ def test_index_is_killed_and_then_fills_the_disk(play, disk, tmp_path):
     with disk.with_room_for(wanted.latents.nbytes * 3 // 2), pytest.raises(SystemExit, match=FULL):
         command(*index_in(out))
     np.testing.assert_array_equal(SBCPolicy.load(out / "policy").latents, wanted.latents)
-    assert first.stat().st_mtime_ns == written and not list(out.rglob(".*"))
+    assert first.stat().st_mtime_ns == written
+    assert list(out.rglob(".*")) == [out / "policy/.recordings"]

@@ -1,15 +1,23 @@
+import errno
+import hashlib
 import json
+import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import safetensors.numpy
 
 import policies
+from envwrappers.actions import BUTTONS
+from envwrappers.demos import find_demos
 from policies import CheckpointError, SBCPolicy, SBCSettings, VPTEncoder
+from policies.sbc import luggage, saving
 from policies.vpt.loading import save_network
 from tests.forks import killed_before_each_move
-from tests.policies.sbc.harness import frames_of, in_order, names, play
+from tests.policies.sbc.harness import NEVER, frames_of, in_order, names, play, write_demo
 from tests.policies.test_checkpoints import edit_config
 from tests.policies.vpt import tiny
 
@@ -29,8 +37,91 @@ def test_a_saved_policy_plays_the_same_without_its_demonstrations(demos, encoder
     for each in (policy, again):
         play(each, frames_of("unseen", 20))
     assert type(again) is SBCPolicy and again.trace == policy.trace
-    for attribute in ("settings", "thresholds", "demos"):
-        assert getattr(again, attribute) == getattr(policy, attribute)
+    assert (again.settings, again.thresholds) == (policy.settings, policy.thresholds)
+    assert names(again) == names(policy)
+    np.testing.assert_array_equal([x.frame for x in again.demos[1].steps()], frames_of("b"))
+
+
+def test_a_policy_names_no_absolute_path_and_moves_with_its_recordings(demos, encoder, tmp_path):
+    (project := tmp_path / "project").mkdir()
+    policy = SBCPolicy.from_demos(demos.rename(project / "demos"), encoder)
+    policy.save(project / "runs/agent", recordings=False)
+    for file in (project / "runs/agent").glob("[!.]*"):
+        assert str(tmp_path.parent).encode() not in file.read_bytes()
+    moved = project.rename(tmp_path / "moved")
+    assert policies.load(moved / "runs/agent").demos == find_demos(moved / "demos")
+    assert [file.name for file in moved.rglob("a.mp4")] == ["a.mp4"]
+
+
+def test_a_policy_carries_what_it_indexed_and_no_more(saved, demos):
+    policy = policies.load(saved)
+    assert policy.demos == find_demos(demos)[:2] and len(find_demos(saved.parent)) == 3
+    find_demos(demos)[0].delete()
+    write_demo(demos / "a", frames_of("changed", 3))
+    policy = policies.load(saved)
+    np.testing.assert_array_equal(list(policy.demos[0].frames()), frames_of("a"))
+    policy.add_demos(demos, limit=1)
+    policy.remove_demos("b")
+    policy.save(saved)
+    (carried,) = saved.rglob("*.mp4")
+    assert names(policy) == ["a"] and carried.read_bytes() == (demos / "a.mp4").read_bytes()
+
+
+def test_from_another_disk_recordings_are_copied_up_to_a_limit(
+    demos, encoder, tmp_path, monkeypatch, capsys
+):
+    def refuse(*_):
+        raise OSError(errno.EXDEV, "Invalid cross-device link")
+
+    monkeypatch.setattr(os, "link", refuse)
+    monkeypatch.setattr(luggage, "MAX_COPIED_BYTES", (demos / "b.mp4").stat().st_size)
+    SBCPolicy.from_demos(demos, encoder, limit=2).save(tmp_path / "saved")
+    assert "1 of the recordings are too much" in capsys.readouterr().err
+    first, second = policies.load(tmp_path / "saved").demos
+    assert first.video.is_relative_to(tmp_path / "saved") and second.video == demos / "b.mp4"
+
+
+def test_a_zeroed_stretch_anywhere_is_named(saved):
+    whole = (file := saved / "model.safetensors").read_bytes()
+    for start in range(0, len(whole), 256):
+        if any(whole[start : start + 256]):
+            file.write_bytes((whole[:start] + bytes(256) + whole[start + 256 :])[: len(whole)])
+            with pytest.raises(CheckpointError, match=r"model\.safetensors: it is (not|damaged)"):
+                policies.load(saved)
+
+
+def test_a_policy_with_absolute_paths_and_no_checksum_opens_and_grows(demos, encoder, tmp_path):
+    """As the first release wrote it."""
+    (folder := tmp_path / "old").mkdir()
+    demo = {"name": "a", "video": f"{demos}/a.mp4", "actions_file": f"{demos}/a.jsonl"}
+    fingerprint = find_demos(demos)[0].sampled_fingerprint
+    entries = [{"demo": demo, "fingerprint": fingerprint, "rows": 5, "problems": []}]
+    contents = json.dumps({"encoder_identity": encoder.identity, "entries": entries})
+    tensors = {
+        "latents": encoder.encode(frames_of("a")).astype(np.float16),
+        "buttons": np.zeros((5, len(BUTTONS)), np.uint8),
+        "camera": np.ones((5, 2), np.float32),
+        "frames": np.arange(5),
+    }
+    notes = {"format_version": "1", "contents": contents}
+    safetensors.numpy.save_file(tensors, folder / "model.safetensors", notes)
+    config = {"format_version": 1, "policy": "sbc", "settings": {}, "thresholds": vars(NEVER)}
+    digest = hashlib.sha256(f"{encoder.identity} {fingerprint}".encode()).hexdigest()
+    config |= {"encoder": encoder.source, "precision": "float32", "contents_sha256": digest}
+    (folder / "config.json").write_text(json.dumps(config))
+    policy = policies.load(folder)
+    assert policy.demos == find_demos(demos)[:1] and play(policy, frames_of("a")) == in_order("a")
+    policy.save(tmp_path / "new")
+    assert len(list((tmp_path / "new").rglob("a.mp4"))) == 1
+    policy.add_demos(demos.rename(tmp_path / "moved"))
+    assert names(policy) == ["a", "b", "c"]
+
+
+def test_saves_that_meet_leave_one_whole_policy(saved, demos, encoder):
+    rivals = [SBCPolicy.from_demos(demos, encoder, limit=limit) for limit in (1, 3)]
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda policy: policy.save(saved), rivals * 5))
+    assert len(policies.load(saved).demos) == len(list(saved.rglob("*.mp4")))
 
 
 def test_a_loaded_policy_grows_and_is_saved_over_itself_while_another_plays(
@@ -57,16 +148,23 @@ def test_another_encoder_is_refused(saved):
             policies.load(saved, **other)
 
 
-def test_an_encoder_that_moved_or_was_trained_since_is_noticed(demos, encoder, tmp_path):
-    source, saved = shutil.copytree(encoder.source, tmp_path / "encoder"), tmp_path / "saved"
-    SBCPolicy.from_demos(demos, source).save(saved)
-    moved = source.rename(tmp_path / "moved")
-    with pytest.raises(CheckpointError, match="if that has moved, pass it as encoder="):
-        policies.load(saved)
+@pytest.mark.parametrize("layout", ["ours", "OpenAI's", "the hub's"])
+def test_an_encoder_that_moves_or_trains_on_is_carried_as_it_was(demos, tmp_path, layout):
+    (source := tmp_path / "encoder").mkdir()
+    if layout == "ours":
+        save_network(tiny.network(replace(tiny.SETTINGS, image_size=(20, 9))), source)
+    elif layout == "OpenAI's":
+        tiny.write_weights(source / "a.weights")
+    else:
+        tiny.write_hub(source)
+    SBCPolicy.from_demos(demos, source, limit=1).save(saved := tmp_path / "saved")
     save_network(tiny.network(), source)
-    with pytest.raises(CheckpointError, match="its latents come from encoder"):
-        policies.load(saved)
-    assert play(policies.load(saved, encoder=moved), frames_of("a")) == in_order("a")
+    moved = saved.rename(tmp_path / "moved")
+    policies.load(moved).save(moved)
+    assert play(policies.load(moved), frames_of("a")) == in_order("a")
+    shutil.rmtree(moved / ".encoder")
+    with pytest.raises(CheckpointError, match="if that has moved, pass it as encoder="):
+        policies.load(moved)
 
 
 def test_the_encoders_precision_is_remembered(demos, encoder, tmp_path):
@@ -129,6 +227,7 @@ def test_a_damaged_or_later_table_is_named(saved, edit, cause):
     with safetensors.safe_open(file, "numpy") as stored:
         notes = stored.metadata()
     tensors = safetensors.numpy.load(file.read_bytes())
+    del notes["checksum"]  # It would be the first to notice.
     edit(tensors, notes)
     safetensors.numpy.save_file(tensors, file, notes or None)
     with pytest.raises(CheckpointError, match=rf"model\.safetensors: {cause}"):
@@ -140,7 +239,7 @@ def test_a_killed_save_leaves_the_old_policy_or_the_new(saved, demos, encoder):
 
     def save_over_the_old(_):
         old.save(saved)
-        assert {file.name for file in saved.iterdir()} == {"config.json", "model.safetensors"}
+        assert {file.name for file in saved.iterdir()} == set(saving.PARTS)
         return lambda: new.save(saved)
 
     found = [len(names(policies.load(saved))) for _ in killed_before_each_move(save_over_the_old)]

@@ -1,5 +1,7 @@
 """The shortcuts behind ``LatentIndex`` never lose the nearest row, and do rule most others out."""
 
+import errno
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -86,15 +88,32 @@ def test_a_row_whose_every_value_is_rounded_away_from_the_query_is_kept():
         (trajectory, MAX_CODE_BYTES, 10),
         (trajectory, 1000 * 72, 30),
         (lambda rng, *shape: rng.normal(size=shape), MAX_CODE_BYTES, 30),
+        (lambda rng, *shape: rng.normal(size=shape), 0, 30),
     ],
-    ids=["trajectory", "shortest codes alone", "unstructured"],
+    ids=["trajectory", "shortest codes in memory", "unstructured", "all on disk"],
 )
 def test_few_rows_are_left_to_measure(make, max_bytes, most_kept):
     latents, queries = np.split(make(np.random.default_rng(0), 1020, 1024).astype("f2"), [1000])
     sieve = CodeSieve(latents, max_bytes)
     kept = [len(sieve.contenders(x, np.arange(1000))) for x in queries.astype(np.float32)]
     assert np.mean(kept) < most_kept
-    assert sum(level.codes.nbytes + level.slack.nbytes for level in sieve._levels) <= max_bytes
+    in_memory = [level for level in sieve._levels if not is_mapped(level.codes)]
+    assert sum(level.codes.nbytes + level.slack.nbytes for level in in_memory) <= max_bytes
+
+
+def is_mapped(array):
+    return array is not None and (
+        isinstance(array, np.memmap) or is_mapped(getattr(array, "base", None))
+    )
+
+
+def test_a_full_disk_only_costs_the_codes_that_would_lie_there(monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "posix_fallocate", refuse, raising=False)
+    latents = trajectory(np.random.default_rng(0), 100, 256).astype("f2")
+    assert LatentIndex(latents, max_code_bytes=0).nearest(latents[7]) == (7, 0)
 
 
 def test_a_large_mapped_file_is_searched_with_progress(tmp_path, capsys):

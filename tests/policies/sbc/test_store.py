@@ -1,11 +1,12 @@
 """The index folder, which spares encoding a demonstration twice."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
-from envwrappers.demos import Demo, DemoWarning
+from envwrappers.demos import DemoWarning
 from policies import SBCPolicy, SBCSettings, VPTEncoder
 from policies.sbc import store
 from tests.envwrappers.demos.harness import basalt_line, peak_bytes, turning_lines
@@ -50,9 +51,46 @@ def test_moved_and_renamed_recordings_are_not_encoded_again(demos, encoder, enco
     assert play(policy, frames_of("a")) == in_order("é z", 5)
 
 
-def test_sound_recordings_are_never_hashed_whole(demos, encoder, monkeypatch):
-    monkeypatch.setattr(store, "sha256_of", pytest.fail)
-    assert names(SBCPolicy.from_demos(demos, encoder)) == ["a", "b", "c"]
+def test_an_edit_in_the_middle_that_keeps_the_size_and_date_is_encoded(demos, encoder):
+    lines = [basalt_line(tick, ["w"]) | {"stats": {"pad": "x" * 500_000}} for tick in range(7)]
+    write_demo(demos / "c", frames_of("c"), lines)
+    grown, file = SBCPolicy.from_demos(demos, encoder), demos / "c.jsonl"
+    before, texts = file.stat(), file.read_bytes().splitlines(keepends=True)
+    texts[3] = texts[3].replace(b"keyboard.w", b"keyboard.s")
+    file.write_bytes(b"".join(texts))
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    grown.add_demos(demos)
+    for policy in (grown, SBCPolicy.from_demos(demos, encoder)):
+        actions = [policy.act(tiny.observation(frame)) for frame in frames_of("c")]
+        assert [action["back"] for action in actions] == [0, 0, 0, 1, 0, 0, 0]
+
+
+def test_rows_that_other_code_made_are_encoded_again(demos, encoder, encoded, monkeypatch):
+    SBCPolicy.from_demos(demos, encoder, limit=1)
+    monkeypatch.setattr(store, "code_digest", lambda *_: "another release")
+    SBCPolicy.from_demos(demos, encoder, limit=1)
+    assert encoded == ["a", "a"]
+
+
+def test_the_cache_drops_what_was_used_longest_ago_and_nothing_else(tmp_path, encoded, monkeypatch):
+    index = tmp_path / "index"
+    (own_file := index / "v1-mine/0123456789abcdef.safetensors").parent.mkdir(parents=True)
+    own_file.write_bytes(bytes(99_999))
+    for name in "xyz":
+        write_demo(tmp_path / "demos" / name / name, frames_of(name, 10))
+
+    def build(name=""):
+        return SBCPolicy.from_demos(tmp_path / "demos" / name, CornerEncoder(), index=index)
+
+    monkeypatch.setenv("CROSSVIEW_SBC_CACHE_GB", "50e-6")  # Each has 20 kB of latents.
+    for name in "xyxzxy":
+        build(name)
+    assert encoded == ["x", "y", "z", "y"] and len(list(index.glob("*/*"))) == 1 + 2
+    monkeypatch.setenv("CROSSVIEW_SBC_CACHE_GB", "0")
+    assert names(build()) == names(build()) and encoded[4:] == ["z/z"] and own_file.exists()
+    monkeypatch.setenv("CROSSVIEW_SBC_CACHE_GB", "lots")
+    with pytest.raises(ValueError, match="CROSSVIEW_SBC_CACHE_GB is a number"):
+        build()
 
 
 def test_two_encoders_keep_their_latents_apart(demos, encoder, encoded):
@@ -70,11 +108,12 @@ def test_builds_that_start_together_share_the_work(demos, encoded):
 
 def test_a_damaged_or_deleted_cache_is_encoded_again(demos, encoder, encoded, cache):
     first = SBCPolicy.from_demos(demos, encoder)
-    cut, deleted, _ = cache.rglob("*.safetensors")
+    cut, deleted, altered = cache.rglob("*.safetensors")
     cut.write_bytes(cut.read_bytes()[:-1])
     deleted.unlink()
+    altered.write_bytes(altered.read_bytes()[:-1] + b"\1")
     np.testing.assert_array_equal(SBCPolicy.from_demos(demos, encoder).latents, first.latents)
-    assert len(encoded) == 5
+    assert len(encoded) == 6
 
 
 def test_the_latents_stay_on_disk_when_joined_saved_and_loaded(demos, tmp_path):
@@ -104,7 +143,8 @@ def test_damage_is_named_at_every_build_and_the_rest_is_used(demos, encoder):
         said = "\n".join(str(each.message) for each in caught)
         for place in ("a.jsonl, line 3", "b.mp4: it cannot be", "idle.jsonl: it has no action"):
             assert f"{demos}/{place}" in said
-        assert names(policy) == ["a", "c"] and play(policy, frames_of("a")) == in_order("a")
+        copied = play(policy, frames_of("a")[[0, 1, 3, 4]])
+        assert names(policy) == ["a", "c"] and copied == [("a", n) for n in (0, 1, 3, 4)]
 
 
 def test_a_folder_with_nothing_to_copy_is_refused(tmp_path, encoder):
@@ -121,8 +161,7 @@ def test_latents_that_float16_cannot_hold_are_refused(demos, cache, scale):
 
 
 @pytest.mark.filterwarnings("ignore::envwrappers.demos.DemoWarning")
-def test_a_repair_that_the_fingerprint_misses_is_encoded(demos, encoder, encoded, monkeypatch):
-    monkeypatch.setattr(Demo, "fingerprint", property(lambda demo: demo.name))
+def test_a_repair_is_encoded(demos, encoder, encoded):
     write_demo(demos / "a", frames_of("a")[:2], turning_lines(5))
     for _ in range(2):
         policy = SBCPolicy.from_demos(demos, encoder)

@@ -1,0 +1,125 @@
+"""What a saved policy carries, so that it can be moved alone: its recordings and its encoder.
+
+They are hard links where the disk allows, which take no room. Their folders are hidden, so that
+a search for recordings or checkpoints does not find each one twice.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import sys
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from envwrappers.demos import Demo
+from envwrappers.files import replacing
+from envwrappers.identity import identity_of
+from policies import checkpoints
+from policies.encoders import Encoder
+from policies.encoders.frozen import FrozenEncoder
+from policies.sbc.table import Entry
+from policies.vpt import released
+
+RECORDINGS_FOLDER = ".recordings"
+ENCODER_FOLDER = ".encoder"
+#: From another disk, no more recordings than this are copied. BASALT's tasks have 150 GB each.
+MAX_COPIED_BYTES = 2 * 10**9
+
+
+def pack_recordings(folder: Path, entries: Iterable[Entry]) -> set[Path]:
+    """Bring in the recordings that are still as they were indexed, and return their folders."""
+    shelves, room_bytes, left_behind = set(), MAX_COPIED_BYTES, 0
+    for entry in entries:
+        demo, shelf = entry.readable, _shelf_of(entry, folder)
+        shelves.add(shelf)
+        if (shelf / demo.video.name).exists() or not entry.is_of(demo):
+            continue
+        shelf.mkdir(parents=True, exist_ok=True)
+        files = [file for file in demo.files if file.is_file()]  # The video comes last.
+        if not all(_link(file, shelf) for file in files):
+            if (room_bytes := room_bytes - sum(file.stat().st_size for file in files)) < 0:
+                left_behind += 1
+                shutil.rmtree(shelf)
+                continue
+            for file in files:
+                _bring(file, shelf)
+    if left_behind:
+        print(
+            f"{left_behind:,} of the recordings are too much to copy into {folder}. The policy "
+            "plays without them, and finds their videos while they stay where they are.",
+            file=sys.stderr,
+        )
+    return shelves
+
+
+def pack_encoder(folder: Path, encoder: Encoder) -> str:
+    """Return a preset's name or a hub id as it is. Bring in other files, and say where they are."""
+    source = Path(encoder.source)
+    if not (isinstance(encoder, FrozenEncoder) and source.is_absolute() and source.exists()):
+        return encoder.source
+    shelf, source = Path(ENCODER_FOLDER, encoder.identity[:16]), checkpoints.locate(source)
+    if (source / checkpoints.CONFIG_FILE).is_file():
+        files, named = (
+            [*source.glob("model*.safetensors*"), source / checkpoints.CONFIG_FILE],
+            shelf,
+        )
+    else:
+        files = [released.weights_file_of(source)]
+        named = shelf / files[0].name
+    (folder / shelf).mkdir(parents=True, exist_ok=True)
+    for file in files:
+        _bring(file, folder / shelf)
+    return named.as_posix()
+
+
+def drop_unused(folder: Path, shelves: Collection[Path], encoder: str) -> None:
+    """Remove what an earlier policy in the folder carried."""
+    for part in (folder / RECORDINGS_FOLDER, folder / ENCODER_FOLDER):
+        for shelf in part.glob("*"):
+            if shelf not in shelves and not (folder / encoder).is_relative_to(shelf):
+                shutil.rmtree(shelf, ignore_errors=True)
+        with contextlib.suppress(OSError):
+            part.rmdir()
+
+
+def as_saved(entry: Entry, folder: Path) -> Entry:
+    """Name the recording from the policy's folder, so that the two can move together."""
+    files = (Path(os.path.relpath(x, folder)) for x in (entry.demo.video, entry.demo.actions_file))
+    return replace(entry, demo=_at(entry.demo, *files), carried=None)
+
+
+def as_loaded(entry: Entry, folder: Path) -> Entry:
+    """Find the recording where it was, or else among those that the policy carries."""
+    files = [
+        Path(os.path.normpath(folder / x)) for x in (entry.demo.video, entry.demo.actions_file)
+    ]
+    demo = _at(entry.demo, *files)
+    carried = _at(demo, *(_shelf_of(entry, folder) / file.name for file in files))
+    is_needed = False
+    with contextlib.suppress(OSError):  # Another person's path may be closed to us.
+        is_needed = carried.video.is_file()
+        is_needed = is_needed and not demo.video.samefile(carried.video)
+    return replace(entry, demo=demo, carried=carried if is_needed else None)
+
+
+def _at(demo: Demo, video: Path, actions_file: Path) -> Demo:
+    return replace(demo, video=video, actions_file=actions_file)
+
+
+def _shelf_of(entry: Entry, folder: Path) -> Path:
+    return folder / RECORDINGS_FOLDER / identity_of(entry.fingerprint, entry.demo.video.name)
+
+
+def _link(file: Path, shelf: Path) -> bool:
+    with contextlib.suppress(OSError):
+        os.link(file.resolve(), shelf / file.name)
+    return (shelf / file.name).exists()
+
+
+def _bring(file: Path, shelf: Path) -> None:
+    if not _link(file, shelf):
+        with file.open("rb") as source, replacing(shelf / file.name) as copy:
+            shutil.copyfileobj(source, copy)
