@@ -35,7 +35,7 @@ _FIRST_SWITCH, _FIRST_PLACE = 40_000, 60_000  # Past the numbers of things.
 # Scripts place their things, those things land, and the weapon comes up.
 _SETTLING_TICS = 35
 # A warp drops the eye to the floor, and it rises again.
-_RISING_TICS = 24
+_RISING_TICS = 16
 
 
 class MapLevel:
@@ -47,6 +47,7 @@ class MapLevel:
     reset_options: tuple[str, ...] = ("decoy", "viewpoint", "verb")
     engine_may_end = True
     has_status_bar = False
+    fov_degrees: float | None = None
     scene: Scene
     world: World
     judge: Judge
@@ -54,7 +55,7 @@ class MapLevel:
     def __init__(self, game: vzd.DoomGame, task: str, target: str | None, viewpoint: str) -> None:
         self.viewpoint = checked_viewpoint(viewpoint)
         self.step_limit: int | None = None
-        self._verbs, self._target_name = LEVEL_TASKS[task], target
+        self._verbs, self.target_name = LEVEL_TASKS[task], target
         self._map_name = game.get_doom_map().upper()
         self._use_map(read_geometry(map_lumps(game)))
         if self._verbs == (Interaction.USE,) and not self._switches:
@@ -76,13 +77,15 @@ class MapLevel:
         rng = np.random.default_rng([zlib.crc32(self._map_name.encode()), seed])
         self._load(game, seed)
         game.send_game_command("god; notarget")
+        if self.fov_degrees:
+            game.send_game_command(f"fov {self.fov_degrees}")
         state = self._wait(game, _SETTLING_TICS)
         # Time stands still for all but the player, so that every view shows the same scene.
         game.send_game_command("freeze")
         try:
             self.world = world = World(self._geometry, self._switches, game, state)
             look_from = functools.partial(self._look_from, game)
-            self.scene = scene = draw_scene(world, self._verbs, self._target_name, look_from, rng)
+            self.scene = scene = draw_scene(world, self._verbs, self.target_name, look_from, rng)
             start = scene.hidden_start if viewpoint == "hidden" else scene.shots["first"].camera
             state = self._stand_at(game, start)
         except NoFittingTarget as error:

@@ -34,6 +34,7 @@ WAYSIDE_UNITS = 96
 _AIM_ERROR_DEGREES = 35
 _MAX_ELEVATION_DEGREES = 27  # The picture ends at 32.
 _GROUND_UNITS = 768
+_MIN_SAFE_SHARE = 0.75  # Of a walk. The rest may run along a drop.
 _SPOTS_TRIED, _CAMERAS_TRIED, _TARGETS_TRIED = 320, 3, 40
 
 #: Stands the player at a camera, and returns the picture and what it shows.
@@ -177,6 +178,11 @@ def _stage(
         route = way.route(spots[start])
         if length_of(route) > min(2 * distances[start], MAX_WALK_UNITS):
             continue
+        if (
+            not way.ground.safe[[way.ground.cell_at(x, y) for x, y, _ in route]].mean()
+            > _MIN_SAFE_SHARE
+        ):
+            continue
         if not len(sides := cameras(start, "side")):
             continue
         if (first := shoot(np.array([start]))) and (side := shoot(sides)):
@@ -201,7 +207,7 @@ def _spots_in_sight(
     distances = np.hypot(offsets[:, 0], offsets[:, 1])
     level = np.abs(offsets[:, 2]) < distances * math.tan(math.radians(_MAX_ELEVATION_DEGREES))
     in_range = (distances >= CAMERA_UNITS[0] + target.radius) & (distances <= START_UNITS[1])
-    usable = ground.free & level & in_range & np.isfinite(way.costs).any()
+    usable = ground.safe & level & in_range & np.isfinite(way.costs).any()
     cells = rng.permutation(np.flatnonzero(usable))[:_SPOTS_TRIED]
     if len(cells):
         cells = cells[sees(ground.geometry, middle, offsets[cells] + middle)]

@@ -43,7 +43,7 @@ class Face:
     top: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Target:
     """Where it was when it was listed. ``z`` is its base.
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import cv2
 import numpy as np
 import vizdoom as vzd
@@ -27,7 +29,8 @@ class View:
         self._buffer = state.labels_buffer
         self._labels = state.labels
         heading, pitch, fov = map(game.get_game_variable, _AIM)
-        eye = np.array([game.get_game_variable(each) for each in _EYE])
+        self._eye = [game.get_game_variable(each) for each in _EYE]
+        eye = np.array(self._eye)
         self.lens = Lens(
             geometry, eye, heading, pitch, fov, self._buffer.shape[::-1], has_status_bar
         )
@@ -62,7 +65,7 @@ class View:
         return objects
 
     def _may_show(self, target: Target) -> bool:
-        east, north = target.middle[:2] - self.lens.eye[:2]
-        heading = np.radians(self.lens.heading_degrees)
-        depth = east * np.cos(heading) + north * np.sin(heading)
-        return bool(depth > 0.4 * np.hypot(east, north) - 128 and depth < _FARTHEST_SWITCH_UNITS)
+        (x, y, _), heading = self._eye, math.radians(self.lens.heading_degrees)
+        east, north = target.x - x, target.y - y
+        depth = east * math.cos(heading) + north * math.sin(heading)
+        return 0.5 * math.hypot(east, north) - 128 < depth < _FARTHEST_SWITCH_UNITS

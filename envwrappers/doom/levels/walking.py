@@ -25,6 +25,7 @@ _PLAYER_HEIGHT_UNITS = 56
 _STEP_UNITS = 24
 # Doom's player slides, so a way keeps clear of walls and drops where it can.
 _CLEARANCE_CELLS, _COST_PER_CELL_SHORT = 2.5, 1.0
+_MARGIN_UNITS = 7
 # Off the whole units on which maps are drawn, so that no point lies on a line.
 _NUDGE_UNITS = 0.01
 
@@ -51,6 +52,7 @@ class Ground:
     Attributes:
         points: (cell, 3), where the player's feet would be.
         free: the player fits there.
+        safe: it also has no drop beside it.
     """
 
     def __init__(
@@ -76,6 +78,9 @@ class Ground:
         self.free = (sectors >= 0) & (ceilings - floors >= _PLAYER_HEIGHT_UNITS)
         self.free[cells[geometry.blocking[lines] | geometry.leaving[lines]]] = False
         self._keep_out_of(things)
+        heights = np.where(self.free, floors, 1e6).reshape(side, side).astype(np.float32)
+        drops = (heights - cv2.erode(heights, np.ones((3, 3)))).ravel()
+        self.safe = self.free & (drops <= _STEP_UNITS)
         self._graph = self._steps_backwards(ceilings)
 
     def cell_at(self, x: float, y: float) -> int:
@@ -88,16 +93,20 @@ class Ground:
         return (rows[:, None] * self._side + columns).ravel()
 
     def is_straight_walk(self, feet: np.ndarray, end: np.ndarray, end_floor: float) -> bool:
-        """Say whether nothing blocks the line from (x, y, z) to (x, y), on a floor of that height."""
-        count = int(2 * np.hypot(*(end - feet[:2])) / CELL_UNITS) + 2
-        places = np.round((np.linspace(feet[:2], end, count)[1:] - self._corner) / CELL_UNITS)
+        """Say whether nothing blocks the line from (x, y, z) to (x, y), on a floor that high."""
+        east, north = move = end - feet[:2]
+        length = np.hypot(east, north) + 1e-9
+        along = np.linspace(0, 1, int(2 * length / CELL_UNITS) + 2)[1:, None]
+        # A cell stands for a whole square, so the line is tried a little to either side too.
+        aside = _MARGIN_UNITS * np.array([-1, 0, 1])[:, None, None] * (north, -east) / length
+        places = np.round((feet[:2] + along * move + aside - self._corner) / CELL_UNITS)
         cells = (places.clip(0, self._side - 1) @ (1, self._side)).astype(int)
-        floors = np.concatenate([feet[2:], self.points[cells, 2], [end_floor]])
-        return bool(self.free[cells[1:-1]].all() and np.diff(floors).max() <= _STEP_UNITS)
+        floors = np.concatenate([feet[2:], self.points[cells, 2].min(0), [end_floor]])
+        return bool(self.free[cells[:, 1:-1]].all() and np.diff(floors).max() <= _STEP_UNITS)
 
     def way_to(self, target: Target) -> Way:
         gaps = gaps_to(self.geometry, target, self.points)
-        ends = np.flatnonzero(self.free & (gaps <= ARRIVAL_GAP_UNITS))
+        ends = np.flatnonzero(self.safe & (gaps <= ARRIVAL_GAP_UNITS))
         if len(ends):
             ends = ends[
                 sees(self.geometry, target.middle, self.points[ends] + UP * CHEST_HEIGHT_UNITS)
@@ -141,9 +150,7 @@ class Ground:
     def _steps_backwards(self, ceilings: np.ndarray) -> scipy.sparse.csr_array:
         """Return the cost of each possible step, as an edge from its end to its start."""
         side, floors = self._side, self.points[:, 2]
-        heights = np.where(self.free, floors, 1e6).reshape(side, side).astype(np.float32)
-        beside_drop = heights - cv2.erode(heights, np.ones((3, 3))) > _STEP_UNITS
-        safe = (self.free.reshape(side, side) & ~beside_drop).astype(np.uint8)
+        safe = self.safe.reshape(side, side).astype(np.uint8)
         clearance = cv2.distanceTransform(safe, cv2.DIST_L2, 3).ravel()
         costs = 1 + _COST_PER_CELL_SHORT * (_CLEARANCE_CELLS - clearance).clip(0)
         inner = np.arange(side**2).reshape(side, side)[1:-1, 1:-1].ravel()

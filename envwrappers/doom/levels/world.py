@@ -50,6 +50,7 @@ class World:
         found = (thing for each in self._objects.values() if (thing := thing_of(each)))
         # The engine's order depends on what it has drawn.
         self.things = sorted(found, key=lambda thing: (thing.name, thing.x, thing.y))
+        self._origins = np.array([(x.x, x.y) for x in self.things]).reshape(-1, 2)
         self._listed = {thing.thing_id: thing for thing in self.things}
         self._last_seen: dict[Target, Target] = {}
         self._ways: dict[Target, tuple[Target, Way]] = {}
@@ -112,8 +113,8 @@ class World:
 
     def things_near(self, x: float, y: float, reach_units: float) -> list[Target]:
         """Return the listed things that are still there, and began within reach."""
-        near = (t for t in self.things if max(abs(t.x - x), abs(t.y - y)) < reach_units)
-        return [thing for thing in near if not self.is_gone(thing)]
+        near = np.flatnonzero(np.abs(self._origins - (x, y)).max(1) < reach_units)
+        return [self.things[each] for each in near if not self.is_gone(self.things[each])]
 
     def way_to(self, target: Target) -> Way:
         here = self.now(target)
@@ -145,7 +146,7 @@ class World:
             thing
             for id_, found in before.items()
             if found.category in ("Monster", "Hazard", "Explosive")
-            and (thing := self._listed.get(id_) or thing_of(found))
+            and (thing := self._listed.get(id_) or self.thing(id_))
             and thing.shootable
             and thing.name == found.name
         ]

@@ -35,14 +35,16 @@ class TextMap:
         self._counts[block] = self._counts.get(block, -1) + 1
         return self._counts[block]
 
-    def add_sector(self, floor: str, floor_height: int, ceiling: str, ceiling_height: int) -> int:
+    def add_sector(
+        self, floor: str, floor_height: int, ceiling: str, ceiling_height: int, light: int = 255
+    ) -> int:
         return self.add(
             "sector",
             texturefloor=floor,
             heightfloor=floor_height,
             textureceiling=ceiling,
             heightceiling=ceiling_height,
-            lightlevel=255,
+            lightlevel=light,
         )
 
     def add_loop(
@@ -63,10 +65,11 @@ class TextMap:
         end: Point,
         right: int,
         left: int | None,
-        textures: Mapping[str, str],
+        textures: Mapping[str, Any],
         blocking: bool = True,
+        **more: Any,
     ) -> None:
-        """Add a line between the sectors on its two sides."""
+        """Add a line between the sectors on its two sides, with any more of its fields."""
         for x, y in (start, end):
             if (x, y) not in self._vertices:
                 self._vertices[x, y] = self.add("vertex", x=float(x), y=float(y))
@@ -75,7 +78,7 @@ class TextMap:
             line |= {"sideback": self.add("sidedef", sector=left, **textures)}
             line |= {"twosided": True, "dontpegbottom": True}
         v1, v2 = self._vertices[start], self._vertices[end]
-        self.add("linedef", v1=v1, v2=v2, blocking=blocking, **line)
+        self.add("linedef", v1=v1, v2=v2, blocking=blocking, **line, **more)
 
     def add_things(
         self, player: Camera, things: Sequence[Thing], editor_numbers: Mapping[Kind, int]
@@ -87,8 +90,11 @@ class TextMap:
             number = editor_numbers[thing.kind]
             placements.append((number, thing.x, thing.y, lift, thing.heading_degrees))
         for number, x, y, lift, heading in placements:
-            position = {"x": float(x), "y": float(y), "height": float(lift), "angle": int(heading)}
-            self.add("thing", type=number, **position, **_ALWAYS_PRESENT)
+            self.add_thing(number, x, y, heading, lift)
+
+    def add_thing(self, number: int, x: float, y: float, heading: float, lift: float = 0) -> None:
+        position = {"x": float(x), "y": float(y), "height": float(lift), "angle": int(heading)}
+        self.add("thing", type=number, **position, **_ALWAYS_PRESENT)
 
     def wad(self) -> bytes:
         text = "\n".join(self.blocks).encode("ascii")

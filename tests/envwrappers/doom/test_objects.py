@@ -31,8 +31,8 @@ def test_object_maps_agree_with_the_engines_masks(doom):
 def test_a_look_alike_wins_only_once_the_judge_is_moved_to_it(doom, retargeted):
     obs, info = doom.reset(seed=3, options={"decoy": True})
     [decoy] = set(doom.goal_object_map()[obs["goal_mask"] > 0].tolist())
-    assert not doom.retarget(101)  # A landmark.
-    assert not retargeted or doom.retarget(decoy)
+    assert not doom.retarget(101, doom.goal.interaction)  # A landmark cannot be hunted.
+    assert not retargeted or doom.retarget(decoy, doom.goal.interaction)
     teacher = doom.make_teacher(decoy=True)
     while not (info["success"] or info["failure"]):
         obs, *_, info = doom.step(teacher.act(obs))

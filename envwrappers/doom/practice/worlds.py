@@ -1,0 +1,156 @@
+"""Environments that also report what training needs: every goal view, and the teacher's actions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import cv2
+import gymnasium as gym
+import numpy as np
+import vizdoom as vzd
+
+from envwrappers.actions import Action
+from envwrappers.base import Info, Observation
+from envwrappers.doom.configs import game_for
+from envwrappers.doom.env import DoomEnv
+from envwrappers.doom.level import Opening
+from envwrappers.doom.levels.geometry import read_geometry
+from envwrappers.doom.levels.level import MapLevel
+from envwrappers.doom.levels.scenes import NoFittingTarget
+from envwrappers.doom.levels.teacher import LevelTeacher
+from envwrappers.doom.practice.rooms import draw_room
+from envwrappers.doom.tasks.actors import SCENE_FILE
+from envwrappers.doom.tasks.loader import MapLoader
+from envwrappers.doom.tasks.teacher import Teacher
+from envwrappers.doom.varied import VariedDoomEnv
+from envwrappers.doom.wad import pack_wad
+from envwrappers.goals import as_interaction
+from envwrappers.interaction12 import INTERACTION12
+
+#: Of Freedoom Phase 2. Checkpoints are chosen on these, so nothing trains on them.
+HELD_BACK_MAPS = ("MAP04", "MAP09", "MAP14", "MAP19", "MAP24")
+TRAINING_MAPS = tuple(x for n in range(1, 33) if (x := f"MAP{n:02}") not in HELD_BACK_MAPS)
+
+_STATUS_BAR_SHARE = 0.12
+_OTHER_LENS_SHARE, _FOV_DEGREES = 0.25, (70, 100)
+_RECOLOURED_SHARE = 0.25
+_NO_BANNERS_SHARE = 0.2
+_PLACES_SHARE = 0.04
+
+
+class _VariedMap(MapLevel):
+    def begin(self, game: vzd.DoomGame, seed: int, options: Mapping[str, Any]) -> Opening:
+        rng = np.random.default_rng(seed)
+        varies = rng.random() < _OTHER_LENS_SHARE
+        self.fov_degrees = int(rng.integers(*_FOV_DEGREES)) if varies else 90
+        self.target_name = "Place" if rng.random() < _PLACES_SHARE else None
+        return super().begin(game, seed, options)
+
+
+class _Rooms(_VariedMap):
+    def configure(self, game: vzd.DoomGame, folder: Path) -> None:
+        sky = f'map "file:{SCENE_FILE}" "room" {{ sky1 = "SKY1" }}'
+        self._loader = MapLoader(game, folder, pack_wad([("MAPINFO", sky.encode("ascii"))]))
+        super().configure(game, folder)
+
+    def _load(self, game: vzd.DoomGame, seed: int) -> None:
+        room = draw_room(np.random.default_rng([seed, 1]), TRAINING_MAPS)
+        self._use_map(read_geometry({"TEXTMAP": "\n".join(room.blocks).encode("ascii")}))
+        self._loader.load(game, room.wad(), seed)
+
+
+class Practice(gym.Wrapper[Observation, Action, Observation, Action]):
+    """Adds to a Doom task's ``info``, which has ``instances``, and varies what a reset leaves open.
+
+    At a reset, ``goal_views`` lists each goal camera's picture with its instance map, and the
+    goal's own comes first. A scene that cannot be drawn has none. At every step, ``teacher`` has
+    the teacher's action for each interaction that the target allows.
+    """
+
+    def __init__(self, env: DoomEnv, recolours: bool = False) -> None:
+        super().__init__(env)
+        self._doom, self._recolours = env, recolours
+        teacher = env.make_teacher()
+        assert isinstance(teacher, Teacher | LevelTeacher)
+        self._teacher = teacher
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, Info]:
+        rng, options = np.random.default_rng([seed or 0, 2]), dict(options or {})
+        self._colours = _draw_colours(rng) if self._recolours else None
+        viewpoint, views = options["viewpoint"], []
+        if isinstance(level := self._doom.level, MapLevel):
+            try:
+                obs, info = self.env.reset(seed=seed, options=options)
+            except NoFittingTarget:
+                return {}, {"goal_views": []}
+            others = (
+                x for name, x in level.scene.shots.items() if name not in (viewpoint, "first")
+            )
+            views = [
+                (x.picture, level.object_map(x.view)) for x in {id(x): x for x in others}.values()
+            ]
+        else:
+            options["landmarks"] = rng.random() >= _NO_BANNERS_SHARE
+            for each in (*(x for x in ("side", "opposite") if x != viewpoint), viewpoint):
+                obs, info = self.env.reset(seed=seed, options=options | {"viewpoint": each})
+                views.append((obs["goal_view"], info["goal_instances"]))
+            views.pop()
+        views.insert(0, (obs["goal_view"], info["goal_instances"]))
+        self._verbs = [as_interaction(verb) for verb in info["verbs"]]
+        views = [(self._coloured(picture), instances) for picture, instances in views]
+        obs["goal_view"] = views[0][0]
+        return self._labelled(obs, info | {"goal_views": views})
+
+    def step(self, action: Action) -> tuple[Observation, Any, bool, bool, Info]:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        obs, info = self._labelled(obs, info)
+        return obs, reward, terminated, truncated, info
+
+    def ask_for(self, verb: str) -> None:
+        """Judge another of ``info["verbs"]`` with the same target."""
+        self._doom.retarget(1, as_interaction(verb))
+
+    def _labelled(self, obs: Observation, info: Info) -> tuple[Observation, Info]:
+        teacher = dict(zip(self._verbs, self._teacher.actions(self._verbs), strict=True))
+        return obs | {"pov": self._coloured(obs["pov"])}, info | {"teacher": teacher}
+
+    def _coloured(self, picture: np.ndarray) -> np.ndarray:
+        if self._colours is None:
+            return picture
+        mixing, curve = self._colours
+        return cv2.LUT(cv2.transform(picture, mixing), curve)
+
+
+def _draw_colours(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray] | None:
+    """Return a mixing of the channels and a curve of brightness, or nothing for most scenes."""
+    if rng.random() >= _RECOLOURED_SHARE:
+        return None
+    mixing = np.eye(3)[rng.permutation(3)] + rng.normal(0, 0.12, (3, 3))
+    curve = 255 * np.linspace(0, 1, 256) ** rng.uniform(0.5, 1.1)
+    return mixing.astype(np.float32), curve.astype(np.uint8)
+
+
+def practice_world(kind: str, seed: int) -> Practice:
+    """Return one engine's worth of a kind of world. Seeds in a row take its maps or tasks in turn.
+
+    Args:
+        kind: ``"maps"`` of Freedoom Phase 2, generated ``"rooms"``, the ``"twelve"`` tasks, or
+            those in ``"varied"`` art.
+    """
+    task = INTERACTION12[seed % len(INTERACTION12)]
+    if kind == "twelve":
+        return Practice(DoomEnv(task, instance_masks=True))
+    if kind == "varied":
+        return Practice(VariedDoomEnv(task))
+    if kind not in ("maps", "rooms"):
+        raise ValueError(f"Unknown kind of world {kind!r}; choose maps, rooms, twelve or varied.")
+    name = TRAINING_MAPS[seed % len(TRAINING_MAPS) if kind == "maps" else 0]
+    env = DoomEnv("any", scenario="freedoom2", map=name, instance_masks=True)
+    level_class = _VariedMap if kind == "maps" else _Rooms
+    env.level = level_class(game_for("freedoom2", name), "any", None, "side")
+    env.level.has_status_bar = np.random.default_rng(seed).random() < _STATUS_BAR_SHARE
+    return Practice(env, recolours=True)
