@@ -38,6 +38,10 @@ _TRAININGS = {
         "crossview.train:train_rocket2",
         "crossview.train:train_rocket2_on_clips",
     ),
+    "general": Command(
+        "Train the paper's ROCKET-2, small or full size, in many Doom worlds.",
+        "crossview.train:train_general_rocket2",
+    ),
     "rocket1": Command("Train the small ROCKET-1 in Doom.", "crossview.train:train_small_rocket1"),
     "vpt-nano": Command("Pre-train the shipped encoder.", "crossview.train:train_vpt"),
     "bc": Command("Fine-tune a VPT on demonstrations.", "crossview.train:train_bc"),

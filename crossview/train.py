@@ -17,10 +17,12 @@ from crossview.round_evaluation import RoundEvaluation
 from envwrappers.commands import resumable_work
 from envwrappers.demos import find_demos
 from envwrappers.doom.lessons import doom_lesson, varied_lesson
+from envwrappers.doom.practice import practice_world
 from envwrappers.doom.survival.catalogue import SURVIVAL_TASKS
 from envwrappers.doom.survival.teacher import SurvivalTeacher
 from policies.rocket1.training import Rocket1TrainingSettings, train_rocket1
 from policies.rocket2.training.clips import ClipSettings, train_on_clips
+from policies.rocket2.training.general import GeneralSettings, train_general
 from policies.rocket2.training.run import train
 from policies.rocket2.training.settings import TrainingSettings
 from policies.training.team import launched_team
@@ -71,6 +73,25 @@ def train_rocket2_on_clips(
         evaluation.check()
         play = evaluation.play if evaluation.eval_tasks else None
         _announce(train_on_clips(folders, out, settings, device, play))
+
+
+def train_general_rocket2(
+    settings: tyro.conf.OmitArgPrefixes[GeneralSettings],
+    out: Path = Path("runs/general"),
+    earlier: tuple[Path, ...] = (),
+    device: str = "cpu",
+    threads: int = 1,
+) -> None:
+    """Run a stage of training small or paper, in many Doom worlds. Run it again to resume.
+
+    Args:
+        out: The stage's folder. The checkpoint is its policy/ folder.
+        earlier: The folders of earlier stages, whose scenes it also learns from.
+        device: Where the network learns.
+        threads: CPU threads for learning. Playing takes one more core.
+    """
+    with _training(threads):
+        _announce(train_general(practice_world, settings, out, device, earlier))
 
 
 def train_small_rocket1(

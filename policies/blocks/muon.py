@@ -28,7 +28,7 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
-            for weight in group["params"]:
+            for weight in (each for each in group["params"] if each.grad is not None):
                 momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
                 momentum.lerp_(weight.grad, 1 - _MOMENTUM)
                 update = orthogonalised(weight.grad.lerp(momentum, _MOMENTUM).flatten(1))
@@ -46,7 +46,7 @@ def muon_with_adam(network: nn.Module, weight_decay: float) -> list[torch.optim.
         and min(layer.weight.flatten(1).shape) >= _MIN_MUON_SIDE
         and "head" not in name
     }
-    named = list(network.named_parameters())
+    named = [(name, x) for name, x in network.named_parameters() if x.requires_grad]
     rest = [x for name, x in named if name not in hidden]
     return [
         Muon([x for name, x in named if name in hidden], 0.0, weight_decay),

@@ -124,13 +124,19 @@ class _Block(nn.Module):
 
 
 class ViT(nn.Module):
-    """Turns (batch, channels, side, side) into patch tokens, with no final norm."""
+    """Turns (batch, channels, height, width) into patch tokens, with no final norm."""
 
-    def __init__(self, size: ViTSize, channels: int, side_pixels: int) -> None:
+    def __init__(
+        self,
+        size: ViTSize,
+        channels: int,
+        image_size: tuple[int, int] = (SIDE_PIXELS, SIDE_PIXELS),
+        patch_pixels: int = PATCH_PIXELS,
+    ) -> None:
         super().__init__()
-        patches = (side_pixels // PATCH_PIXELS) ** 2
+        patches = (image_size[0] // patch_pixels) * (image_size[1] // patch_pixels)
         self.patch_embed = nn.ModuleDict(
-            {"proj": nn.Conv2d(channels, size.width, PATCH_PIXELS, PATCH_PIXELS)}
+            {"proj": nn.Conv2d(channels, size.width, patch_pixels, patch_pixels)}
         )
         self.cls_token = nn.Parameter(torch.zeros(1, 1, size.width))
         self.pos_embed = normal_parameter(0.02, 1, patches + 1, size.width)

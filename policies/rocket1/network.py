@@ -25,7 +25,7 @@ class Rocket1Network(nn.Module):
         width, heads = settings.width, settings.heads
         if not isinstance(settings.backbone, ViTSize):
             raise ValueError("These are the small network's settings. Use build_network.")
-        self.backbone = ViT(settings.backbone, 4, SIDE_PIXELS)
+        self.backbone = ViT(settings.backbone, 4)
         self.updim = nn.Linear(settings.backbone.width, width, bias=False)
         self.layers = nn.Sequential(*(PostNormLayer(width, heads) for _ in range(_POOLING_LAYERS)))
         self.interaction = InteractionEmbedding(width)

@@ -1,33 +1,38 @@
-"""The frozen DINOv2 under a pointer. A checkpoint names it, and loading fetches it."""
+"""The frozen backbones that a checkpoint names and does not hold. Loading fetches them."""
 
 from __future__ import annotations
 
 import functools
+import math
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
+from envwrappers.identity import file_digest
 from policies import checkpoints
-from policies.blocks.vit import normalised_rgb
+from policies.blocks.vit import ViT, normalised_rgb
 from policies.checkpoints import CheckpointError
 from policies.hub_models import import_transformers, load_dinov2
 from policies.rocket2.network import Rocket2Network
-from policies.rocket2.settings import BackboneSettings, PointerSettings
+from policies.rocket2.settings import BackboneSettings, FusionSettings, PointerSettings
 
-_IN_NETWORK = "vision.backbone."
+_IN_POINTER, _IN_FUSION = "vision.backbone.", "vision.view_backbone."
+_PATCH_KERNEL = "patch_embed.proj.weight"
+_UNUSED_BY_ROCKET = ("norm.", "fc_norm.", "head.")
 
 
 class Backbone(nn.Module):
-    """Turns uint8 (image, height, width, 3) into (image, row, column, channel)."""
+    """A DINOv2 for a pointer. Turns uint8 (image, height, width, 3) into (image, row, column, channel)."""
 
     def __init__(self, settings: BackboneSettings, image_size: tuple[int, int]) -> None:
         super().__init__()
         import_transformers()  # Its absence should show before a download.
         folder = checkpoints.locate(settings.source)
         model = load_dinov2(folder)
-        if checkpoints.sha256_of(file := folder / checkpoints.WEIGHTS_FILE) != settings.sha256:
-            raise CheckpointError(file, "it is not the backbone that this policy was trained on.")
+        _check_is_the_one(folder / checkpoints.WEIGHTS_FILE, settings)
         config = model.config
         if (settings.width, settings.patch_pixels) != (config.hidden_size, config.patch_size) or (
             not 0 < settings.blocks <= config.num_hidden_layers
@@ -66,8 +71,40 @@ def attach_backbone(network: Rocket2Network) -> None:
     vision = network.settings.vision
     if isinstance(vision, PointerSettings) and vision.backbone:
         network.vision.backbone = Backbone(vision.backbone, vision.image_size)
+    elif isinstance(vision, FusionSettings) and vision.backbone:
+        file = checkpoints.locate(vision.backbone.source) / checkpoints.WEIGHTS_FILE
+        _check_is_the_one(file, vision.backbone)
+        with torch.device("meta"):
+            vit = ViT(vision.view, 3, vision.image_size)
+        load_timm_weights(vit, file, network.vision.grid_size)
+        network.vision.view_backbone = vit.requires_grad_(False)
 
 
 def own_tensors(network: Rocket2Network) -> dict[str, Tensor]:
     """Return what a checkpoint holds."""
-    return {name: x for name, x in network.state_dict().items() if not name.startswith(_IN_NETWORK)}
+    named = (_IN_POINTER, _IN_FUSION) if network.settings.vision.backbone else ()
+    return {name: x for name, x in network.state_dict().items() if not name.startswith(named)}
+
+
+def load_timm_weights(vit: ViT, file: Path, grid_size: tuple[int, int]) -> None:
+    """Give a ViT as many blocks of one in timm's layout as it has, fitted to its input."""
+    tensors = {
+        name: tensor
+        for name, tensor in checkpoints.read_tensors(file).items()
+        if not name.startswith(_UNUSED_BY_ROCKET)
+        and not (name.startswith("blocks.") and int(name.split(".")[1]) >= len(vit.blocks))
+    }
+    if _PATCH_KERNEL in tensors and vit.state_dict()[_PATCH_KERNEL].shape[1] == 1:
+        # As timm adapts a colour model to one channel: a mask then reads as a grey image.
+        tensors[_PATCH_KERNEL] = tensors[_PATCH_KERNEL].sum(1, keepdim=True)
+    if "pos_embed" in tensors and tensors["pos_embed"].shape != vit.pos_embed.shape:
+        first, patches = tensors["pos_embed"].tensor_split([1], dim=1)
+        square = patches.mT.unflatten(2, (math.isqrt(patches.shape[1]), -1))
+        stretched = F.interpolate(square, grid_size[::-1], mode="bicubic").flatten(2).mT
+        tensors["pos_embed"] = torch.cat([first, stretched], dim=1)
+    checkpoints.assign_weights(vit, tensors, file)
+
+
+def _check_is_the_one(file: Path, settings: BackboneSettings) -> None:
+    if not file.is_file() or file_digest(file) != settings.sha256:
+        raise CheckpointError(file, "it is not the backbone that this policy was trained on.")

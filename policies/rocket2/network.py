@@ -17,7 +17,7 @@ from policies.blocks.interaction import InteractionEmbedding
 from policies.blocks.temporal import Memory, NormedLinear, TemporalTransformer
 from policies.rocket2.fusion import FusionVision
 from policies.rocket2.pointer import PointerVision
-from policies.rocket2.prediction import Prediction
+from policies.rocket2.prediction import Prediction, ReadOut
 from policies.rocket2.settings import FusionSettings, Rocket2Settings
 
 #: The buttons of the previous action that the release embeds. ``drop`` is not among them.
@@ -92,8 +92,20 @@ class Rocket2Network(nn.Module):
             memory: from the last call, or at the start ``None`` or a new ``Ring``.
             previous_known: (batch, step); where false, the previous action is hidden.
         """
-        view_tokens, read_out = self.vision.fuse(frames, goals)
-        batch, steps = frames.shape[:2]
+        fused = self.vision.fuse(frames, goals)
+        return self.remember(*fused, interactions, previous_actions, memory, previous_known)
+
+    def remember(
+        self,
+        view_tokens: Tensor,
+        read_out: ReadOut,
+        interactions: Tensor,
+        previous_actions: Tensor,
+        memory: Memory | None = None,
+        previous_known: Tensor | None = None,
+    ) -> tuple[Prediction, Memory]:
+        """The rest of ``forward``, given what ``vision.fuse`` returns."""
+        batch, steps = view_tokens.shape[:2]
         interaction_tokens = self.interaction(interactions)[:, None, None]
         parts = [view_tokens, interaction_tokens.expand(batch, steps, 1, -1)]
         if self.previous_action is not None:

@@ -17,7 +17,9 @@ class Prediction:
         visibility_logit: whether the target is in view.
         point: its centre, (x, y).
         bbox: (left, top, right, bottom).
-        cell_logits: a pointer's scores for the target being in each cell.
+        cell_logits: scores for the target being in each cell, or each patch of a heat map.
+        votes: each cell's guess at the centre and the box.
+        choices: the logits and the places of the peaks that the point was chosen from.
     """
 
     latent: Tensor
@@ -25,6 +27,8 @@ class Prediction:
     point: Tensor
     bbox: Tensor
     cell_logits: Tensor | None = None
+    votes: Tensor | None = None
+    choices: tuple[Tensor, Tensor] | None = None
 
 
 #: Turns the temporal transformer's (batch, step, token, width) output into a prediction.

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 import pydantic
 
-from policies.blocks.vit import ViTSize
+from policies.blocks.vit import PATCH_PIXELS, SIDE_PIXELS, ViTSize
 from policies.checkpoints import MAX_LAYERS
 
 _no_unknown_keys = pydantic.with_config(pydantic.ConfigDict(extra="forbid"))
@@ -16,24 +16,8 @@ _no_unknown_keys = pydantic.with_config(pydantic.ConfigDict(extra="forbid"))
 
 @_no_unknown_keys
 @dataclass(frozen=True)
-class FusionSettings:
-    """The released vision: two ViTs, and a transformer over both views' tokens."""
-
-    kind: Literal["fusion"] = "fusion"
-    view: ViTSize = ViTSize(768, 12, 3072)
-    mask: ViTSize = ViTSize(192, 12, 768)
-    layers: int = 4
-    view_tokens: int = 9
-
-    @property
-    def deepest(self) -> int:
-        return max(self.view.depth, self.mask.depth, self.layers)
-
-
-@_no_unknown_keys
-@dataclass(frozen=True)
 class BackboneSettings:
-    """A frozen DINOv2, which checkpoints name and do not hold.
+    """A frozen ViT, which checkpoints name and do not hold.
 
     Attributes:
         source: a hub id or a folder.
@@ -47,6 +31,39 @@ class BackboneSettings:
     blocks: int
     width: int
     patch_pixels: int
+
+
+@_no_unknown_keys
+@dataclass(frozen=True)
+class FusionSettings:
+    """The paper's vision: two ViTs, and a transformer over both views' tokens.
+
+    The defaults are the release's.
+
+    Attributes:
+        image_size: (width, height).
+        backbone: where the view's ViT comes from, in timm's layout, if checkpoints do not hold it.
+        patch_width: turns on the similarity and the heat map, which work on single patches with
+            this many channels. The fusion then takes four patches as one token.
+    """
+
+    kind: Literal["fusion"] = "fusion"
+    view: ViTSize = ViTSize(768, 12, 3072)
+    mask: ViTSize = ViTSize(192, 12, 768)
+    layers: int = 4
+    view_tokens: int = 9
+    image_size: tuple[int, int] = (SIDE_PIXELS, SIDE_PIXELS)
+    backbone: BackboneSettings | None = None
+    patch_width: int | None = None
+
+    def __post_init__(self) -> None:
+        unit = PATCH_PIXELS * (2 if self.patch_width else 1)
+        if any(side % unit for side in self.image_size):
+            raise ValueError(f"image_size must be in multiples of {unit}, not {self.image_size}.")
+
+    @property
+    def deepest(self) -> int:
+        return max(self.view.depth, self.mask.depth, self.layers)
 
 
 @_no_unknown_keys
@@ -130,8 +147,35 @@ _DINOV2_SMALL = BackboneSettings(
     width=384,
     patch_pixels=14,
 )
+# The first blocks of the release's own smaller ViT. Five pointed a point better, for twice the time.
+_VIT_TINY = BackboneSettings(
+    "timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k",
+    "fecf81b492bd13ee7a5297cb74d1d417aac8bf7e1b7d96aed89c4691984587ed",
+    blocks=2,
+    width=192,
+    patch_pixels=16,
+)
+_SMALL = Rocket2Settings(
+    vision=FusionSettings(
+        view=ViTSize(_VIT_TINY.width, _VIT_TINY.blocks, 768),
+        mask=ViTSize(64, 1, 64),
+        layers=3,
+        view_tokens=1,
+        image_size=(320, 192),
+        backbone=_VIT_TINY,
+        patch_width=64,
+    ),
+    width=96,
+    heads=4,
+    temporal_layers=3,
+    memory_steps=48,
+    merge_step_tokens=True,
+    factored_actions=True,
+    temperature=0.5,
+)
 PRESETS = {
     "paper": Rocket2Settings(),
+    "small": _SMALL,
     "nano": _NANO,
     "dino": replace(
         _NANO,

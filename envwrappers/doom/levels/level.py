@@ -209,4 +209,4 @@ class MapLevel:
 
     def _described(self, event: Event) -> dict[str, Any]:
         here = self.world.now(event.target)
-        return {"event": event.name, "object": here.name, "x": here.x, "y": here.y}
+        return {"event": event.name, "object": here.name, "x": here.x, "y": here.y, "z": here.z}

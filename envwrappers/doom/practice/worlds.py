@@ -26,7 +26,7 @@ from envwrappers.doom.tasks.loader import MapLoader
 from envwrappers.doom.tasks.teacher import Teacher
 from envwrappers.doom.varied import VariedDoomEnv
 from envwrappers.doom.wad import pack_wad
-from envwrappers.goals import as_interaction
+from envwrappers.goals import Interaction, as_interaction
 from envwrappers.interaction12 import INTERACTION12
 
 #: Of Freedoom Phase 2. Checkpoints are chosen on these, so nothing trains on them.
@@ -62,11 +62,12 @@ class _Rooms(_VariedMap):
 
 
 class Practice(gym.Wrapper[Observation, Action, Observation, Action]):
-    """Adds to a Doom task's ``info``, which has ``instances``, and varies what a reset leaves open.
+    """Adds to a Doom task's ``info``, and varies what a reset leaves open.
 
     At a reset, ``goal_views`` lists each goal camera's picture with its instance map, and the
     goal's own comes first. A scene that cannot be drawn has none. At every step, ``teacher`` has
-    the teacher's action for each interaction that the target allows.
+    the teacher's action for each interaction that the target allows, and ``instances``
+    returns the frame's instance map, which most steps do not need.
     """
 
     def __init__(self, env: DoomEnv, recolours: bool = False) -> None:
@@ -99,7 +100,8 @@ class Practice(gym.Wrapper[Observation, Action, Observation, Action]):
                 obs, info = self.env.reset(seed=seed, options=options | {"viewpoint": each})
                 views.append((obs["goal_view"], info["goal_instances"]))
             views.pop()
-        views.insert(0, (obs["goal_view"], info["goal_instances"]))
+        own = info["goal_instances"] if "goal_instances" in info else self._doom.goal_object_map()
+        views.insert(0, (obs["goal_view"], own))
         self._verbs = [as_interaction(verb) for verb in info["verbs"]]
         views = [(self._coloured(picture), instances) for picture, instances in views]
         obs["goal_view"] = views[0][0]
@@ -110,13 +112,15 @@ class Practice(gym.Wrapper[Observation, Action, Observation, Action]):
         obs, info = self._labelled(obs, info)
         return obs, reward, terminated, truncated, info
 
-    def ask_for(self, verb: str) -> None:
+    def ask_for(self, verb: Interaction) -> None:
         """Judge another of ``info["verbs"]`` with the same target."""
-        self._doom.retarget(1, as_interaction(verb))
+        self._doom.retarget(1, verb)
 
     def _labelled(self, obs: Observation, info: Info) -> tuple[Observation, Info]:
         teacher = dict(zip(self._verbs, self._teacher.actions(self._verbs), strict=True))
-        return obs | {"pov": self._coloured(obs["pov"])}, info | {"teacher": teacher}
+        instances = info["instances"].copy if "instances" in info else self._doom.object_map
+        labels = {"teacher": teacher, "instances": instances}
+        return obs | {"pov": self._coloured(obs["pov"])}, info | labels
 
     def _coloured(self, picture: np.ndarray) -> np.ndarray:
         if self._colours is None:
@@ -149,7 +153,7 @@ def practice_world(kind: str, seed: int) -> Practice:
     if kind not in ("maps", "rooms"):
         raise ValueError(f"Unknown kind of world {kind!r}; choose maps, rooms, twelve or varied.")
     name = TRAINING_MAPS[seed % len(TRAINING_MAPS) if kind == "maps" else 0]
-    env = DoomEnv("any", scenario="freedoom2", map=name, instance_masks=True)
+    env = DoomEnv("any", scenario="freedoom2", map=name)
     level_class = _VariedMap if kind == "maps" else _Rooms
     env.level = level_class(game_for("freedoom2", name), "any", None, "side")
     env.level.has_status_bar = np.random.default_rng(seed).random() < _STATUS_BAR_SHARE

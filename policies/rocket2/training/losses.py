@@ -18,18 +18,17 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from policies.blocks.action_heads import cloning_loss
 from policies.rocket2.network import Rocket2Network
 from policies.rocket2.pointer import CellParts, PointerVision
+from policies.rocket2.training.objective import PLACE_WEIGHTS, cell_divergence, visibility_errors
 from policies.rocket2.training.replay import GOAL_VIEWS_PER_CLIP, Batch
 from policies.training.team import ALONE, Team
 
 _MATCH_WEIGHT = 2.0
 _LANDMARK_WEIGHT = 2.0
 _LANDMARK_SHARPNESS = 8.0
-PLACE_WEIGHTS = (10.0, 10.0, 2.0, 2.0, 2.0, 2.0)  # The centre, then the box.
 _VIEWS = GOAL_VIEWS_PER_CLIP
 
 #: Takes values, and how much each counts.
@@ -86,7 +85,7 @@ def compute_losses(network: Rocket2Network, batch: Batch, team: Team = ALONE) ->
     cloning = cloning_loss(buttons_logp, camera_logp, camera, batch.real)
     target, target_visible = objects.shares[:, _VIEWS:, 0], objects.visible[:, _VIEWS:, 0]
     pointing = mean(cell_divergence(prediction.cell_logits, target), target_visible & batch.real)
-    seeing = mean(_visibility_errors(prediction.visibility_logit, target_visible), batch.real)
+    seeing = mean(visibility_errors(prediction.visibility_logit, target_visible), batch.real)
 
     # The match's axes are (clip, goal view, image, object).
     cells = vision.parts(encoded)
@@ -99,7 +98,7 @@ def compute_losses(network: Rocket2Network, batch: Batch, team: Team = ALONE) ->
     asked = objects.visible[:, :_VIEWS, None] & other_image[..., None]
     answered = asked & objects.visible[:, None]
     matching = mean(cell_divergence(logits, objects.shares[:, None]), answered)
-    match_seeing = mean(_visibility_errors(logits.logsumexp(-1), answered), asked)
+    match_seeing = mean(visibility_errors(logits.logsumexp(-1), answered), asked)
 
     placing = _place_loss(vision.votes(cells), batch.place, objects, mean)
     pairing = _pairing_loss(cells, objects, landmarks, mean)
@@ -118,16 +117,6 @@ def compute_losses(network: Rocket2Network, batch: Batch, team: Team = ALONE) ->
 
 def _mean_where(team: Team, values: Tensor, counted: Tensor) -> Tensor:
     return (values * counted).sum() / team.sum(counted.sum()).clamp(min=1)
-
-
-def cell_divergence(logits: Tensor, shares: Tensor) -> Tensor:
-    """Return the divergence from the mask's spread over the cells, which is 0 at best."""
-    cross_entropy = -(shares * logits.float().log_softmax(-1)).sum(-1)
-    return cross_entropy - torch.special.entr(shares).sum(-1)
-
-
-def _visibility_errors(logits: Tensor, visible: Tensor) -> Tensor:
-    return F.binary_cross_entropy_with_logits(logits, visible.float(), reduction="none")
 
 
 def _place_loss(votes: Tensor, place: Tensor, objects: _Masks, mean: _Mean) -> Tensor:

@@ -6,10 +6,9 @@ from dataclasses import asdict, dataclass, fields, replace
 
 from policies.relabelling.settings import MAX_CLIP_STEPS
 from policies.rocket2.settings import PRESETS, FusionSettings, Rocket2Settings
+from policies.rocket2.training.start import MASK_BACKBONE, VIEW_BACKBONE
 from policies.training import checks
 from policies.training.learner import TrainingPrecision
-
-RANDOM_BACKBONE = "random"
 
 
 @dataclass(frozen=True)
@@ -88,9 +87,9 @@ class ClipSettings:
     """The network to train from scratch, such as paper. Without it or a checkpoint, nano."""
     checkpoint: str | None = None
     """Start from this one: a shipped name, a path or a hub id."""
-    view_backbone: str = "timm/vit_base_patch16_224.dino"
+    view_backbone: str = VIEW_BACKBONE
     """For paper from scratch, the frozen ViT in timm's layout: a hub id, a folder or random."""
-    mask_backbone: str = "timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k"
+    mask_backbone: str = MASK_BACKBONE
     """Likewise, what the mask's ViT starts from."""
     rounds: int = 10
     """How many rounds to run. Each ends with an evaluation and a checkpoint."""
@@ -128,7 +127,7 @@ class ClipSettings:
             raise ValueError(f"Unknown preset {self.preset!r}; choose from {', '.join(PRESETS)}.")
         for name in ("view_backbone", "mask_backbone"):
             preset = PRESETS.get(self.preset or "nano")
-            is_fusion = preset and isinstance(preset.vision, FusionSettings)
+            is_fusion = preset and _is_full_size(preset)
             if getattr(self, name) != getattr(ClipSettings, name) and not is_fusion:
                 raise ValueError(f"{name} is only for the paper preset, trained from scratch.")
         checks.require_counts(self, "rounds", "updates_per_round", "clip_steps", "window_steps")
@@ -139,10 +138,14 @@ class ClipSettings:
         checks.require_below_one(self, "held_out_share")
 
     def recipe_for(self, network: Rocket2Settings) -> Recipe:
-        recipe = PUBLISHED if isinstance(network.vision, FusionSettings) else SMALL
+        recipe = PUBLISHED if _is_full_size(network) else SMALL
         if recipe is SMALL and self.checkpoint is not None:
             recipe = replace(recipe, learning_rate=_SMALL_FINE_TUNING_RATE)
         chosen = {name: value for name, value in asdict(self).items() if value is not None}
         return replace(
             recipe, **{x.name: chosen[x.name] for x in fields(recipe) if x.name in chosen}
         )
+
+
+def _is_full_size(network: Rocket2Settings) -> bool:
+    return isinstance(network.vision, FusionSettings) and network.vision.backbone is None

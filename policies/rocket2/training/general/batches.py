@@ -1,0 +1,166 @@
+"""Draws the two kinds of batch: pairs of views, and whole episodes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.lib.recfunctions import repack_fields
+from torch import Tensor
+
+from policies.rocket2.fusion import FusionVision
+from policies.rocket2.training.general.store import Scene, features_of
+from policies.rocket2.training.objective import Labels
+
+_VIEWS, _FRAMES = 2, 3
+_TARGET_PAIRS, _OTHER_PAIRS = 3, 2
+_SAME_PICTURE_SHARE = 0.06
+_OPENING_SHARE, _OPENING_STEPS = 0.3, 10
+_SHOWN_ODDS = 3.0  # Of a picture that shows the object, against one that does not.
+_ANY_VERB_SHARE = 0.5
+_FRAMES_PER_PASS = 32
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """A few pictures of each scene, and pairs of them, of which one is the goal view.
+
+    Attributes:
+        features: (scene, picture, patch, channel).
+        masks: (scene, picture, object, row, column).
+        goals: (pair,) indices into all the pictures, as are ``frames``.
+        acts: (pair, 1); the pair's object is the teacher's, so its action counts.
+    """
+
+    features: Tensor
+    masks: Tensor
+    goals: Tensor
+    frames: Tensor
+    goal_masks: Tensor
+    verbs: Tensor
+    acts: Tensor
+    labels: Labels
+
+
+def draw_pairs(scenes: Sequence[Scene], rng: np.random.Generator, device: torch.device) -> Pairs:
+    rows = np.stack([scene.rows[_pictures_of(scene, rng)] for scene in scenes])
+    chosen = [
+        (index * rows.shape[1] + goal, index * rows.shape[1] + frame, which, _verb(scene, rng))
+        for index, scene in enumerate(scenes)
+        for goal, frame, which in _pairs_in(rows[index]["visible"], rng)
+    ]
+    goals, frames, objects, verbs = np.array(chosen).T
+    flat = rows.ravel()
+    actions = flat["teacher"][frames, verbs].astype(np.int64)
+
+    def tensor(array: np.ndarray) -> Tensor:
+        moved = torch.as_tensor(array.copy(), device=device)
+        return moved.float() if moved.is_floating_point() else moved
+
+    labelled = (flat[name][frames, objects] for name in ("visible", "places", "masks"))
+    return Pairs(
+        features_of(rows, device),
+        *map(tensor, (rows["masks"], goals, frames, flat["masks"][goals, objects], verbs)),
+        tensor((objects == 0) & (actions[:, 0] >= 0))[:, None],
+        Labels(*(tensor(x)[:, None] for x in (actions.clip(0), *labelled))),
+    )
+
+
+def _pictures_of(scene: Scene, rng: np.random.Generator) -> np.ndarray:
+    steps = len(scene.rows) - scene.views
+    views = rng.choice(scene.views, _VIEWS, replace=scene.views < _VIEWS)
+    frames = rng.choice(steps, _FRAMES, replace=steps < _FRAMES)
+    if rng.random() < _OPENING_SHARE:  # The first frame is the usual goal view.
+        soon = rng.integers(1, _OPENING_STEPS) if scene.is_episode else 1
+        frames[:2] = 0, min(soon, steps - 1)
+    if not scene.rows["visible"][views, 0].any():
+        views[0] = 0
+    return np.concatenate([views, scene.views + frames])
+
+
+def _pairs_in(visible: np.ndarray, rng: np.random.Generator) -> list[tuple[int, int, int]]:
+    """Return (goal picture, current picture, object), given (picture, object)."""
+    pairs = []
+    for number in range(_TARGET_PAIRS + _OTHER_PAIRS):
+        is_target = number < _TARGET_PAIRS
+        which = 0 if is_target else _weighted(visible.sum(0) ** 2.0, rng)
+        shown = visible[:, which]
+        frame = _VIEWS + number if is_target else _weighted(1 + (_SHOWN_ODDS - 1) * shown, rng)
+        odds = shown.astype(float)
+        odds[frame] *= _SAME_PICTURE_SHARE * odds.sum()
+        pairs.append((_weighted(odds, rng), frame, which))
+    return pairs
+
+
+def _weighted(odds: np.ndarray, rng: np.random.Generator) -> int:
+    return int(rng.choice(len(odds), p=odds / odds.sum()))
+
+
+def _verb(scene: Scene, rng: np.random.Generator) -> int:
+    """Return the interaction that was played, or now and then any that the teacher labelled."""
+    possible = np.flatnonzero(scene.rows["teacher"][-1, :, 0] >= 0)
+    return (
+        int(rng.choice(possible))
+        if rng.random() < _ANY_VERB_SHARE and len(possible)
+        else scene.verb
+    )
+
+
+@dataclass(frozen=True)
+class Glimpsed:
+    """An episode's labels, and what the fusion made of its frames with one goal view."""
+
+    scene: Scene
+    codes: Tensor
+    rows: np.ndarray
+
+
+@torch.no_grad()
+def glimpse_episode(
+    vision: FusionVision, scene: Scene, goals: int, rng: np.random.Generator, device: torch.device
+) -> list[Glimpsed]:
+    showing = np.flatnonzero(scene.rows["visible"][: scene.views + 1, 0])
+    own_picture = scene.rows["features"][0]
+    others = [x for x in showing[1:] if not np.array_equal(scene.rows["features"][x], own_picture)]
+    views = scene.rows[[0, *rng.permutation(others).astype(int)[: goals - 1]]]
+    masks = torch.as_tensor(views["masks"][:, 0].astype(np.float32), device=device)
+    encoded = vision.encode_goals(vision.adapt(features_of(views, device)), masks)
+    frames, codes = scene.rows[scene.views :], []
+    for first in range(0, len(frames), _FRAMES_PER_PASS):
+        patches = vision.adapt(features_of(frames[first : first + _FRAMES_PER_PASS], device))
+        codes.append(vision.glimpse(patches.expand(len(views), -1, -1, -1), encoded).code)
+    labels = repack_fields(frames[["teacher", "visible", "places", "previous_action"]])
+    return [Glimpsed(scene, each, labels) for each in torch.cat(codes, dim=1)]
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """Leading axes are (episode, step). ``real`` is false on padding."""
+
+    codes: Tensor
+    verbs: Tensor
+    previous_actions: Tensor
+    real: Tensor
+    labels: Labels
+
+
+def draw_episodes(by_length: Sequence[Glimpsed], count: int, rng: np.random.Generator) -> Episodes:
+    """Draw from a third of the episodes, in order of length, so that little is padding."""
+    third = max(len(by_length) // 3, 1)
+    numbers = min(rng.integers(3) * third, len(by_length) - third) + rng.integers(
+        third + 2, size=count
+    )
+    chosen = [by_length[min(each, len(by_length) - 1)] for each in numbers]
+    lengths = np.array([len(each.rows) for each in chosen])
+    positions = np.arange(lengths.max())
+    steps = np.minimum(positions, lengths[:, None] - 1)
+    rows = np.stack([each.rows[at] for each, at in zip(chosen, steps, strict=True)])
+    codes = torch.stack([each.codes[at] for each, at in zip(chosen, steps, strict=True)])
+    verbs = np.array([_verb(each.scene, rng) for each in chosen])
+    actions = rows["teacher"][np.arange(count), :, verbs].astype(np.int64)
+    arrays = (verbs, rows["previous_action"], positions < lengths[:, None], actions)
+    arrays += (rows["visible"][..., 0], rows["places"][..., 0, :])
+    tensors = [torch.as_tensor(each.copy(), device=codes.device) for each in arrays]
+    return Episodes(codes, tensors[0], tensors[1], tensors[2], Labels(*tensors[3:]))

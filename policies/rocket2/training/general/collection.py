@@ -1,0 +1,159 @@
+"""Plays one round of scenes, with the teacher's action as the label of every frame.
+
+Once the learner can play, it plays the episodes itself (DAgger), so that it is also taught the
+way out of its own mistakes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import cv2
+import gymnasium as gym
+import numpy as np
+import torch
+from torch import Tensor
+
+from envwrappers.actions import noop_action
+from envwrappers.codec import decode_action, encode_action
+from envwrappers.goals import Interaction
+from envwrappers.interaction12 import FIRST_EVALUATION_SEED
+from policies.rocket2.fusion import FusionVision
+from policies.rocket2.loading import load_network
+from policies.rocket2.policy import Rocket2Policy
+from policies.rocket2.training.general.settings import GeneralSettings
+from policies.rocket2.training.general.store import Picture, PlayedScene, stored, write_round
+from policies.stumbles import Stumbles
+
+#: Makes an environment, given a kind of world and a seed. It takes ``options={"viewpoint": ...}``
+#: and has ``ask_for(verb)``. Its ``info`` has ``instances`` and ``teacher`` at every step, and
+#: ``goal_views`` at a reset, as ``envwrappers.doom.practice`` describes them.
+WorldFactory = Callable[[str, int], gym.Env[Any, Any]]
+
+_VIEWPOINT_SHARES = {"first": 0.25, "side": 0.4, "opposite": 0.1, "hidden": 0.25}
+_OTHER_VERB_SHARE = 0.2
+_MAX_STEPS = 128
+_LABEL_SIZE = (320, 180)
+_COPIED_FRAMES, _MAX_COPY_ZOOM, _COPY_BRIGHTNESS = 4, 1.35, (0.8, 1.4)
+# A teacher takes about a third of an episode's limit, so this keeps five or six of its frames.
+_STILLS_PER_STEP_LIMIT = 20
+
+
+class _Player:
+    def __init__(self, learner_folder: Path) -> None:
+        self.learner = Rocket2Policy(load_network(learner_folder)[0])
+        vision = self.learner.network.vision
+        assert isinstance(vision, FusionVision)
+        self.vision = vision
+        vision.view_backbone.register_forward_hook(self._keep_features)
+
+    def play(
+        self,
+        env: gym.Env[Any, Any],
+        world: str,
+        is_episode: bool,
+        learner_plays: bool,
+        rng: np.random.Generator,
+    ) -> PlayedScene | None:
+        viewpoint = str(rng.choice(list(_VIEWPOINT_SHARES), p=list(_VIEWPOINT_SHARES.values())))
+        seed = int(rng.integers(FIRST_EVALUATION_SEED))
+        obs, info = env.reset(seed=seed, options={"viewpoint": viewpoint})
+        if not info["goal_views"]:
+            return None
+        verb = Interaction(obs["interaction"])
+        if rng.random() < _OTHER_VERB_SHARE and (others := sorted(info["teacher"].keys() - {verb})):
+            env.get_wrapper_attr("ask_for")(verb := others[rng.integers(len(others))])
+        views = [self._picture(*each) for each in info["goal_views"]]
+        if not (views[0].instances == 1).any():
+            return None
+        scene = PlayedScene(world, verb, is_episode, views)
+        stride = 1 if is_episode else env.get_wrapper_attr("step_limit") // _STILLS_PER_STEP_LIMIT
+        previous, stumbles = noop_action(), Stumbles(rng)
+        self.learner.reset(seed)
+        for step in range(_MAX_STEPS):
+            if learner_plays:
+                action = self.learner.act(obs | {"interaction": np.int64(verb)})
+            else:
+                action = stumbles.instead_of(decode_action(*encode_action(info["teacher"][verb])))
+            if step == 0 or rng.random() * stride < 1:
+                features = self._features if learner_plays else None
+                frame = self._picture(obs["pov"], info["instances"](), features)
+                scene.frames.append(
+                    replace(frame, previous_action=previous, teacher=info["teacher"])
+                )
+            obs, _, terminated, truncated, info = env.step(previous := action)
+            if terminated or truncated:
+                break
+        scene.learner_won = info["success"] if learner_plays else None
+        return scene
+
+    def copy_of(
+        self, scene: PlayedScene, mirrored: bool, rng: np.random.Generator
+    ) -> PlayedScene | None:
+        """Return a few of a scene's pictures through other lenses, where no action is known."""
+        kept = np.unique([0, *rng.integers(len(scene.frames), size=_COPIED_FRAMES)])
+        gain = rng.uniform(*_COPY_BRIGHTNESS)
+
+        def copied(picture: Picture) -> Picture:
+            zoom, centre = rng.uniform(1, _MAX_COPY_ZOOM), rng.uniform((0, 0.3), (1, 0.7))
+            pixels, instances = (
+                _zoomed(image, zoom, centre, mirrored)
+                for image in (picture.pixels, picture.instances)
+            )
+            return self._picture(cv2.convertScaleAbs(pixels, alpha=gain), instances)
+
+        views, frames = [*map(copied, scene.views)], [copied(scene.frames[each]) for each in kept]
+        shows_target = (views[0].instances == 1).any()
+        return PlayedScene(scene.world, scene.verb, False, views, frames) if shows_target else None
+
+    @torch.inference_mode()
+    def _picture(
+        self, pixels: np.ndarray, instances: np.ndarray, features: Tensor | None = None
+    ) -> Picture:
+        if features is None:
+            view = torch.from_numpy(self.vision.resize_view(pixels))
+            features = self.vision.frozen_features(view[None])[0]
+        return Picture(
+            pixels, features, cv2.resize(instances, _LABEL_SIZE, interpolation=cv2.INTER_NEAREST)
+        )
+
+    def _keep_features(self, _: object, __: object, features: Tensor) -> None:
+        self._features = features[0]
+
+
+def _zoomed(image: np.ndarray, zoom: float, centre: np.ndarray, mirrored: bool) -> np.ndarray:
+    """Return a crop, which keeps the point at ``centre``, in fractions, where it is."""
+    size = np.array(image.shape[1::-1])
+    corner = centre * (1 - 1 / zoom)
+    (left, top), (right, bottom) = (
+        np.round(x * size).astype(int) for x in (corner, corner + 1 / zoom)
+    )
+    return np.ascontiguousarray(image[top:bottom, left:right][:, :: -1 if mirrored else 1])
+
+
+def collect_round(
+    make_world: WorldFactory,
+    settings: GeneralSettings,
+    number: int,
+    learner_folder: Path,
+    folder: Path,
+) -> None:
+    torch.set_num_threads(1)
+    cv2.setNumThreads(1)
+    player, scenes = _Player(learner_folder), []
+    rng = np.random.default_rng([settings.seed, number])
+    for index, kind in enumerate(settings.worlds):
+        # Counting each kind's engines gives its maps or tasks their turns.
+        turn = number * settings.worlds.count(kind) + settings.worlds[:index].count(kind)
+        with make_world(kind, 1000 * settings.seed + turn) as env:
+            for is_episode in [False] * settings.stills + [True] * settings.episodes:
+                learner_plays = is_episode and number >= settings.teacher_rounds
+                if scene := player.play(env, kind, is_episode, learner_plays, rng):
+                    copies = (
+                        player.copy_of(scene, x % 2 == 0, rng) for x in range(settings.copies)
+                    )
+                    scenes += [stored(each, player.vision) for each in (scene, *copies) if each]
+    write_round(folder, scenes)

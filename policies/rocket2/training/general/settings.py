@@ -1,0 +1,67 @@
+"""The settings of one stage of training a general agent."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from policies.training import checks
+from policies.training.learner import TrainingPrecision
+
+
+@dataclass(frozen=True)
+class GeneralSettings:
+    """A stage runs in rounds. Each learns from all the scenes so far, while more are played."""
+
+    preset: Literal["small", "paper"] | None = None
+    """The size to train from scratch. Without it or a checkpoint, small."""
+    checkpoint: str | None = None
+    """Go on from this one, such as small or an earlier stage."""
+    worlds: tuple[str, ...] = (*["maps"] * 4, *["rooms"] * 2, *["twelve"] * 2, "varied")
+    """An engine is started for each, in every round."""
+    rounds: int = 20
+    """How many rounds to run."""
+    stills: int = 6
+    """Scenes in each engine that the teacher walks, keeping a few frames. They teach pointing."""
+    episodes: int = 4
+    """Scenes in each engine of which every step is kept. They teach acting too."""
+    copies: int = 2
+    """Mirrored or zoomed copies of each scene's stills, which cost far less than a new scene."""
+    teacher_rounds: int = 2
+    """Rounds whose episodes the teacher plays. After them the learner plays, and it labels."""
+    updates_per_round: int = 160
+    """Gradient steps in each round."""
+    scenes_per_update: int = 6
+    """Scenes whose pairs of views train the whole network. With 0, the fusion is frozen."""
+    episodes_per_update: int = 12
+    """Episodes that train the memory and the heads, on what the fusion made of them."""
+    goals_per_episode: int = 1
+    """Goal views with which each episode is learned. The first is the one that it had."""
+    learning_rate: float = 4e-3
+    """The peak rate. It warms up, holds, and falls to zero."""
+    decay_rounds: int = 8
+    """The last rounds, over which the rate falls. With 0 it holds, for a later stage."""
+    weight_decay: float = 0.05
+    """Decay of the hidden matrices."""
+    consistency_weight: float = 1.0
+    """Weight of the cross-view consistency loss, against 1 for cloning."""
+    visibility_weight: float = 1.0
+    """Weight of the target visibility loss."""
+    seed: int = 0
+    """Fixes the first weights, the scenes and the batches. Give each stage its own."""
+    precision: TrainingPrecision = "float32"
+    """bfloat16 is mixed precision, for a GPU. The weights stay in float32."""
+
+    def __post_init__(self) -> None:
+        if self.preset is not None and self.checkpoint is not None:
+            raise ValueError("A checkpoint brings its own network, so leave out the preset.")
+        checks.require_counts(self, "rounds", "updates_per_round", "goals_per_episode")
+        checks.require_counts(self, "stills", "episodes", "teacher_rounds", "seed", least=0)
+        checks.require_counts(self, "scenes_per_update", "episodes_per_update", least=0)
+        checks.require_counts(self, "decay_rounds", "copies", least=0)
+        checks.require_positive(self, "learning_rate")
+        checks.require_not_negative(self, "weight_decay", "consistency_weight", "visibility_weight")
+        if not self.scenes_per_update + self.episodes_per_update:
+            raise ValueError("scenes_per_update and episodes_per_update cannot both be 0.")
+        if not self.worlds:
+            raise ValueError("Name at least one kind of world.")

@@ -1,0 +1,147 @@
+"""Played scenes on disk, as the frozen ViT sees them. A missing round is played again."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from envwrappers.actions import Action, noop_action
+from envwrappers.codec import encode_action
+from envwrappers.goals import Interaction
+from policies.rocket2.fusion import FusionVision
+from policies.rocket2.network import ACTION_VECTOR_SIZE, action_vector
+from policies.rocket2.training.replay import place_of
+from policies.training.arrays import rows_in
+
+#: Labelled in each scene: the target, then what else shows in most views. Any can be a goal.
+OBJECTS = 8
+
+_MIN_OTHER_OBJECT_PIXELS = 12
+_SCENE = np.dtype(
+    [
+        *((name, int) for name in ("first_row", "views", "steps", "verb")),
+        ("is_episode", bool),
+        ("learner_won", np.int8),  # -1 where the teacher played.
+        ("world", "U16"),
+    ]
+)
+_FILES = ("rows.npy", "scenes.npy")
+
+
+@dataclass
+class Picture:
+    """A goal view, or a frame with the teacher's action for each interaction."""
+
+    pixels: np.ndarray
+    features: Tensor
+    instances: np.ndarray
+    previous_action: Action = field(default_factory=noop_action)
+    teacher: dict[Interaction, Action] = field(default_factory=dict)
+
+
+@dataclass
+class PlayedScene:
+    """``is_episode`` says that ``frames`` has every step. The first view is the goal's own."""
+
+    world: str
+    verb: Interaction
+    is_episode: bool
+    views: list[Picture]
+    frames: list[Picture] = field(default_factory=list)
+    learner_won: bool | None = None
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A stored scene, whose rows are its goal views and then its frames."""
+
+    rows: np.ndarray
+    views: int
+    verb: int
+    is_episode: bool
+    learner_won: int
+    world: str
+
+
+def stored(scene: PlayedScene, vision: FusionVision) -> Scene:
+    pictures = [*scene.views, *scene.frames]
+    features = torch.stack([each.features for each in pictures])
+    steps = features.abs().amax(-1, keepdim=True).clamp(min=1e-3) / 127
+    mask_shape = vision.resize_mask(np.ones((1, 1), np.uint8)).shape
+    # The release's masks are as large as its pictures, and so only the target's is kept.
+    objects = OBJECTS if vision.similarity is not None else 1
+    rows = np.zeros(
+        len(pictures),
+        [
+            ("features", np.int8, features.shape[1:]),
+            ("feature_steps", np.float32, steps.shape[1:]),
+            ("masks", np.float16, (objects, *mask_shape)),
+            ("places", np.float32, (objects, 6)),
+            ("visible", bool, (objects,)),
+            ("previous_action", np.float32, ACTION_VECTOR_SIZE),
+            ("teacher", np.int16, (len(Interaction), 2)),  # -1 where it is not possible.
+        ],
+    )
+    rows["features"], rows["feature_steps"] = (features / steps).round().numpy(), steps.numpy()
+    rows["teacher"] = -1
+    shown = [_numbers_shown(each.instances) for each in pictures]
+    # The first frames and the goal views differ most, so they count most.
+    numbers, counts = np.unique(
+        np.concatenate(shown[:: 1 + len(shown) // 12] + shown[:4]), return_counts=True
+    )
+    others = numbers[np.argsort(-counts, kind="stable")]
+    for row, picture in zip(rows, pictures, strict=True):
+        for index, number in enumerate([1, *others[others != 1]][:objects]):
+            mask = cv2.compare(picture.instances, float(number), cv2.CMP_EQ) // 255
+            if cv2.countNonZero(mask):
+                row["masks"][index], row["places"][index] = vision.resize_mask(mask), place_of(mask)
+                row["visible"][index] = True
+        row["previous_action"] = action_vector(picture.previous_action)
+        for verb, action in picture.teacher.items():
+            row["teacher"][verb] = encode_action(action)
+    won = -1 if scene.learner_won is None else int(scene.learner_won)
+    return Scene(rows, len(scene.views), scene.verb, scene.is_episode, won, scene.world)
+
+
+def features_of(rows: np.ndarray, device: torch.device) -> Tensor:
+    codes, steps = (torch.from_numpy(rows[name].copy()) for name in ("features", "feature_steps"))
+    return codes.to(device) * steps.to(device)
+
+
+def _numbers_shown(instances: np.ndarray) -> np.ndarray:
+    numbers, counts = np.unique(instances[instances > 0], return_counts=True)
+    return numbers[counts >= _MIN_OTHER_OBJECT_PIXELS]
+
+
+def write_round(folder: Path, scenes: Sequence[Scene]) -> None:
+    """Write it in one move."""
+    firsts = np.cumsum([0, *(len(scene.rows) for scene in scenes)])
+    index = [
+        (first, x.views, len(x.rows) - x.views, x.verb, x.is_episode, x.learner_won, x.world)
+        for first, x in zip(firsts, scenes, strict=False)
+    ]
+    draft = folder.with_suffix(".partial")
+    draft.mkdir(parents=True, exist_ok=True)
+    np.save(draft / _FILES[0], np.concatenate([scene.rows for scene in scenes]))
+    np.save(draft / _FILES[1], np.array(index, _SCENE))
+    shutil.rmtree(folder, ignore_errors=True)
+    draft.rename(folder)
+
+
+def is_whole(folder: Path) -> bool:
+    return all(rows_in(folder / name) for name in _FILES)
+
+
+def read_round(folder: Path) -> list[Scene]:
+    rows = np.load(folder / _FILES[0], mmap_mode="r")
+    return [
+        Scene(rows[first : first + views + steps], views, *rest)
+        for first, views, steps, *rest in np.load(folder / _FILES[1]).tolist()
+    ]
