@@ -20,6 +20,7 @@ from envwrappers.doom.lessons import doom_lesson, varied_lesson
 from envwrappers.doom.practice import practice_world
 from envwrappers.doom.survival.catalogue import SURVIVAL_TASKS
 from envwrappers.doom.survival.teacher import SurvivalTeacher
+from policies.checkpoints import as_source
 from policies.rocket1.training import Rocket1TrainingSettings, train_rocket1
 from policies.rocket2.training.clips import ClipSettings, train_on_clips
 from policies.rocket2.training.general import GeneralSettings, train_general
@@ -178,7 +179,7 @@ def _training(threads: int) -> AbstractContextManager[None]:
 
 def _announce(checkpoint: Path) -> None:
     if launched_team().leads:
-        print(f"Saved {checkpoint}")
+        print(f"Saved {as_source(checkpoint)}")
 
 
 def doom_play(task: str, tasks: Sequence[str]) -> tuple[gym.Env[Any, Any], list[SurvivalTeacher]]:

@@ -9,6 +9,7 @@ from policies.random import RandomPolicy
 from policies.registry import load
 from policies.rocket1 import Rocket1Policy
 from policies.rocket2 import Rocket2Policy
+from policies.rocket2.training.general import GeneralSettings, train_general
 from policies.rocket2.training.run import train as train_rocket2
 from policies.rocket2.training.settings import TrainingSettings as Rocket2TrainingSettings
 from policies.sbc import LatentIndex, SBCPolicy, SBCSettings
@@ -21,6 +22,7 @@ __all__ = [
     "DinoEncoder",
     "GAILPolicy",
     "GAILSettings",
+    "GeneralSettings",
     "LatentIndex",
     "Policy",
     "RandomPolicy",
@@ -34,5 +36,6 @@ __all__ = [
     "load",
     "train_bc",
     "train_gail",
+    "train_general",
     "train_rocket2",
 ]

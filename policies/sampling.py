@@ -13,6 +13,7 @@ from torch import nn
 
 from envwrappers.actions import Action
 from envwrappers.codec import decode_action
+from envwrappers.identity import file_digest
 from policies import checkpoints
 from policies.base import Policy
 from policies.blocks.temporal import Memory
@@ -43,9 +44,9 @@ class SamplingPolicy(Policy):
         self._memory: Memory | None = None
 
     def _note_source(self, weights_file: Path) -> None:
-        self.checkpoint_sha256 = checkpoints.sha256_of(weights_file)
+        self.checkpoint_sha256 = file_digest(weights_file)
         if (config := weights_file.with_name(checkpoints.CONFIG_FILE)).exists():
-            self._config_sha256 = checkpoints.sha256_of(config)
+            self._config_sha256 = file_digest(config)
 
     def _draw_action(self, buttons_scores: np.ndarray, camera_scores: np.ndarray) -> Action:
         """Scores are log-probabilities before temperature, up to a constant."""

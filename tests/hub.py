@@ -15,6 +15,7 @@ import pytest
 from policies.encoders.dino import PRESET_HUB_ID as DINOV2
 from policies.prompting.owl import OWL_HUB_ID as OWL_VIT
 from policies.prompting.segmenter import SEGMENTER_HUB_ID as SAM2
+from policies.rocket2.training.start import MASK_BACKBONE as VIT_TINY
 
 _FILES = ["*.json", "merges.txt", "model.safetensors"]
 PAUSES_S = (0, 5, 20)
@@ -47,5 +48,5 @@ def empty_snapshot(hub_id, cache, monkeypatch):
 
 
 if __name__ == "__main__":
-    for each in (DINOV2, OWL_VIT, SAM2):
+    for each in (DINOV2, OWL_VIT, SAM2, VIT_TINY):
         download(each)

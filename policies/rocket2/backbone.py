@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 from pathlib import Path
@@ -25,7 +26,7 @@ _UNUSED_BY_ROCKET = ("norm.", "fc_norm.", "head.")
 
 
 class Backbone(nn.Module):
-    """A DINOv2 for a pointer. Turns uint8 (image, height, width, 3) into (image, row, column, channel)."""
+    """A pointer's DINOv2: uint8 (image, height, width, 3) into (image, row, column, channel)."""
 
     def __init__(self, settings: BackboneSettings, image_size: tuple[int, int]) -> None:
         super().__init__()
@@ -72,8 +73,7 @@ def attach_backbone(network: Rocket2Network) -> None:
     if isinstance(vision, PointerSettings) and vision.backbone:
         network.vision.backbone = Backbone(vision.backbone, vision.image_size)
     elif isinstance(vision, FusionSettings) and vision.backbone:
-        file = checkpoints.locate(vision.backbone.source) / checkpoints.WEIGHTS_FILE
-        _check_is_the_one(file, vision.backbone)
+        _check_is_the_one(file := _weights_file(vision.backbone), vision.backbone)
         with torch.device("meta"):
             vit = ViT(vision.view, 3, vision.image_size)
         load_timm_weights(vit, file, network.vision.grid_size)
@@ -103,6 +103,17 @@ def load_timm_weights(vit: ViT, file: Path, grid_size: tuple[int, int]) -> None:
         stretched = F.interpolate(square, grid_size[::-1], mode="bicubic").flatten(2).mT
         tensors["pos_embed"] = torch.cat([first, stretched], dim=1)
     checkpoints.assign_weights(vit, tensors, file)
+
+
+def _weights_file(settings: BackboneSettings) -> Path:
+    """The checksum pins the file, so one that is here already needs no word with the hub."""
+    import huggingface_hub
+
+    with contextlib.suppress(ValueError):  # The source is a folder's path, and no hub id.
+        cached = huggingface_hub.try_to_load_from_cache(settings.source, checkpoints.WEIGHTS_FILE)
+        if isinstance(cached, str):
+            return Path(cached)
+    return checkpoints.locate(settings.source) / checkpoints.WEIGHTS_FILE
 
 
 def _check_is_the_one(file: Path, settings: BackboneSettings) -> None:

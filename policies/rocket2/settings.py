@@ -147,7 +147,7 @@ _DINOV2_SMALL = BackboneSettings(
     width=384,
     patch_pixels=14,
 )
-# The first blocks of the release's own smaller ViT. Five pointed a point better, for twice the time.
+# The first blocks of the release's own smaller ViT. Five point hardly better, in twice the time.
 _VIT_TINY = BackboneSettings(
     "timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k",
     "fecf81b492bd13ee7a5297cb74d1d417aac8bf7e1b7d96aed89c4691984587ed",

@@ -108,7 +108,8 @@ class MapLevel:
             marked, info["decoy"] = decoy, decoy.name
         self.marked = marked
         info["target"] = scene.target.name
-        info["verbs"] = [verb.name.lower() for verb in self._verbs_of(scene.target)]
+        verbs = dict.fromkeys([scene.verb, *self._verbs_of(scene.target)])
+        info["verbs"] = [verb.name.lower() for verb in verbs]
         goal = Goal(shot.picture, shot.view.mask(marked), self.judge.verb)
         goal_objects = functools.partial(self.object_map, shot.view)
         return Opening(state, goal, goal_objects, self.identifier(shot.view), info)

@@ -26,6 +26,8 @@ _STEP_UNITS = 24
 # Doom's player slides, so a way keeps clear of walls and drops where it can.
 _CLEARANCE_CELLS, _COST_PER_CELL_SHORT = 2.5, 1.0
 _MARGIN_UNITS = 7
+# With this, some cell is always near enough to a wall to have arrived at it.
+_WALL_THICKNESS_UNITS = 3
 # Off the whole units on which maps are drawn, so that no point lies on a line.
 _NUDGE_UNITS = 0.01
 
@@ -40,7 +42,7 @@ def gaps_to(geometry: Geometry, target: Target, points: np.ndarray) -> np.ndarra
         offsets = points[:, None, :2] - geometry.starts[lines]
         along = ((offsets * moves).sum(-1) / ((moves**2).sum(-1) + 1e-9)).clip(0, 1)
         distances = np.linalg.norm(offsets - along[..., None] * moves, axis=-1)
-        gaps = np.where(cross(moves, offsets) < 0, distances, np.inf).min(1) - ARRIVAL_GAP_UNITS
+        gaps = np.where(cross(moves, offsets) < 0, distances, np.inf).min(1) - _WALL_THICKNESS_UNITS
     else:  # Doom's bodies are squares.
         gaps = np.abs(points[:, :2] - (target.x, target.y)).max(1) - target.radius
     return np.where(level, gaps - PLAYER_RADIUS_UNITS, np.inf)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from policies.rocket2.network import Rocket2Network
 from policies.rocket2.policy import save_network
 from policies.rocket2.training.losses import compute_losses
 from policies.rocket2.training.replay import GOAL_VIEWS_PER_CLIP, Replay
-from policies.rocket2.training.settings import TrainingSettings
+from policies.rocket2.training.settings import GENERAL_ADVICE, TrainingSettings
 from policies.training.learner import NetworkLearner, seeded
 from policies.training.team import ALONE, Team
 
@@ -39,12 +40,13 @@ class Learner(NetworkLearner[Rocket2Network]):
             network, muon_with_adam(network, settings.weight_decay), settings.precision, team
         )
 
-    def start_from(self, source: str) -> None:
-        """Take the tensors of a checkpoint that fit this network."""
-        folder = checkpoints.locate(source)
-        if folder.is_file() or checkpoints.read_config(folder).get("policy") != POLICY_NAME:
-            raise checkpoints.CheckpointError(source, "it is not a ROCKET-2 that crossview saved.")
-        checkpoints.require_trained(folder)
+    def start_from(self, source: str, may_start_layers: bool = False) -> None:
+        """Take a checkpoint's tensors.
+
+        Args:
+            may_start_layers: the user asked for a preset, so those that do not fit it stay new.
+        """
+        checkpoints.require_trained(folder := _pointer_folder(source))
         wanted = self.network.state_dict()
         given = checkpoints.read_tensors(folder / checkpoints.WEIGHTS_FILE)
         # A layer is taken whole or not at all, and the stem only for the same kind of input.
@@ -56,11 +58,18 @@ class Learner(NetworkLearner[Rocket2Network]):
         fitting = {
             name: x for name, x in given.items() if name in wanted and not name.startswith(unfit)
         }
-        if 2 * len(fitting) < len(wanted):
+        # The elimination starts from constants, and so may be turned on in any checkpoint.
+        new = [name for name in wanted if name not in fitting and name != "vision.elimination"]
+        if 2 * len(fitting) < len(wanted) or (new and not may_start_layers):
             cause = (
                 f"only {len(fitting)} of the preset's {len(wanted)} tensors can be taken from it."
             )
             raise checkpoints.CheckpointError(source, cause)
+        if new:
+            layers = ", ".join(dict.fromkeys(name.rpartition(".")[0] for name in new))
+            print(
+                f"These layers are not in {source}, and start at random: {layers}", file=sys.stderr
+            )
         self.network.load_state_dict(fitting, strict=False)
 
     @flushing_denormals()
@@ -95,3 +104,19 @@ class Learner(NetworkLearner[Rocket2Network]):
 
     def _clips(self, steps: int) -> int:
         return max(2, self._settings.images_per_update // (steps + GOAL_VIEWS_PER_CLIP))
+
+
+def preset_of(source: str | Path) -> str:
+    """Return the name of the pointer that a checkpoint is."""
+    settings = checkpoints.read_config(_pointer_folder(source))["settings"]
+    return "dino" if settings["vision"].get("backbone") else "nano"
+
+
+def _pointer_folder(source: str | Path) -> Path:
+    folder = checkpoints.locate(source)
+    config = {} if folder.is_file() else checkpoints.read_config(folder)
+    if config.get("policy") != POLICY_NAME:
+        raise checkpoints.CheckpointError(source, "it is not a ROCKET-2 that crossview saved.")
+    if config.get("settings", {}).get("vision", {}).get("kind") != "pointer":
+        raise checkpoints.CheckpointError(source, f"it is no pointer. {GENERAL_ADVICE}")
+    return folder

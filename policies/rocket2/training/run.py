@@ -6,13 +6,14 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from envwrappers.progress import track
 from envwrappers.workers import BackgroundWorker
+from policies.checkpoints import CONFIG_FILE
 from policies.rocket2.training.collection import LessonFactory, check_tasks, collect_round
-from policies.rocket2.training.learner import Learner
+from policies.rocket2.training.learner import Learner, preset_of
 from policies.rocket2.training.replay import Replay, is_whole, learner_success
 from policies.rocket2.training.settings import TrainingSettings
 from policies.runs import Run, holds_a_run, mean_figures, open_run
@@ -37,9 +38,17 @@ def train(
         raise ValueError("Runs can share episodes only if the teachers play every round.")
     with joining_team(device) as (team, place):
         team.once(lambda: check_tasks(make_lesson, settings.tasks))
+        resumes, asked = holds_a_run(folder), settings.preset
+        if asked is None:
+            # A resumed run has its own weights, and what it started from may be gone.
+            own = Path(folder).expanduser() / "policy"
+            source = settings.checkpoint and (
+                own if (own / CONFIG_FILE).exists() else settings.checkpoint
+            )
+            settings = replace(settings, preset=preset_of(source) if source else "nano")
         learner = Learner(settings, place, team)
-        if settings.checkpoint is not None and not holds_a_run(folder):
-            learner.start_from(settings.checkpoint)
+        if settings.checkpoint is not None and not resumes:
+            learner.start_from(settings.checkpoint, may_start_layers=asked is not None)
         with open_run(folder, asdict(settings), learner, asdict(TrainingSettings()), team) as run:
             run_rounds(make_lesson, settings, learner.update, run, shared_episodes)
     return run.policy_folder

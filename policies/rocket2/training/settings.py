@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from envwrappers.interaction12 import FIRST_EVALUATION_SEED, INTERACTION12
 from policies.rocket2.settings import PRESETS, PointerSettings, Rocket2Settings
 from policies.training import checks
 from policies.training.learner import TrainingPrecision
 
+GENERAL_ADVICE = "For small or paper, run: crossview train general"
+
 
 @dataclass(frozen=True)
 class TrainingSettings:
     """Training runs in rounds: each learns from the latest episodes while more are collected."""
 
-    preset: Literal["nano", "dino"] = "nano"
-    """The network to train."""
+    preset: str | None = None
+    """The pointer to train, nano or dino. By default the checkpoint's own, or else nano."""
     checkpoint: str | None = None
-    """Start from the tensors of this checkpoint that fit the preset, and not from scratch."""
+    """Start from this one. With another preset, the layers that do not fit start from scratch."""
     elimination: bool = True
     """Let the pointer rule out cells that resemble the goal view's other objects."""
     cloning_trains_pointer: bool = False
@@ -64,8 +65,8 @@ class TrainingSettings:
     """bfloat16 is mixed precision, for a GPU. The weights stay in float32."""
 
     def __post_init__(self) -> None:
-        if self.preset not in ("nano", "dino"):
-            raise ValueError(f"The teachers train nano or dino, not {self.preset!r}.")
+        if self.preset not in (None, "nano", "dino"):
+            raise ValueError(f"This trains nano or dino, not {self.preset!r}. {GENERAL_ADVICE}")
         checks.require_counts(self, "rounds", "replay_rounds", "decay_rounds", "teacher_stride")
         checks.require_counts(self, "episodes_per_round", "updates_per_round", "images_per_update")
         checks.require_counts(self, "seed", "teacher_rounds", least=0)
@@ -83,12 +84,12 @@ class TrainingSettings:
     def teachers_episodes_name(self) -> str:
         """A name that changes with every setting on which the teachers' episodes depend."""
         scenes = (self.tasks, self.varied, self.episodes_per_round, self.glimpse_share, self.seed)
-        recipe = repr((self.preset, *scenes, self.teacher_stride))
+        recipe = repr((self.preset or "nano", *scenes, self.teacher_stride))
         return hashlib.sha256(recipe.encode()).hexdigest()[:16]
 
     @property
     def network(self) -> Rocket2Settings:
-        preset = PRESETS[self.preset]
+        preset = PRESETS[self.preset or "nano"]
         assert isinstance(preset.vision, PointerSettings)
         vision = replace(
             preset.vision,

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12, VIEWPOINTS
+from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12, VIEWPOINTS, Goal, Interaction
 from envwrappers.doom import DoomEnv
 from envwrappers.interaction12 import LANDMARK_OFFSET
 from policies import RandomPolicy
@@ -187,3 +187,23 @@ def test_walking_straight_to_the_ocean_ends_in_lava():
             return {"camera": [0, world.player.bearing_to(site.x, site.y)], "forward": 1}
 
         assert [play(env, beeline, seed)[-1]["failure"] for seed in SEEDS[:3]] == ["death"] * 3
+
+
+def test_asked_to_approach_only_arriving_with_the_target_untouched_wins(env):
+    teacher, own = env.make_teacher(), env.level.task.interaction
+    for seed in SEEDS[:2]:
+        infos = play(env, teacher.act, seed, verb="approach")
+        assert infos[-1]["success"] and not any(info["events"] for info in infos)
+    if own is not Interaction.APPROACH:
+        last = play(env, lambda obs: teacher.actions([own])[0], SEEDS[0], verb="approach")[-1]
+        assert last["failure"] == "wrong_interaction"
+
+
+def test_the_judge_follows_a_goal_on_a_look_alike_or_a_banner(env):
+    obs, info = env.reset(seed=SEEDS[0], options={"viewpoint": "first"})
+    banner = info["instances"].max()
+    for number, verb in ((2, env.level.task.interaction), (banner, "approach")):
+        goal = Goal(obs["pov"], info["instances"] == number, verb)
+        assert play(env, env.make_teacher().act, SEEDS[0], goal=goal)[-1]["success"]
+        scene = env.level.world.scene
+        assert env.level.judge.site is not scene.sites[scene.target]

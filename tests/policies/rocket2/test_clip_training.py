@@ -155,7 +155,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(clips, small_paper, tmp_
 
 
 def test_backbones_come_from_timms_layout(small_paper, tmp_path):
-    tensors = ViT(SMALL_VIT, 3, 224).state_dict() | {"head.bias": torch.ones(9)}
+    tensors = ViT(SMALL_VIT, 3).state_dict() | {"head.bias": torch.ones(9)}
     safetensors.torch.save_file(tensors, tmp_path / "model.safetensors")
     both = {"view_backbone": str(tmp_path), "mask_backbone": str(tmp_path)}
     vision = starting_network(replace(small_paper, **both)).vision

@@ -18,7 +18,7 @@ from policies.rocket2.network import Rocket2Network, action_vector
 from policies.rocket2.pointer import PointerVision
 from policies.rocket2.policy import save_network
 from policies.rocket2.settings import PointerSettings
-from policies.rocket2.training.learner import Learner
+from policies.rocket2.training.learner import Learner, preset_of
 from policies.rocket2.training.mirror import mirrored
 from policies.rocket2.training.replay import labelled_image
 from policies.rocket2.training.run import train
@@ -83,10 +83,17 @@ def test_a_mirrored_row_is_the_row_of_the_mirrored_frame(seed, buttons, camera):
         np.testing.assert_allclose(flipped[name], expected[name], atol=1e-5, err_msg=name)
 
 
-def test_a_run_takes_the_layers_of_a_checkpoint_that_fit():
+def test_a_checkpoint_brings_its_preset_and_no_layer_is_left_random_unasked():
+    assert (preset_of("nano"), preset_of("dino")) == ("nano", "dino")
+    with pytest.raises(CheckpointError, match="tensors can be taken"):
+        Learner(TrainingSettings(), torch.device("cpu")).start_from("dino")
+
+
+def test_a_run_takes_the_layers_of_a_checkpoint_that_fit(capsys):
     nano = Rocket2Policy.load("nano").network.state_dict()
     learner = Learner(TrainingSettings(preset="dino"), torch.device("cpu"))
-    learner.start_from("nano")
+    learner.start_from("nano", may_start_layers=True)
+    assert "start at random: vision.stem" in capsys.readouterr().err
     dino = learner.network.state_dict()
     for name, tensor in nano.items():
         assert torch.equal(tensor, dino[name]) != name.startswith("vision.stem."), name

@@ -10,8 +10,8 @@ import numpy as np
 
 from envwrappers.demos import Demo, Problem, find_demos
 from envwrappers.demos.problems import OnProblem
+from envwrappers.identity import file_digest
 from envwrappers.interaction12 import FIRST_EVALUATION_SEED
-from policies.checkpoints import sha256_of
 from policies.relabelling.origin import origin_of
 
 
@@ -45,7 +45,7 @@ def _unfitness(demo: Demo) -> str | None:
         return None
     if first is None or "target_mask" not in first.info:
         return "it has no masks, which crossview relabel makes"
-    return None if demo.metadata.get("success") else "it was not won, so its mask may mislead"
+    return None if demo.success else "it was not won, so its mask may mislead"
 
 
 def split_clips(clips: Sequence[Demo], share: float, seed: int) -> tuple[list[Demo], list[Demo]]:
@@ -59,5 +59,5 @@ def split_clips(clips: Sequence[Demo], share: float, seed: int) -> tuple[list[De
 
 def digest_of(clips: Sequence[Demo]) -> str:
     """Return what tells a resumed run that the clips or their masks have changed."""
-    parts = (clip.fingerprint + sha256_of(clip.annotations_file) for clip in clips)
+    parts = (clip.fingerprint + file_digest(clip.annotations_file) for clip in clips)
     return hashlib.sha256("".join(parts).encode()).hexdigest()[:16]

@@ -86,7 +86,7 @@ def cache_clips(
 
 def _rows(demo: Demo, network: Rocket2Network, on_problem: OnProblem) -> Iterator[np.ndarray]:
     vision, previous = network.vision, noop_action()
-    for step, note in zip(demo.steps(on_problem), demo.annotations(), strict=False):
+    for step, note in demo.annotated_steps(on_problem):
         mask = binary_mask(note.info.get("target_mask", np.zeros_like(step.frame[..., 0])))
         action = encode_action(step.action)
         values: dict[str, Any] = {
