@@ -17,6 +17,7 @@ from policies import checkpoints
 from policies.blocks.vit import ViT, normalised_rgb
 from policies.checkpoints import CheckpointError
 from policies.hub_models import import_transformers, load_dinov2
+from policies.rocket2.fusion import FusionVision
 from policies.rocket2.network import Rocket2Network
 from policies.rocket2.settings import BackboneSettings, FusionSettings, PointerSettings
 
@@ -74,10 +75,12 @@ def attach_backbone(network: Rocket2Network) -> None:
         network.vision.backbone = Backbone(vision.backbone, vision.image_size)
     elif isinstance(vision, FusionSettings) and vision.backbone:
         _check_is_the_one(file := _weights_file(vision.backbone), vision.backbone)
+        fusion = network.vision
+        assert isinstance(fusion, FusionVision)
         with torch.device("meta"):
             vit = ViT(vision.view, 3, vision.image_size)
-        load_timm_weights(vit, file, network.vision.grid_size)
-        network.vision.view_backbone = vit.requires_grad_(False)
+        load_timm_weights(vit, file, fusion.grid_size)
+        fusion.view_backbone = vit.requires_grad_(False)
 
 
 def own_tensors(network: Rocket2Network) -> dict[str, Tensor]:

@@ -54,7 +54,8 @@ class FusionVision(nn.Module):
             self.view_backbone = ViT(settings.view, 3, self.image_size).requires_grad_(False)
         self.similarity: Similarity | None = None
         self.heat_map: HeatMap | None = None
-        token_width, last_outputs = settings.view.width, settings.view_tokens
+        token_width = settings.view.width
+        last_outputs: int | None = settings.view_tokens
         if patch_width := settings.patch_width:
             self.mask_backbone = ViT(settings.mask, 1, self.grid_size, patch_pixels=2)
             self.similarity = Similarity(settings.view.width, patch_width, self.grid_size)

@@ -166,13 +166,13 @@ def _stage(
     def shoot(choices: np.ndarray) -> Shot | None:
         for spot in choices[:_CAMERAS_TRIED]:
             heading = azimuths[spot] + 180 + rng.uniform(-1, 1) * _AIM_ERROR_DEGREES
-            camera = Camera(*spots[spot, :2].tolist(), heading_degrees=round(heading) % 360)
+            camera = Camera(spots.item(spot, 0), spots.item(spot, 1), round(heading) % 360)
             if _shows((shot := Shot(camera, *look_from(camera))).view, target):
                 return shot
         return None
 
     starts_tried = 0
-    for start in np.flatnonzero(distances >= START_UNITS[0]):
+    for start in np.flatnonzero(distances >= START_UNITS[0]).tolist():
         if np.isinf(way.costs[way.ground.cell_at(*spots[start, :2])]):
             continue
         route = way.route(spots[start])

@@ -100,7 +100,8 @@ def thing_of(found: vzd.Object) -> Target | None:
 
 def find_switches(geometry: Geometry) -> list[Target]:
     """Return the doors and switches. One may be drawn as several lines that touch."""
-    faces = [face for line in np.flatnonzero(geometry.usable) if (face := _face(geometry, line))]
+    usable = np.flatnonzero(geometry.usable).tolist()
+    faces = [face for line in usable if (face := _face(geometry, line))]
     if not faces:
         return []
     lines = np.array([face.line for face in faces])
@@ -136,4 +137,4 @@ def _face(geometry: Geometry, line: int) -> Face | None:
     top = ceiling if bottoms[line] >= tops[line] else bottoms[line]
     if geometry.secret[line] or top - floor < _MIN_FACE_UNITS:
         return None
-    return Face(int(line), float(floor), float(min(top, floor + _MAX_FACE_HEIGHT_UNITS)))
+    return Face(line, float(floor), float(min(top, floor + _MAX_FACE_HEIGHT_UNITS)))

@@ -135,7 +135,7 @@ class World:
     def _read_player(self, game: vzd.DoomGame) -> None:
         read = game.get_game_variable
         self.feet = np.array([read(each) for each in _FEET])
-        self.player = Camera(*self.feet[:2].tolist(), heading_degrees=read(_Variable.ANGLE))
+        self.player = Camera(self.feet.item(0), self.feet.item(1), read(_Variable.ANGLE))
         self.pitch_degrees = read(_Variable.PITCH)
         self.velocity = np.array([read(_Variable.VELOCITY_X), read(_Variable.VELOCITY_Y)])
         self.weapon_slot = int(read(_Variable.SELECTED_WEAPON))

@@ -6,6 +6,7 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -68,7 +69,7 @@ def draw_room(rng: np.random.Generator, maps: Sequence[str]) -> TextMap:
             left = rng.uniform(40, length - width - 40)
             a, b = (_along(start, end, each / length) for each in (left, left + width))
             room.add_line(start, a, ground, None, wall)
-            action = {
+            action: dict[str, Any] = {
                 "special": _LIGHT_CHANGE,
                 "arg0": 99,
                 "playeruse": True,
@@ -82,7 +83,8 @@ def draw_room(rng: np.random.Generator, maps: Sequence[str]) -> TextMap:
     taken = [Rect.around(0, 0, 32)]
     room.add_thing(_PLAYER, 0, 0, 0)
     for _ in range(rng.integers(5)):
-        if plot := _free_plot(rng, inner, *rng.integers(16, 96, 2).tolist(), taken):
+        half_width, half_depth = rng.integers(16, 96, 2).tolist()
+        if plot := _free_plot(rng, inner, half_width, half_depth, taken):
             rise = int(rng.choice((8, 16, 24, 40, height, height)))
             shade = int(np.clip(light + rng.integers(-32, 33), 0, 255))
             sector = room.add_sector(str(rng.choice(floors)), rise, ceiling, height, shade)
@@ -93,7 +95,7 @@ def draw_room(rng: np.random.Generator, maps: Sequence[str]) -> TextMap:
         number, half = int(rng.choice(role)), 64 if role is _TOUGH_MONSTERS else 30
         for _ in range(rng.choice((1, 1, 2, 3, 4, 8))):
             if plot := _free_plot(rng, inner, half, half, taken):
-                room.add_thing(number, plot.west + half, plot.south + half, rng.integers(360))
+                room.add_thing(number, plot.west + half, plot.south + half, int(rng.integers(360)))
     return room
 
 

@@ -100,7 +100,9 @@ class Practice(gym.Wrapper[Observation, Action, Observation, Action]):
                 obs, info = self.env.reset(seed=seed, options=options | {"viewpoint": each})
                 views.append((obs["goal_view"], info["goal_instances"]))
             views.pop()
-        own = info["goal_instances"] if "goal_instances" in info else self._doom.goal_object_map()
+        own: Any = (
+            info["goal_instances"] if "goal_instances" in info else self._doom.goal_object_map()
+        )
         views.insert(0, (obs["goal_view"], own))
         self._verbs = [as_interaction(verb) for verb in info["verbs"]]
         views = [(self._coloured(picture), instances) for picture, instances in views]

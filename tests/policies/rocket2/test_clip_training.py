@@ -24,7 +24,6 @@ from policies.rocket2.training.clips import ClipSettings, train_on_clips
 from policies.rocket2.training.clips.learner import ClipLearner
 from policies.rocket2.training.clips.settings import PUBLISHED
 from policies.rocket2.training.clips.sources import find_clips, split_clips
-from policies.rocket2.training.clips.start import starting_network
 from policies.rocket2.training.clips.store import ClipStore, cache_clips
 from tests.envwrappers.demos.harness import record_noise, turning_lines, write_segment
 from tests.policies.rocket2.drawn_clips import SMALL_PAPER, SMALL_VIT, draw_clips, picture, square
@@ -95,7 +94,7 @@ def test_the_published_recipe_lowers_the_loss_and_spares_the_view_backbone(
     log = read_log(tmp_path)
     # Visibility has a tenth of consistency's weight, and takes a longer run than this.
     assert all(log[-1][name] < 0.6 * log[0][name] for name in ("cloning", "consistency")), log
-    first = starting_network(settings).vision
+    first = settings.starting_network().vision
     assert torch.equal(trained.view_backbone.pos_embed, first.view_backbone.pos_embed)
     assert not torch.equal(trained.mask_backbone.pos_embed, first.mask_backbone.pos_embed)
 
@@ -158,17 +157,17 @@ def test_backbones_come_from_timms_layout(small_paper, tmp_path):
     tensors = ViT(SMALL_VIT, 3).state_dict() | {"head.bias": torch.ones(9)}
     safetensors.torch.save_file(tensors, tmp_path / "model.safetensors")
     both = {"view_backbone": str(tmp_path), "mask_backbone": str(tmp_path)}
-    vision = starting_network(replace(small_paper, **both)).vision
+    vision = replace(small_paper, **both).starting_network().vision
     grey = torch.rand(1, 1, 224, 224)
     in_colour = vision.view_backbone(grey.expand(1, 3, -1, -1))
     torch.testing.assert_close(vision.mask_backbone(grey), in_colour, atol=1e-4, rtol=0)
     assert torch.equal(vision.view_backbone.pos_embed, tensors["pos_embed"])
     with pytest.raises(CheckpointError, match="Give --view-backbone a folder"):
-        starting_network(replace(small_paper, view_backbone=str(tmp_path / "absent")))
+        replace(small_paper, view_backbone=str(tmp_path / "absent")).starting_network()
 
     save_network(Rocket2Network(SMALL_PAPER), tmp_path / "start")
     tuning = ClipSettings(checkpoint=str(tmp_path / "start"))
-    assert tuning.recipe_for(starting_network(tuning).settings) == PUBLISHED
+    assert tuning.recipe_for(tuning.starting_network().settings) == PUBLISHED
 
 
 def test_no_recording_is_on_both_sides_of_the_split(clips):

@@ -132,7 +132,9 @@ def test_a_resumed_run_does_not_need_what_it_started_from(tmp_path):
     with pytest.raises(CheckpointError, match="no such file"):
         train(doom_lesson, settings, tmp_path / "run")
     with open_run(
-        tmp_path / "run", asdict(settings), Learner(settings, torch.device("cpu"))
+        tmp_path / "run",
+        asdict(settings) | {"preset": "nano"},
+        Learner(settings, torch.device("cpu")),
     ) as run:
         run.finish_round({})
     assert train(doom_lesson, settings, tmp_path / "run") == run.policy_folder

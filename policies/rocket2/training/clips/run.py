@@ -22,7 +22,6 @@ from policies.rocket2.training.clips.learner import ClipLearner
 from policies.rocket2.training.clips.settings import ClipSettings
 from policies.rocket2.training.clips.sources import digest_of, find_clips, split_clips
 from policies.rocket2.training.clips.store import ClipStore, cache_clips
-from policies.rocket2.training.start import starting_network
 from policies.runs import Run, holds_a_run, mean_figures, open_run
 from policies.training.board import Board, open_board
 from policies.training.team import joining_team
@@ -49,7 +48,7 @@ def train_on_clips(
         # A resumed run has its own weights, and what it started from may be gone.
         own = Path(out).expanduser() / "policy"
         resumes = holds_a_run(out) and all((own / x).exists() for x in (CONFIG_FILE, WEIGHTS_FILE))
-        network = load_network(own)[0] if resumes else _starting_network(settings)
+        network = load_network(own)[0] if resumes else settings.starting_network()
         recipe = settings.recipe_for(network.settings)
         learner = ClipLearner(network, recipe, place, team)
         data = {"clips": len(clips), "clips_digest": team.once(lambda: digest_of(clips))}
@@ -65,13 +64,6 @@ def train_on_clips(
                 _run_rounds(run, learner, training, held_out, settings, play)
             run.delete(cache)
     return run.policy_folder
-
-
-def _starting_network(settings: ClipSettings) -> Rocket2Network:
-    backbones = settings.view_backbone, settings.mask_backbone
-    return starting_network(
-        settings.checkpoint, settings.preset or "nano", settings.seed, *backbones
-    )
 
 
 def _cache(

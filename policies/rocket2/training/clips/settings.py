@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, fields, replace
 
 from policies.relabelling.settings import MAX_CLIP_STEPS
+from policies.rocket2.network import Rocket2Network
 from policies.rocket2.settings import PRESETS, FusionSettings, Rocket2Settings
-from policies.rocket2.training.start import MASK_BACKBONE, VIEW_BACKBONE
+from policies.rocket2.training.start import MASK_BACKBONE, VIEW_BACKBONE, starting_network
 from policies.training import checks
 from policies.training.learner import TrainingPrecision
 
@@ -136,6 +137,10 @@ class ClipSettings:
         checks.require_positive(self, "learning_rate")
         checks.require_not_negative(self, "weight_decay", "consistency_weight", "visibility_weight")
         checks.require_below_one(self, "held_out_share")
+
+    def starting_network(self) -> Rocket2Network:
+        backbones = self.view_backbone, self.mask_backbone
+        return starting_network(self.checkpoint, self.preset or "nano", self.seed, *backbones)
 
     def recipe_for(self, network: Rocket2Settings) -> Recipe:
         recipe = PUBLISHED if _is_full_size(network) else SMALL

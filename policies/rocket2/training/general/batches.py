@@ -61,17 +61,23 @@ def draw_pairs(scenes: Sequence[Scene], rng: np.random.Generator, device: torch.
 
     labelled = (flat[name][frames, objects] for name in ("visible", "places", "masks"))
     return Pairs(
-        features_of(rows, device),
-        *map(tensor, (rows["masks"], goals, frames, flat["masks"][goals, objects], verbs)),
-        tensor((objects == 0) & (actions[:, 0] >= 0))[:, None],
-        Labels(*(tensor(x)[:, None] for x in (actions.clip(0), *labelled))),
+        features=features_of(rows, device),
+        masks=tensor(rows["masks"]),
+        goals=tensor(goals),
+        frames=tensor(frames),
+        goal_masks=tensor(flat["masks"][goals, objects]),
+        verbs=tensor(verbs),
+        acts=tensor((objects == 0) & (actions[:, 0] >= 0))[:, None],
+        labels=Labels(*(tensor(x)[:, None] for x in (actions.clip(0), *labelled))),
     )
 
 
 def _pictures_of(scene: Scene, rng: np.random.Generator) -> np.ndarray:
     steps = len(scene.rows) - scene.views
     views = rng.choice(scene.views, _VIEWS, replace=scene.views < _VIEWS)
-    frames = rng.choice(steps, _FRAMES, replace=steps < _FRAMES)
+    # Late in an episode the target is large and in the middle, which teaches little.
+    odds = 1 / (np.arange(steps) + _OPENING_STEPS)
+    frames = rng.choice(steps, _FRAMES, replace=steps < _FRAMES, p=odds / odds.sum())
     if rng.random() < _OPENING_SHARE:  # The first frame is the usual goal view.
         soon = rng.integers(1, _OPENING_STEPS) if scene.is_episode else 1
         frames[:2] = 0, min(soon, steps - 1)
@@ -149,9 +155,8 @@ class Episodes:
 def draw_episodes(by_length: Sequence[Glimpsed], count: int, rng: np.random.Generator) -> Episodes:
     """Draw from a third of the episodes, in order of length, so that little is padding."""
     third = max(len(by_length) // 3, 1)
-    numbers = min(rng.integers(3) * third, len(by_length) - third) + rng.integers(
-        third + 2, size=count
-    )
+    first = min(int(rng.integers(3)) * third, len(by_length) - third)
+    numbers = first + rng.integers(third + 2, size=count)
     chosen = [by_length[min(each, len(by_length) - 1)] for each in numbers]
     lengths = np.array([len(each.rows) for each in chosen])
     positions = np.arange(lengths.max())
@@ -160,7 +165,7 @@ def draw_episodes(by_length: Sequence[Glimpsed], count: int, rng: np.random.Gene
     codes = torch.stack([each.codes[at] for each, at in zip(chosen, steps, strict=True)])
     verbs = np.array([_verb(each.scene, rng) for each in chosen])
     actions = rows["teacher"][np.arange(count), :, verbs].astype(np.int64)
-    arrays = (verbs, rows["previous_action"], positions < lengths[:, None], actions)
-    arrays += (rows["visible"][..., 0], rows["places"][..., 0, :])
+    arrays = [verbs, rows["previous_action"], positions < lengths[:, None], actions]
+    arrays += [rows["visible"][..., 0], rows["places"][..., 0, :]]
     tensors = [torch.as_tensor(each.copy(), device=codes.device) for each in arrays]
     return Episodes(codes, tensors[0], tensors[1], tensors[2], Labels(*tensors[3:]))

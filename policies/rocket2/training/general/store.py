@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -99,8 +98,8 @@ def stored(scene: PlayedScene, vision: FusionVision) -> Scene:
     others = numbers[np.argsort(-counts, kind="stable")]
     for row, picture in zip(rows, pictures, strict=True):
         for index, number in enumerate([1, *others[others != 1]][:objects]):
-            mask = cv2.compare(picture.instances, float(number), cv2.CMP_EQ) // 255
-            if cv2.countNonZero(mask):
+            mask = (picture.instances == number).view(np.uint8)
+            if mask.any():
                 row["masks"][index], row["places"][index] = vision.resize_mask(mask), place_of(mask)
                 row["visible"][index] = True
         row["previous_action"] = action_vector(picture.previous_action)

@@ -1,0 +1,161 @@
+"""The small preset's own parts, and its trainer on a tiny budget in real Doom."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+
+from envwrappers.doom.practice import HELD_BACK_MAPS, TRAINING_MAPS, practice_world
+from envwrappers.goals import Interaction
+from policies import CheckpointError, GeneralSettings, Rocket2Policy, checkpoints, train_general
+from policies.blocks.vit import ViTSize
+from policies.rocket2 import PRESETS
+from policies.rocket2.fusion import Glimpse
+from policies.rocket2.heat_map import HeatMap
+from policies.rocket2.network import ACTION_VECTOR_SIZE, Rocket2Network
+from policies.rocket2.policy import save_network
+from policies.rocket2.similarity import patch_centres
+from policies.rocket2.training.general.batches import draw_pairs
+from policies.rocket2.training.general.learner import GeneralLearner
+from policies.rocket2.training.general.store import read_round
+from policies.rocket2.training.start import MASK_BACKBONE, starting_network
+from tests import hub
+
+CPU = torch.device("cpu")
+TINY = GeneralSettings(
+    worlds=("rooms",),
+    rounds=1,
+    stills=1,
+    episodes=1,
+    copies=1,
+    updates_per_round=2,
+    scenes_per_update=1,
+    episodes_per_update=2,
+    decay_rounds=0,
+)
+
+
+@pytest.fixture(scope="module")
+def network():
+    hub.require(MASK_BACKBONE)
+    return starting_network(None, "small", 0).eval()
+
+
+@pytest.fixture(scope="module")
+def stage(tmp_path_factory, network):
+    folder = tmp_path_factory.mktemp("general") / "first"
+    train_general(practice_world, TINY, folder)
+    return folder
+
+
+def test_hand_worked_peaks_gather_the_patches_that_vote_together():
+    heat_map = HeatMap(8, 8, (4, 2))
+    centres = patch_centres((4, 2), torch.zeros(1))
+    votes = torch.cat([centres, centres - 0.01, centres + 0.01], dim=-1)
+    votes[1] = votes[0]
+    # Odds of 3, 2 and 4 against the target's absence, which has 1.
+    logits = torch.tensor([3, 2, 0, 0, 0, 0, 0, 4.0]).clamp(min=1e-9).log()
+    peaks = heat_map._peaks(logits, votes, torch.zeros(8, 16))
+    torch.testing.assert_close(peaks[:2, :2], centres[[7, 0]])
+    torch.testing.assert_close(peaks[:2, 6].exp(), torch.tensor([0.4, 0.5]))
+    assert peaks[2:, 6].exp().max() < 1e-4
+
+
+def test_squares_of_patches_are_merged_and_split_in_place(network):
+    numbers = torch.arange(240.0)[:, None]
+    merged = network.vision._merged(numbers)
+    assert merged[[0, 1, 10]].tolist() == [[0, 1, 20, 21], [2, 3, 22, 23], [40, 41, 60, 61]]
+    assert torch.equal(network.vision._split(merged), numbers)
+
+
+@torch.no_grad()
+def test_cached_glimpses_give_what_playing_step_by_step_does(network):
+    rng, vision = np.random.default_rng(0), network.vision
+    goal_view, *frames = rng.integers(256, size=(4, 192, 320, 3), dtype=np.uint8)
+    mask = np.zeros((192, 320), np.uint8)
+    mask[90:110, 40:70] = 1
+    policy = Rocket2Policy(network)
+    goal = {"goal_view": goal_view, "goal_mask": mask, "interaction": Interaction.HUNT}
+    played = [policy.infer(goal | {"pov": frame}) for frame in frames]
+
+    patches = vision.encode_views(torch.from_numpy(np.stack([goal_view, *frames])))
+    goals = vision.encode_goals(patches[:1], torch.from_numpy(vision.resize_mask(mask))[None])
+    cached = Glimpse(vision.glimpse(patches[None, 1:], goals).code)
+    still = torch.zeros(1, 3, ACTION_VECTOR_SIZE)
+    prediction, _ = network.remember(
+        *vision.recall(cached), torch.tensor([Interaction.HUNT]), still
+    )
+    camera = network.action_head(prediction.latent)[1][0]
+    np.testing.assert_allclose(camera, [each.camera_logp for each in played], atol=1e-4)
+    np.testing.assert_allclose(prediction.point[0], [each.point for each in played], atol=1e-4)
+
+
+def test_a_checkpoint_names_its_frozen_vit_and_refuses_another(network, tmp_path):
+    save_network(network, tmp_path)
+    assert not any(
+        "view_backbone" in x for x in checkpoints.read_tensors(tmp_path / "model.safetensors")
+    )
+    published = safetensors.torch.load_file(checkpoints.locate(MASK_BACKBONE) / "model.safetensors")
+    vit = Rocket2Policy.load(tmp_path).network.vision.view_backbone
+    assert torch.equal(vit.blocks[1].mlp["fc1"].weight, published["blocks.1.mlp.fc1.weight"])
+    config = json.loads((tmp_path / "config.json").read_text())
+    config["settings"]["vision"]["backbone"]["sha256"] = "0" * 64
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(CheckpointError, match="not the backbone"):
+        Rocket2Policy.load(tmp_path)
+
+
+def test_no_held_back_map_is_trained_on():
+    assert len(TRAINING_MAPS) == 27 and not set(TRAINING_MAPS) & set(HELD_BACK_MAPS)
+
+
+def test_pairs_show_their_object_in_the_goal_and_a_copy_has_no_actions(stage):
+    scenes = read_round(stage / "scenes/round-0001")
+    assert [scene.is_episode for scene in scenes] == [False, False, True, False]
+    assert [(scene.rows["teacher"] >= 0).any() for scene in scenes] == [True, False, True, False]
+    for seed in range(20):
+        pairs = draw_pairs(scenes, np.random.default_rng(seed), CPU)
+        assert pairs.goal_masks.sum((1, 2)).min() > 0
+        assert torch.equal(pairs.labels.masks.sum((1, 2, 3)) > 0, pairs.labels.visible[:, 0])
+
+
+def test_it_learns_to_point_and_act_in_a_few_scenes(stage):
+    settings = replace(TINY, updates_per_round=24, learning_rate=0.012)
+    learner = GeneralLearner(starting_network(None, "small", 0), settings, CPU)
+    learner.add(read_round(stage / "scenes/round-0001"))
+    measured = [learner.update(number) for number in range(24)]
+    for name in ("cloning", "pair_similarity_consistency"):
+        first, last = (np.mean([x[name] for x in part]) for part in (measured[:4], measured[-4:]))
+        assert last < 0.7 * first, name
+
+
+def test_a_later_stage_keeps_a_frozen_fusion_and_learns_from_the_earlier_scenes(stage, tmp_path):
+    later = replace(TINY, checkpoint=str(stage), stills=0, episodes=0, scenes_per_update=0)
+    after = train_general(practice_world, later, tmp_path / "later", earlier=[stage])
+    before, after = (
+        checkpoints.read_tensors(x / "model.safetensors") for x in (stage / "policy", after)
+    )
+    moved = {name for name in before if not torch.equal(before[name], after[name])}
+    assert "recurrent.blocks.0.mlp0.layer.weight" in moved
+    assert not any(name.startswith(("vision.layers", "vision.similarity")) for name in moved)
+    with pytest.raises(ValueError, match="nothing to learn from"):
+        train_general(practice_world, later, tmp_path / "empty")
+    with pytest.raises(ValueError, match="not a pointer"):
+        train_general(practice_world, replace(TINY, checkpoint="nano"), tmp_path / "nano")
+
+
+def test_the_same_trainer_takes_the_papers_network(network, tmp_path):
+    """With no similarity or heat map, and narrow enough for a test."""
+    vision = replace(
+        PRESETS["small"].vision, patch_width=None, view_tokens=2, mask=ViTSize(64, 1, 64)
+    )
+    paper = Rocket2Network(replace(PRESETS["paper"], vision=vision, width=32, temporal_layers=1))
+    assert paper.vision.heat_map is None and paper.vision.similarity is None
+    save_network(paper, tmp_path / "start")
+    settings = replace(TINY, checkpoint=str(tmp_path / "start"), stills=0, copies=0)
+    trained = Rocket2Policy.load(train_general(practice_world, settings, tmp_path / "run")).network
+    assert not torch.equal(trained.vision.aux_head.weight, paper.vision.aux_head.weight)
+    assert not torch.equal(trained.vision.updim_cross.weight, paper.vision.updim_cross.weight)
