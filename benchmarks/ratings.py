@@ -10,7 +10,7 @@ from statistics import NormalDist, fmean
 
 from openskill.models import ThurstoneMostellerFull
 
-from benchmarks.votes import QUESTIONS, Question, Vote
+from benchmarks.votes import QUESTIONS, Question, Vote, agent_key
 
 # TrueSkill's defaults, on a scale where an unknown agent is 0 +- 1. Agents do not learn between
 # votes, so there is no drift. A gamma of 1 makes a duel's update TrueSkill's own.
@@ -67,6 +67,7 @@ class RatingTable:
 
 def rate(votes: Sequence[Vote], question: Question) -> RatingTable:
     """Rate each task on its own, taking the votes in order."""
+    votes = _with_one_name_each(votes)
     several_engines = len({vote.engine for vote in votes}) > 1
     votes_by_task = defaultdict(list)
     for vote in votes:
@@ -80,6 +81,17 @@ def rate(votes: Sequence[Vote], question: Question) -> RatingTable:
         rows.append(Row(agent, by_task, _average([rating for rating in by_task if rating])))
     rows.sort(key=lambda row: (-row.average.skill, row.agent))
     return RatingTable(QUESTIONS[question], tasks, rows)
+
+
+def _with_one_name_each(votes: Sequence[Vote]) -> list[Vote]:
+    """Spell each agent as it first was. A vote between two of its spellings rates nobody."""
+    names: dict[str, str] = {}
+    renamed = []
+    for vote in votes:
+        left, right = (names.setdefault(agent_key(x), x) for x in (vote.left, vote.right))
+        if left != right:
+            renamed.append(vote.model_copy(update={"left": left, "right": right}))
+    return renamed
 
 
 def _rate_task(votes: Sequence[Vote], question: Question) -> dict[str, Rating]:

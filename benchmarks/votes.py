@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import posixpath
+import re
 import unicodedata
 import warnings
 from pathlib import Path
@@ -12,7 +14,8 @@ import pydantic
 
 from envwrappers.files import naming
 
-FORMAT_VERSION = 1
+#: In version 1, ``pair`` names a scene and two agents, and not their recordings.
+FORMAT_VERSION = 2
 VOTES_FILE = "votes.jsonl"
 MAX_LINE_BYTES = 2**16
 
@@ -29,13 +32,38 @@ _Text = Annotated[
     str, pydantic.AfterValidator(lambda text: unicodedata.normalize("NFC", text.strip()))
 ]
 _Name = Annotated[_Text, pydantic.Field(min_length=1)]
+_AGENT = re.compile(r"(?P<name>.*?)(?P<options> \w+=.*?)?(?P<weights> @\w+)?", re.DOTALL)
+_DEVICE_OPTION = re.compile(r" device=\S+")
+
+
+def person_key(name: str) -> str:
+    """Return what is the same however a person types their name."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def agent_key(agent: str) -> str:
+    """Return what is the same for every spelling of an agent, ``NAME [OPTION=VALUE] [@HASH]``.
+
+    >>> {agent_key(f"{x} @1a2b3c") for x in ("ckpts/mine/", "/a/ckpts/mine", "mine device=cpu")}
+    {'mine @1a2b3c'}
+    """
+    if agent.endswith(" (person)"):
+        return person_key(agent)
+    parts = _AGENT.fullmatch(unicodedata.normalize("NFC", agent.strip()))
+    assert parts is not None
+    name, options, weights = parts.groups("")
+    name = posixpath.normpath(name)
+    # The hash tells weights apart wherever they lie, and the last name their copies' settings.
+    return (
+        (posixpath.basename(name) if weights else name) + _DEVICE_OPTION.sub("", options) + weights
+    )
 
 
 class Vote(pydantic.BaseModel, frozen=True):
     """One judge's two answers.
 
     Attributes:
-        pair: names the two episodes, whichever side each was shown on.
+        pair: names the two recordings by their content, whichever side each was shown on.
         left: the agent that was shown on the left.
     """
 
@@ -74,11 +102,11 @@ def add_vote(file: Path, vote: Vote) -> None:
 
 
 def read_votes(*files: Path) -> list[Vote]:
-    """Return the votes in order. A judge counts once for a pair, so copies can be merged.
+    """Return the votes in order. A judge counts once for two recordings, so copies can be merged.
 
     A damaged line is passed over with a warning.
     """
-    votes: dict[tuple[str, str], Vote] = {}
+    votes: dict[object, Vote] = {}
     for file in files:
         with file.open(encoding="utf-8", errors="surrogateescape") as lines:
             for number, line in enumerate(iter(lambda: lines.readline(MAX_LINE_BYTES), ""), 1):
@@ -86,23 +114,28 @@ def read_votes(*files: Path) -> list[Vote]:
                     raise ValueError(f"{file} does not hold votes, as short lines of UTF-8 JSON.")
                 text = line.removeprefix("\ufeff").strip()  # Joined files each bring their mark.
                 if text and (vote := _parsed(text, f"{file}, line {number}")):
-                    votes.setdefault((vote.judge, vote.pair), vote)
+                    # Without its recordings, a vote is a repeat only if all of it is the same.
+                    is_anchored = vote.format_version > 1
+                    key = (person_key(vote.judge), vote.pair) if is_anchored else vote
+                    votes.setdefault(key, vote)
     return list(votes.values())
 
 
+_READABLE_VERSIONS = (None, 1, "1", 2, "2")  # A line without one is reported as damaged.
 _OBJECT = pydantic.TypeAdapter(dict[str, Any])
 
 
 def _parsed(line: str, place: str) -> Vote | None:
     try:
         entry = _OBJECT.validate_json(line)
-        if (version := entry.get("format_version")) in (None, FORMAT_VERSION, str(FORMAT_VERSION)):
+        if (version := entry.get("format_version")) in _READABLE_VERSIONS:
             return Vote.model_validate(entry | {"format_version": version})
     except pydantic.ValidationError as error:
         warnings.warn(f"{place} is not counted: {first_problem(error)}", stacklevel=1)
         return None
     raise ValueError(
-        f"{place} has format version {version!r:.40}, and this crossview reads {FORMAT_VERSION}."
+        f"{place} has format version {version!r:.40}, and this crossview reads up to "
+        f"{FORMAT_VERSION}."
     )
 
 

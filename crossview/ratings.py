@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from benchmarks.ratings import rate
-from benchmarks.votes import QUESTIONS, VOTES_FILE, read_votes
+from benchmarks.votes import QUESTIONS, VOTES_FILE, person_key, read_votes
 from crossview.ui import DEFAULT_FOLDER
 
 _UNLIMITED_COLUMNS = 10_000  # Rich would otherwise cut numbers short to fit the terminal.
@@ -45,7 +45,8 @@ def ratings(sources: tyro.conf.Positional[tuple[Path, ...]] = (DEFAULT_FOLDER,))
         for row in rows:
             table.add_row(*map(_as_text, row))
         console.print(Text(rated.title, "bold"), table)
-    print(f"Votes: {len(votes):,}. Judges: {len({vote.judge for vote in votes}):,}.")
+    judges = {person_key(vote.judge) for vote in votes}
+    print(f"Votes: {len(votes):,}. Judges: {len(judges):,}.")
     console.print(_as_text("Each entry is a skill ± one standard deviation, from 0 ± 1 at first."))
 
 

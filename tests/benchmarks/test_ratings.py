@@ -93,7 +93,7 @@ def test_a_torn_line_costs_no_other_vote(tmp_path):
 def test_files_saved_on_windows_read_alike_and_copies_count_once(tmp_path):
     votes = [vote(), vote(left="é")]
     text = "\r\n\r\n".join(each.model_dump_json() for each in votes)
-    text = text.replace('"é"', '" e\u0301"').replace('version":1', 'version":"1"')
+    text = text.replace('"é"', '" e\u0301"').replace('version":2', 'version":"2"')
     (tmp_path / "a").write_text(text, "utf-8-sig", newline="")
     assert read_votes(tmp_path / "a", tmp_path / "a") == votes
 
@@ -110,7 +110,7 @@ def test_files_that_were_joined_with_their_byte_order_marks_lose_no_vote(tmp_pat
     [
         (None, "Vote in the Judge tab"),
         (b"\n", "no vote to count"),
-        (b'{"format_version": 2}', "format version 2"),
+        (b'{"format_version": 3}', "format version 3"),
         (vote().model_dump_json().encode("utf-16"), "UTF-8"),
         (b"x" * 2**17, "short lines"),
     ],
@@ -168,3 +168,92 @@ def test_sides_and_order_are_shuffled_and_a_vote_names_the_side_that_was_shown()
     order = unjudged(pairs, [], "script")
     assert order != pairs and order != unjudged(pairs, [], "another")
     assert unjudged(pairs, [order[0].vote("script", "draw", "draw")], "script") == order[1:]
+
+
+DOOM = "CrossView-Doom-v0"
+
+
+def stored(folder, agent, content, **more):
+    """Return a recording whose files hold this text."""
+    files = [folder / f"{agent}{suffix}" for suffix in (".mp4", ".jsonl")]
+    folder.mkdir(exist_ok=True)
+    for file in files:
+        file.write_text(content)
+    return Demo(agent, *files, demo(agent, **more).metadata)
+
+
+@pytest.mark.parametrize("spelling", ["ckpts/mine/", "./ckpts//mine", "/home/a/ckpts/mine", "mine"])
+def test_an_agent_is_one_however_its_path_is_spelled(spelling):
+    mine = [demo(name, checkpoint_sha256="abcdef12") for name in ("ckpts/mine", spelling)]
+    assert find_pairs(mine) == [] and len(find_pairs([*mine, demo("b")])) == 1
+    names = [*map(agent_of, mine)]
+    rows = rate([vote(names[0]), vote(names[1]), vote(*names)], "better").rows
+    assert [(row.agent, row.average.votes) for row in rows] == [(names[0], 2), ("b", 2)]
+
+
+def test_a_person_is_one_in_any_case(tmp_path):
+    assert find_pairs([demo("ann (person)"), demo("Ann (person)")]) == []
+    [pair] = find_pairs([demo("a"), demo("b")])
+    votes = [pair.vote(judge, "left", "left") for judge in ("Ann Lee", "ann  lee")]
+    assert votes[0].left == votes[1].left and unjudged([pair], votes[:1], "ANN LEE") == []
+    for each in votes:
+        add_vote(tmp_path / "votes", each)
+    assert read_votes(tmp_path / "votes") == votes[:1]
+
+
+@pytest.mark.parametrize(
+    ("options", "pairs"),
+    [
+        ({"engine_options": {"viewpoint": "side", "mapping": "calibrated", "deadline_s": 5}}, 1),
+        ({"reset_options": {"viewpoint": "side", "decoy": False, "landmarks": True}}, 1),
+        ({"engine_options": {"mapping": "paper"}}, 0),
+        ({"reset_options": {"landmarks": False}}, 0),
+    ],
+)
+def test_a_default_that_is_spelled_out_is_the_same_scene(options, pairs):
+    assert len(find_pairs([demo("a", engine=DOOM), demo("b", engine=DOOM, **options)])) == pairs
+
+
+def test_a_stopped_or_cut_episode_stands_for_no_full_one():
+    limited = {"engine_options": {"step_limit": 5}}
+    cut, full = demo("a", name="cut", **limited), demo("a", name="full")
+    assert find_pairs([demo("a", complete=False), demo("b")]) == []
+    assert find_pairs([cut, demo("b")]) == []
+    assert [pair.demos[0] for pair in find_pairs([cut, full, demo("b")])] == [full]
+    assert len(find_pairs([cut, demo("b", **limited)])) == 1
+    assert len(find_pairs([demo("a", terminated=True, **limited), demo("b")])) == 1
+
+
+def test_a_vote_belongs_to_its_recordings_wherever_they_are(tmp_path):
+    pairs = [
+        find_pairs(stored(tmp_path / lab, agent, agent + play) for agent in "ab")[0]
+        for lab, play in [("here", "1"), ("copy", "1"), ("there", "2")]
+    ]
+    votes = [pair.vote("Ann", "draw", "draw") for pair in pairs]
+    assert unjudged(pairs, votes[:1], "Ann") == pairs[2:]
+    for number, each in enumerate(votes):
+        add_vote(tmp_path / f"votes{number}", each)
+    assert read_votes(*sorted(tmp_path.glob("votes?"))) == [votes[0], votes[2]]
+
+
+# Release 0c59ef2 wrote this for demo("a", engine_options=SIDE) and its like by "b".
+VERSION_1_VOTE = (
+    '{"format_version":1,"judge":"Ann","pair":"7a1156b293c7974f","engine":"Doom",'
+    '"task":"logs","seed":0,"left":"a","right":"b","better":"left","human":"draw"}'
+)
+SIDE = {"viewpoint": "side", "step_limit": 9}
+
+
+def test_votes_of_version_1_open_whole_and_keep_their_judges_place(tmp_path):
+    other_lab = VERSION_1_VOTE.replace('"better":"left"', '"better":"right"')
+    lines = [VERSION_1_VOTE, VERSION_1_VOTE.replace("Ann", "ann"), other_lab]
+    (file := tmp_path / "votes.jsonl").write_text("\n".join(lines) + "\n")
+    add_vote(file, new := vote())
+    *old, last = votes = read_votes(file, file)
+    assert [each.model_dump_json() for each in old] == lines and last == new
+    assert [row.average.votes for row in rate(votes, "better").rows] == [4, 4]
+
+    a, b = (demo(agent, engine_options=SIDE) for agent in "ab")
+    assert unjudged(find_pairs([a, b]), votes, "Ann") == []
+    recorded_since = demo("b", engine_options=SIDE, checksums={})
+    assert len(unjudged(find_pairs([a, recorded_since]), votes, "Ann")) == 1
