@@ -55,6 +55,9 @@ def choose(page: Page, tab: str, **fields: object) -> None:
     page.wait_for_selector("body[data-tab]")
     page.click(f"nav [data-tab={tab}]")
     page.wait_for_selector(f"#game[data-mode={tab}][aria-busy=false]")
+    if not page.inner_text("#step-count").startswith("step 0"):
+        with _new_episode(page):  # Or a new step limit would apply to the one under way.
+            page.click("#reset")
     for name, value in fields.items():
         field = page.locator(f"#setup [name={name}]")
         if field.input_value() != str(value):

@@ -74,7 +74,11 @@ def main(steps: int = 100) -> None:
     if not 2 <= steps <= 10_000:
         raise ValueError(f"--steps is from 2 to 10,000, not {steps}.")
     print(f"{len(os.sched_getaffinity(0))} cores, {platform.platform()}", flush=True)
-    with tempfile.TemporaryDirectory() as out, run_page(Path(out)) as link, open_chromium() as web:
+    with (
+        tempfile.TemporaryDirectory() as out,
+        run_page(Path(out), "--policy", "nano") as link,
+        open_chromium() as web,
+    ):
         page = web.new_page(viewport={"width": 1440, "height": 900})
         page.set_default_timeout(_PATIENCE_MS)
         page.goto(link)
@@ -86,7 +90,7 @@ def main(steps: int = 100) -> None:
         print(f"Recording play: {speed}", flush=True)
         page.evaluate("clearInterval(mouse)")
         page.click("#finish")
-        page.click("#undecided >> text=Keep")
+        page.click("#recordings button:text-is('Keep')")
         page.wait_for_selector("#invitation")
         print(f"Watching S-BC:  {measure(page, lambda: page.click('#index'), steps)}")
 

@@ -1,4 +1,4 @@
-"""Redraws the picture of the browser page, with nano on its way to a sheep."""
+"""Redraws the picture of the browser page, with its first policy on the way to a sheep."""
 
 import io
 import tempfile

@@ -27,6 +27,7 @@ class PageAgent:
 
     def __init__(self, policy: Policy | None, env: gym.Env[Any, Any]) -> None:
         assert isinstance(env.unwrapped, CrossViewEnv)
+        self.policy = policy
         self._needs_masks = isinstance(policy, Rocket1Policy)
         self._agent = (
             make_agent(None, env) if policy is None else PolicyInEngine(policy, env.unwrapped)

@@ -18,7 +18,8 @@ from benchmarks.votes import first_problem
 from crossview.ui import messages, pictures
 from crossview.ui.contests import Contests
 from crossview.ui.judging import Judging
-from crossview.ui.messages import MAX_MESSAGE_BYTES, MAX_UPLOAD_BYTES, PersonsName
+from crossview.ui.messages import MAX_LEVEL_BYTES, MAX_MESSAGE_BYTES, MAX_UPLOAD_BYTES, PersonsName
+from crossview.ui.playback import playable_copy
 from crossview.ui.seat import Seat
 from crossview.ui.session import Session
 from policies import SBCPolicy
@@ -50,12 +51,31 @@ def _add_game_routes(app: FastAPI, session: Session) -> None:
 
     @app.get("/api/choices")
     def list_choices() -> dict[str, Any]:
+        setup = session.studio.setup
         return {
-            "tasks": choices.tasks,
-            "policies": list(choices.players()),
-            "setup": session.studio.setup,
+            "setup": setup,
+            "menus": choices.menus(setup),
             "max_upload_bytes": MAX_UPLOAD_BYTES,
+            "max_level_bytes": MAX_LEVEL_BYTES,
         }
+
+    @app.get("/api/menus")
+    def list_menus(engine: str, scenario: str = "") -> dict[str, list[str]]:
+        return choices.menus(messages.GameChoice(engine=engine, task="", scenario=scenario))
+
+    @app.post("/api/level")
+    async def add_level(request: Request, name: Annotated[str, Query(max_length=255)]) -> str:
+        content = await _body(request, MAX_LEVEL_BYTES)
+        return await run_in_threadpool(choices.levels.add, name, content)
+
+    @app.get("/api/recordings")
+    def list_recordings() -> list[dict[str, Any]]:
+        return session.studio.rows
+
+    @app.get("/api/recording")
+    def recording(name: str, place: messages.Place) -> Response:
+        demo = session.studio.recordings.named(name, place)
+        return FileResponse(playable_copy(demo, folders.cache))
 
     @app.post("/api/upload")
     async def upload(request: Request) -> None:
@@ -73,18 +93,18 @@ def _add_game_routes(app: FastAPI, session: Session) -> None:
     def demo_frame(demo: str, frame: Annotated[int, Query(ge=0, lt=2**31)]) -> Response:
         policy = session.studio.policy
         demos = policy.demos if isinstance(policy, SBCPolicy) else []
-        video = next((each.video for each in demos if each.name == demo), None)
-        if video is None or not (video.exists() and folders.hold(video)):
+        copied = next((each for each in demos if each.name == demo), None)
+        if copied is None or not (copied.video.exists() and folders.hold(copied.video)):
             raise HTTPException(404, "To see its video, give its folder with --folders.")
-        if (jpeg := pictures.demo_frame(video, frame)) is None:
+        if (jpeg := pictures.demo_frame(copied, frame)) is None:
             raise HTTPException(404, "Its video has no such frame.")
         return Response(jpeg, media_type="image/jpeg")
 
 
 def _add_judging_routes(app: FastAPI, judging: Judging) -> None:
     @app.get("/api/pair")
-    def next_pair(judge: PersonsName) -> dict[str, Any]:
-        return judging.next_for(judge)
+    def next_pair(judge: PersonsName, skipped: str = "") -> dict[str, Any]:
+        return judging.next_for(judge, skipped.split())
 
     @app.get("/api/pair/video")
     def pair_video(pair: str, judge: PersonsName, side: Literal["left", "right"]) -> Response:

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import contextlib
+import json
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from crossview.playing import TEACHER, Game, Player, parse_options
 from crossview.ui.folders import Folders
-from crossview.ui.messages import MAX_STEPS, Setup
+from crossview.ui.levels import TASKS_IN_A_LEVEL, Levels
+from crossview.ui.messages import MAX_STEPS, GameChoice, Setup
 from envwrappers import FIRST_EVALUATION_SEED, EngineUnavailable, engines
 from envwrappers.demos.recorder import TASK_OPTIONS
 from envwrappers.registry import find_engine
 from policies import checkpoints
 
 _CHECKPOINT_DEPTH = 3
+_ENGINE_WITH_LEVELS = "doom"
+_OPTIONS_OF_ONE_LEVEL = ("target", "controls")
 
 
 class Choices:
@@ -26,6 +31,13 @@ class Choices:
         self._game = replace(game, env=find_engine(game.env).name)
         if game.step_limit is not None and not 1 <= game.step_limit <= MAX_STEPS:
             raise ValueError(f"--step-limit is from 1 to {MAX_STEPS:,}, not {game.step_limit}.")
+        self._options = parse_options(game.env_options)
+        self._scenario = self._map = ""
+        if self._game.env == _ENGINE_WITH_LEVELS and "scenario" in self._options:
+            self._scenario = str(self._options.pop("scenario"))
+            self._map = str(self._options.pop("map", ""))
+            self._game = replace(self._game, task=self._options.pop("task", game.task or ""))
+        self.levels = Levels(folders, self._scenario)
         self._player_name = player.policy
         is_shipped = player.policy in (TEACHER, "random", *checkpoints.shipped_names())
         if not is_shipped and (path := Path(player.policy).expanduser()).exists():
@@ -40,18 +52,51 @@ class Choices:
         return Setup(
             engine=game.env,
             task=self.tasks[game.env][0] if game.task is None else game.task,
+            scenario=self._scenario,
+            map=self._map,
             seed=FIRST_EVALUATION_SEED,
             policy=self._player_name,
             step_limit=game.step_limit,
         )
 
-    def game(self, engine: str, task: str, step_limit: int | None = None) -> Game:
-        if engine not in self.tasks:
-            raise ValueError(f"There is no engine {engine!r}.")
-        if task not in self.tasks[engine]:
+    def changed(self, setup: Setup, changes: dict[str, Any]) -> Setup:
+        """Apply changes. Another engine or level brings its own first choices with it."""
+        new = setup.model_copy(update=changes)
+        if new.engine != setup.engine:
+            new = new.model_copy(update={"scenario": "", "map": ""} | changes)
+        if new.scenario != setup.scenario:
+            new = new.model_copy(update={"map": ""} | changes)
+        if "task" not in changes:
+            tasks = self._tasks_in(new)
+            is_other_kind = bool(new.scenario) != bool(setup.scenario)
+            if is_other_kind or new.task not in tasks:
+                new = new.model_copy(update={"task": tasks[0]})
+        return new
+
+    def menus(self, choice: GameChoice) -> dict[str, list[str]]:
+        """Return what each of the page's menus offers beside this choice."""
+        has_levels = choice.engine == _ENGINE_WITH_LEVELS
+        return {
+            "engine": list(self.tasks),
+            "scenario": ["", *self.levels.scenarios()] if has_levels else [],
+            "map": ["", *maps] if len(maps := self.levels.maps(choice.scenario)) > 1 else [],
+            "task": self._tasks_in(choice),
+            "policy": list(self.players()),
+        }
+
+    def game(self, choice: GameChoice, step_limit: int | None) -> Game:
+        engine, task = choice.engine, choice.task
+        if task not in self._tasks_in(choice):
             raise ValueError(f"{engine} has no task {task!r} here. Offer it with --task.")
-        options = self._game.env_options if engine == self._game.env else ()
-        return Game(engine, task or None, self._game.resolution, step_limit, options)
+        options = dict(self._options) if engine == self._game.env else {}
+        if choice.scenario != self._scenario:
+            options = {k: v for k, v in options.items() if k not in _OPTIONS_OF_ONE_LEVEL}
+        if choice.scenario:
+            options["scenario"] = self.levels.scenario(choice.scenario)
+        if choice.map:
+            options["map"] = choice.map
+        pairs = tuple(f"{name}={json.dumps(value)}" for name, value in options.items())
+        return Game(engine, task or None, self._game.resolution, step_limit, pairs)
 
     def flagged_step_limit(self, engine: str) -> int | None:
         return self._game.step_limit if engine == self._game.env else None
@@ -85,13 +130,20 @@ class Choices:
                     if is_inside and "policy" in checkpoints.read_config(config.parent):
                         yield config.parent
 
+    def _tasks_in(self, choice: GameChoice) -> list[str]:
+        if choice.engine not in self.tasks:
+            raise ValueError(f"There is no engine {choice.engine!r}.")
+        if choice.scenario and choice.engine != _ENGINE_WITH_LEVELS:
+            raise ValueError(f"{choice.engine} plays no Doom level.")
+        return list(TASKS_IN_A_LEVEL) if choice.scenario else self.tasks[choice.engine]
+
     def _tasks_of(self, engine: str) -> list[str]:
         tasks: list[str] = []
         with contextlib.suppress(EngineUnavailable, ImportError):  # Choosing it will say why.
             adapter = engines()[engine].load()
             tasks = [*adapter.interaction_tasks, *adapter.other_tasks]
-        if engine == self._game.env:
-            if parse_options(self._game.env_options).keys() & set(TASK_OPTIONS):
+        if engine == self._game.env and not self._scenario:
+            if self._options.keys() & set(TASK_OPTIONS):
                 tasks = []
             if self._game.task is not None and self._game.task not in tasks:
                 tasks.append(self._game.task)

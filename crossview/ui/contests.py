@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
-from collections.abc import Callable
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 
+from benchmarks import pairs
+from benchmarks.votes import agent_key
 from crossview.playing import Game, Player
 from crossview.ui.agent import PageAgent, objects_in
 from crossview.ui.choices import Choices
 from crossview.ui.folders import file_name
-from crossview.ui.messages import Contest
+from crossview.ui.messages import MAX_SEED, Contest
 from crossview.ui.session import explain
 from envwrappers import CrossViewEnv
 from envwrappers.actions import Action
 from envwrappers.base import Info, Observation
-from envwrappers.demos import record_episodes
-from policies import Policy
+from envwrappers.demos import Demo, RecordDemos, record_episodes
 
 _TARGET = 1
+_SAME_AGENT = "A pair needs two different agents."
 
 
 class _Stopped(Exception):
@@ -35,27 +40,27 @@ class Contests:
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
         self._stopping = threading.Event()
-        self._progress: dict[str, Any] = {"running": False, "done": 0, "total": 0, "problem": None}
+        self._progress = _no_progress()
 
     @property
     def progress(self) -> dict[str, Any]:
-        """How far the latest has got."""
+        """How many episodes the latest has recorded, and at its end how many pairs it added."""
         return dict(self._progress)
 
     def start(self, contest: Contest) -> None:
-        """Episodes that are already there count."""
-        step_limit = self._choices.flagged_step_limit(contest.engine)
-        game = self._choices.game(contest.engine, contest.task, step_limit)
+        """Record new pairs, passing over the seeds on which these agents have met."""
+        game = self._choices.game(contest, self._choices.flagged_step_limit(contest.engine))
         players = {name: self._choices.player(name) for name in contest.agents}
-        seeds = range(contest.first_seed, contest.first_seed + contest.seeds)
+        if len(players) < len(contest.agents):
+            raise ValueError(_SAME_AGENT)
         with self._lock:
             if self._progress["running"]:
                 raise ValueError("Episodes are still being recorded. Wait, or stop those first.")
-            total = len(players) * len(seeds)
-            self._progress = {"running": True, "done": 0, "total": total, "problem": None}
+            total = len(players) * contest.seeds
+            self._progress = _no_progress() | {"running": True, "total": total}
             self._stopping.clear()
             self._thread = threading.Thread(
-                target=self._record_all, args=(game, players, seeds), daemon=True
+                target=self._hold, args=(contest, game, players), daemon=True
             )
             self._thread.start()
 
@@ -68,12 +73,15 @@ class Contests:
         if self._thread:
             self._thread.join()
 
-    def _record_all(self, game: Game, players: dict[str, Player], seeds: range) -> None:
+    def _hold(self, contest: Contest, game: Game, players: dict[str, Player]) -> None:
+        folders = self._choices.folders
         try:
-            # If the second cannot be loaded, nobody should first wait for the other's episodes.
-            policies = {name: player.load() for name, player in players.items()}
-            for name, player in players.items():
-                self._record(game, name, player, policies[name], seeds)
+            before = list(folders.demos_to_judge())
+            try:
+                self._record(contest, game, players, before)
+            finally:
+                after = pairs.find_pairs(folders.demos_to_judge())
+                self._progress["added"] = len(after) - len(pairs.find_pairs(before))
         except _Stopped:
             pass
         except Exception as error:
@@ -82,32 +90,67 @@ class Contests:
             self._progress["running"] = False
 
     def _record(
-        self, game: Game, name: str, player: Player, policy: Policy | None, seeds: range
+        self, contest: Contest, game: Game, players: dict[str, Player], recorded: list[Demo]
     ) -> None:
-        details = player.details(policy) | {"agent": name}
-        done_before = self._progress["done"]
+        # If the second cannot play, nobody should first wait for the other's episodes.
+        policies = {name: player.load() for name, player in players.items()}
+        folder = self._choices.folders.episodes / file_name(game.env, contest.full_task)
+        with game.make() as engine:
+            env = _Watched(engine, self._stopping)
+            contestants = [
+                _Contestant(
+                    PageAgent(policy, env),
+                    env,
+                    folder / file_name(name),
+                    players[name].details(policy) | {"agent": name},
+                )
+                for name, policy in policies.items()
+            ]
+            if len({each.key for each in contestants}) < len(contestants):
+                raise ValueError(_SAME_AGENT)
+            wanted = _missing(contestants, contest.first_seed, recorded)
+            turns = [*itertools.chain(*itertools.islice(wanted, contest.seeds))]
+            self._progress["total"] = len(turns)
+            for contestant, seed in turns:
+                contestant.record(seed)
+                self._progress["done"] += 1
 
-        def count_episode() -> None:
-            self._progress["done"] += 1
 
-        env = _Watched(game.make(), self._stopping, count_episode)
-        record_episodes(
-            lambda: env,
-            lambda _: _Contestant(policy, env),
-            seeds,
-            self._choices.folders.episodes / file_name(game.env, game.task or "") / file_name(name),
-            lossless=False,
-            details=details,
-        )
-        self._progress["done"] = done_before + len(seeds)
+def _no_progress() -> dict[str, Any]:
+    return {"running": False, "done": 0, "total": 0, "added": 0, "problem": None}
+
+
+def _missing(
+    contestants: list[_Contestant], first_seed: int, recorded: list[Demo]
+) -> Iterator[list[tuple[_Contestant, int]]]:
+    """Yield each seed's missing episodes together, so that a stop leaves whole pairs."""
+    first = contestants[0]
+    game = RecordDemos(first.env, first.folder).description
+    keys = {each.key for each in contestants}
+    theirs = [x for x in recorded if pairs.can_be_judged(x) and _key_of(x) in keys]
+    met = {pairs.scene_of(pair.demos[0].metadata) for pair in pairs.find_pairs(theirs)}
+    played = {
+        (pairs.scene_of(demo.metadata), _key_of(demo))
+        for demo in theirs
+        if pairs.step_limit_of(demo.metadata) == pairs.step_limit_of(game)
+    }
+    for seed in range(first_seed, MAX_SEED + 1):
+        scene = pairs.scene_of({**game, "seed": seed})
+        missing = [(each, seed) for each in contestants if (scene, each.key) not in played]
+        if missing and scene not in met:
+            yield missing
+
+
+def _key_of(demo: Demo) -> str:
+    return agent_key(pairs.agent_of(demo))
 
 
 class _Watched(gym.Wrapper):
-    def __init__(
-        self, env: gym.Env[Any, Any], stopping: threading.Event, on_end: Callable[[], None]
-    ) -> None:
+    """Stops when it is told to, and keeps one engine running through all the episodes."""
+
+    def __init__(self, env: gym.Env[Any, Any], stopping: threading.Event) -> None:
         super().__init__(env)
-        self._stopping, self._on_end = stopping, on_end
+        self._stopping = stopping
         self.info: Info = {}
 
     def reset(self, **options: Any) -> tuple[Observation, Info]:
@@ -117,22 +160,33 @@ class _Watched(gym.Wrapper):
     def step(self, action: Action) -> Any:
         if self._stopping.is_set():
             raise _Stopped
-        result = _, _, terminated, truncated, self.info = self.env.step(action)
-        if terminated or truncated:
-            self._on_end()
+        result = *_, self.info = self.env.step(action)
         return result
 
+    def close(self) -> None:
+        pass
 
+
+@dataclass
 class _Contestant:
     """Sees what it would in the Steer tab, while the recording keeps the task's own goal."""
 
-    def __init__(self, policy: Policy | None, env: _Watched) -> None:
-        assert isinstance(env.unwrapped, CrossViewEnv)
-        self._env, self._adapter = env, env.unwrapped
-        self._agent = PageAgent(policy, env)
+    agent: PageAgent
+    env: _Watched
+    folder: Path
+    details: dict[str, object]
+
+    @property
+    def key(self) -> str:
+        return agent_key(pairs.agent_named(self.details))
+
+    def record(self, seed: int) -> None:
+        options: dict[str, Any] = {"lossless": False, "details": self.details}
+        record_episodes(lambda: self.env, lambda _: self, [seed], self.folder, **options)
 
     def reset(self, seed: int | None = None) -> None:
-        self._agent.reset(seed=seed)
+        self.agent.reset(seed=seed)
 
     def act(self, obs: Observation) -> Action:
-        return self._agent.act(obs, objects_in(self._adapter, self._env.info), _TARGET)
+        assert isinstance(self.env.unwrapped, CrossViewEnv)
+        return self.agent.act(obs, objects_in(self.env.unwrapped, self.env.info), _TARGET)

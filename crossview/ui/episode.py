@@ -4,20 +4,31 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
 from crossview.ui import pictures
 from crossview.ui.agent import PageAgent, objects_in
+from crossview.ui.recordings import agent_name, amend
 from crossview.ui.reel import Reel
 from crossview.ui.spool import Spool
 from envwrappers import BUTTONS, CrossViewEnv, Goal, noop_action
 from envwrappers.actions import Action
+from envwrappers.demos import RecordDemos
 from policies import Policy, SBCPolicy
 
 _SERIALS = itertools.count(1)
+_TASKS_TARGET = 1
+
+
+class MarkedGoal(NamedTuple):
+    """A goal, and its object's number in the engine's object maps where that is known."""
+
+    goal: Goal
+    number: int | None
 
 
 class Episode:
@@ -25,10 +36,10 @@ class Episode:
 
     Attributes:
         trail: for each frame, its ``place``, ``events`` and whatever the agent adds.
-        outcome: ``"success"`` or why it ended, once it has.
+        outcome: ``"success"``, ``"not judged"`` or why it was lost, once it has.
     """
 
-    def __init__(self, env: gym.Env[Any, Any], seed: int, goal: Goal | None = None) -> None:
+    def __init__(self, env: gym.Env[Any, Any], seed: int) -> None:
         assert isinstance(env.unwrapped, CrossViewEnv)
         self.env, self.adapter, self.seed = env, env.unwrapped, seed
         self.serial = next(_SERIALS)
@@ -36,16 +47,31 @@ class Episode:
         self.trail: Spool[dict[str, Any]] = Spool()
         self.outcome: str | None = None
         self._shown_action = noop_action()
-        self.obs, self.info = env.reset(seed=seed, options={"goal": goal} if goal else None)
+        self.total_reward = 0.0
+        self.obs, self.info = env.reset(seed=seed)
+        self._begin()
         self._take_in()
 
+    @property
+    def judged(self) -> bool:
+        """Whether the goal in force has a judge."""
+        return self.adapter.judges and self.info["success"] is not None
+
     def step(self, action: Action) -> None:
-        self.obs, _, terminated, truncated, self.info = self.env.step(action)
+        self.obs, reward, terminated, truncated, self.info = self.env.step(action)
         self.actions.append(action)
+        self.total_reward += float(reward)
         self._shown_action = action
         if terminated or truncated:
-            self.outcome = "success" if self.info["success"] else self.info["failure"] or "ended"
+            self.outcome = self._verdict()
         self._take_in()
+
+    def end(self, outcome: str) -> None:
+        """End it, unless the game has."""
+        self.outcome = self.outcome or outcome
+
+    def limit_steps(self, limit: int | None) -> None:
+        self.adapter.step_limit = limit
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -53,6 +79,8 @@ class Episode:
             "step": len(self.actions),
             "step_limit": self.adapter.step_limit,
             "outcome": self.outcome,
+            "judged": self.judged,
+            "return": self.total_reward,
             "interaction": self.adapter.goal.interaction.name.lower(),
             "keys": [name for name in BUTTONS if self._shown_action.get(name)],
             "turn": np.asarray(self._shown_action.get("camera", (0, 0)), float).tolist(),
@@ -66,6 +94,14 @@ class Episode:
         up, right = (float(position[x[-1]]) * (-1 if x[0] == "-" else 1) for x in axes)
         return [right, up, float(position.get("yaw", 0))]
 
+    def _begin(self) -> None:
+        pass
+
+    def _verdict(self) -> str:
+        if not self.judged:
+            return "death" if self.info["failure"] == "death" else "not judged"
+        return "success" if self.info["success"] else self.info["failure"] or "ended"
+
     def _take_in(self) -> None:
         self.jpeg = pictures.to_jpeg(self.obs["pov"])
         events = [self.place_of(event) for event in self.info.get("events") or ()]
@@ -76,59 +112,105 @@ class Episode:
         return {}
 
 
+class PersonsEpisode(Episode):
+    """It is recorded into a folder as it is played."""
+
+    def __init__(
+        self, env: gym.Env[Any, Any], seed: int, folder: Path, person: str, menu_task: str
+    ) -> None:
+        details = {"agent": agent_name(person), "menu_task": menu_task}
+        self._recorder = RecordDemos(env, folder, details=details, keep_on_error=True)
+        self._changes: dict[str, Any] = {}
+        super().__init__(self._recorder, seed)
+
+    @property
+    def saved_as(self) -> str | None:
+        return demo.name if (demo := self._recorder.last_demo) else None
+
+    def sign(self, person: str) -> None:
+        if self.outcome is None:
+            self._changes["agent"] = agent_name(person)
+
+    def limit_steps(self, limit: int | None) -> None:
+        super().limit_steps(limit)
+        options = self._recorder.description["engine_options"]
+        self._changes["engine_options"] = options | {"step_limit": limit}
+
+    def end(self, outcome: str) -> None:
+        super().end(outcome)
+        self._recorder.end_episode()
+        changes, self._changes = self._changes, {}
+        demo = self._recorder.last_demo
+        if demo and demo.metadata | changes != demo.metadata:
+            amend(demo, changes)
+
+
 class AgentEpisode(Episode):
     """The agent chooses its action as soon as a frame arrives, so that what it predicts and
     presses is shown on the frame that it saw.
 
-    Args:
-        policy: ``None`` is the task's teacher.
-        followed: the number of the goal's object in the engine's object maps.
-
     Attributes:
-        judged: the number of the object that the task's judge looks for.
+        own_goal: the goal in force, unless that is the task's.
     """
 
     def __init__(
-        self,
-        env: gym.Env[Any, Any],
-        seed: int,
-        policy: Policy | None,
-        goal: Goal | None = None,
-        followed: int | None = 1,
+        self, env: gym.Env[Any, Any], seed: int, agent: PageAgent, goal: MarkedGoal | None = None
     ) -> None:
-        self.policy, self.followed, self.judged = policy, followed, 1
+        self.agent, self.own_goal = agent, goal
         self.reel = Reel()
-        self.agent = PageAgent(policy, env)
-        super().__init__(env, seed, goal)
-        self._move_judge()
+        super().__init__(env, seed)
+
+    @property
+    def judged(self) -> bool:
+        if self.adapter.judges_goals:
+            return self.adapter.judges
+        return self.own_goal is None and super().judged
 
     def advance(self) -> None:
         self.step(self._planned)
 
-    def set_goal(self, goal: Goal, followed: int | None) -> None:
-        """Change the goal from the next frame on."""
-        self.adapter.set_goal(goal)
-        self.followed = followed
-        self._move_judge()
+    def set_goal(self, marked: MarkedGoal) -> None:
+        """Change the goal. The agent thinks again, or its next action would serve the old one."""
+        self._put_in_force(marked)
+        self._plan()
 
     def describe(self) -> dict[str, Any]:
-        return super().describe() | self._thoughts | {"judged": self.followed == self.judged}
+        return super().describe() | self._thoughts
 
-    def _move_judge(self) -> None:
-        if self.followed not in (None, self.judged) and self.adapter.retarget(self.followed):
-            self.judged = self.followed
+    def _begin(self) -> None:
+        self._tasks_goal = self.adapter.goal
+        if self.own_goal:
+            self._put_in_force(self.own_goal)
+        self.agent.reset(seed=self.seed)
+
+    def _put_in_force(self, marked: MarkedGoal) -> None:
+        self.adapter.set_goal(marked.goal, target=marked.number)
+        if marked.number is not None and not self.adapter.judges:
+            self.adapter.set_goal(marked.goal)  # A place's number holds for one episode only.
+        goal, tasks = self.adapter.goal, self._tasks_goal
+        is_the_tasks = (
+            goal.interaction is tasks.interaction
+            and np.array_equal(goal.mask, tasks.mask)
+            and np.array_equal(goal.view, tasks.view)
+        )
+        self.own_goal = None if is_the_tasks else marked
+        self.obs = self.obs | {
+            "goal_view": goal.view.copy(),
+            "goal_mask": goal.mask.copy(),
+            "interaction": np.int64(goal.interaction),
+        }
+
+    def _plan(self) -> None:
+        followed = self.own_goal.number if self.own_goal else _TASKS_TARGET
+        self._planned = self._shown_action = self.agent.act(self.obs, self.objects, followed)
+        self._thoughts = _thoughts_of(self.agent.policy)
 
     def _think(self) -> dict[str, Any]:
         self.objects = objects_in(self.adapter, self.info)
-        self._thoughts: dict[str, Any] = {}
-        if not self.actions:
-            self.agent.reset(seed=self.seed)
         if self.outcome is None:
-            self._planned = self.agent.act(self.obs, self.objects, self.followed)
-            self._shown_action = self._planned
-            self._thoughts = _thoughts_of(self.policy)
+            self._plan()
         else:
-            self._shown_action = noop_action()
+            self._shown_action, self._thoughts = noop_action(), {}
         sees_it = self._thoughts.get("visibility", 0) > 0.5
         point = self._thoughts["point"] if sees_it else None
         self.reel.add(self.jpeg, self.objects, self.adapter.goal, point)

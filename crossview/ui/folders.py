@@ -9,12 +9,11 @@ from pathlib import Path
 
 from benchmarks.votes import VOTES_FILE
 from envwrappers.demos import Demo
-from envwrappers.demos.demo import METADATA_SUFFIX
-from envwrappers.demos.folders import scan
+from envwrappers.demos.folders import is_undecided, scan
 
 
 class Folders:
-    """All its paths are absolute, since Doom changes the working directory while it starts."""
+    """All its paths are absolute, with their links resolved."""
 
     def __init__(self, out: Path, more: Sequence[Path] = ()) -> None:
         self.out = out.expanduser().resolve()
@@ -26,6 +25,8 @@ class Folders:
         self.out.mkdir(parents=True, exist_ok=True)
         self.undecided = self.out / "undecided"
         self.recordings = self.out / "recordings"
+        self.discarded = self.out / ".discarded"  # Hidden, so that no search for recordings looks.
+        self.levels = self.out / "levels"
         self.agents = self.out / "agents"
         self.episodes = self.out / "episodes"
         self.videos = self.out / "videos"
@@ -40,14 +41,14 @@ class Folders:
     def demos_in(self, folder: Path) -> Iterator[Demo]:
         """Yield the recordings in a folder and below, but none that a link brings from outside."""
         for demo in scan(folder, on_problem=lambda problem: None):
-            if self.hold(*files_of(demo)):
+            if self.hold(*demo.files):
                 yield demo
 
-
-def files_of(demo: Demo) -> tuple[Path, ...]:
-    """Return a recording's files, with the pair that makes it visible last."""
-    metadata_file = demo.video.with_suffix(METADATA_SUFFIX)
-    return metadata_file, demo.annotations_file, demo.actions_file, demo.video
+    def demos_to_judge(self) -> Iterator[Demo]:
+        for root in self.roots:
+            for demo in self.demos_in(root):
+                if not (is_undecided(demo) or demo.video.is_relative_to(self.undecided)):
+                    yield demo
 
 
 def file_name(*words: object) -> str:

@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import cv2
-
 from benchmarks.pairs import Pair, find_pairs, unjudged
 from benchmarks.ratings import rate
-from benchmarks.votes import QUESTIONS, Vote, add_vote, read_votes
+from benchmarks.votes import QUESTIONS, Vote, add_vote, person_key, read_votes
 from crossview.ui import pictures
+from crossview.ui.aims import aim_of
 from crossview.ui.folders import Folders
 from crossview.ui.messages import Ballot
+from crossview.ui.playback import playable_copy
 from envwrappers import Goal, Interaction
-from envwrappers.demos import Demo, VideoWriter
-
-_VIDEO_SIZE = (640, 360)  # For all, since a video's own size could give its agent away.
+from envwrappers.demos import Demo
 
 
 class Judging:
@@ -29,26 +28,35 @@ class Judging:
         self._folders = folders
         self._lock = threading.Lock()
         self._pairs: dict[str, Pair] = {}
+        self._damaged: set[tuple[Path, str]] = set()
         self._votes()  # A file from a later crossview is an error now, not at the first vote.
 
-    def next_for(self, judge: str) -> dict[str, Any]:
-        """Return a judge's next pair, with nothing that names its agents."""
-        pairs = self._find_pairs()
-        waiting = unjudged(pairs.values(), self._votes(), judge)
-        offer: dict[str, Any] = {"total": len(pairs), "judged": len(pairs) - len(waiting)}
-        if not waiting:
-            return offer | {"pair": None}
-        demo = waiting[0].demos[0]
-        goal = _goal_of(demo)
-        facts = {name: demo.metadata.get(name) for name in ("task", "seed")}
-        interaction = goal and goal.interaction.name.lower()
-        return offer | {"pair": {"name": waiting[0].name, "interaction": interaction, **facts}}
+    def next_for(self, judge: str, skipped: Sequence[str] = ()) -> dict[str, Any]:
+        """Return a judge's next pair, with nothing that names its agents.
+
+        Args:
+            skipped: the pairs that this judge has put off. They come last, in this order.
+        """
+        turn = {name: number for number, name in enumerate(skipped)}
+        while True:
+            pairs = self._find_pairs()
+            waiting = unjudged(pairs.values(), self._votes(), judge)
+            pair = min(waiting, key=lambda pair: turn.get(pair.name, -1), default=None)
+            if pair is None or all(map(self._plays, pair.demos)):
+                break
+        return {
+            "total": len(pairs),
+            "judged": len(pairs) - len(waiting),
+            "damaged": len(self._damaged),
+            "pair": pair and _described(pair, judge),
+        }
 
     def vote(self, ballot: Ballot) -> None:
         """Save a vote. Sending it again, as after a lost reply, changes nothing."""
         vote = self._pair(ballot.pair).vote(ballot.judge, ballot.better, ballot.human)
         with self._lock:
-            same = (x for x in self._votes() if (x.judge, x.pair) == (vote.judge, vote.pair))
+            own = (x for x in self._votes() if person_key(x.judge) == person_key(vote.judge))
+            same = (x for x in own if x.pair == vote.pair)
             if (earlier := next(same, None)) is None:
                 add_vote(self._folders.votes_file, vote)
             elif (earlier.better, earlier.human) != (vote.better, vote.human):
@@ -63,16 +71,7 @@ class Judging:
         return [{"title": table.title, "lines": table.as_text()} for table in tables]
 
     def video(self, pair: str, judge: str, side: int) -> Path:
-        """Return a copy that browsers play, which a lossless recording is not."""
-        demo = self._pair(pair).sides_for(judge)[side]
-        copy = self._folders.cache / "videos" / f"{demo.fingerprint}.mp4"
-        if not copy.exists():
-            with VideoWriter(copy) as video:
-                for frame in demo.frames():
-                    video.add(cv2.resize(frame, _VIDEO_SIZE, interpolation=cv2.INTER_AREA))
-        if not copy.exists():
-            raise ValueError("This recording's video cannot be decoded.")
-        return copy
+        return playable_copy(self._pair(pair).sides_for(judge)[side], self._folders.cache)
 
     def goal_picture(self, pair: str) -> bytes:
         if (goal := _goal_of(self._pair(pair).demos[0])) is None:
@@ -82,20 +81,46 @@ class Judging:
     def _votes(self) -> list[Vote]:
         return read_votes(self._folders.votes_file) if self._folders.votes_file.exists() else []
 
-    def _demos(self) -> Iterator[Demo]:
-        for root in self._folders.roots:
-            for demo in self._folders.demos_in(root):
-                if not demo.video.is_relative_to(self._folders.undecided):
-                    yield demo
+    def _plays(self, demo: Demo) -> bool:
+        try:
+            playable_copy(demo, self._folders.cache)
+        except ValueError as error:
+            logging.getLogger(__name__).warning("%s is not judged. %s", demo.video, error)
+            self._damaged.add((demo.video, demo.fingerprint))
+            return False
+        return True
 
     def _find_pairs(self) -> dict[str, Pair]:
-        self._pairs = pairs = {pair.name: pair for pair in find_pairs(self._demos())}
+        damaged = {video for video, _ in self._damaged}
+        whole = (
+            demo
+            for demo in self._folders.demos_to_judge()
+            if demo.video not in damaged or (demo.video, demo.fingerprint) not in self._damaged
+        )
+        self._pairs = pairs = {pair.name: pair for pair in find_pairs(whole)}
         return pairs
 
     def _pair(self, name: str) -> Pair:
-        if (pair := self._pairs.get(name) or self._find_pairs().get(name)) is None:
+        pair = self._pairs.get(name)
+        # A new Pair reads the files again, which may have been replaced since they were offered.
+        if pair is None or Pair(pair.demos).name != name:
+            pair = self._find_pairs().get(name)
+        if pair is None:
             raise ValueError("That pair's recordings are no longer here.")
         return pair
+
+
+def _described(pair: Pair, judge: str) -> dict[str, Any]:
+    facts, goal = pair.demos[0].metadata, _goal_of(pair.demos[0])
+    interaction = goal.interaction.name.lower() if goal else None
+    return {
+        "name": pair.name,
+        "task": facts.get("task"),
+        "seed": facts["seed"],
+        "has_goal": goal is not None,
+        "aim": aim_of(facts["engine"], facts.get("task"), interaction, judged=True),
+        "outcomes": [demo.outcome for demo in pair.sides_for(judge)],
+    }
 
 
 def _goal_of(demo: Demo) -> Goal | None:

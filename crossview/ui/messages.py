@@ -13,6 +13,7 @@ from policies.prompting.marks import MAX_CLICKS, MAX_TEXT_CHARACTERS
 
 MAX_MESSAGE_BYTES = 16_384
 MAX_UPLOAD_BYTES = 20_000_000
+MAX_LEVEL_BYTES = 100_000_000
 MAX_NAME_CHARACTERS = 60
 MAX_SEED = 2**31 - 1
 MAX_STEPS = 100_000
@@ -34,6 +35,8 @@ def _known_button(name: str) -> str:
 
 PersonsName = Annotated[str, Field(max_length=MAX_NAME_CHARACTERS), AfterValidator(_tidied)]
 Mode = Literal["steer", "play"]
+#: Where a person's recording is. A discarded one was undecided, and a removed one was kept.
+Place = Literal["undecided", "kept", "discarded", "removed"]
 _Choice = Annotated[str, Field(max_length=1000)]
 _Seed = Annotated[int, Field(ge=0, le=MAX_SEED)]
 _Steps = Annotated[int, Field(ge=1, le=MAX_STEPS)]
@@ -47,12 +50,22 @@ class Message(BaseModel, frozen=True, extra="forbid"):
     """Base of them all. Over the WebSocket, ``type`` tells which one it is."""
 
 
-class Setup(Message, frozen=True):
-    """What is played. An empty task is the engine's default."""
+class GameChoice(Message, frozen=True):
+    """What is played. Whatever is empty is left to the engine."""
 
-    mode: Mode = "steer"
     engine: _Choice
     task: _Choice
+    scenario: _Choice = ""
+    map: _Choice = ""
+
+    @property
+    def full_task(self) -> str:
+        """The task with its level, as folders and files are named."""
+        return "-".join(filter(None, (self.scenario, self.map, self.task)))
+
+
+class Setup(GameChoice, frozen=True):
+    mode: Mode = "steer"
     seed: _Seed
     policy: _Choice
     step_limit: _Steps | None = None
@@ -64,6 +77,8 @@ class Open(Message, frozen=True):
     type: Literal["open"]
     engine: _Choice = ""
     task: _Choice = ""
+    scenario: _Choice = ""
+    map: _Choice = ""
     seed: _Seed = 0
     policy: _Choice = ""
     step_limit: _Steps | None = None
@@ -77,7 +92,9 @@ class Switch(Message, frozen=True):
 class Plain(Message, frozen=True):
     """An order that needs nothing more. ``seen`` says that the page has drawn an update."""
 
-    type: Literal["seen", "run", "pause", "step", "reset", "finish", "save_video", "index"]
+    type: Literal[
+        "seen", "run", "pause", "step", "reset", "finish", "save_video", "index", "delete_discarded"
+    ]
 
 
 class Sign(Message, frozen=True):
@@ -104,12 +121,17 @@ class Look(Message, frozen=True):
 
 
 class Mark(Message, frozen=True):
-    """Marks on the goal view, as fractions; with a step, on that frame of the agent's."""
+    """Marks on the goal view, as fractions; with a step, on that frame of the agent's.
+
+    Attributes:
+        refines: the clicks add to the mask that is shown, or take from it.
+    """
 
     type: Literal["mark"]
     clicks: _Points = ()
     excluded: _Points = ()
     box: tuple[_Fraction, _Fraction, _Fraction, _Fraction] | None = None
+    refines: bool = False
     step: Annotated[int, Field(ge=0)] | None = None
 
 
@@ -126,8 +148,9 @@ class Go(Message, frozen=True):
 
 
 class Decide(Message, frozen=True):
-    type: Literal["keep", "discard"]
+    type: Literal["keep", "discard", "restore"]
     name: _Choice
+    place: Place = "undecided"
 
 
 Order = Open | Switch | Plain | Sign | Controls | Look | Mark | Describe | Go | Decide
@@ -141,11 +164,9 @@ class Ballot(Message, frozen=True):
     human: Answer
 
 
-class Contest(Message, frozen=True):
-    """Episodes to record for judging: each agent on each seed."""
+class Contest(GameChoice, frozen=True):
+    """Episodes to record for judging: each agent on so many new seeds."""
 
-    engine: _Choice
-    task: _Choice
     agents: Annotated[tuple[_Choice, ...], Field(min_length=1, max_length=2)]
     first_seed: _Seed
     seeds: Annotated[int, Field(ge=1, le=MAX_SEEDS_AT_ONCE)]

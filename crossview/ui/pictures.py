@@ -6,13 +6,12 @@ import contextlib
 import functools
 import io
 import itertools
-from pathlib import Path
 
 import cv2
 import numpy as np
 
 from envwrappers import read_image
-from envwrappers.demos.video import read_frames
+from envwrappers.demos import Demo
 
 MARK_COLOUR = (255, 64, 180)
 _JPEG_QUALITY = 90
@@ -54,16 +53,16 @@ def with_mask(view: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
     return marked
 
 
-def demo_frame(video: Path, index: int) -> bytes | None:
-    """Return a video's frame as JPEG. Its neighbours are kept, since S-BC will copy those next."""
+def demo_frame(demo: Demo, index: int) -> bytes | None:
+    """Return a step's frame as JPEG. Its neighbours are kept, since S-BC will copy those next."""
     stretch, offset = divmod(index, _DEMO_FRAMES_AT_ONCE)
-    frames = _stretch_of(video, video.stat().st_mtime_ns, stretch)
+    frames = _stretch_of(demo, demo.video.stat().st_mtime_ns, stretch)
     return frames[offset] if offset < len(frames) else None
 
 
 @functools.lru_cache(maxsize=32)
-def _stretch_of(video: Path, modified_ns: int, stretch: int) -> list[bytes]:
-    with contextlib.closing(read_frames(video, stretch * _DEMO_FRAMES_AT_ONCE)) as frames:
+def _stretch_of(demo: Demo, modified_ns: int, stretch: int) -> list[bytes]:
+    with contextlib.closing(demo.frames(stretch * _DEMO_FRAMES_AT_ONCE)) as frames:
         return [
             to_jpeg(cv2.resize(x, _DEMO_SIZE))
             for x in itertools.islice(frames, _DEMO_FRAMES_AT_ONCE)

@@ -13,16 +13,16 @@ from pathlib import Path
 import uvicorn
 
 from crossview.playing import Game, Player
+from crossview.ui.address import Address
 from crossview.ui.app import make_app
 from crossview.ui.choices import Choices
-from crossview.ui.command import Address
 from crossview.ui.contests import Contests
 from crossview.ui.folders import Folders
 from crossview.ui.guard import LOOPBACK_NAMES, Guard
 from crossview.ui.judging import Judging
 from crossview.ui.messages import MAX_MESSAGE_BYTES
 from crossview.ui.session import Session
-from envwrappers.locks import lock_or_refuse
+from envwrappers.files import locked
 from policies.prompting import GoalPrompter, PromptSettings
 
 _SHUTDOWN_GRACE_S = 2
@@ -85,15 +85,25 @@ def open_server(
     game: Game,
     player: Player,
     models: PromptSettings,
+    notice: str | None = None,
 ) -> Iterator[PageServer]:
-    """Check every flag and open the first episode. Leaving saves a recording in progress."""
+    """Check every flag and open the first episode. Leaving saves a recording in progress.
+
+    Args:
+        notice: what the page says at first.
+    """
     with contextlib.ExitStack() as parts:
         listener = parts.enter_context(_listen(address))
         folders = Folders(out, more_folders)
-        refusal = f"Another crossview ui is using {folders.out}. Open its link, or give --out."
-        parts.enter_context(lock_or_refuse(folders.lock_file, refusal))
+        try:
+            parts.enter_context(locked(folders.lock_file, wait=False))
+        except BlockingIOError:
+            raise ValueError(
+                f"Another crossview ui is using {folders.out}. Open its link, or give --out."
+            ) from None
         choices, judging = Choices(game, player, folders), Judging(folders)
-        session = parts.enter_context(contextlib.closing(Session(choices, GoalPrompter(models))))
+        session = Session(choices, GoalPrompter(models), notice)
+        parts.callback(session.close)
         contests = parts.enter_context(contextlib.closing(Contests(choices)))
         yield PageServer(listener, address, session, judging, contests)
 

@@ -54,13 +54,13 @@ class Session:
         steps_seen: the ``steps`` of the latest snapshot that the page has drawn.
     """
 
-    def __init__(self, choices: Choices, prompter: GoalPrompter) -> None:
+    def __init__(self, choices: Choices, prompter: GoalPrompter, notice: str | None = None) -> None:
         self.choices, self.folders = choices, choices.folders
         self.on_change: Callable[[], Any] = lambda: None
         self.steps_seen = 0
         self._orders: queue.SimpleQueue[messages.Order | np.ndarray | None] = queue.SimpleQueue()
-        self._problem: str | None = None
-        self._problem_count = 0
+        self._problem = notice
+        self._problem_count = int(notice is not None)
         self.studio = Studio(choices, prompter, announce=self._publish)
         try:
             self.studio.open(self.studio.setup)

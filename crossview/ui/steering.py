@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from crossview.ui.episode import AgentEpisode, Episode
+from crossview.ui.episode import AgentEpisode, Episode, MarkedGoal
 from crossview.ui.marking import GoalView
 from crossview.ui.messages import Controls, Look, Mark
 from envwrappers import Goal, Interaction
@@ -22,7 +23,7 @@ _FIRST_USE = "The first use loads the model, and may download it."
 
 
 class Steering:
-    """The goal panel's state.
+    """The goal panel's state. Whenever the agent moves, the panel shows the goal in force.
 
     Args:
         announce: tells the page what is taking time.
@@ -34,18 +35,41 @@ class Steering:
         self._camera: SecondCamera | None = None
         self._camera_place: list[float] | None = None
         self._tasks_view: GoalView | None = None
+        self._in_force: GoalView | None = None
         self.shown: GoalView | None = None
 
+    @property
+    def has_new_mask(self) -> bool:
+        return self.shown is not None and self.shown.mask is not None and not self.shown.is_goal
+
+    @property
+    def next_interaction(self) -> str | None:
+        """What Run would ask for: the task's with the task's mask, or else the one in force."""
+        views = (self.shown, self._in_force)
+        return next((view.interaction for view in views if view and view.interaction), None)
+
+    @property
+    def camera_can_move(self) -> bool:
+        return self.shown is not None and self.shown.source == "camera" and not self.shown.is_goal
+
     def begin(self, episode: Episode) -> None:
-        """Show a new episode's own goal, or failing that its first frame."""
+        """Show a new episode's goal, or failing that its first frame."""
+        if isinstance(episode, AgentEpisode) and episode.own_goal:
+            self.show_goal_in_force()
+            return
         self.close()
-        goal, self._tasks_view = episode.adapter.goal, None
+        goal, self._tasks_view, self._in_force = episode.adapter.goal, None, None
         if goal.interaction is not Interaction.NONE:
-            objects = episode.adapter.goal_object_map()
-            self._tasks_view = GoalView("task", goal.view, objects, mask=goal.mask, number=1)
-            self.shown = replace(self._tasks_view, is_goal=True)
+            objects, interaction = episode.adapter.goal_object_map(), goal.interaction.name.lower()
+            self._tasks_view = GoalView(
+                "task", goal.view, objects, mask=goal.mask, number=1, interaction=interaction
+            )
+            self.shown = self._in_force = replace(self._tasks_view, is_goal=True)
         elif isinstance(episode, AgentEpisode):
             self.shown = _frame_of(episode, None)
+
+    def show_goal_in_force(self) -> None:
+        self.shown = self._in_force or self.shown
 
     def look(self, episode: AgentEpisode, order: Look) -> None:
         if order.source == "frame":
@@ -55,23 +79,24 @@ class Steering:
         elif self._tasks_view is None:
             raise ValueError("This task has no goal view of its own.")
         else:
-            self.shown = self._tasks_view
+            self.shown = self._tasks_view if episode.own_goal else self._in_force
 
     def show_upload(self, image: np.ndarray) -> None:
         self.shown = GoalView("upload", image)
 
     def move_camera(self, episode: Episode, order: Controls) -> None:
-        if self._camera and self.shown and self.shown.source == "camera":
+        if self._camera:
             action = {**dict.fromkeys(order.held, 1), "camera": order.turn}
             self._show_camera(episode, self._camera, *self._camera.move(action))
 
     def mark(self, episode: AgentEpisode, order: Mark) -> None:
-        if order.step is not None:
-            self.shown = _frame_of(episode, order.step)
-        assert self.shown is not None
-        if (marked := self.shown.marked_by_engine(order)) is None:
+        shown = self.shown
+        assert shown is not None
+        if order.step is not None and (shown.source, shown.step) != ("frame", order.step):
+            self.shown = shown = _frame_of(episode, order.step)
+        if (marked := shown.marked_by_engine(order)) is None:
             self._announce(f"SAM 2 is finding the object. {_FIRST_USE}")
-            marked = self.shown.marked_by_sam(order, self._prompter)
+            marked = shown.marked_by_sam(order, self._prompter)
         self.shown = marked
 
     def mark_by_words(self, text: str) -> None:
@@ -79,16 +104,20 @@ class Steering:
         self._announce(f"Looking for it. {_FIRST_USE}")
         self.shown = self.shown.marked_by_words(text, self._prompter)
 
-    def take_goal(self, episode: AgentEpisode, interaction: str) -> tuple[Goal, int | None]:
-        """Return the marked object as a goal, and its number in the engine if that is known."""
+    @contextlib.contextmanager
+    def giving_goal(self, episode: AgentEpisode, interaction: str | None) -> Iterator[MarkedGoal]:
+        """Yield the marked object as a goal. Once the block has put it in force, show it so."""
         if self.shown is None or self.shown.mask is None:
             raise ValueError("Mark an object first: click it, or describe it.")
+        if interaction is None:
+            raise ValueError("Choose what to do with the marked object, under the goal view.")
         goal = Goal(self.shown.view, self.shown.mask, interaction)
         number = self.shown.object_meant()
         # A goal that this policy cannot follow is refused now, before it ends the episode.
         episode.agent.check_can_follow(episode.objects, number)
-        self.shown = replace(self.shown, is_goal=True)
-        return goal, number
+        given = replace(self.shown, interaction=interaction, is_goal=True, step=None)
+        yield MarkedGoal(goal, number)
+        self.shown = self._in_force = given
 
     def describe(self, episode: Episode) -> dict[str, Any] | None:
         if (shown := self.shown) is None:
@@ -99,6 +128,8 @@ class Steering:
             "step": shown.step,
             "masked_by": None if shown.mask is None else masked_by,
             "is_goal": shown.is_goal,
+            "next_interaction": self.next_interaction,
+            "can_be_judged": episode.adapter.judges_goals,
             "has_task_view": self._tasks_view is not None,
             "has_camera": isinstance(episode.adapter, DoomEnv),
             "camera_place": self._camera_place if shown.source == "camera" else None,

@@ -2,76 +2,95 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
-import gymnasium as gym
 import numpy as np
 
-from crossview.playing import Game
 from crossview.ui import messages
+from crossview.ui.agent import PageAgent
+from crossview.ui.aims import aim_of
 from crossview.ui.choices import Choices
-from crossview.ui.episode import AgentEpisode, Episode
-from crossview.ui.folders import file_name, free_stem
+from crossview.ui.episode import AgentEpisode, Episode, MarkedGoal, PersonsEpisode
+from crossview.ui.folders import file_name
+from crossview.ui.game_tab import GameTab
 from crossview.ui.hands import Hands
-from crossview.ui.messages import Setup
-from crossview.ui.recordings import Recordings
+from crossview.ui.messages import Mode, Setup
+from crossview.ui.recordings import NOBODY, Recordings
 from crossview.ui.steering import Steering
-from envwrappers.demos import RecordDemos
+from envwrappers.outputs import numbered
 from policies import Policy, SBCPolicy
 from policies.prompting import GoalPrompter
 from policies.prompting.marks import checked_text
 
 _FRAMES_BETWEEN_REPORTS = 20
+#: S-BC strays and searches again, so it needs longer than the person whom it copies.
+_SBC_STEPS_PER_DEMO_STEP = 2
 
 
 class Studio:
-    """One game, played by an agent or by a person.
+    """An agent's game and a person's, of which one is on the screen.
 
     Args:
         announce: tells the page what is taking time.
 
     Attributes:
         steps: all that have been played, in every episode.
-        saved_video: the name of this episode's, while it has every step.
+        rows: the list of recordings, which is too long to send with every frame.
     """
 
     def __init__(
         self, choices: Choices, prompter: GoalPrompter, announce: Callable[[str], None]
     ) -> None:
         self.hands = Hands()
-        self.steering = Steering(prompter, announce)
-        self.setup = choices.first_setup
-        self.episode: Episode | None = None
-        self.policy: Policy | None = None
+        self.recordings = Recordings(choices.folders)
+        self.rows: list[dict[str, Any]] = []
         self.running = False
         self.steps = 0
-        self.saved_video: str | None = None
         self._choices = choices
         self._announce = announce
-        self._recordings = Recordings(choices.folders)
-        self._game: Game | None = None
-        self._env: gym.Env[Any, Any] | None = None
-        self._policy_name: str | None = None
-        self._person = "someone"
-        # People play training seeds, so that an agent which copies them can be tested fairly.
-        self._seeds = {"steer": self.setup.seed, "play": 0}
+        self._tabs: dict[Mode, GameTab] = {
+            mode: GameTab(choices.first_setup, Steering(prompter, announce))
+            for mode in get_args(Mode)
+        }
+        self._tab = self._tabs["steer"]
+        self._person = NOBODY
         self._listings: dict[str, Any] = {}
+        self._listing_serials = itertools.count()
+
+    @property
+    def setup(self) -> Setup:
+        return self._tab.setup
+
+    @property
+    def episode(self) -> Episode | None:
+        return self._tab.episode
+
+    @property
+    def steering(self) -> Steering:
+        return self._tab.steering
+
+    @property
+    def policy(self) -> Policy | None:
+        return self._tab.policy
 
     def obey(self, order: messages.Order | np.ndarray) -> None:
         """Carry out an order, or take an uploaded image as the goal view."""
         match order:
             case messages.Open():
-                self.open(self._changed(**order.model_dump(exclude_unset=True, exclude={"type"})))
+                self._change(order.model_dump(exclude_unset=True, exclude={"type"}))
             case messages.Switch(mode=mode) if mode != self.setup.mode:
-                self.open(self._changed(mode=mode, seed=self._seeds[mode]))
+                self._switch(mode)
             case messages.Plain(type="run"):
                 self._run()
             case messages.Plain(type="pause"):
                 self.pause()
             case messages.Plain(type="step"):
                 self.pause()
-                self.step()
+                if self._take_goal_shown():
+                    self.step()
             case messages.Plain(type="reset"):
                 self.open(self.setup)
             case messages.Plain(type="finish"):
@@ -80,12 +99,15 @@ class Studio:
                 self._save_video()
             case messages.Plain(type="index"):
                 self._index()
+            case messages.Plain(type="delete_discarded"):
+                self.recordings.delete_discarded()
+                self._list_files()
             case messages.Sign():
                 self._sign(order.name)
             case messages.Decide():
                 self._decide(order)
             case messages.Go():
-                self._go(order.interaction)
+                self.running = self._give_goal(order.interaction)
             case messages.Look():
                 self.steering.look(self._paused_for_a_goal(), order)
             case messages.Mark():
@@ -93,35 +115,53 @@ class Studio:
             case messages.Describe():
                 self._paused_for_a_goal()
                 self.steering.mark_by_words(checked_text(order.text))
-            case messages.Controls():
+            case messages.Controls() if self.steering.camera_can_move:
                 self.steering.move_camera(self._paused_for_a_goal(), order)
             case np.ndarray():
                 self._paused_for_a_goal()
                 self.steering.show_upload(order)
 
-    def open(self, setup: Setup) -> None:
-        """Begin an episode. A choice that is not on offer leaves the present one alone."""
-        game = self._choices.game(setup.engine, setup.task, setup.step_limit)
-        if setup.policy != self._policy_name:
-            player = self._choices.player(setup.policy)
-            self._announce(f"Loading {setup.policy}. A first use may download a model.")
-            self.policy, self._policy_name = player.load(), setup.policy
-        self._drop_episode()
-        self.steering.close()
-        self.setup, self._seeds[setup.mode] = setup, setup.seed
+    def open(self, setup: Setup, goal: MarkedGoal | None = None, reload: bool = False) -> None:
+        """Begin an episode. A game or a policy that cannot start leaves the present one alone.
+
+        Args:
+            goal: in place of the task's.
+            reload: read the policy's files again.
+        """
+        self.pause()
+        tab, game = self._tabs[setup.mode], self._choices.game(setup, setup.step_limit)
+        policy = self._policy_called(setup.policy, reload)
+        spare = [x for x in self._tabs.values() if x is tab or not x.has_progress]
+        lender = next((x for x in spare if x.game == game), None)
+        with contextlib.ExitStack() as unless_begun:
+            if lender and lender.env:
+                env = lender.env
+            else:
+                self._announce(f"Starting {setup.engine}.")
+                env = unless_begun.enter_context(game.make())
+            agent = PageAgent(policy, env) if setup.mode == "steer" else None
+            if lender:
+                lender.drop_episode()
+            episode: Episode
+            if agent:
+                episode = AgentEpisode(env, setup.seed, agent, goal)
+            else:
+                folder = self._choices.folders.undecided
+                episode = PersonsEpisode(env, setup.seed, folder, self._person, setup.full_task)
+            unless_begun.pop_all()
+        if lender:
+            lender.env = None
+        is_new_policy = policy is not tab.policy
+        try:
+            for each in spare:
+                each.close()
+        finally:
+            tab.setup, tab.game, tab.env, tab.policy = setup, game, env, policy
+            tab.episode, self._tab = episode, tab
+        tab.steering.begin(episode)
         self._list_files()
-        if game != self._game or self._env is None:
-            self._announce(f"Starting {setup.engine}.")
-            self._close_env()
-            self._env, self._game = game.make(), game
-        if setup.mode == "steer":
-            self.episode = AgentEpisode(self._env, setup.seed, self.policy)
-        else:
-            details = {"agent": f"{self._person} (person)", "menu_task": setup.task}
-            folder = self._choices.folders.undecided
-            recorder = RecordDemos(self._env, folder, details=details, keep_on_error=True)
-            self.episode = Episode(recorder, setup.seed)
-        self.steering.begin(self.episode)
+        if agent and isinstance(policy, SBCPolicy) and (is_new_policy or not setup.step_limit):
+            self._leave_time_to_copy(policy, episode)
 
     def step(self) -> None:
         episode = self._episode()
@@ -136,7 +176,7 @@ class Studio:
             self.stop("crashed")
             raise
         self.steps += 1
-        self.saved_video = None
+        self._tab.saved_video = None
         if episode.outcome:
             self.stop(episode.outcome)
 
@@ -147,40 +187,114 @@ class Studio:
         """End the episode. What a person has played of it becomes an undecided recording."""
         self.pause()
         if episode := self.episode:
-            episode.outcome = episode.outcome or outcome
-            if isinstance(episode.env, RecordDemos):
-                episode.env.end_episode()
+            episode.end(outcome)
+            if isinstance(episode, PersonsEpisode):
                 self._list_files()
 
     def describe(self) -> dict[str, Any]:
-        episode = self.episode
+        episode, setup = self.episode, self.setup
+        shown = episode.describe() if episode else None
         return {
-            "setup": self.setup.model_dump(),
+            "setup": setup.model_dump(),
             "running": self.running,
-            "episode": episode and episode.describe(),
+            "episode": shown,
+            "aim": shown
+            and aim_of(setup.engine, setup.task, shown["interaction"], shown["judged"]),
             "goal": episode and self.steering.describe(episode),
             "takes_goals": self._takes_goals,
             "copies": isinstance(self.policy, SBCPolicy),
-            "saved_video": self.saved_video,
+            "saved_video": self._tab.saved_video,
             **self._listings,
         }
 
     def close(self) -> None:
-        try:
-            self._drop_episode()
-        finally:
-            self.steering.close()
-            self._close_env()
+        with contextlib.ExitStack() as closing:
+            for tab in self._tabs.values():
+                closing.callback(tab.steering.close)
+                closing.callback(tab.close)
 
-    @property
-    def _takes_goals(self) -> bool:
-        ignores_them = self.policy is None or isinstance(self.policy, SBCPolicy)
-        return self.setup.mode == "steer" and not ignores_them
+    # What is played
+
+    def _change(self, changes: dict[str, Any]) -> None:
+        setup = self._choices.changed(self.setup, changes)
+        if changes.keys() == {"step_limit"} and self.episode:
+            self._limit_steps(setup, self.episode)
+        elif setup.mode == "play" and "seed" not in changes:
+            self.open(self._at_persons_seed(setup))
+        else:
+            self.open(setup)
+
+    def _switch(self, mode: Mode) -> None:
+        self.pause()
+        tab = self._tabs[mode]
+        if tab.has_progress:
+            self._tab = tab
+            self._list_files()
+        else:
+            setup = self.setup.model_copy(update={"mode": mode, "seed": tab.setup.seed})
+            self.open(self._at_persons_seed(setup) if mode == "play" else setup)
+
+    def _at_persons_seed(self, setup: Setup) -> Setup:
+        """People play training seeds, so that an agent which copies them can be tested fairly."""
+        last, game = self._tabs["play"].setup, (setup.engine, setup.full_task)
+        if (last.mode, last.engine, last.full_task) == ("play", *game):
+            return setup
+        return setup.model_copy(update={"seed": self.recordings.next_seed(*game)})
+
+    def _policy_called(self, name: str, reload: bool) -> Policy | None:
+        for tab in (self._tab, *self._tabs.values()):
+            if tab.policy and tab.setup.policy == name and not reload:
+                return tab.policy
+        player = self._choices.player(name)
+        self._announce(f"Loading {name}. A first use may download a model.")
+        return player.load()
+
+    def _limit_steps(self, setup: Setup, episode: Episode) -> None:
+        """Change the limit of an episode under way. Any other begins again, with its goal."""
+        if episode.outcome or not episode.actions:
+            self.open(setup, episode.own_goal if isinstance(episode, AgentEpisode) else None)
+            return
+        with self._choices.game(setup, setup.step_limit).make() as unstarted:
+            limit = unstarted.get_wrapper_attr("step_limit")
+        if limit is not None and limit <= len(episode.actions):
+            raise ValueError(
+                f"This episode is already at step {len(episode.actions):,}. "
+                f"Reset it before lowering the limit to {limit:,}."
+            )
+        episode.limit_steps(limit)
+        self._tab.setup, self._tab.game = setup, None
+
+    def _leave_time_to_copy(self, policy: SBCPolicy, episode: Episode) -> None:
+        longest = max((demo.metadata.get("steps", 0) for demo in policy.demos), default=0)
+        needed = min(_SBC_STEPS_PER_DEMO_STEP * longest, messages.MAX_STEPS)
+        if (episode.adapter.step_limit or needed) < needed:
+            episode.limit_steps(needed)
+            self._tab.setup = self.setup.model_copy(update={"step_limit": needed})
+            self._tab.game = None
 
     def _episode(self) -> Episode:
         if self.episode is None:
             raise ValueError("No game is open. Press Reset, or choose another.")
         return self.episode
+
+    def _list_files(self) -> None:
+        game = self.setup.engine, self.setup.full_task
+        self.rows = self.recordings.rows(*game)
+        self._listings = {
+            "menus": self._choices.menus(self.setup),
+            "recordings": {
+                "serial": next(self._listing_serials),
+                "kept": sum(row["place"] == "kept" for row in self.rows),
+                "folder": str(self.recordings.kept_folder(*game)),
+            },
+        }
+
+    # Steering
+
+    @property
+    def _takes_goals(self) -> bool:
+        ignores_them = self.policy is None or isinstance(self.policy, SBCPolicy)
+        return self.setup.mode == "steer" and not ignores_them
 
     def _paused_for_a_goal(self) -> AgentEpisode:
         if not (isinstance(episode := self._episode(), AgentEpisode) and self._takes_goals):
@@ -189,19 +303,32 @@ class Studio:
         return episode
 
     def _run(self) -> None:
-        if self._episode().outcome:
-            self.open(self.setup)
-        self.running = True
+        if not self._take_goal_shown():
+            return
+        episode = self._episode()
+        was_judged = episode.judged  # A goal on a later frame may be unknown to the next judge.
+        if episode.outcome:
+            self.open(self.setup, episode.own_goal if isinstance(episode, AgentEpisode) else None)
+        self.running = self._episode().judged or not was_judged
 
-    def _go(self, interaction: str) -> None:
+    def _take_goal_shown(self) -> bool:
+        """Make the goal on the screen the one in force, and say whether the agent may go."""
+        self._episode()
+        if self.steering.has_new_mask:
+            return self._give_goal(self.steering.next_interaction)
+        self.steering.show_goal_in_force()
+        return True
+
+    def _give_goal(self, interaction: str | None) -> bool:
+        """Say whether the agent may go. It waits if only now the goal proves to have no judge."""
         episode = self._paused_for_a_goal()
-        goal, number = self.steering.take_goal(episode, interaction)
-        if episode.actions and not episode.outcome:
-            episode.set_goal(goal, number)
-        else:
-            self._drop_episode()
-            self.episode = AgentEpisode(episode.env, episode.seed, self.policy, goal, number)
-        self.running = True
+        with self.steering.giving_goal(episode, interaction) as goal:
+            if episode.actions and not episode.outcome:
+                episode.set_goal(goal)
+            else:
+                self.open(self.setup, goal)
+        begun = self._episode()
+        return begun.judged or not begun.adapter.judges_goals
 
     def _save_video(self) -> None:
         if not isinstance(episode := self._episode(), AgentEpisode):
@@ -213,49 +340,47 @@ class Studio:
 
         self.pause()
         folder, setup = self._choices.folders.videos, self.setup
-        name = free_stem(folder, file_name(setup.engine, setup.task, setup.seed)) + ".mp4"
-        episode.reel.save_video(folder / name, report)
-        self.saved_video = name
+        if self._tab.saved_video and (folder / self._tab.saved_video).exists():
+            return
+        wanted = folder / f"{file_name(setup.engine, setup.full_task, setup.seed)}.mp4"
+        file = next(x for x in numbered(wanted, ".mp4") if not x.exists())
+        episode.reel.save_video(file, report)
+        self._tab.saved_video = file.name
+
+    # Recording
 
     def _sign(self, name: str) -> None:
-        changed, self._person = name != self._person, name
-        if changed and self.setup.mode == "play" and self.episode and not self.episode.actions:
-            self.open(self.setup)
+        self._person = name
+        episode = self._tabs["play"].episode
+        # A browser that knows no name signs too, which must not unsign what has been played.
+        if isinstance(episode, PersonsEpisode) and (name != NOBODY or not episode.actions):
+            episode.sign(name)
 
     def _decide(self, order: messages.Decide) -> None:
-        (self._recordings.keep if order.type == "keep" else self._recordings.discard)(order.name)
+        if order.type == "keep":
+            self.recordings.keep(order.name, self._person)
+        elif order.type == "discard":
+            self.recordings.discard(order.name, order.place)
+        else:
+            self.recordings.restore(order.name, order.place)
         self._list_files()
-        recorder = self.episode and self.episode.env
-        latest = recorder.last_demo if isinstance(recorder, RecordDemos) else None
-        if latest and latest.name == order.name:  # On to the next scene, or this one again.
-            seed = min(self.setup.seed + (order.type == "keep"), messages.MAX_SEED)
-            self.open(self._changed(seed=seed))
+        setup, episode = self.setup, self.episode
+        if setup.mode != "play" or self._tab.has_progress:
+            return
+        kept = self.recordings.kept_seeds(setup.engine, setup.full_task)
+        if order.type == "keep" and setup.seed in kept:
+            seed = next(x for x in itertools.count(setup.seed) if x not in kept)
+            self.open(setup.model_copy(update={"seed": min(seed, messages.MAX_SEED)}))
+        elif isinstance(episode, PersonsEpisode) and episode.saved_as == order.name:
+            self.open(setup)
 
     def _index(self) -> None:
         self.pause()
-        engine, task = self.setup.engine, self.setup.task
+        game = self.setup.engine, self.setup.full_task
         self._announce("Indexing the kept recordings. Only new ones are encoded.")
-        checkpoint = self._recordings.index(engine, task)
-        newest = max(self._recordings.kept(engine, task), key=lambda x: x.video.stat().st_mtime)
+        checkpoint = self.recordings.index(*game)
+        newest = max(self.recordings.kept(*game), key=lambda x: x.video.stat().st_mtime)
         name = self._choices.name_of(checkpoint, self._choices.folders.out)
-        self._policy_name = None  # The same name may now mean a larger index.
-        self.open(self._changed(mode="steer", policy=name, seed=newest.metadata.get("seed") or 0))
+        changes = {"mode": "steer", "policy": name, "seed": newest.metadata.get("seed") or 0}
+        self.open(self.setup.model_copy(update=changes), reload=True)
         self.running = True
-
-    def _changed(self, **changes: Any) -> Setup:
-        return self.setup.model_copy(update=changes)
-
-    def _list_files(self) -> None:
-        self._listings = {
-            "policies": list(self._choices.players()),
-            "recordings": self._recordings.describe(self.setup.engine, self.setup.task),
-        }
-
-    def _drop_episode(self) -> None:
-        self.stop("stopped")
-        self.episode, self.saved_video = None, None
-
-    def _close_env(self) -> None:
-        env, self._env = self._env, None
-        if env:
-            env.close()

@@ -15,7 +15,9 @@ const held = new Set();
 const tapped = new Set();
 let awaitingPicture = false;
 
-const isInUse = () => !$("game").hidden && game.state?.goal?.source === "camera";
+// Once its view is the goal, the camera stands still.
+const canMove = (goal) => goal?.source === "camera" && !goal.is_goal;
+const isInUse = () => !$("game").hidden && canMove(game.state?.goal);
 
 function press(code) {
   held.add(code);
@@ -59,6 +61,6 @@ for (const button of all("[data-move]")) {
 on("close", release);
 on("update", (state) => {
   awaitingPicture = false;
-  $("camera-pad").hidden = state.goal?.source !== "camera";
+  $("camera-pad").hidden = !canMove(state.goal);
   if (!isInUse() || state.problem) release();
 });

@@ -24,9 +24,32 @@ export function whenChanged(show) {
   };
 }
 
+const UNNAMED = { scenario: "(generated)" };
+
+/** A menu with nothing to offer is hidden, with its label. */
 export function fillSelect(select, names, chosen) {
-  select.replaceChildren(...names.map((name) => new Option(name || "(default)", name)));
+  const option = (name) => new Option(name || (UNNAMED[select.name] ?? "(default)"), name);
+  select.replaceChildren(...names.map(option));
   select.value = names.includes(chosen) ? chosen : names[0];
+  select.parentElement.hidden = !names.length;
+}
+
+const OUTCOMES = {
+  success: "Success",
+  timeout: "Out of steps",
+  wrong_target: "Acted on the wrong object",
+  stopped: "Stopped",
+  ended: "Ended",
+  "not judged": "Ended, not judged",
+  crashed: "The game failed. Reset starts it again",
+};
+
+export const outcomeText = (outcome) => OUTCOMES[outcome] ?? `Ended: ${outcome.replaceAll("_", " ")}`;
+
+export function showOutcome(banner, outcome, more = "") {
+  banner.hidden = !outcome;
+  setText(banner, outcome ? outcomeText(outcome) + more : "");
+  banner.classList.toggle("success", outcome === "success");
 }
 
 export function showProblem(text) {
@@ -37,6 +60,16 @@ export function showProblem(text) {
 export function showStatus(text, kind = "") {
   setText($("status"), text);
   $("status").dataset.kind = kind;
+}
+
+/** Calls `take` with the file that is chosen, even if it is the same one again. */
+export function onFile(input, take) {
+  input.onchange = () => {
+    const [file] = input.files;
+    input.value = "";
+    showProblem(null);
+    if (file) take(file);
+  };
 }
 
 const NAME_KEY = "crossview.name";

@@ -1,52 +1,48 @@
 // Blind pairs, votes and ratings. This part needs no WebSocket, so any number of tabs may judge.
 
 import { address, get, post } from "./api.js";
-import { $, element, fillSelect, person, setText, showProblem, showStatus } from "./dom.js";
+import { openContest } from "./contest.js";
+import { $, element, person, setText, showProblem, showStatus } from "./dom.js";
+import { playPair, stopPair } from "./videos.js";
 
-const PROGRESS_EVERY_MS = 700;
-const SIDES = ["left", "right"];
-const contest = $("contest").elements;
-let tasks = {};
+const RETRY_MS = 1000;
+const MAX_SKIPPED = 200; // They all travel in an address.
 let offer = null; // The pair on the screen, and the judge whom its sides were shuffled for.
+let skipped = [];
 let requests = 0;
 
 export async function openJudging() {
-  showStatus("Each vote is saved as you make it");
-  const choices = await get("api/choices");
-  const { setup, policies } = choices;
-  tasks = choices.tasks;
-  fillSelect(contest.engine, Object.keys(tasks), setup.engine);
-  fillSelect(contest.task, tasks[setup.engine], setup.task);
-  fillSelect(contest.one, policies, setup.policy);
-  fillSelect(contest.other, policies, setup.policy === "teacher" ? "random" : "teacher");
-  contest.first_seed.value = setup.seed;
-  await refresh();
-  if ((await get("api/contest")).running) await followContest();
+  showStatus("Votes are saved at once");
+  await Promise.all([refresh(), openContest(refresh)]);
 }
 
-export function closeJudging() {
-  for (const side of SIDES) $(side).pause();
-}
+export const closeJudging = () => showNoPair("Asking for your next pair…");
 
 async function refresh() {
   const [judge, number] = [person.name, ++requests];
-  const asked = [get("api/pair", { judge: judge || "someone" }), get("api/ratings")];
-  const [next, tables] = await Promise.all(asked);
+  const question = { judge: judge || "someone", skipped: skipped.join(" ") };
+  let next, tables;
+  try {
+    [next, tables] = await Promise.all([get("api/pair", question), get("api/ratings")]);
+  } catch (error) {
+    if (error.cause) setTimeout(() => number === requests && refresh().catch(() => {}), RETRY_MS);
+    throw error;
+  }
   if (number !== requests) return;
-  setText($("judged-count"), judge ? `${next.judged} of ${next.total} pairs judged` : "");
+  const damaged = next.damaged ? `. Damaged recordings left out: ${next.damaged}` : "";
+  setText($("judged-count"), judge ? `${next.judged} of ${next.total} pairs judged${damaged}` : "");
   showPair(next, judge);
   showRatings(tables);
 }
 
 function showNoPair(reason) {
   offer = null;
-  closeJudging();
+  stopPair();
+  [$("pair").hidden, $("no-pair").hidden] = [true, false];
   setText($("no-pair"), reason);
 }
 
 function showPair({ pair, total }, judge) {
-  $("pair").hidden = !(pair && judge);
-  $("no-pair").hidden = !$("pair").hidden;
   if (!total) {
     $("contest-box").open = true;
     return showNoPair("There are no pairs yet.\nA pair is two agents on the same task and seed.");
@@ -57,28 +53,27 @@ function showPair({ pair, total }, judge) {
     $("ratings-box").open = true;
     return showNoPair("You have judged every pair.");
   }
+  [$("pair").hidden, $("no-pair").hidden] = [false, true];
   if (offer?.pair === pair.name && offer.judge === judge) return;
   if (offer?.judge !== judge) $("ratings-box").open = false; // They would tell who is who.
   offer = { pair: pair.name, judge };
   $("ballot").reset();
-  for (const side of SIDES) $(side).src = address("api/pair/video", { ...offer, side });
+  playPair((side) => address("api/pair/video", { ...offer, side }), pair.outcomes);
   setText($("pair-task"), `${pair.task ?? ""}`);
   setText($("pair-seed"), `seed ${pair.seed}`);
-  $("pair-goal").hidden = !pair.interaction;
-  setText($("pair-aim"), pair.interaction ? `The task: ${pair.interaction} the marked object.` : "");
-  if (pair.interaction) $("pair-goal").src = address("api/pair/goal", { pair: pair.name });
+  setText($("pair-aim"), pair.aim);
+  $("pair-goal").hidden = !pair.has_goal;
+  if (pair.has_goal) $("pair-goal").src = address("api/pair/goal", { pair: pair.name });
 }
 
 function showRatings(tables) {
-  const row = (tag, cells) => element("tr", {}, ...cells.map((cell) => element(tag, {}, cell)));
-  const table = ({ title, lines: [heading, ...rows] }) =>
-    element(
-      "table",
-      {},
-      element("caption", {}, title),
-      row("th", heading),
-      ...rows.map((cells) => row("td", cells)),
-    );
+  // The average and the count come before the tasks, which may run off the screen.
+  const inOrder = ([agent, ...rest]) => [agent, ...rest.slice(-2), ...rest.slice(0, -2)];
+  const row = (tag, cells) => element("tr", {}, ...inOrder(cells).map((cell) => element(tag, {}, cell)));
+  const table = ({ title, lines: [heading, ...rows] }) => {
+    const lines = [row("th", heading), ...rows.map((cells) => row("td", cells))];
+    return element("div", {}, element("table", {}, element("caption", {}, title), ...lines));
+  };
   const rated = tables.filter(({ lines }) => lines.length > 1);
   const nothing = element("p", { className: "empty" }, "No votes yet.");
   $("ratings").replaceChildren(...(rated.length ? rated.map(table) : [nothing]));
@@ -87,6 +82,7 @@ function showRatings(tables) {
 // If the vote fails, its answers stay on the screen to be sent again.
 $("ballot").onsubmit = async (event) => {
   event.preventDefault();
+  if (!offer || $("vote").disabled) return;
   $("vote").disabled = true;
   try {
     await post("api/vote", { ...offer, ...Object.fromEntries(new FormData(event.target)) });
@@ -97,48 +93,14 @@ $("ballot").onsubmit = async (event) => {
   }
 };
 
-$("replay").onclick = () => {
-  for (const side of SIDES) {
-    $(side).currentTime = 0;
-    $(side).play().catch(() => {}); // A new pair may interrupt it.
-  }
+$("skip").onclick = () => {
+  skipped = [...skipped.filter((name) => name !== offer.pair), offer.pair].slice(-MAX_SKIPPED);
+  return refresh();
 };
-for (const side of SIDES) {
-  $(side).onerror = () => showProblem(`The ${side} video cannot be played. Reload to try again.`);
-}
-
-contest.engine.onchange = () => fillSelect(contest.task, tasks[contest.engine.value], contest.task.value);
-
-$("contest").onsubmit = async (event) => {
-  event.preventDefault();
-  await post("api/contest", {
-    engine: contest.engine.value,
-    task: contest.task.value,
-    agents: [contest.one.value, contest.other.value],
-    first_seed: contest.first_seed.valueAsNumber,
-    seeds: contest.seeds.valueAsNumber,
-  });
-  await followContest();
-};
-
-$("contest-stop").onclick = () => post("api/contest/stop", {});
-
-async function followContest() {
-  $("contest-box").open = true;
-  $("contest-stop").hidden = false;
-  let progress;
-  while ((progress = await get("api/contest")).running) {
-    setText($("contest-progress"), `Recorded ${progress.done} of ${progress.total} episodes…`);
-    await new Promise((resolve) => setTimeout(resolve, PROGRESS_EVERY_MS));
-  }
-  setText($("contest-progress"), "");
-  $("contest-stop").hidden = true;
-  showProblem(progress.problem);
-  $("contest-box").open = Boolean(progress.problem);
-  await refresh();
-}
 
 person.bind($("judge-name"), () => {
-  $("ballot").reset(); // Its answers were for the sides that the other name was shown.
+  // The pair on the screen is the other name's, even if the server cannot be asked for a new one.
+  if (offer && offer.judge !== person.name) showNoPair("Asking for your next pair…");
+  skipped = [];
   if (!$("judge").hidden) refresh();
 });

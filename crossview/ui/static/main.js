@@ -1,15 +1,16 @@
 // Starts the page and switches its tabs.
 
-import { get } from "./api.js";
+import { Refusal, get } from "./api.js";
 import { $, all, showProblem } from "./dom.js";
 import { connect, game, on, send } from "./link.js";
 import { openJudging, closeJudging } from "./judge.js";
-import { startToolbar } from "./toolbar.js";
+import { playLevel, startToolbar } from "./toolbar.js";
+import { showUpload } from "./goal.js";
 import "./demonstration.js";
-import "./goal.js";
 import "./keys.js";
 import "./play.js";
 import "./plots.js";
+import "./recordings.js";
 import "./view.js";
 
 let chosenMode = null; // Sent once connected. A reload chooses none, and so changes nothing.
@@ -35,8 +36,24 @@ function choose(tab) {
   connect(); // Not before, so that a judge never takes the game from its player.
 }
 
-addEventListener("unhandledrejection", (event) => showProblem(event.reason.message));
+addEventListener("unhandledrejection", (event) => {
+  showProblem(event.reason.message);
+  if (event.reason instanceof Refusal) event.preventDefault(); // Only a bug goes to the console.
+});
 $("problem-close").onclick = () => showProblem(null);
+// A problem lasts until the next thing is tried. That begins before a field that it leaves is checked.
+const dismiss = ({ target }) => target.matches("main :is(button, canvas)") && showProblem(null);
+addEventListener("pointerdown", dismiss, true);
+addEventListener("click", (event) => event.detail === 0 && dismiss(event), true); // By the keyboard.
+addEventListener("dragover", (event) => event.preventDefault());
+addEventListener("drop", (event) => {
+  const [file] = event.dataTransfer.files;
+  if (!file) return;
+  event.preventDefault(); // Or the browser would leave the page for the file.
+  if ($("game").hidden) return;
+  showProblem(null);
+  (file.type.startsWith("image/") ? showUpload : playLevel)(file);
+});
 on("open", () => chosenMode && send("switch", { mode: chosenMode }));
 on("update", ({ setup }) => {
   if (setup.mode === chosenMode || game.state.problem) chosenMode = null;

@@ -1,13 +1,14 @@
-// A person's keyboard and mouse, and what becomes of their recordings.
+// A person's keyboard and mouse.
 
 import { clamp } from "./canvas.js";
-import { $, element, person, setText, whenChanged } from "./dom.js";
+import { $, person, setText } from "./dom.js";
 import { game, on, send } from "./link.js";
 
 // Minecraft's default sensitivity, which is also that of BASALT's recorder.
 const DEGREES_PER_COUNT = 0.15;
 const MAX_DEGREES = 180;
 const SLOTS = 9;
+const SPEED_KEY = "crossview.mouse-speed";
 // Keys go by their place on the keyboard, whatever its layout.
 const BINDINGS = {
   KeyW: "forward", KeyS: "back", KeyA: "left", KeyD: "right", Space: "jump",
@@ -83,30 +84,14 @@ on("close", letGo);
 const sign = () => send("sign", { name: person.name || "someone" });
 person.bind($("player-name"), sign);
 on("open", sign);
-$("index").onclick = () => send("index");
 
-// By a double click's second half, the next recording may have moved up under the pointer.
-const decide = (verdict, name) => (event) => event.detail < 2 && send(verdict, { name });
-
-const showRecordings = whenChanged(({ undecided, kept }) => {
-  const row = ({ name, steps, outcome }) =>
-    element(
-      "li",
-      {},
-      element("span", {}, `${name} · ${steps} steps · ${outcome.replaceAll("_", " ")}`),
-      element("button", { className: "primary", onclick: decide("keep", name) }, "Keep"),
-      element("button", { onclick: decide("discard", name) }, "Discard"),
-    );
-  $("undecided").replaceChildren(...undecided.map(row));
-  setText($("kept-count"), `${kept} kept of this task`);
-  $("index").disabled = !kept;
-});
+$("sensitivity").value = localStorage.getItem(SPEED_KEY) ?? 1;
+$("sensitivity").oninput = ({ target }) => localStorage.setItem(SPEED_KEY, target.value);
 
 on("update", (state) => {
-  showRecordings(state.recordings);
   if (isLocked() && (!canPlay(state) || (wasRunning && !state.running))) letGo();
   wasRunning = state.running;
   $("invitation").hidden = !canPlay(state) || state.running;
   const verb = state.episode?.step ? "go on" : "play";
-  setText($("invitation"), `Click to ${verb}\nW A S D walk, the buttons attack and use, Esc pauses.`);
+  setText($("invitation"), `Click to ${verb}`);
 });

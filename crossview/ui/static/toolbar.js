@@ -1,40 +1,56 @@
 // What is played, the transport buttons, and the status line.
 
-import { address } from "./api.js";
-import { $, fillSelect, setText, showProblem, showStatus, whenChanged } from "./dom.js";
+import { address, upload } from "./api.js";
+import { $, fillSelect, onFile, setText, showProblem, showStatus, whenChanged } from "./dom.js";
 import { game, on, send } from "./link.js";
 
 const form = $("setup");
-const { engine, task, seed, step_limit: stepLimit, policy } = form.elements;
+const fields = form.elements;
+const REFUSALS = {
+  seed: ({ max }) => `A seed is a whole number from 0 to ${max}.`,
+  step_limit: ({ max }) => `A step limit is a whole number from 1 to ${max}, or empty for the task’s.`,
+};
 
-/** The server's tasks by engine, and its upload limit. */
+/** The server's first setup, and its upload limits. */
 export let choices;
 
 export function startToolbar(given) {
   choices = given;
-  showSetup([given.setup, given.policies]);
+  showSetup(given);
 }
 
-function showSetup([setup, policies]) {
-  fillSelect(engine, Object.keys(choices.tasks), setup.engine);
-  fillSelect(task, choices.tasks[setup.engine], setup.task);
-  fillSelect(policy, policies, setup.policy);
-  seed.value = setup.seed;
-  stepLimit.value = setup.step_limit ?? "";
+function showSetup({ setup, menus }) {
+  for (const name in menus) fillSelect(fields[name], menus[name], setup[name]);
+  $("add-level").hidden = !menus.scenario.length;
+  fields.seed.value = setup.seed;
+  fields.step_limit.value = setup.step_limit ?? "";
+}
+
+/** Puts back the number that is in force, so that no field shows one that is not played. */
+function refuses(field) {
+  if (!field.name || field.validity.valid) return false;
+  field.value = (game.state ?? choices).setup[field.name] ?? "";
+  showProblem(`${REFUSALS[field.name](field)} It stays as it was.`);
+  return true;
 }
 
 form.onsubmit = (event) => event.preventDefault();
+form.addEventListener("focusout", ({ target }) => refuses(target)); // Letters fire no change.
 form.onchange = ({ target }) => {
-  if (!target.name || !target.reportValidity()) return;
+  if (!target.name || refuses(target)) return;
+  showProblem(null);
   // Only the change is sent, as the other fields may not have caught up with the server yet.
   const number = target.value ? target.valueAsNumber : null;
-  const changes = { [target.name]: target.type === "number" ? number : target.value };
-  if (target === engine) {
-    fillSelect(task, choices.tasks[engine.value], task.value);
-    changes.task = task.value;
-  }
-  send("open", changes);
+  send("open", { [target.name]: target.type === "number" ? number : target.value });
 };
+
+export async function playLevel(file) {
+  const scenario = await upload("api/level", file, choices.max_level_bytes);
+  send("open", { engine: "doom", scenario, map: "", task: "any" });
+}
+
+$("add-level").onclick = () => $("level-file").click();
+onFile($("level-file"), playLevel);
 
 $("run").onclick = () => send(game.state?.running ? "pause" : "run");
 $("step").onclick = () => send("step");
@@ -52,24 +68,27 @@ function status({ busy, episode, running, waiting, setup }) {
 }
 
 const showNewSetup = whenChanged(showSetup);
+const showVideo = whenChanged((name) => {
+  const link = Object.assign($("video-link"), { title: name ?? "Save the video first" });
+  if (name) link.href = address("api/video", { name });
+  else link.removeAttribute("href");
+});
 let lastProblem = null;
 
 on("update", (state) => {
-  const { episode, running, setup, policies, problem, saved_video: video } = state;
+  const { episode, running, setup, menus, problem, saved_video: video } = state;
   const thisProblem = problem && state.problem_count; // The same words may come twice.
   if (thisProblem !== lastProblem) {
     showProblem(problem);
     // A refused choice leaves the setup as it was, and the menus must go back to it.
-    if (problem) showSetup([setup, policies]);
+    if (problem) showSetup(state);
   }
   lastProblem = thisProblem;
-  showNewSetup([setup, policies]);
+  showNewSetup({ setup, menus });
   if (!$("game").hidden) showStatus(...status(state));
   setText($("run"), running ? "Pause" : episode?.outcome ? "Again" : "Run");
   $("run").disabled = $("save-video").disabled = !episode;
   $("step").disabled = !episode || Boolean(episode.outcome);
   $("finish").disabled = $("step").disabled || !episode.step;
-  $("video-link").hidden = !video;
-  $("save-video").hidden = Boolean(video) && Boolean(episode?.outcome);
-  if (video) Object.assign($("video-link"), { href: address("api/video", { name: video }), title: video });
+  showVideo(video);
 });

@@ -1,16 +1,15 @@
 // The player's view, with the policy's prediction and the episode's outcome.
 
 import { clamp, colours, dot, outline, paint } from "./canvas.js";
-import { $, setText } from "./dom.js";
+import { $, setText, showOutcome } from "./dom.js";
 import { game, on } from "./link.js";
 
-const OUTCOMES = {
-  success: "Success",
-  timeout: "Out of steps",
-  wrong_target: "Acted on the wrong object",
-  stopped: "Stopped",
-  crashed: "The game failed. Reset starts it again",
-};
+export function drawView() {
+  const { episode } = game.state;
+  const context = paint($("view"), episode && game.pictures.frame);
+  if (episode) drawPrediction(context, episode);
+  return context;
+}
 
 function drawPrediction(context, { point, box, visibility }) {
   if (!point || visibility < 0.5) return;
@@ -21,11 +20,11 @@ function drawPrediction(context, { point, box, visibility }) {
   dot(context, x, y, width / 200, colours.mark);
 }
 
-function outcomeText({ outcome, judged }) {
-  if (judged === false && outcome === "wrong_target") {
-    return "Ended by the task’s judge, which does not follow this goal";
-  }
-  return OUTCOMES[outcome] ?? `Ended: ${outcome.replaceAll("_", " ")}`;
+/** An outcome belongs to the goal that was played, so it does not stand beside another mask. */
+function showEnding({ episode, goal }) {
+  const outcome = goal?.masked_by && !goal.is_goal ? null : episode?.outcome;
+  const more = outcome === "not judged" ? `. Return: ${Number(episode.return.toFixed(2))}` : "";
+  showOutcome($("outcome"), outcome, more);
 }
 
 /** Which card stands beside the view. */
@@ -38,15 +37,14 @@ on("update", (state) => {
   const { episode, setup } = state;
   $("game").ariaBusy = Boolean(state.busy);
   Object.assign($("game").dataset, { mode: setup.mode, episode: episode?.serial ?? "" });
-  const context = paint($("view"), episode && game.pictures.frame);
-  if (episode) drawPrediction(context, episode);
+  drawView();
   setText($("view-title"), setup.mode === "play" ? "Your view" : "Agent’s view");
-  setText($("help-title"), setup.mode === "play" ? "Controls" : "Goal view");
+  const ignores = setup.mode === "play" ? "" : " This player takes none.";
+  setText($("no-goal"), `This task shows no goal.${ignores}`);
+  setText($("aim"), state.aim ?? "");
   const limit = episode?.step_limit ? ` of ${episode.step_limit}` : "";
   setText($("step-count"), episode ? `step ${episode.step}${limit}` : "");
-  $("outcome").hidden = !episode?.outcome;
-  if (episode?.outcome) setText($("outcome"), outcomeText(episode));
-  $("outcome").classList.toggle("success", episode?.outcome === "success");
+  showEnding(state);
   for (const card of ["goal-card", "demo-card", "help-card"]) {
     $(card).hidden = card !== companion(state);
   }

@@ -56,21 +56,26 @@ def test_a_policy_that_cannot_load_is_reported_before_anything_is_played(contest
     assert not (tmp_path / "episodes").exists()
 
 
-def test_stopping_keeps_the_finished_episodes(contests, tmp_path, monkeypatch):
-    second_began, stopped = threading.Event(), threading.Event()
+def test_agents_take_turns_so_that_a_stop_leaves_whole_pairs(contests, tmp_path, monkeypatch):
+    third_began, stopped = threading.Event(), threading.Event()
 
     def act(*_, **__):
-        if contests.progress["done"]:
-            second_began.set()
+        if contests.progress["done"] == 2:
+            third_began.set()
             stopped.wait(PATIENCE_S)
         return {}
 
     monkeypatch.setattr(RandomPolicy, "act", act)
-    start(contests, "random", seeds=3)
-    assert second_began.wait(PATIENCE_S)
+    start(contests, "random", "teacher", seeds=3)
+    assert third_began.wait(PATIENCE_S)
     with pytest.raises(ValueError, match="still being recorded"):
         start(contests, "random")
     contests.stop()
     stopped.set()
-    assert result(contests) == {"running": False, "done": 1, "total": 3, "problem": None}
-    assert [demo.metadata["seed"] for demo in find_demos(tmp_path / "episodes", pytest.fail)] == [0]
+    expected = {"running": False, "done": 2, "total": 6, "added": 1, "problem": None}
+    assert result(contests) == expected
+
+    start(contests, "teacher", "random")  # From the same first seed.
+    assert result(contests) == expected | {"total": 2}
+    played = [(x.metadata["agent"], x.metadata["seed"]) for x in find_demos(tmp_path, pytest.fail)]
+    assert played == [("random", 0), ("random", 1), ("teacher", 0), ("teacher", 1)]

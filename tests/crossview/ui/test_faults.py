@@ -154,7 +154,7 @@ def test_what_was_played_is_listed_after_a_kill_of_the_server(tmp_path):
             psutil.Process().kill()
 
     assert in_a_fork(serve_and_die) == -signal.SIGKILL
-    (listed,) = Recordings(Folders(tmp_path)).describe("doom", "")["undecided"]
+    (listed,) = Recordings(Folders(tmp_path)).rows("doom", "")
     (demo,) = find_demos(tmp_path, pytest.fail)
     assert len(list(demo.steps(pytest.fail))) == listed["steps"] >= 18
 
@@ -175,7 +175,7 @@ def test_a_keep_that_is_cut_off_leaves_the_recording_whole_in_one_place(tmp_path
         if found.video.parent == folders.undecided:
             recordings.keep(demo.name)
         assert len(find_demos(folders.recordings, pytest.fail)) == 1
-        assert not recordings.describe("doom", "")["undecided"]
+        assert not [row for row in recordings.rows("doom", "") if row["place"] == "undecided"]
 
     for _ in killed_before_each_move(start_afresh, ("os.rename", "os.remove")):
         finish_and_check()

@@ -10,7 +10,6 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from benchmarks import browser as browsing
 from benchmarks import ui_speed
 from benchmarks.goal_masks import innermost_point
 from benchmarks.pairs import agent_of
@@ -20,16 +19,21 @@ from crossview.ui.messages import MAX_UPLOAD_BYTES
 from envwrappers.demos import find_demos
 from envwrappers.demos.video import read_frames
 from policies.prompting import Marks, OwlPointer, Segmenter
-from tests.crossview.ui.harness import PATIENCE_S, RESOLUTION, serving
+from tests.crossview.ui.browsing import (
+    click_picture,
+    expect_status,
+    open_game,
+    run_without_the_mouse,
+    step_shown,
+    take_steps,
+    wait_for_steps,
+)
+from tests.crossview.ui.harness import RESOLUTION, serving
+from tests.crossview.ui.test_choices import MY_WAY_HOME
 from tests.policies.prompting.harness import MarksAsMask
 from tests.processes import wait_until
 
 MARKUP = '<img src=x onerror="document.title=1">'
-WAIT_FOR_STEPS = """(counter, [count, patience]) => new Promise((resolve, reject) => {
-    const step = () => Number(counter.textContent.split(" ")[1]), wanted = step() + count;
-    new MutationObserver(() => step() >= wanted && resolve()).observe(counter, {childList: true});
-    setTimeout(() => reject(new Error(`step ${wanted} never came`)), patience);
-})"""
 # A locked pointer is costly in headless Chromium, so this plays from inside the page. Each tap
 # is down and up in one turn of the event loop. The focus is lost with W still down.
 PLAY_ONCE_LOCKED = """() => {
@@ -52,6 +56,11 @@ PLAY_ONCE_LOCKED = """() => {
     }).observe(counter, {childList: true}));
     played = Promise.race([played, new Promise((_, fail) => setTimeout(fail, 120000, "no play"))]);
 }"""
+DROP_FILE = """([name, bytes]) => {
+    const dataTransfer = new DataTransfer();
+    dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
+    document.body.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true}));
+}"""
 PRESS_COMMAND_AS_IF_LOCKED = """() => {
     const value = document.getElementById("view");
     Object.defineProperty(document, "pointerLockElement", {value, configurable: true});
@@ -66,63 +75,7 @@ def server(tmp_path_factory):
         yield running
 
 
-@pytest.fixture(scope="module")
-def first_tab(server):
-    if not (browsing.find_chromium() or os.environ.get("CI")):
-        pytest.skip("Chromium is not installed; see scripts/install-chromium.sh.")
-    expect.set_options(timeout=1000 * PATIENCE_S)
-    with browsing.open_chromium() as browser:
-        context = browser.new_context(viewport={"width": 1280, "height": 720})
-        context.set_default_timeout(1000 * PATIENCE_S)
-        # Videos that loop while a test waits would cost more than all the rest of it.
-        context.add_init_script("addEventListener('playing', e => e.target.pause(), true)")
-        page, faults = context.new_page(), []
-        own_site = server.link.partition("?")[0]
-        context.on("request", lambda asked: asked.url.startswith(own_site) or faults.append(asked))
-        context.on("weberror", faults.append)
-        page.goto(server.link)
-        yield page, faults
-
-
-@pytest.fixture
-def page(first_tab):
-    """No test may see a script's error, or a request to another site."""
-    page, faults = first_tab
-    yield page
-    seen, faults[:] = list(faults), []
-    assert not seen
-
-
-def open_game(page, server, tab, **fields):
-    browsing.choose(page, tab, **{"step_limit": "", **fields})
-    return server.session.studio
-
-
-def click_picture(page, canvas, x, y):
-    """Click a pixel of the picture, which fills its canvas at this size of window."""
-    box = page.locator(canvas).bounding_box()
-    scale = box["width"] / RESOLUTION[0]
-    page.mouse.click(box["x"] + (x + 0.5) * scale, box["y"] + (y + 0.5) * scale)
-
-
-def expect_status(page, text):
-    expect(page.locator("#status")).to_have_text(text)
-
-
-def step_shown(page):
-    return int(page.inner_text("#step-count").split()[1])
-
-
-def wait_for_steps(page, count):
-    """Wait inside the page, as polling it from here would slow the game down."""
-    page.locator("#step-count").evaluate(WAIT_FOR_STEPS, [count, 1000 * PATIENCE_S])
-
-
-def run_without_the_mouse(page):
-    browsing.link_to_game(page).evaluate("link => link.send('run')")
-
-
-def test_the_page_starts_on_doom_with_nano_and_fits_a_laptop(page):
+def test_the_page_starts_on_doom_with_its_policy_and_fits_a_laptop(page):
     expect_status(page, "Ready")
     chosen = [page.input_value(f"#setup [name={name}]") for name in ("engine", "policy")]
     assert chosen == ["doom", "nano"]
@@ -152,7 +105,7 @@ def test_the_agent_acts_on_the_look_alike_that_is_clicked(page, server):
 
     page.click("#save-video")
     with page.expect_download() as download:
-        page.click("#video-link")
+        page.click("#video-link[href]")
     frames = list(read_frames(download.value.path()))
     assert len(frames) == step_shown(page) + 1
     last_view = frames[-1][:, : RESOLUTION[0]].astype(int)
@@ -197,6 +150,16 @@ def test_the_goal_view_comes_from_any_frame_a_camera_or_a_file(page, server, tmp
     camera_yaw = lambda: server.session.snapshot.state["goal"]["camera_place"][2] % 360  # noqa: E731
     wait_until(lambda: abs(camera_yaw() - turned) < 0.1, "the camera has turned")
     assert len(episode.actions) == 4
+    camera_view = studio.steering.shown
+    chest = max((camera_view.objects == number for number in (1, 2, 3)), key=np.sum)
+    click_picture(page, "#goal", *innermost_point(chest))
+    expect(note).to_contain_text("the engine")
+    page.click("#step")
+    expect(note).to_contain_text("Goal: use this. Click")
+    page.keyboard.press("ArrowRight")  # The camera now stands still.
+    take_steps(page, 1)
+    assert studio.steering.shown.view is camera_view.view and page.is_hidden("#camera-pad")
+    np.testing.assert_array_equal(episode.obs["goal_mask"], chest)
 
     photo = np.random.default_rng(0).integers(256, size=(18, 32, 3), dtype=np.uint8)
     Image.fromarray(photo).save(tmp_path / "photo.png")
@@ -210,7 +173,9 @@ def test_the_goal_view_comes_from_any_frame_a_camera_or_a_file(page, server, tmp
     page.press("#describe input", "Enter")
     expect(note).to_contain_text("Masked by SAM 2")
     page.click("[data-interaction=approach]")
-    expect(page.locator("#step-count")).not_to_contain_text("step 4 of")
+    expect(note).to_contain_text("Nothing can judge it")
+    page.click("#run")
+    expect(page.locator("#step-count")).not_to_contain_text("step 6 of")
     assert studio.episode is episode  # The goal changed mid-episode.
     assert (episode.obs["interaction"], episode.obs["goal_mask"].sum()) == (6, 4 * 5 * 8 * 8)
 
@@ -233,7 +198,7 @@ def test_a_person_plays_keeps_and_indexes_and_the_agent_copies_them(page, server
     run_without_the_mouse(page)
     wait_for_steps(page, 2)
     page.click("#finish")
-    page.click("#undecided >> text=Keep")
+    page.click("#recordings button:text-is('Keep')")
     expect(page.locator("#kept-count")).to_have_text("1 kept of this task")
     expect(page.locator("#setup [name=seed]")).to_have_value("8")
 
@@ -252,16 +217,16 @@ def test_a_person_plays_keeps_and_indexes_and_the_agent_copies_them(page, server
             np.testing.assert_array_equal(step.frame, obs["pov"])
             obs, *_ = env.step(step.action)
 
+    open_game(page, server, "play", step_limit=1)
     page.click("#index")
+    expect(page.locator("#step-count")).to_contain_text(f" of {2 * len(steps)}")
     expect(page.locator("#demo-name")).to_contain_text(f"{demo.video.stem}, frame")
-    wait_for_steps(page, 2)
-    page.dispatch_event("#run", "click")
-    expect_status(page, "Paused")
+    expect(page.locator("#outcome")).to_have_text("Out of steps")
     expect(page.locator("#demo-note")).to_be_hidden()
     expect(page.locator("#trace-title")).to_contain_text("Distance")
     assert page.input_value("#setup [name=policy]") == "sbc-doom-harvest_log"
     copied = [actions[each.frame]["forward"] for each in studio.policy.trace]
-    assert [x["forward"] for x in studio.episode.actions] == copied[:-1] and any(copied)
+    assert [x["forward"] for x in studio.episode.actions] == copied and any(copied)
 
 
 def test_a_reload_a_second_tab_and_a_crash_lose_no_step_of_a_recording(page, server):
@@ -288,16 +253,55 @@ def test_a_reload_a_second_tab_and_a_crash_lose_no_step_of_a_recording(page, ser
     os.kill(studio.episode.adapter.engine_pid, signal.SIGKILL)
     run_without_the_mouse(page)
     expect(page.locator("#problem")).to_contain_text("The engine failed during step")
-    expect(page.locator("#undecided")).to_contain_text(f"harvest_log-0000003 · {steps} steps")
+    expect(page.locator("#recordings")).to_contain_text(f"harvest_log-0000003{steps} steps")
     [demo] = find_demos(server.session.folders.undecided, pytest.fail)
     assert len(list(demo.steps(pytest.fail))) == steps
     page.click("#problem-close")
-    # The second half of a double click, on a row that has just moved up, does nothing.
-    page.dispatch_event("#undecided >> text=Keep", "click", {"detail": 2})
-    page.click("#undecided >> text=Discard")
+    page.click("#recordings button:text-is('Discard')")
     expect_status(page, "Ready")  # A new engine has started.
     assert not list(server.session.folders.undecided.glob("harvest*"))
     assert not list(server.session.folders.recordings.rglob("*-0000003.*"))
+
+
+def test_a_dropped_wad_is_played_under_a_judge_that_follows_the_click(page, server):
+    open_game(page, server, "steer", policy="random", seed=0)
+    page.evaluate(DROP_FILE, ["mine.cfg", list(b"doom_scenario_path = basic.wad")])
+    expect(page.locator("#problem")).to_contain_text("not a WAD or a PK3")
+    page.evaluate(DROP_FILE, ["my level.wad", list(MY_WAY_HOME)])
+    expect(page.locator("#setup [name=scenario]")).to_have_value("my_level.wad")
+    expect(page.locator("#setup [name=task]")).to_have_value("any")
+    studio = open_game(page, server, "steer", scenario="freedoom1", map="E1M2")
+    objects = studio.episode.objects
+    click_picture(page, "#view", *innermost_point(objects == 1))
+    expect(page.locator("#goal-note")).to_contain_text("Masked by the engine")
+    page.click("[data-source=camera]")
+    expect(page.locator("#goal-note")).to_contain_text("Move with")
+    np.testing.assert_array_equal(studio.steering.shown.objects, objects)
+    click_picture(page, "#goal", *innermost_point(objects == 1))
+    page.click("[data-interaction=approach]")
+    wait_until(lambda: studio.episode and studio.episode.actions, "the agent goes")
+    judge = studio.episode.adapter.level.judge
+    assert studio.episode.judged and judge.verb.name == "APPROACH"
+    open_game(page, server, "steer", scenario="", policy="nano")
+
+
+def test_a_restart_forgets_no_seed_or_mouse_speed(page, tmp_path):
+    with page.context.new_page() as own:
+        with serving(tmp_path, policy="random") as first:
+            own.goto(first.link)
+            open_game(own, first, "play", seed=4)
+            own.fill("#sensitivity", "2")
+            take_steps(own, 2)
+            own.click("#finish")
+            own.click("#recordings button:text-is('Keep')")
+            expect(own.locator("#kept-count")).to_contain_text("1 kept")
+            own.reload()
+            expect(own.locator("#sensitivity")).to_have_value("2")
+        with serving(tmp_path, policy="random") as second:
+            own.goto(second.link)
+            expect_status(own, "Ready")
+            own.click("nav [data-tab=play]")
+            expect(own.locator("#setup [name=seed]")).to_have_value("5")
 
 
 def test_a_blind_vote_is_saved_and_moves_the_ratings(page, server, capsys):
@@ -308,7 +312,7 @@ def test_a_blind_vote_is_saved_and_moves_the_ratings(page, server, capsys):
         page.select_option(f"#contest [name={name}]", value)
     page.fill("#contest [name=first_seed]", "0")
     page.fill("#contest [name=seeds]", "2")
-    page.click("#contest button")
+    page.click("#contest .primary")
     expect(page.locator("#no-pair")).to_contain_text("Type your name")
     page.click("#ratings-box summary")
     page.fill("#judge-name", MARKUP)
@@ -339,7 +343,8 @@ def test_a_blind_vote_is_saved_and_moves_the_ratings(page, server, capsys):
     winner, loser = page.locator("table").first.locator("tr").all_inner_texts()[1:]
     assert winner.startswith(f"{vote.left}\t+0.53") and loser.startswith(f"{vote.right}\t-0.53")
     main(["ratings", str(folders.out)])
-    assert " ".join(winner.split()) in " ".join(capsys.readouterr().out.split())
+    agent, average, votes, in_task = winner.split("\t")
+    assert f"{agent} {in_task} {average} {votes}" in " ".join(capsys.readouterr().out.split())
 
     with folders.votes_file.open("a") as file:
         others = {"judge": "another", "task": "another", "left": MARKUP, "right": "~"}

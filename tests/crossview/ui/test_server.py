@@ -127,7 +127,7 @@ def test_a_foreign_host_or_origin_is_refused_even_with_the_token(site, host, ori
 
 
 def test_only_the_given_folders_are_served_and_loaded(site, tab, root):
-    offered = site.json("/api/choices")["policies"]
+    offered = site.json("/api/choices")["menus"]["policy"]
     assert [x for x in offered if "/" in x] == ["given/copier", "given/dice", "given/rocket1"]
     for name in (str(root / "private/dice"), "given/linked/dice", "given/../private/dice"):
         assert "There is no policy" in tab.problem("open", policy=name)
@@ -148,9 +148,9 @@ def test_a_demonstrations_frame_is_the_one_asked_for(tmp_path):
     with RecordDemos(NoiseEnv(length=45, resolution=(16, 9)), tmp_path) as env:
         frames = [env.reset(seed=0)[0]["pov"], *(env.step({})[0]["pov"] for _ in range(45))]
     for index in (3, 42):
-        shown = pictures.from_jpeg(pictures.demo_frame(env.last_demo.video, index))[20::40, 20::40]
+        shown = pictures.from_jpeg(pictures.demo_frame(env.last_demo, index))[20::40, 20::40]
         assert np.argmin([np.abs(shown - frame.astype(int)).mean() for frame in frames]) == index
-    assert pictures.demo_frame(env.last_demo.video, 46) is None
+    assert pictures.demo_frame(env.last_demo, 46) is None
 
 
 def test_uploads_have_a_limit_and_must_be_images(site, tab):
@@ -240,10 +240,11 @@ def test_a_persons_game_waits_for_a_slow_page(server, tab):
     wait_until(lambda: server.session.snapshot is not waiting, "another step is due")
     assert len(server.session.studio.episode.actions) == MAX_UNSEEN_STEPS
     tab.until(lambda state: state["episode"]["step"] > MAX_UNSEEN_STEPS)
-    [waiting] = tab.open("steer")["recordings"]["undecided"]  # Leaving does not lose it.
+    tab.open("play")
+    [waiting] = Site(server.link).json("/api/recordings")  # A new episode does not lose it.
     assert waiting["steps"] > MAX_UNSEEN_STEPS
     tab.send("discard", name=waiting["name"])
-    tab.until(lambda state: not state["recordings"]["undecided"])
+    tab.until(lambda _: server.session.studio.rows[0]["place"] == "discarded")
 
 
 def test_a_recording_that_cannot_be_saved_at_the_end_is_reported(tmp_path, caplog, monkeypatch):
@@ -280,7 +281,8 @@ def test_rocket1_is_given_its_objects_mask_in_every_frame(server, tab, monkeypat
     # As on an upload, the engine does not know this mask's object.
     studio.steering.shown = replace(studio.steering.shown, objects=None, number=None, is_goal=False)
     assert "ROCKET-1 needs" in tab.problem("go", interaction="hunt")
-    assert not tab.state["goal"]["is_goal"]
+    assert not tab.state["goal"]["is_goal"] and "ROCKET-1 needs" in tab.problem("step")
+    tab.send("look", source="task")
     tab.send("step")
     assert not tab.until(lambda state: state["episode"]["step"] == 2)["episode"]["outcome"]
 
@@ -296,9 +298,13 @@ def test_an_outside_engine_plays_and_one_that_cannot_start_says_why(server, tab,
     assert "Only Doom" in tab.problem("look", source="camera")
     tab.send("run")
     assert tab.until(lambda state: state["episode"]["outcome"])["episode"]["outcome"] == "success"
+    tab.send("go", interaction="approach")  # Its judge knows only the game's own aim.
+    ended = tab.until(lambda state: state["episode"]["outcome"] == "not judged")["episode"]
+    assert ended["return"] == pytest.approx((0 + 1 + 2 + 3) / 3)
+    assert not tab.state["goal"]["can_be_judged"]
     assert "no scripted teacher" in tab.problem("open", policy="teacher")
-    assert tab.state["episode"] is None and "No game is open" in tab.problem("run")
-    assert tab.open(engine="doom", task="hunt_fence")["problem"] is None
+    assert tab.state["episode"] == ended
+    assert tab.open(engine="doom", task="hunt_fence", policy="teacher")["problem"] is None
     assert "ignores goals" in tab.problem("mark", clicks=[[0.5, 0.5]])
 
 
@@ -317,8 +323,13 @@ def test_a_vote_counts_once_and_each_judge_has_their_own_place(server, site):
     assert [(x.judge, x.human) for x in read_votes(server.session.folders.votes_file)] == [
         ("Zoë", "draw")
     ]
-    assert site.json("/api/pair", judge="Zoë") == {"total": 1, "judged": 1, "pair": None}
-    assert site.json("/api/pair", judge="another")["pair"] == offer["pair"]
+    assert site.json("/api/pair", judge="ZOË") == {
+        "total": 1,
+        "judged": 1,
+        "damaged": 0,
+        "pair": None,
+    }
+    assert site.json("/api/pair", judge="another")["pair"]["name"] == offer["pair"]["name"]
 
 
 @pytest.mark.parametrize(
@@ -329,13 +340,13 @@ def test_a_vote_counts_once_and_each_judge_has_their_own_place(server, site):
         ("--port 70000", "from 0 to 65535"),
         ("--port 0 --out {root}/new --folders {root}/absent", "is not a folder"),
         ("--port 0 --out {root}/new --env quake", "Unknown engine"),
-        ("--port 0 --out {root}/new --policy random --task fly", "Unknown task"),
+        ("--port 0 --out {root}/new --task fly", "Unknown task"),
         ("--port 0 --out {root}/new --step-limit 0", "--step-limit"),
     ],
 )
 def test_a_start_that_fails_says_what_to_do(site, root, flags, advice):
     with pytest.raises(SystemExit, match=advice):
-        main(["ui", *flags.format(port=site.port, root=root).split()])
+        main(["ui", "--policy", "random", *flags.format(port=site.port, root=root).split()])
 
 
 def test_a_missing_extra_is_named(monkeypatch):
