@@ -40,7 +40,7 @@ _CAVEAT = (
 class Settings:
     """Show small and nano side by side, in the twelve tasks and in unseen levels."""
 
-    episodes: int = 3
+    episodes: int = 4
     """Episodes of each task in each column. Freedoom has six times as many."""
     seed: int = FIRST_EVALUATION_SEED
     """The first episode's seed. Those from 1000000 up are kept for evaluation."""

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
+from policies.selection import select_demos
 
 from benchmarks.comparison.arenas import Arena
 from benchmarks.comparison.logs import printing_to
 from benchmarks.comparison.settings import Settings
 from envwrappers.base import Agent
-from envwrappers.demos import Demo, Problem, find_demos, record_episodes
+from envwrappers.demos import Demo, Problem, record_episodes
+from envwrappers.identity import code_digest
 from envwrappers.progress import track
 from envwrappers.workers import Workers
 
 _SEEDS_PER_JOB = 20  # Enough to repay starting an engine, few enough to share out evenly.
+_MOST_SEEDS_PER_WIN = 10
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Lessons:
 
 
 def gather(settings: Settings, out: Path, workers: Workers) -> dict[str, Lessons]:
-    """Return the lessons of each task. Doom's are recorded on seeds 0, 1, 2, ... where missing."""
+    """Return the lessons of each task. Doom's are the teacher's wins on seeds 0, 1, 2, ..."""
     if not settings.learners:
         return {}
     count = max(settings.counts)
@@ -44,27 +46,53 @@ def gather(settings: Settings, out: Path, workers: Workers) -> dict[str, Lessons
         for each in track(list(lessons.values()), "Checking folders"):
             _require_fair(each, {*settings.seeds, *settings.worlds})
         return lessons
-    if settings.seeds[0] < count:
+    root = scripted_folder(settings, out)
+    won: dict[str, list[Demo]] = {task: [] for task in settings.tasks}
+    played = dict.fromkeys(settings.tasks, 0)
+    while lacking := {task: count - len(x) for task, x in won.items() if len(x) < count}:
+        jobs = []
+        for task in reversed(lacking):  # find_cave is the longest, and should not be last.
+            seeds = range(played[task], played[task] + lacking[task])
+            _require_unused(seeds, settings, task)
+            played[task] = seeds.stop
+            batches = (seeds[n : n + _SEEDS_PER_JOB] for n in range(0, len(seeds), _SEEDS_PER_JOB))
+            jobs += [_Batch(Arena(settings, task), batch, root) for batch in batches]
+        for job, demos in workers.run("Batches of demonstrations", _record, jobs, writes=out):
+            won[job.arena.task] += [demo for demo in demos if demo.success]
+    return {task: _scripted(root / task, demos) for task, demos in won.items()}
+
+
+def scripted_folder(settings: Settings, out: Path) -> Path:
+    """Return where the teacher's recordings go. Another game or teacher gets another folder."""
+    width, height = settings.frame_size
+    return out / "demos" / f"{width}x{height}-{code_digest('envwrappers')}"
+
+
+class _Batch(NamedTuple):
+    arena: Arena
+    seeds: range
+    root: Path
+
+    def __str__(self) -> str:
+        return f"The batch from seed {self.seeds[0]} of {self.arena.task}"
+
+
+def _require_unused(seeds: range, settings: Settings, task: str) -> None:
+    if seeds[-1] >= settings.seeds[0]:
         raise ValueError(
-            f"Seeds 0 to {count - 1} are demonstrated, so they cannot be evaluated on too. "
+            f"Seeds 0 to {seeds[-1]} are demonstrated, so they cannot be evaluated on too. "
             "Choose another --seed, such as 1000000."
         )
-    root = out / "demos" / "x".join(map(str, settings.frame_size))
-    jobs = [
-        functools.partial(
-            _record, Arena(settings, task), range(count)[first : first + _SEEDS_PER_JOB], root
-        )
-        for task in reversed(settings.tasks)  # find_cave is the longest, and should not be last.
-        for first in range(0, count, _SEEDS_PER_JOB)
-    ]
-    list(workers.run("Batches of demonstrations", operator.call, jobs, writes=out))
-    return {task: _scripted(root / task, count) for task in settings.tasks}
+    if seeds[0] >= _MOST_SEEDS_PER_WIN * max(settings.counts):
+        raise ValueError(f"The teacher wins too few episodes of {task}. Give your own --demos.")
 
 
-def _record(arena: Arena, seeds: range, root: Path) -> None:
+def _record(batch: _Batch) -> list[Demo]:
+    arena, seeds, root = batch
     with printing_to(root / f"{arena.task}.log"):
         details = {"agent": "teacher"}  # As crossview record names it, so each reuses the other's.
-        record_episodes(arena.make_plain, _make_teacher, seeds, root / arena.task, details=details)
+        folder = root / arena.task
+        return record_episodes(arena.make_plain, _make_teacher, seeds, folder, details=details)
 
 
 def _make_teacher(env: gym.Env[Any, Any]) -> Agent:
@@ -98,22 +126,26 @@ def _require_fair(lessons: Lessons, played_seeds: set[int]) -> None:
             raise ValueError(f"{problems[-1]} Move it out, so that it does not count as one.")
 
 
-def _scripted(folder: Path, count: int) -> Lessons:
-    lessons = _first(folder, count)
-    for seed, demo in enumerate(lessons.demos):
-        if demo.metadata.get("seed") != seed:
+def _scripted(folder: Path, won: Sequence[Demo]) -> Lessons:
+    """Each method reads the folder for itself, so it must find these very ones first."""
+    lessons = _first(folder, len(won))
+    wanted = sorted(won, key=lambda demo: demo.metadata["seed"])
+    for demo, teachers in zip(lessons.demos, wanted, strict=True):
+        if demo.name != teachers.name:
             raise ValueError(
                 f"{folder} should hold one recording for each seed, but {demo.name} stands where "
-                f"seed {seed}'s belongs. Move the others out, or give your own with --demos."
+                f"seed {teachers.metadata['seed']}'s belongs. Move the others out, or give your "
+                "own with --demos."
             )
     return lessons
 
 
 def _first(folder: Path, count: int) -> Lessons:
-    demos = find_demos(folder)
+    demos = select_demos(folder).demos
     if len(demos) < count:
         raise ValueError(
-            f"{folder} has {len(demos)} of the {count} demonstrations that are needed. "
+            f"{folder} has {len(demos)} of the {count} demonstrations that are needed, "
+            "besides any that failed, were cut short or show an evaluation seed. "
             f"Add some, or give --demo-counts {len(demos)}."
         )
     return Lessons(folder, demos[:count])

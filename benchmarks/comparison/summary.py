@@ -56,12 +56,7 @@ def _caveat(results: Results) -> str:
     settings = results.settings
     sentences = [settings.protocol.caveat, "Frames are {}x{}.".format(*settings.frame_size)]
     if results.lessons and not settings.demos:
-        demos = [demo for lessons in results.lessons.values() for demo in lessons.demos]
-        won = sum(bool(demo.metadata.get("success")) for demo in demos)
-        sentences.append(
-            f"The demonstrations are scripted, on training seeds; the teacher won {won} of the "
-            f"{len(demos)}, and all are used."
-        )
+        sentences.append("The demonstrations are the scripted teacher's wins, on training seeds.")
     if settings.step_limit:
         sentences.append(f"Episodes end at {settings.step_limit} steps, not the tasks' own limits.")
     if len(settings.seeds) < (usual := settings.protocol.full.episodes):

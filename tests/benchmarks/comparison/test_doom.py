@@ -1,6 +1,7 @@
 """The command in real ViZDoom, built up in stages in one folder."""
 
 import base64
+import dataclasses
 import io
 import json
 import pickle
@@ -15,13 +16,13 @@ import pytest
 from PIL import Image
 
 from benchmarks.comparison.agents import Learner
-from benchmarks.comparison.demonstrations import gather
+from benchmarks.comparison.demonstrations import gather, scripted_folder
 from benchmarks.comparison.settings import Settings
 from crossview.cli import main
 from envwrappers.demos import find_demos
 from envwrappers.workers import Workers
 from policies import SBCPolicy
-from tests.benchmarks.comparison.harness import compare
+from tests.benchmarks.comparison.harness import compare, write_demos
 
 TINY = "--episodes 2 --step-limit 6 --bc-epochs 1 --gail-steps 8"
 FIRST_STAGE = f"{TINY} --task harvest_log --method sbc random --demo-counts 1"
@@ -141,7 +142,7 @@ def test_a_narrower_run_maps_the_engines_cave_frames_and_leaves_no_stale_figure(
     out = shutil.copytree(staged.out, tmp_path / "moved")
     flags = f"{TINY} --task find_cave --method sbc --demo-counts 1"
     chart = compare(out, flags, "--encoder", encoder)["findings"]["map"]
-    (demo,) = find_demos(out / "demos/256x144/find_cave")
+    (demo,) = find_demos(scripted_folder(Settings(), out) / "find_cave")
     truth = [frame.info["in_cave"] for frame in demo.annotations()][:-1]
     assert (chart["frames"], chart["cave_frames"]) == (len(truth), sum(truth))
     assert chart["cave_frames"] >= 100
@@ -151,11 +152,30 @@ def test_a_narrower_run_maps_the_engines_cave_frames_and_leaves_no_stale_figure(
 
 def test_the_record_commands_episodes_are_reused_and_a_stray_one_is_refused(tmp_path):
     settings = Settings(task=("harvest_log",), demo_counts=(2,), resolution=(64, 36))
-    folder = tmp_path / "demos/64x36/harvest_log"
+    folder = scripted_folder(settings, tmp_path) / "harvest_log"
     record = ["record", "--task", "harvest_log", "--resolution", "64", "36", "--out", str(folder)]
     main([*record, "--episodes", "1"])
     gather(settings, tmp_path, Workers(1))
     assert [demo.metadata["seed"] for demo in find_demos(folder)] == [0, 1]
     main([*record, "--episodes", "1", "--policy", "random", "--step-limit", "2"])
-    with pytest.raises(ValueError, match="stands where seed 1's belongs"):
+    assert len(gather(settings, tmp_path, Workers(1))["harvest_log"].demos) == 2  # That one failed.
+    write_demos(folder, "a-stray")
+    with pytest.raises(ValueError, match="stands where seed 0's belongs"):
         gather(settings, tmp_path, Workers(1))
+
+
+def test_a_seed_that_the_teacher_loses_is_made_up_for_by_the_next(tmp_path, monkeypatch):
+    class IdlesInSeed0:
+        def __init__(self, env):
+            self._teacher = env.unwrapped.make_teacher()
+
+        def reset(self, seed):
+            self._teacher.reset(seed)
+            self.act = self._teacher.act if seed else lambda obs: {}
+
+    monkeypatch.setattr("benchmarks.comparison.demonstrations._make_teacher", IdlesInSeed0)
+    settings = Settings(task=("harvest_log",), demo_counts=(1,), resolution=(64, 36))
+    (demo,) = gather(settings, tmp_path, Workers(1))["harvest_log"].demos
+    assert (demo.metadata["seed"], demo.success) == (1, True)
+    with pytest.raises(ValueError, match="Seeds 0 to 1 are demonstrated"):
+        gather(dataclasses.replace(settings, seed=1), tmp_path, Workers(1))
