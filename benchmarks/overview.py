@@ -20,6 +20,7 @@ from benchmarks.report import Report
 from benchmarks.resumable import run_command
 from benchmarks.scores import score
 from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
+from envwrappers.interaction12 import Viewpoint
 from envwrappers.seeds import seed_range
 from envwrappers.workers import Workers
 from policies import CheckpointError
@@ -27,7 +28,7 @@ from policies import CheckpointError
 GENERAL_AGENT, POINTER_AGENT = "small", "nano"
 
 _CONTROLS: tuple[Control, ...] = ("decoy", "mask-only", "random")
-_VIEWPOINT = "side"
+_VIEWPOINT: Viewpoint = "side"
 _FREEDOOM_SHARE = 6  # Its maps differ more than any task's scenes, so it has as many tasks' worth.
 _CAVEAT = (
     "This is a quick look, with few episodes and goals from a side camera. The twelve tasks are "

@@ -21,7 +21,6 @@ from envwrappers.current_mask import CurrentMask
 from envwrappers.demos.folders import scan
 from envwrappers.demos.recorder import TASK_OPTIONS
 from envwrappers.registry import find_engine
-from envwrappers.seeds import seed_range as seed_range
 from policies.checkpoints import CONFIG_FILE
 
 

@@ -93,6 +93,7 @@ def test_demonstrations_that_would_falsify_a_score(tmp_path, encoder):
     (folder / "b.mp4").write_bytes(b"<html>")
     assert "b.mp4: it cannot be decoded" in refusal(tmp_path / "out", *flags)
     (folder / "a.crossview.json").write_text('{"format_version": 1, "seed": 1000001}')
+    (folder / "b.crossview.json").write_text('{"format_version": 1, "seed": 3}')
     assert "has 1 of the 2 demonstrations" in refusal(tmp_path / "out", *flags)
     (folder / "a.crossview.json").write_text('{"format_version": 1, "seed": 7}')
     assert "a.mp4 shows seed 7" in refusal(tmp_path / "out", *flags, "--seed", 7)
