@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal
 
 import gymnasium as gym
 import torch
@@ -15,25 +15,28 @@ import torch
 import policies
 from benchmarks.evaluator import Episode, Trial, evaluate
 from benchmarks.flags import (
-    evaluation_seeds,
     output_folder,
     require_at_least,
     require_known_tasks,
     workers_or,
 )
-from benchmarks.journal import identity_of
 from benchmarks.report import Report
 from benchmarks.resumable import run_command
 from benchmarks.scores import percent, score, students_interval
 from benchmarks.sections import Section, Table
 from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
+from envwrappers.base import DEFAULT_RESOLUTION
 from envwrappers.doom.lessons import doom_lesson
+from envwrappers.doom.practice import practice_world
+from envwrappers.identity import identity_of
 from envwrappers.interaction12 import Viewpoint
+from envwrappers.seeds import seed_range
 from envwrappers.workers import Workers
 from policies import Rocket2TrainingSettings as TrainingSettings
 from policies.precision import checked_device
 
-_RESOLUTION = (256, 144)  # What training plays at.
+_RESOLUTIONS = {"nano": (256, 144), "small": DEFAULT_RESOLUTION}  # What training plays at.
+_IMAGES_PER_SCENE = 22  # What a scene's pairs cost small, in nano's frames.
 
 
 @dataclass(frozen=True)
@@ -52,15 +55,21 @@ _VARIANTS = {
 }
 _CAVEAT = (
     "Small networks, trained briefly from scripted teachers in Doom. The table shows how fast each "
-    "variant learns, and not where it would end up. Consistency here is nano's, which has more "
-    "labels than the paper's: cells and boxes of all look-alikes, and each one's landmark."
+    "variant learns, and not where it would end up. "
 )
+_CONSISTENCIES = {
+    "nano": "Consistency here is nano's, which has more labels than the paper's: cells and boxes "
+    "of all look-alikes, and each one's landmark.",
+    "small": "Consistency here is a heat map and a box, for any object that shows in two views.",
+}
 
 
 @dataclass(frozen=True)
 class Settings:
-    """Train nano with one, two and three of ROCKET-2's losses, and play each."""
+    """Train a network with one, two and three of ROCKET-2's losses, and play each."""
 
+    preset: Literal["nano", "small"] = "nano"
+    """The pointer, or the paper's own network."""
     task: tuple[str, ...] = ("navigate_village", "mine_emerald", "interact_chest")
     """The tasks to learn and play; by default the paper's three."""
     training_seeds: int = 3
@@ -126,7 +135,7 @@ def run(settings: Settings, out: Path) -> Report:
                 task,
                 make_env,
                 functools.partial(_make_agent, folder),
-                evaluation_seeds(settings.seed, settings.episodes),
+                seed_range(settings.seed, settings.episodes),
                 take_notes=functools.partial(_note_training_seed, seed),
                 identity=identity_of(sha256, settings.viewpoint, settings.step_limit),
             )
@@ -139,7 +148,14 @@ def run(settings: Settings, out: Path) -> Report:
     record["workers"] = workers.count
     conditions = {name: variant.meaning for name, variant in _VARIANTS.items()}
     title = "ROCKET-2's auxiliary losses, in Doom"
-    return Report(title, _CAVEAT, conditions, record, episodes, sections=[seed_section(episodes)])
+    return Report(
+        title,
+        _CAVEAT + _CONSISTENCIES[settings.preset],
+        conditions,
+        record,
+        episodes,
+        sections=[seed_section(episodes)],
+    )
 
 
 def seed_section(episodes: Sequence[Episode]) -> Section:
@@ -178,20 +194,48 @@ def _train_variants(settings: Settings, seed: int, out: Path) -> dict[str, tuple
     torch.set_num_threads(1)
     trained = {}
     for name, variant in _VARIANTS.items():
-        folder = policies.train_rocket2(
-            doom_lesson,
-            settings.training(variant, seed),
-            out / f"seed-{seed}" / variant.folder,
-            settings.device,
-            out / f"seed-{seed}" / "episodes",
-        )
+        folder = _train(settings, variant, seed, out / f"seed-{seed}")
         trained[name] = folder, policies.load(folder).checkpoint_sha256
     return trained
 
 
+def _train(settings: Settings, variant: _Variant, seed: int, out: Path) -> Path:
+    """The variants of a seed share the teachers' scenes, which the first of them plays."""
+    own, device = out / variant.folder, settings.device
+    if settings.preset == "nano":
+        training = settings.training(variant, seed)
+        return policies.train_rocket2(doom_lesson, training, own, device, out / "episodes")
+    tasks = tuple(dict.fromkeys(settings.task))
+    general = policies.GeneralSettings(
+        worlds=tasks,
+        rounds=1,
+        stills=0,
+        episodes=settings.scenes // len(tasks),
+        copies=0,
+        updates_per_round=settings.updates,
+        scenes_per_update=max(settings.images_per_update // _IMAGES_PER_SCENE, 1),
+        episodes_per_update=0,
+        decay_rounds=1,
+        visibility_weight=float(variant.has_visibility),
+        consistency_weight=float(variant.has_consistency),
+        seed=seed,
+    )
+    first = out / _VARIANTS["cloning"].folder / "fusion"
+    if own != first.parent:
+        general = replace(general, episodes=0)
+    earlier = [] if general.episodes else [first]
+    fused = policies.train_general(practice_world, general, own / "fusion", device, earlier)
+    memory = replace(
+        general, checkpoint=str(fused), episodes=0, scenes_per_update=0, episodes_per_update=8
+    )
+    return policies.train_general(practice_world, memory, own / "memory", device, [first])
+
+
 def _make_env(settings: Settings, task: str) -> gym.Env[Any, Any]:
     options: dict[str, Any] = {"viewpoint": settings.viewpoint, "step_limit": settings.step_limit}
-    return gym.make("CrossView-Doom-v0", task=task, resolution=_RESOLUTION, **options)
+    return gym.make(
+        "CrossView-Doom-v0", task=task, resolution=_RESOLUTIONS[settings.preset], **options
+    )
 
 
 def _make_agent(folder: Path, env: gym.Env[Any, Any]) -> policies.Policy:

@@ -144,11 +144,11 @@ def practice_world(kind: str, seed: int) -> Practice:
     """Return one engine's worth of a kind of world. Seeds in a row take its maps or tasks in turn.
 
     Args:
-        kind: ``"maps"`` of Freedoom Phase 2, generated ``"rooms"``, the ``"twelve"`` tasks, or
-            those in ``"varied"`` art.
+        kind: ``"maps"`` of Freedoom Phase 2, generated ``"rooms"``, the ``"twelve"`` tasks, one
+            of them by name, or those in ``"varied"`` art.
     """
-    task = INTERACTION12[seed % len(INTERACTION12)]
-    if kind == "twelve":
+    task = kind if kind in INTERACTION12 else INTERACTION12[seed % len(INTERACTION12)]
+    if kind in ("twelve", task):
         return Practice(DoomEnv(task, instance_masks=True))
     if kind == "varied":
         return Practice(VariedDoomEnv(task))
