@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -57,7 +58,8 @@ def main(
     if episodes < 1 or not tasks:
         raise ValueError("Give at least one task and one episode.")
     seeds, play = seed_range(seed, episodes), out / "recordings"
-    options = {"target_mask": True, **({"scenario": scenario, "map": map} if scenario else {})}
+    options: dict[str, Any] = {"scenario": scenario, "map": map} if scenario else {}
+    options["target_mask"] = True
     with owning(out), Workers(workers, ray, device=device) as started:
         _set_aside_what_other_code_made(out)
         demos = {

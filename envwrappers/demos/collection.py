@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import inspect
 import sys
 from collections.abc import Callable, Container, Iterable, Mapping
@@ -66,6 +65,7 @@ class _Studio(NamedTuple):
     recorder: RecordDemos
     view: Env
     agent: Agent
+    default_options: dict[str, Any]
 
 
 @dataclass
@@ -108,8 +108,8 @@ class _Recording(Work[int, Demo]):
     def _play(self, seed: int) -> Demo:
         for _ in range(ATTEMPTS_PER_EPISODE - 1):
             with contextlib.suppress(EngineCrashed):
-                return _record(*self._open(), seed)
-        return _record(*self._open(), seed)
+                return _record(self._open(), seed)
+        return _record(self._open(), seed)
 
     def _recorded_meanwhile(self, name: str, seed: int) -> Demo | None:
         """Look only under the names that a recorder gives, as a folder may hold a great many."""
@@ -131,9 +131,8 @@ class _Recording(Work[int, Demo]):
         stored = {"level_sha256": wanted.get("level_sha256"), **metadata}
         if metadata.get("seed") not in seeds or not isinstance(stored.get("engine_options"), dict):
             return False
-        defaults = _default_options(type(recorder.unwrapped))
         for each in (wanted, stored):
-            each["engine_options"] = defaults | each["engine_options"]
+            each["engine_options"] = self._open().default_options | each["engine_options"]
         return all(stored.get(key) == value for key, value in wanted.items())
 
     def close(self) -> None:
@@ -149,19 +148,20 @@ class _Recording(Work[int, Demo]):
                 agent = self.make_agent(self.agents_view(env))
                 details = {"agent": type(agent).__name__, **self.details}
                 recorder = RecordDemos(env, self.folder, lossless=self.lossless, details=details)
-                self._studio = _Studio(recorder, self.agents_view(recorder), agent)
+                defaults = _default_options(type(env.unwrapped))
+                self._studio = _Studio(recorder, self.agents_view(recorder), agent, defaults)
                 unless_opened.pop_all()
         return self._studio
 
 
-@functools.cache
 def _default_options(adapter: type) -> dict[str, Any]:
     """An option that is spelled out as its default makes no other game."""
     parameters = (inspect.signature(x).parameters.values() for x in reversed(adapter.__mro__[:-1]))
     return json_part({each.name: each.default for some in parameters for each in some})
 
 
-def _record(recorder: RecordDemos, view: Env, agent: Agent, seed: int) -> Demo:
+def _record(studio: _Studio, seed: int) -> Demo:
+    recorder, view, agent, _ = studio
     recorder.discard_episode()
     obs, _ = view.reset(seed=seed)
     agent.reset(seed=seed)
