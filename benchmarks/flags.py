@@ -7,9 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from envwrappers.outputs import new_folder
-from envwrappers.seeds import seed_range
-
-evaluation_seeds = seed_range
 
 
 def output_folder(out: str | Path | None, benchmark: str) -> Path:

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import gymnasium as gym
-from policies.selection import select_demos
 
 from benchmarks.comparison.arenas import Arena
 from benchmarks.comparison.logs import printing_to
@@ -19,6 +18,7 @@ from envwrappers.demos import Demo, Problem, record_episodes
 from envwrappers.identity import code_digest
 from envwrappers.progress import track
 from envwrappers.workers import Workers
+from policies.selection import select_demos
 
 _SEEDS_PER_JOB = 20  # Enough to repay starting an engine, few enough to share out evenly.
 _MOST_SEEDS_PER_WIN = 10

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import gymnasium as gym
-from envwrappers.doom.levels.scenes import NoFittingTarget
 
 from benchmarks.controls import Column, Controlled
 from benchmarks.evaluator import SceneSkipped, Trial
@@ -17,6 +16,7 @@ from benchmarks.levels.catalogue import World
 from benchmarks.mask_only import DOOM_LEVEL_BODY
 from envwrappers.base import Info, Observation
 from envwrappers.current_mask import CurrentMask
+from envwrappers.doom.levels.scenes import NoFittingTarget
 
 _SEEDS_TO_TRY = 3
 
