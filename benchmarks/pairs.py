@@ -62,7 +62,7 @@ def find_pairs(demos: Iterable[Demo]) -> list[Pair]:
     scenes: dict[str, dict[str, list[Demo]]] = defaultdict(lambda: defaultdict(list))
     for demo in sorted(filter(can_be_judged, demos), key=lambda x: (_was_cut(x), x.name)):
         scenes[scene_of(demo.metadata)][agent_key(agent_of(demo))].append(demo)
-    pairs = []
+    pairs: list[Pair] = []
     for agents in scenes.values():
         for one, other in itertools.combinations(sorted(agents), 2):
             matches = filter(_is_fair, itertools.product(agents[one], agents[other]))

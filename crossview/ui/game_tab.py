@@ -35,7 +35,7 @@ class GameTab:
     def has_progress(self) -> bool:
         """Whether a new episode would lose something. A person's ended one is on the disk."""
         if isinstance(episode := self.episode, AgentEpisode):
-            return bool(episode.actions) or episode.own_goal is not None
+            return bool(episode.actions or episode.own_goal or self.steering.has_new_mask)
         return episode is not None and bool(episode.actions) and not episode.outcome
 
     def drop_episode(self) -> None:

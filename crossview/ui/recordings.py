@@ -85,7 +85,7 @@ class Recordings:
         for demo in (*self._in("discarded"), *self._in("removed")):
             demo.delete()
 
-    def index(self, engine: str, task: str) -> Path:
+    def index(self, engine: str, task: str) -> tuple[Path, SBCPolicy]:
         """Make or update the S-BC agent of a task. Only new recordings are encoded."""
         folder = self.kept_folder(engine, task)
         if not (kept := self.kept(engine, task)):
@@ -93,8 +93,9 @@ class Recordings:
         if len(find_demos(folder, on_problem=lambda problem: None)) > len(kept):
             raise ValueError(f"A link in {folder} leads elsewhere. Give that place with --folders.")
         checkpoint = self._folders.agents / f"sbc-{folder.name}"
-        SBCPolicy.from_demos(folder, index=self._folders.cache / "index").save(checkpoint)
-        return checkpoint
+        policy = SBCPolicy.from_demos(folder, index=self._folders.cache / "index")
+        policy.save(checkpoint)
+        return checkpoint, policy
 
     def _in(self, place: Place) -> list[Demo]:
         return list(self._folders.demos_in(self._places[place]))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, get_args
 
@@ -121,16 +122,18 @@ class Studio:
                 self._paused_for_a_goal()
                 self.steering.show_upload(order)
 
-    def open(self, setup: Setup, goal: MarkedGoal | None = None, reload: bool = False) -> None:
+    def open(
+        self, setup: Setup, goal: MarkedGoal | None = None, policy: Policy | None = None
+    ) -> None:
         """Begin an episode. A game or a policy that cannot start leaves the present one alone.
 
         Args:
             goal: in place of the task's.
-            reload: read the policy's files again.
+            policy: what the setup's name has just come to mean.
         """
         self.pause()
         tab, game = self._tabs[setup.mode], self._choices.game(setup, setup.step_limit)
-        policy = self._policy_called(setup.policy, reload)
+        policy = policy or self._policy_called(setup.policy)
         spare = [x for x in self._tabs.values() if x is tab or not x.has_progress]
         lender = next((x for x in spare if x.game == game), None)
         with contextlib.ExitStack() as unless_begun:
@@ -241,9 +244,9 @@ class Studio:
             return setup
         return setup.model_copy(update={"seed": self.recordings.next_seed(*game)})
 
-    def _policy_called(self, name: str, reload: bool) -> Policy | None:
-        for tab in (self._tab, *self._tabs.values()):
-            if tab.policy and tab.setup.policy == name and not reload:
+    def _policy_called(self, name: str) -> Policy | None:
+        for tab in self._tabs.values():
+            if tab.policy and tab.setup.policy == name:
                 return tab.policy
         player = self._choices.player(name)
         self._announce(f"Loading {name}. A first use may download a model.")
@@ -282,6 +285,7 @@ class Studio:
         self.rows = self.recordings.rows(*game)
         self._listings = {
             "menus": self._choices.menus(self.setup),
+            "left_out": Counter(getattr(self.policy, "left_out", {}).values()),
             "recordings": {
                 "serial": next(self._listing_serials),
                 "kept": sum(row["place"] == "kept" for row in self.rows),
@@ -378,9 +382,9 @@ class Studio:
         self.pause()
         game = self.setup.engine, self.setup.full_task
         self._announce("Indexing the kept recordings. Only new ones are encoded.")
-        checkpoint = self.recordings.index(*game)
-        newest = max(self.recordings.kept(*game), key=lambda x: x.video.stat().st_mtime)
+        checkpoint, policy = self.recordings.index(*game)
+        newest = max(policy.demos, key=lambda demo: demo.video.stat().st_mtime)
         name = self._choices.name_of(checkpoint, self._choices.folders.out)
         changes = {"mode": "steer", "policy": name, "seed": newest.metadata.get("seed") or 0}
-        self.open(self.setup.model_copy(update=changes), reload=True)
+        self.open(self.setup.model_copy(update=changes), policy=policy)
         self.running = True

@@ -28,7 +28,10 @@ async function refresh() {
   refresh();
 }
 
-on("update", ({ episode }) => {
+on("update", ({ episode, left_out: leftOut }) => {
+  const counts = Object.entries(leftOut).map(([reason, count]) => `${count} ${reason}`);
+  $("left-out").hidden = !counts.length;
+  setText($("left-out"), `Recordings left out: ${counts.join(", ")}.`);
   if (episode) return refresh();
   shown = null;
   paint($("demo"), null);

@@ -2,6 +2,7 @@
 
 import math
 import os
+import shutil
 import signal
 
 import gymnasium as gym
@@ -217,12 +218,15 @@ def test_a_person_plays_keeps_and_indexes_and_the_agent_copies_them(page, server
             np.testing.assert_array_equal(step.frame, obs["pov"])
             obs, *_ = env.step(step.action)
 
+    for file in demo.files:
+        shutil.copy(file, file.with_name(f"twin-{file.name}"))
     open_game(page, server, "play", step_limit=1)
     page.click("#index")
     expect(page.locator("#step-count")).to_contain_text(f" of {2 * len(steps)}")
     expect(page.locator("#demo-name")).to_contain_text(f"{demo.video.stem}, frame")
     expect(page.locator("#outcome")).to_have_text("Out of steps")
     expect(page.locator("#demo-note")).to_be_hidden()
+    expect(page.locator("#left-out")).to_contain_text("left out: 1 cop")
     expect(page.locator("#trace-title")).to_contain_text("Distance")
     assert page.input_value("#setup [name=policy]") == "sbc-doom-harvest_log"
     copied = [actions[each.frame]["forward"] for each in studio.policy.trace]

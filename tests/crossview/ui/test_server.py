@@ -30,8 +30,10 @@ from envwrappers.demos import RecordDemos, VideoWriter, find_demos
 from envwrappers.demos.video import read_frames
 from envwrappers.registry import EngineEntry
 from policies import RandomPolicy, SBCPolicy
+from policies.prompting import Segmenter
 from tests.crossview.ui.harness import PATIENCE_S, Site, serving
 from tests.envwrappers.demos.harness import NoiseEnv
+from tests.policies.prompting.harness import MarksAsMask
 from tests.policies.rocket1.tiny import tiny_policy
 from tests.processes import wait_until
 
@@ -285,6 +287,21 @@ def test_rocket1_is_given_its_objects_mask_in_every_frame(server, tab, monkeypat
     tab.send("look", source="task")
     tab.send("step")
     assert not tab.until(lambda state: state["episode"]["step"] == 2)["episode"]["outcome"]
+
+
+def test_a_place_in_a_level_is_judged_again_when_the_seed_is_replayed(tab, monkeypatch):
+    monkeypatch.setattr(Segmenter, "load", MarksAsMask)
+    tab.open(policy="random", scenario="basic", task="approach", seed=0, step_limit=1)
+    tab.send("mark", box=[0.1, 0.7, 0.2, 0.8], step=0)  # Bare floor.
+    for order, details in [("go", {"interaction": "approach"}), ("run", {})]:
+        before = tab.until(bool)["episode"]["serial"]
+        tab.send(order, **details)
+        tab.until(lambda x, old=before: x["episode"]["serial"] != old and x["episode"]["outcome"])
+        assert (tab.state["episode"]["outcome"], tab.state["goal"]["source"]) == (
+            "timeout",
+            "frame",
+        )
+    assert tab.open(scenario="", step_limit=None)["setup"]["task"] == "hunt_fence"
 
 
 def test_an_outside_engine_plays_and_one_that_cannot_start_says_why(server, tab, monkeypatch):
