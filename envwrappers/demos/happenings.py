@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,7 +32,8 @@ _BLOCK_USES = ("open_", "interact_with_", "inspect_", "sleep_in_bed", "bell_ring
 # Minecraft counts a tool as used at each hit, so an item's use needs the button shortly before.
 _USE_BUTTON_STEPS = 5
 # In a Doom level these fill the view of a player who has reached them.
-_WALL_OBJECTS = ("Door", "Switch")
+WALL_OBJECTS = ("Door", "Switch")
+_MOST_PUSH_UNITS = 96
 # Other engines measure in blocks.
 _UNITS_PER_BLOCK = {"CrossView-Doom-v0": 48, "CrossView-DMLab-v0": 48, "CrossView-Unreal-v0": 100}
 
@@ -109,14 +111,15 @@ def read_happenings(demo: Demo, on_problem: OnProblem) -> list[Happening]:
     options = demo.metadata.get("engine_options")
     is_in_a_level = isinstance(options, dict) and "scenario" in options
 
-    happenings, previous = [], Line()
+    happenings, previous, hits = [], Line(), list[_Event]()
     for step, (line, action, _) in enumerate(records):
         recent = records[max(0, step + 1 - _USE_BUTTON_STEPS) : step + 1]
         used = any(each["use"] for _, each, _ in recent)
         before, after = reports[step : step + 2]
         pose = before.pose
+        hits += (event for event in after.events if event.event == "touched")
         deeds = [
-            Deed(interaction, event.object, _place(event, pose, units) if is_in_a_level else None)
+            Deed(interaction, event.object, _place(event, hits, pose) if is_in_a_level else None)
             for event in (after.events if line is not LOST else ())
             if (interaction := _interaction(event.event, before.goal_interaction, used, after))
         ]
@@ -142,14 +145,24 @@ def _interaction(event: str, of_goal: Interaction, used: bool, after: _Report) -
     return _INTERACTION_OF_EVENT.get(event, Interaction.NONE)
 
 
-def _place(event: _Event, pose: _Position | None, units: int) -> tuple[float, float, float] | None:
-    if pose is None or event.object in _WALL_OBJECTS:
+def _place(
+    event: _Event, hits: Sequence[_Event], pose: _Position | None
+) -> tuple[float, float, float] | None:
+    """Return where a thing in a Doom level stood before any shot pushed it."""
+    if pose is None or event.object in WALL_OBJECTS:
         return None
     try:
-        at = _Position(x=event.x, y=event.y, z=pose.z if event.z is None else event.z)
+        places = [
+            _Position(x=each.x, y=each.y, z=pose.z if each.z is None else each.z)
+            for each in (*hits, event)
+            if each.object == event.object
+        ]
     except ValidationError:
         return None
-    return at.x / units, at.y / units, at.z / units
+    last = places[-1]
+    first = next(at for at in places if math.hypot(at.x - last.x, at.y - last.y) < _MOST_PUSH_UNITS)
+    units = _UNITS_PER_BLOCK["CrossView-Doom-v0"]
+    return first.x / units, first.y / units, first.z / units
 
 
 def _aim(line: Line) -> tuple[float, float]:

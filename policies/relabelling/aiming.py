@@ -22,8 +22,8 @@ _AIM_BLOCKS, _AIM_BLOCKS_AT_PREY = 8 / 48, 22 / 48
 _SIZES_BLOCKS = np.array([(14, 22), (18, 44), (24, 64), (50, 120)]) / 48
 _OVERHANG_BLOCKS = 4 / 48
 _MARGIN = 0.1
-# The weapon covers the middle of the frame's foot, and its flash what is aimed at.
-_WEAPON_HALF_WIDTH, _WEAPON_TOP = 0.09, 0.63
+# The weapon widens from its tip to the frame's foot, and its flash covers what is aimed at.
+_WEAPON_TOP, _WEAPON_HALF_WIDTHS = 0.63, (0.03, 0.14)
 _FLASH_STEPS = 10
 
 
@@ -58,7 +58,7 @@ def aim_at(
         x = 0.5 + across * right
         y = foot - upward * (_AIM_BLOCKS_AT_PREY if is_prey else _AIM_BLOCKS)
         is_in_view = all(_MARGIN < each < 1 - _MARGIN for each in (x, y))
-        is_covered = abs(x - 0.5) < _WEAPON_HALF_WIDTH and y > _WEAPON_TOP
+        is_covered = abs(x - 0.5) < np.interp(y, (_WEAPON_TOP, 1), _WEAPON_HALF_WIDTHS, left=0)
         is_dazzled = any(each.attacks for each in happenings[max(step - _FLASH_STEPS, 0) : step])
         if is_in_view and not (is_covered or is_dazzled):
             boxes = [

@@ -12,6 +12,7 @@ import numpy as np
 from envwrappers.demos import Demo, Problem
 from envwrappers.demos.episode_writer import remove_dead_drafts
 from envwrappers.demos.folders import scan
+from envwrappers.demos.happenings import WALL_OBJECTS
 from envwrappers.goals import Interaction
 from envwrappers.progress import track
 from envwrappers.workers import Work
@@ -104,7 +105,8 @@ def _track(
     else:
         is_place = span.deed.interaction is Interaction.APPROACH
         afterwards = None if is_place else footage.ending
-        found = tracker.find(frames[prompted], aim.point, is_place, afterwards)
+        may_be_wide = is_place or span.deed.object in WALL_OBJECTS
+        found = tracker.find(frames[prompted], aim.point, may_be_wide, afterwards)
     if not found.any():
         return {}, 0
     # In a GUI the mouse moves the pointer, and the view holds still.
