@@ -1,7 +1,7 @@
 import json
 
 from benchmarks import imitation
-from tests.envwrappers.demos.harness import turning_lines, write_segment
+from tests.envwrappers.demos.harness import basalt_line, turning_lines, write_segment
 
 
 def compare(out, flags, *more):
@@ -12,6 +12,6 @@ def compare(out, flags, *more):
 
 def write_demos(folder, *names):
     """Write BASALT pairs in which the player turns right, faster and faster."""
-    for name in names:
-        write_segment(folder / name, turning_lines(8))
+    for number, name in enumerate(names):  # Each starts its own way, so that none is a copy.
+        write_segment(folder / name, [basalt_line(0, dx=20.0 * number), *turning_lines(8)[1:]])
     return folder

@@ -143,7 +143,7 @@ def test_a_full_disk_is_named_and_what_was_played_returns_once_there_is_room(dis
         assert "No space left" in problem and str(disk.folder) in problem
         state = tab.open("play")
         assert state["problem"] is None and not state["episode"]["outcome"]
-    (demo,) = find_demos(disk.folder, pytest.fail)
+    (demo,) = find_demos(disk.folder / "undecided", pytest.fail)
     assert len(list(demo.steps(pytest.fail))) == demo.metadata["steps"] >= 18
 
 
@@ -155,7 +155,7 @@ def test_what_was_played_is_listed_after_a_kill_of_the_server(tmp_path):
 
     assert in_a_fork(serve_and_die) == -signal.SIGKILL
     (listed,) = Recordings(Folders(tmp_path)).rows("doom", "")
-    (demo,) = find_demos(tmp_path, pytest.fail)
+    (demo,) = find_demos(tmp_path / "undecided", pytest.fail)
     assert len(list(demo.steps(pytest.fail))) == listed["steps"] >= 18
 
 
