@@ -121,8 +121,10 @@ def _download(hub_id: str) -> Path:
     import huggingface_hub.errors
 
     try:
-        files = [CONFIG_FILE, WEIGHTS_FILE]
-        return Path(huggingface_hub.snapshot_download(hub_id, allow_patterns=files))
+        # By name, since a mirror of the hub may serve a repository's files and not its listing.
+        folder = Path(huggingface_hub.hf_hub_download(hub_id, CONFIG_FILE)).parent
+        huggingface_hub.hf_hub_download(hub_id, WEIGHTS_FILE, revision=folder.name)
+        return folder
     except (OSError, ValueError, huggingface_hub.errors.HfHubHTTPError) as error:
         cause = f"there is no such file or folder, and the hub did not supply it ({error})."
         raise CheckpointError(hub_id, cause) from error

@@ -17,15 +17,23 @@ from policies.prompting.owl import OWL_HUB_ID as OWL_VIT
 from policies.prompting.segmenter import SEGMENTER_HUB_ID as SAM2
 from policies.rocket2.training.start import MASK_BACKBONE as VIT_TINY
 
-_FILES = ["*.json", "merges.txt", "model.safetensors"]
+_NETWORK = ("config.json", "model.safetensors")
+_PROCESSOR = ("preprocessor_config.json",)
+_TOKENIZER = ("merges.txt", "special_tokens_map.json", "tokenizer_config.json", "vocab.json")
+_FILES = {
+    DINOV2: (*_NETWORK, *_PROCESSOR),
+    OWL_VIT: (*_NETWORK, *_PROCESSOR, *_TOKENIZER),
+    SAM2: (*_NETWORK, *_PROCESSOR, "processor_config.json", "video_preprocessor_config.json"),
+    VIT_TINY: _NETWORK,
+}
 PAUSES_S = (0, 5, 20)
 
 
-def download(hub_id):
+def download(hub_id, file):
     for pause_s in PAUSES_S:
         time.sleep(pause_s)
         try:
-            huggingface_hub.snapshot_download(hub_id, allow_patterns=_FILES)
+            huggingface_hub.hf_hub_download(hub_id, file)
             return
         except (huggingface_hub.errors.HfHubHTTPError, FileNotFoundError) as error:
             print(f"The hub did not supply {hub_id}: {error}", file=sys.stderr)
@@ -48,5 +56,6 @@ def empty_snapshot(hub_id, cache, monkeypatch):
 
 
 if __name__ == "__main__":
-    for each in (DINOV2, OWL_VIT, SAM2, VIT_TINY):
-        download(each)
+    for model, files in _FILES.items():
+        for each in files:
+            download(model, each)

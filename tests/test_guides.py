@@ -111,7 +111,9 @@ def test_the_released_rocket2_in_minecraft(
     monkeypatch.setenv("MINESTUDIO_DIR", str(folder / "game"))
     monkeypatch.setattr(Segmenter, "load", MarksAsMask)
     hub = {"phython96/ROCKET-2-1x-22w": golden / "rocket2_prev9"}
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", lambda name, **_: hub[name])
+    monkeypatch.setattr(
+        huggingface_hub, "hf_hub_download", lambda name, file, **_: hub[name] / file
+    )
 
     variables = follow("rocket2-in-minecraft.md")
     assert variables["obs"]["goal_mask"].sum() == 50 * 50

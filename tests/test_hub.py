@@ -19,14 +19,14 @@ def test_tests_never_ask_the_hub():
 def test_a_download_is_tried_three_times(wrong_answers, requests, monkeypatch, capsys):
     asked = []
 
-    def answer(hub_id, **_):
+    def answer(hub_id, file):
         asked.append(hub_id)
         if len(asked) <= wrong_answers:
             raise LocalEntryNotFoundError("404 Not Found")
 
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", answer)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", answer)
     monkeypatch.setattr(hub, "PAUSES_S", (0,) * len(hub.PAUSES_S))
-    hub.download("lab/model")
+    hub.download("lab/model", "config.json")
     assert asked == ["lab/model"] * requests
     assert capsys.readouterr().err.count("lab/model: 404") == min(wrong_answers, requests)
 

@@ -88,7 +88,7 @@ def test_another_kind_of_model_is_refused(tmp_path):
 
 @pytest.mark.parametrize("load", [load_encoder, Rocket2Policy.load])
 def test_the_missing_extra_is_named_before_any_download(load, monkeypatch):
-    monkeypatch.setattr("huggingface_hub.snapshot_download", None)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", None)
     monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(ValueError, match=r"crossview\[hub\]"):
         load("dino")
