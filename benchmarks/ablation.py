@@ -13,27 +13,26 @@ import gymnasium as gym
 import torch
 
 import policies
-from benchmarks.evaluator import Episode, Trial, evaluate
-from benchmarks.flags import (
+from benchmarks.core.flags import (
     output_folder,
     require_at_least,
     require_known_tasks,
     workers_or,
 )
+from benchmarks.core.resumable import run_command
+from benchmarks.core.scores import percent, score, students_interval
+from benchmarks.core.sections import Section, Table
+from benchmarks.evaluator import Episode, Trial, evaluate
 from benchmarks.report import Report
-from benchmarks.resumable import run_command
-from benchmarks.scores import percent, score, students_interval
-from benchmarks.sections import Section, Table
 from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
 from envwrappers.base import DEFAULT_RESOLUTION
 from envwrappers.doom.lessons import doom_lesson
 from envwrappers.doom.practice import practice_world
-from envwrappers.identity import identity_of
-from envwrappers.interaction12 import Viewpoint
-from envwrappers.seeds import seed_range
+from envwrappers.runtime.identity import identity_of
+from envwrappers.tasks import Viewpoint, seed_range
 from envwrappers.workers import Workers
 from policies import Rocket2TrainingSettings as TrainingSettings
-from policies.precision import checked_device
+from policies.fast.precision import checked_device
 
 _RESOLUTIONS = {"nano": (256, 144), "small": DEFAULT_RESOLUTION}  # What training plays at.
 _IMAGES_PER_SCENE = 22  # What a scene's pairs cost small, in nano's frames.

@@ -8,22 +8,23 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmarks.analysis import figures, findings
-from benchmarks.analysis.tracer import Tracer
+from benchmarks.analysis import figures
+from benchmarks.core.flags import require_at_least, require_known_tasks, workers_or
+from benchmarks.core.players import player_identity
+from benchmarks.core.resumable import run_command
+from benchmarks.core.sections import Section
 from benchmarks.evaluator import Trial, evaluate
-from benchmarks.flags import require_at_least, require_known_tasks, workers_or
-from benchmarks.players import player_identity
+from benchmarks.experiments.analyses import findings
+from benchmarks.experiments.analyses.tracer import Tracer
 from benchmarks.report import Report
-from benchmarks.resumable import run_command
-from benchmarks.sections import Section
 from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
 from envwrappers.base import DEFAULT_RESOLUTION, checked_resolution
 from envwrappers.doom import DoomEnv
 from envwrappers.doom.tasks.catalogue import TASKS
-from envwrappers.identity import identity_of
-from envwrappers.interaction12 import Viewpoint
-from envwrappers.seeds import seed_range
-from envwrappers.workers import Pinned, Workers
+from envwrappers.runtime.identity import identity_of
+from envwrappers.runtime.workers import Pinned
+from envwrappers.tasks import Viewpoint, seed_range
+from envwrappers.workers import Workers
 from policies import Rocket2Policy
 
 _CONDITIONS = {

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import tyro
 
-from benchmarks.bridge_echo import Driver
+from benchmarks.performance.bridge_echo import Driver
 from envwrappers.actions import noop_action
 from envwrappers.bridge.interpreters import interpreter_path
 from envwrappers.bridge.links import WorkerLink
-from envwrappers.commands import reporting_errors
+from envwrappers.runtime.commands import reporting_errors
 
 
 def main(steps: int = 2000, python: Path = Path(sys.executable)) -> None:
@@ -28,7 +28,7 @@ def main(steps: int = 2000, python: Path = Path(sys.executable)) -> None:
         raise ValueError(f"steps must be at least 2, not {steps}.")
     direct, arguments = Driver(), {"action": noop_action()}
     link = WorkerLink(
-        interpreter_path(python), Path(__file__).resolve().with_name("bridge_echo.py")
+        interpreter_path(python), Path(__file__).resolve().parent / "performance/bridge_echo.py"
     )
     added_ms = []
     try:

@@ -13,17 +13,16 @@ import rich
 import tyro
 from rich.table import Table
 
-from benchmarks.flags import output_folder, require_at_least
+from benchmarks.core.flags import output_folder, require_at_least
 from benchmarks.judges import CaveClassifier, CaveSettings, LabelledFrames, train_cave_classifier
 from benchmarks.judges.cave_accuracy import Watched, accuracy, agreement, watch
 from benchmarks.judges.cave_play import RANDOM, TEACHER, WANDERER
 from benchmarks.report import write_results
 from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.actions import STEPS_PER_SECOND
-from envwrappers.commands import resumable_work, without_repeats
-from envwrappers.imitation5 import CAVE_STAY_STEPS
-from envwrappers.progress import track
-from envwrappers.seeds import seed_range
+from envwrappers.runtime.commands import resumable_work, without_repeats
+from envwrappers.runtime.progress import track
+from envwrappers.tasks import CAVE_STAY_STEPS, seed_range
 
 RESULTS_FORMAT_VERSION = 1
 

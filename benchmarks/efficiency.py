@@ -11,21 +11,21 @@ from typing import Any
 import gymnasium as gym
 import torch
 
+from benchmarks.core.flags import require_at_least, require_known_tasks
+from benchmarks.core.players import model_identity, player_identity
+from benchmarks.core.resumable import run_command
+from benchmarks.core.scores import score
+from benchmarks.core.sections import Section
 from benchmarks.evaluator import Trial, evaluate
-from benchmarks.flags import require_at_least, require_known_tasks
-from benchmarks.pipelines import costs
-from benchmarks.pipelines.findings import Row, played_section, timed_findings, verdicts
-from benchmarks.pipelines.meter import Meter, clock_for, note_seconds
-from benchmarks.pipelines.pipeline import TABLE_6, Pipeline
-from benchmarks.players import model_identity, player_identity
+from benchmarks.experiments.efficiency import costs
+from benchmarks.experiments.efficiency.findings import Row, played_section, timed_findings, verdicts
+from benchmarks.experiments.efficiency.meter import Meter, clock_for, note_seconds
+from benchmarks.experiments.efficiency.pipeline import TABLE_6, Pipeline
 from benchmarks.report import Report
-from benchmarks.resumable import run_command
-from benchmarks.scores import score
-from benchmarks.sections import Section
 from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
-from envwrappers.identity import identity_of
-from envwrappers.progress import track
-from envwrappers.seeds import seed_range
+from envwrappers.runtime.identity import identity_of
+from envwrappers.runtime.progress import track
+from envwrappers.tasks import seed_range
 from policies import Policy, Rocket1Policy, Rocket2Policy, untrained
 from policies.prompting.segmenter import SEGMENTER_HUB_ID
 from policies.relabelling.settings import SamSize

@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 
-from benchmarks.clips import ClipRecorder
-from benchmarks.episode import Episode
-from benchmarks.journal import Journal
+from benchmarks.core.clips import ClipRecorder
+from benchmarks.core.episode import Episode
+from benchmarks.core.journal import Journal
 from envwrappers import CrossViewEnv, EngineCrashed
 from envwrappers.base import Agent
 from envwrappers.errors import ATTEMPTS_PER_EPISODE
-from envwrappers.workers import Work, Workers
+from envwrappers.runtime.workers import Work
+from envwrappers.workers import Workers
 from policies import Policy
 
 __all__ = ["TAGS_KEY", "Episode", "SceneSkipped", "Trial", "evaluate"]

@@ -18,18 +18,17 @@ from rich.console import Console
 from rich.table import Table
 from scipy import ndimage
 
-from benchmarks.flags import output_folder, require_at_least, require_known_tasks
-from benchmarks.journal import running_code
-from benchmarks.players import model_identity
-from benchmarks.resumable import working_in
+from benchmarks.core.flags import output_folder, require_at_least, require_known_tasks
+from benchmarks.core.journal import running_code
+from benchmarks.core.players import model_identity
+from benchmarks.core.resumable import working_in
 from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12, GoalNotFound
-from envwrappers.commands import reporting_errors, without_repeats
-from envwrappers.files import write_atomically
-from envwrappers.identity import identity_of
-from envwrappers.interaction12 import LANDMARK_OFFSET
 from envwrappers.minestudio.scenes import SCENES
-from envwrappers.progress import track
-from envwrappers.seeds import seed_range
+from envwrappers.runtime.commands import reporting_errors, without_repeats
+from envwrappers.runtime.files import write_atomically
+from envwrappers.runtime.identity import identity_of
+from envwrappers.runtime.progress import track
+from envwrappers.tasks import LANDMARK_OFFSET, seed_range
 from policies.prompting import GoalPrompter, Marks, PromptSettings
 
 FORMAT_VERSION = 1

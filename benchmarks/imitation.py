@@ -5,21 +5,21 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.comparison.agents import Learner, get_ready
-from benchmarks.comparison.arenas import Arena
-from benchmarks.comparison.demonstrations import gather
-from benchmarks.comparison.encoders import EncoderFacts
-from benchmarks.comparison.results import Results
-from benchmarks.comparison.settings import Settings
-from benchmarks.comparison.summary import summarise
-from benchmarks.comparison.trials import plan_trials
+from benchmarks.core.flags import output_folder
+from benchmarks.core.resumable import run_command
 from benchmarks.evaluator import evaluate
-from benchmarks.flags import output_folder
+from benchmarks.experiments.imitation.agents import Learner, get_ready
+from benchmarks.experiments.imitation.arenas import Arena
+from benchmarks.experiments.imitation.demonstrations import gather
+from benchmarks.experiments.imitation.encoders import EncoderFacts
+from benchmarks.experiments.imitation.results import Results
+from benchmarks.experiments.imitation.settings import Settings
+from benchmarks.experiments.imitation.summary import summarise
+from benchmarks.experiments.imitation.trials import plan_trials
 from benchmarks.judges import CaveClassifier
 from benchmarks.report import Report
-from benchmarks.resumable import run_command
 from envwrappers.workers import Workers
-from policies.precision import checked_device
+from policies.fast.precision import checked_device
 
 
 def run(settings: Settings, out: str | Path) -> Report:

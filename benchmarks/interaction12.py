@@ -11,26 +11,25 @@ from typing import Any, Literal
 import gymnasium as gym
 import tyro
 
-from benchmarks.clips import ABOUT_CLIPS
-from benchmarks.controls import CONTROLS, Column, Control, Controlled
-from benchmarks.evaluator import Trial, evaluate
-from benchmarks.flags import (
+from benchmarks.core.clips import ABOUT_CLIPS
+from benchmarks.core.controls import CONTROLS, Column, Control, Controlled
+from benchmarks.core.flags import (
     require_at_least,
     require_known_tasks,
     workers_or,
 )
-from benchmarks.mask_only import DOOM_BODY, MINETEST_BODY, Body
-from benchmarks.players import Player, model_identity, network_options, threads_beside_engine
-from benchmarks.prompted import note_searches, search_section, with_prompted_goals
+from benchmarks.core.mask_only import DOOM_BODY, MINETEST_BODY, Body
+from benchmarks.core.players import Player, model_identity, network_options, threads_beside_engine
+from benchmarks.core.prompted import note_searches, search_section, with_prompted_goals
+from benchmarks.core.resumable import run_command
+from benchmarks.evaluator import Trial, evaluate
 from benchmarks.report import Report
-from benchmarks.resumable import run_command
 from envwrappers import FIRST_EVALUATION_SEED, CrossViewEnv
 from envwrappers.base import DEFAULT_RESOLUTION
-from envwrappers.interaction12 import Viewpoint
 from envwrappers.registry import find_engine
-from envwrappers.seeds import seed_range
+from envwrappers.tasks import Viewpoint, seed_range
 from envwrappers.workers import Workers
-from policies.precision import Precision
+from policies.fast.precision import Precision
 from policies.prompting import PromptSettings
 from policies.rocket1.masks import MaskSettings, MaskSource, describe_masks
 

@@ -8,20 +8,19 @@ from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 
 from benchmarks import interaction12, worlds
-from benchmarks.clips import ABOUT_CLIPS
-from benchmarks.controls import Control, columns_of
+from benchmarks.core.clips import ABOUT_CLIPS
+from benchmarks.core.controls import Control, columns_of
+from benchmarks.core.flags import require_at_least, workers_or
+from benchmarks.core.players import Player, network_options, threads_beside_engine
+from benchmarks.core.resumable import run_command
+from benchmarks.core.scores import score
 from benchmarks.evaluator import Episode, evaluate
-from benchmarks.flags import require_at_least, workers_or
-from benchmarks.levels import trials as level_trials
-from benchmarks.levels.catalogue import WORLDS
-from benchmarks.levels.findings import failure_section, left_out, success_section
-from benchmarks.players import Player, network_options, threads_beside_engine
+from benchmarks.experiments.worlds import trials as level_trials
+from benchmarks.experiments.worlds.catalogue import WORLDS
+from benchmarks.experiments.worlds.findings import failure_section, left_out, success_section
 from benchmarks.report import Report
-from benchmarks.resumable import run_command
-from benchmarks.scores import score
 from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
-from envwrappers.interaction12 import Viewpoint
-from envwrappers.seeds import seed_range
+from envwrappers.tasks import Viewpoint, seed_range
 from envwrappers.workers import Workers
 from policies import CheckpointError
 

@@ -14,26 +14,26 @@ import torch
 import tyro
 from scipy.stats import norm
 
-from benchmarks.drift import Drift, Outputs, drift
-from benchmarks.episode import Episode
-from benchmarks.evaluator import Trial, evaluate
-from benchmarks.flags import (
+from benchmarks.core.episode import Episode
+from benchmarks.core.flags import (
     output_folder,
     require_at_least,
     require_known_tasks,
 )
+from benchmarks.core.resumable import working_in
+from benchmarks.core.scores import score
+from benchmarks.core.sections import Table
+from benchmarks.core.system import describe_processor, describe_system
+from benchmarks.evaluator import Trial, evaluate
+from benchmarks.performance.drift import Drift, Outputs, drift
+from benchmarks.performance.speed.release_weights import Size, load_policies, random_tensors
 from benchmarks.report import print_table, write_results
-from benchmarks.resumable import working_in
-from benchmarks.scores import score
-from benchmarks.sections import Table
-from benchmarks.speeds.release_weights import Size, load_policies, random_tensors
-from benchmarks.system import describe_processor, describe_system
 from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
-from envwrappers.commands import reporting_errors, without_repeats
-from envwrappers.progress import track
-from envwrappers.seeds import seed_range
+from envwrappers.runtime.commands import reporting_errors, without_repeats
+from envwrappers.runtime.progress import track
+from envwrappers.tasks import seed_range
 from policies import Rocket2Policy, checkpoints
-from policies.precision import Precision, checked_device
+from policies.fast.precision import Precision, checked_device
 
 FORMAT_VERSION = 1
 

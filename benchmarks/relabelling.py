@@ -11,16 +11,16 @@ import gymnasium as gym
 import numpy as np
 import tyro
 
-from benchmarks.flags import require_known_tasks
-from benchmarks.scores import students_interval
+from benchmarks.core.flags import require_known_tasks
+from benchmarks.core.scores import students_interval
 from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
-from envwrappers.commands import resumable_work
 from envwrappers.demos import Demo, record_episodes
 from envwrappers.doom.levels.level import LEVEL_TASKS
-from envwrappers.files import write_atomically
-from envwrappers.identity import code_digest
-from envwrappers.outputs import owning, set_aside
-from envwrappers.seeds import seed_range
+from envwrappers.runtime.commands import resumable_work
+from envwrappers.runtime.files import write_atomically
+from envwrappers.runtime.identity import code_digest
+from envwrappers.runtime.outputs import owning, set_aside
+from envwrappers.tasks import seed_range
 from envwrappers.workers import Workers
 from policies.prompting.pretrained import PromptPrecision
 from policies.relabelling import RelabelSettings, relabel

@@ -16,14 +16,14 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from benchmarks.episode import Episode
-from benchmarks.scores import ALL_TASKS, Score, percent, score_table
-from benchmarks.sections import Section
-from benchmarks.sections import Table as PlainTable
-from benchmarks.system import describe_system
+from benchmarks.core.episode import Episode
+from benchmarks.core.scores import ALL_TASKS, Score, percent, score_table
+from benchmarks.core.sections import Section
+from benchmarks.core.sections import Table as PlainTable
+from benchmarks.core.system import describe_system
 from envwrappers import FIRST_EVALUATION_SEED
-from envwrappers.files import write_atomically
-from envwrappers.outputs import owning, set_aside
+from envwrappers.runtime.files import write_atomically
+from envwrappers.runtime.outputs import owning, set_aside
 
 FORMAT_VERSION = 1
 _COLUMNS_PER_TABLE = 5  # What fits a terminal of 80 characters.

@@ -12,14 +12,14 @@ from typing import Literal, get_args
 
 import tyro
 
-from benchmarks.flags import output_folder
+from benchmarks.core.flags import output_folder
+from benchmarks.core.sections import Table
+from benchmarks.core.system import describe_processor, describe_system
+from benchmarks.performance.scale.usage import Usage, measure_usage
 from benchmarks.report import print_table
-from benchmarks.scaling.usage import Usage, measure_usage
-from benchmarks.sections import Table
-from benchmarks.system import describe_processor, describe_system
-from envwrappers.commands import reporting_errors, without_repeats
-from envwrappers.files import write_atomically
-from envwrappers.outputs import owning, set_aside
+from envwrappers.runtime.commands import reporting_errors, without_repeats
+from envwrappers.runtime.files import write_atomically
+from envwrappers.runtime.outputs import owning, set_aside
 
 FORMAT_VERSION = 1
 
@@ -43,7 +43,7 @@ class _Series:
     proofs: Mapping[str, str] = field(default_factory=dict)
 
 
-_MADE_UP = "benchmarks.scaling.made_up"
+_MADE_UP = "benchmarks.performance.scale.made_up"
 _LOGS = "--task harvest_log --resolution 256 144"
 # The task needs a look down, which this mapping masks, so the step limit ends the episode.
 _ENDLESS = (

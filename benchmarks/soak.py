@@ -15,22 +15,22 @@ from typing import Any
 import gymnasium as gym
 import tyro
 
+from benchmarks.core.flags import output_folder, require_at_least, require_known_tasks
+from benchmarks.core.journal import Journal, running_code
+from benchmarks.core.resumable import working_in
+from benchmarks.core.system import describe_system
 from benchmarks.evaluator import Episode, Trial, evaluate
-from benchmarks.flags import output_folder, require_at_least, require_known_tasks
-from benchmarks.journal import Journal, running_code
+from benchmarks.performance.soak.leaks import Gauge, watching_for_leaks
+from benchmarks.performance.soak.saboteur import Saboteur
+from benchmarks.performance.soak.tally import Tally
 from benchmarks.report import write_results
-from benchmarks.resumable import working_in
-from benchmarks.soaking.leaks import Gauge, watching_for_leaks
-from benchmarks.soaking.saboteur import Saboteur
-from benchmarks.soaking.tally import Tally
-from benchmarks.system import describe_system
 from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
 from envwrappers.actions import Action
 from envwrappers.base import Observation
-from envwrappers.commands import reporting_errors, without_repeats
 from envwrappers.errors import require_positive
-from envwrappers.identity import identity_of
-from envwrappers.seeds import seed_range
+from envwrappers.runtime.commands import reporting_errors, without_repeats
+from envwrappers.runtime.identity import identity_of
+from envwrappers.tasks import seed_range
 from envwrappers.workers import Workers
 
 FORMAT_VERSION = 1

@@ -13,19 +13,19 @@ import threadpoolctl
 import torch
 import tyro
 
-from benchmarks.flags import output_folder, require_at_least
+from benchmarks.core.flags import output_folder, require_at_least
+from benchmarks.core.sections import Table
+from benchmarks.core.system import describe_processor, describe_system
+from benchmarks.performance.speed.timing import Conditions, Row
 from benchmarks.report import print_table
-from benchmarks.sections import Table
-from benchmarks.speeds.timing import Conditions, Row
-from benchmarks.system import describe_processor, describe_system
-from envwrappers.commands import reporting_errors, without_repeats
-from envwrappers.files import write_atomically
-from envwrappers.outputs import owning, set_aside
-from policies.precision import checked_device
+from envwrappers.runtime.commands import reporting_errors, without_repeats
+from envwrappers.runtime.files import write_atomically
+from envwrappers.runtime.outputs import owning, set_aside
+from policies.fast.precision import checked_device
 
 FORMAT_VERSION = 1
 
-# Each is a module of ``benchmarks.speeds``, with ``measure(conditions)``.
+# Each is a module of ``benchmarks.performance.speed``, with ``measure(conditions)``.
 Work = Literal["rocket2", "search", "encoding", "doom", "batching"]
 
 
@@ -70,7 +70,7 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _measure(work: Work, settings: Settings) -> list[Row]:
-    measure = pkgutil.resolve_name(f"benchmarks.speeds.{work}:measure")
+    measure = pkgutil.resolve_name(f"benchmarks.performance.speed.{work}:measure")
     torch.set_num_threads(settings.threads)
     cv2.setNumThreads(settings.threads)
     with threadpoolctl.threadpool_limits(settings.threads):

@@ -13,24 +13,25 @@ import torch
 import tyro
 
 import policies
-from benchmarks.analysis.estimates import rate
+from benchmarks.core.flags import require_at_least, require_known_tasks
+from benchmarks.core.mask_only import MINETEST_BODY, MaskOnlyScript
+from benchmarks.core.players import model_identity, network_options, player_identity
+from benchmarks.core.prompted import note_searches, search_section, with_goals_from_words
+from benchmarks.core.resumable import run_command
+from benchmarks.core.scores import score
+from benchmarks.core.sections import Section, Table
 from benchmarks.evaluator import Episode, Trial, evaluate
-from benchmarks.flags import require_at_least, require_known_tasks
-from benchmarks.mask_only import MINETEST_BODY, MaskOnlyScript
-from benchmarks.players import model_identity, network_options, player_identity
-from benchmarks.prompted import note_searches, search_section, with_goals_from_words
+from benchmarks.experiments.analyses.estimates import rate
 from benchmarks.report import Report
-from benchmarks.resumable import run_command
-from benchmarks.scores import score
-from benchmarks.sections import Section, Table
 from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.base import Agent
 from envwrappers.goals import Interaction, as_interaction
-from envwrappers.identity import identity_of
 from envwrappers.registry import find_engine
-from envwrappers.seeds import seed_range
-from envwrappers.workers import Pinned, Workers
-from policies.precision import Precision
+from envwrappers.runtime.identity import identity_of
+from envwrappers.runtime.workers import Pinned
+from envwrappers.tasks import seed_range
+from envwrappers.workers import Workers
+from policies.fast.precision import Precision
 from policies.prompting import PromptSettings
 from policies.prompting.marks import checked_text
 

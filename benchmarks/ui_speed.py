@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import tyro
 
-from benchmarks.browser import choose, link_to_game, open_chromium, run_page
-from envwrappers.commands import reporting_errors
+from benchmarks.performance.browser import choose, link_to_game, open_chromium, run_page
+from envwrappers.runtime.commands import reporting_errors
 
 if TYPE_CHECKING:
     from playwright.sync_api import Page

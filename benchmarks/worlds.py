@@ -7,30 +7,29 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from benchmarks.clips import ABOUT_CLIPS
-from benchmarks.controls import CONTROLS, Control, columns_of
+from benchmarks.core.clips import ABOUT_CLIPS
+from benchmarks.core.controls import CONTROLS, Control, columns_of
+from benchmarks.core.flags import require_at_least, workers_or
+from benchmarks.core.players import Player, network_options, threads_beside_engine
+from benchmarks.core.resumable import run_command
+from benchmarks.core.sections import Section
 from benchmarks.evaluator import Episode, Trial, evaluate
-from benchmarks.flags import require_at_least, workers_or
-from benchmarks.levels.catalogue import WORLDS, World
-from benchmarks.levels.findings import (
+from benchmarks.experiments.worlds.catalogue import WORLDS, World
+from benchmarks.experiments.worlds.findings import (
     failure_section,
     interaction_section,
     left_out,
     return_section,
     success_section,
 )
-from benchmarks.levels.footprint import measure_footprint, speed_section
-from benchmarks.levels.trials import plan_trials
-from benchmarks.players import Player, network_options, threads_beside_engine
+from benchmarks.experiments.worlds.footprint import measure_footprint, speed_section
+from benchmarks.experiments.worlds.trials import plan_trials
 from benchmarks.report import Report
-from benchmarks.resumable import run_command
-from benchmarks.sections import Section
 from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.base import DEFAULT_RESOLUTION
-from envwrappers.interaction12 import Viewpoint
-from envwrappers.seeds import seed_range
+from envwrappers.tasks import Viewpoint, seed_range
 from envwrappers.workers import Workers
-from policies.precision import Precision
+from policies.fast.precision import Precision
 from policies.rocket1.masks import describe_masks
 
 CAVEAT = (

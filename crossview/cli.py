@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import tyro
 
-from envwrappers.commands import reporting_errors, without_repeats
+from envwrappers.runtime.commands import reporting_errors, without_repeats
 
 
 @dataclass(frozen=True)
@@ -35,17 +35,19 @@ class Command:
 _TRAININGS = {
     "rocket2": Command(
         "Train ROCKET-2, from the Doom teachers or on folders of clips.",
-        "crossview.train:train_rocket2",
-        "crossview.train:train_rocket2_on_clips",
+        "crossview.commands.train:train_rocket2",
+        "crossview.commands.train:train_rocket2_on_clips",
     ),
     "general": Command(
         "Train the paper's ROCKET-2, small or full size, in many Doom worlds.",
-        "crossview.train:train_general_rocket2",
+        "crossview.commands.train:train_general_rocket2",
     ),
-    "rocket1": Command("Train the small ROCKET-1 in Doom.", "crossview.train:train_small_rocket1"),
-    "vpt-nano": Command("Pre-train the shipped encoder.", "crossview.train:train_vpt"),
-    "bc": Command("Fine-tune a VPT on demonstrations.", "crossview.train:train_bc"),
-    "gail": Command("Train a VPT's head by GAIL.", "crossview.train:train_gail"),
+    "rocket1": Command(
+        "Train the small ROCKET-1 in Doom.", "crossview.commands.train:train_small_rocket1"
+    ),
+    "vpt-nano": Command("Pre-train the shipped encoder.", "crossview.commands.train:train_vpt"),
+    "bc": Command("Fine-tune a VPT on demonstrations.", "crossview.commands.train:train_bc"),
+    "gail": Command("Train a VPT's head by GAIL.", "crossview.commands.train:train_gail"),
 }
 COMMANDS = {
     "benchmark": Command(
@@ -53,17 +55,25 @@ COMMANDS = {
         "benchmarks.overview:main",
         is_script=True,
     ),
-    "run": Command("Play a policy in any engine, and save a video.", "crossview.run:run"),
-    "ui": Command("Steer, play and judge agents in the browser.", "crossview.ui.command:ui"),
-    "ratings": Command("Rate agents from the page's votes.", "crossview.ratings:ratings"),
-    "record": Command("Record demonstrations.", "crossview.record:record"),
-    "demos": Command("Check a folder of demonstrations, or export it.", "crossview.demos:demos"),
-    "index": Command("Make an S-BC agent from demonstrations.", "crossview.index:index"),
-    "relabel": Command("Cut recordings into clips with masks.", "crossview.relabel:relabel"),
+    "run": Command("Play a policy in any engine, and save a video.", "crossview.commands.run:run"),
+    "ui": Command("Steer, play and judge agents in the browser.", "crossview.commands.ui:ui"),
+    "ratings": Command("Rate agents from the page's votes.", "crossview.commands.ratings:ratings"),
+    "record": Command("Record demonstrations.", "crossview.commands.record:record"),
+    "demos": Command(
+        "Check a folder of demonstrations, or export it.", "crossview.commands.demos:demos"
+    ),
+    "index": Command("Make an S-BC agent from demonstrations.", "crossview.commands.index:index"),
+    "relabel": Command(
+        "Cut recordings into clips with masks.", "crossview.commands.relabel:relabel"
+    ),
     "train": Command("Train a policy.", _TRAININGS),
-    "doctor": Command("Say what each engine lacks, and how to fix it.", "crossview.doctor:doctor"),
-    "use": Command("Remember which Python runs an engine.", "crossview.doctor:use"),
-    "mappings": Command("Show how each key reaches each engine.", "crossview.mappings:mappings"),
+    "doctor": Command(
+        "Say what each engine lacks, and how to fix it.", "crossview.commands.doctor:doctor"
+    ),
+    "use": Command("Remember which Python runs an engine.", "crossview.commands.doctor:use"),
+    "mappings": Command(
+        "Show how each key reaches each engine.", "crossview.commands.mappings:mappings"
+    ),
 }
 
 

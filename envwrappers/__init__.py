@@ -7,10 +7,9 @@ from envwrappers.errors import EngineCrashed, EngineUnavailable
 from envwrappers.goal_files import read_goal, read_mask
 from envwrappers.goals import Goal, Interaction
 from envwrappers.images import read_image
-from envwrappers.imitation5 import IMITATION5
-from envwrappers.interaction12 import FIRST_EVALUATION_SEED, INTERACTION12, VIEWPOINTS
 from envwrappers.registry import engines, register_ids
 from envwrappers.renewal import GoalNotFound, RenewGoal
+from envwrappers.tasks import FIRST_EVALUATION_SEED, IMITATION5, INTERACTION12, VIEWPOINTS
 from envwrappers.wrappers import FlatView, VPTActions
 
 __all__ = [

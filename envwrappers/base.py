@@ -16,8 +16,8 @@ from gymnasium import spaces
 from envwrappers.actions import STEPS_PER_SECOND, Action, complete_action, make_action_space
 from envwrappers.diagnosis import Finding
 from envwrappers.goals import Goal, Interaction
-from envwrappers.interaction12 import FIRST_EVALUATION_SEED
 from envwrappers.mapping import ActionMapping
+from envwrappers.tasks import FIRST_EVALUATION_SEED
 from envwrappers.views import Identify, SeenViews
 
 Observation = dict[str, Any]

@@ -17,10 +17,10 @@ import torch
 from torch import Tensor, nn
 
 from envwrappers.base import MAX_SIDE_PIXELS
-from envwrappers.bounded import parse_object, read_text
-from envwrappers.files import write_atomically
-from envwrappers.identity import file_digest
-from envwrappers.outputs import owning
+from envwrappers.runtime.bounded import parse_object, read_text
+from envwrappers.runtime.files import write_atomically
+from envwrappers.runtime.identity import file_digest
+from envwrappers.runtime.outputs import owning
 
 FORMAT_VERSION = 1
 CONFIG_FILE = "config.json"

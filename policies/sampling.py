@@ -13,11 +13,11 @@ from torch import nn
 
 from envwrappers.actions import Action
 from envwrappers.codec import decode_action
-from envwrappers.identity import file_digest
+from envwrappers.runtime.identity import file_digest
 from policies import checkpoints
 from policies.base import Policy
 from policies.blocks.temporal import Memory
-from policies.precision import Precision, checked_device, prepare_for_inference
+from policies.fast.precision import Precision, checked_device, prepare_for_inference
 
 
 class SamplingPolicy(Policy):

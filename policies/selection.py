@@ -12,7 +12,7 @@ from typing import Literal, get_args
 from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.demos import Demo, find_demos
 from envwrappers.demos.problems import OnProblem, warn
-from envwrappers.identity import file_digest
+from envwrappers.runtime.identity import file_digest
 
 Reason = Literal["evaluation", "failed", "cut"]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from benchmarks.browser import choose, open_chromium, run_page
+from benchmarks.performance.browser import choose, open_chromium, run_page
 
 PICTURE = Path(__file__).resolve().parent.parent / "docs/ui.webp"
 STEPS = 15

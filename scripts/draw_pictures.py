@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 import policies
-from benchmarks.clips import ClipRecorder, draw_frame
+from benchmarks.core.clips import ClipRecorder, draw_frame
 from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
 
 DOCS = Path(__file__).parent.parent / "docs"

@@ -12,16 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.analysis.tracer import Step, Tracer
-from benchmarks.clips import draw_frame
-from benchmarks.comparison.charts import new_chart, png_of
-from benchmarks.sections import Figure
+from benchmarks.core.clips import draw_frame
+from benchmarks.core.sections import Figure
+from benchmarks.experiments.analyses.tracer import Step, Tracer
+from benchmarks.experiments.imitation.charts import new_chart, png_of
 from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.base import Info, Observation
 from envwrappers.doom import DoomEnv
 from envwrappers.doom.tasks.scene import Camera, Scene
-from envwrappers.interaction12 import LANDMARK_OFFSET
-from envwrappers.progress import track
+from envwrappers.runtime.progress import track
+from envwrappers.tasks import LANDMARK_OFFSET
 from policies import Rocket2Policy
 
 _MAGENTA = "#ff00aa"

@@ -14,8 +14,8 @@ from torch import Tensor, nn
 
 from policies import checkpoints
 from policies.checkpoints import CheckpointError
+from policies.fast.precision import checked_device
 from policies.frames import checked_frames
-from policies.precision import checked_device
 
 CHECKPOINT_KIND = "cave_classifier"
 #: A frame is a cave frame when its probability is over this.

@@ -16,7 +16,7 @@ from scipy.ndimage import binary_dilation
 from benchmarks.judges.cave import POOLED_PIXELS, pooled_crop
 from benchmarks.judges.cave_play import RANDOM, TEACHER, WANDERER, play
 from envwrappers.demos import Demo
-from envwrappers.files import write_atomically
+from envwrappers.runtime.files import write_atomically
 
 #: A demonstrator ends the episode in the cave, so the paper takes the 30th frame from the end.
 CAVE_FRAME_FROM_END = 30

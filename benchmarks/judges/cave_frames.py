@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.judges.cave import pooled_crop
 from benchmarks.judges.cave_examples import Examples
-from envwrappers.progress import track
+from envwrappers.runtime.progress import track
 
 _IN_CAVE_BY_FOLDER = {"cave": True, "outside": False}
 

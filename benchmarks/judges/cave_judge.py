@@ -10,7 +10,7 @@ import gymnasium as gym
 from benchmarks.judges.cave import THRESHOLD, CaveClassifier
 from benchmarks.judges.spaces import require_pov
 from envwrappers.base import Info, Observation
-from envwrappers.imitation5 import CAVE_STAY_STEPS
+from envwrappers.tasks import CAVE_STAY_STEPS
 
 
 class CaveStay:

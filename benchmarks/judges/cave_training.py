@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from benchmarks.flags import require_at_least
+from benchmarks.core.flags import require_at_least
 from benchmarks.judges.cave import THRESHOLD, CaveNetwork
 from benchmarks.judges.cave_examples import (
     Examples,
@@ -30,9 +30,9 @@ from benchmarks.judges.cave_play import RANDOM, TEACHER, WANDERER
 from benchmarks.judges.spaces import require_pov
 from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.demos import Demo, find_demos
-from envwrappers.progress import track
-from policies.runs import open_run
+from envwrappers.runtime.progress import track
 from policies.training.learner import NetworkLearner, TrainingPrecision, seeded
+from policies.training.runs import open_run
 from policies.training.team import lone_device
 
 _VALIDATE_ONE_IN = 10

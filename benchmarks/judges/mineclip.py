@@ -14,8 +14,8 @@ from torch import Tensor
 
 from benchmarks.judges.mineclip_network import MineCLIPNetwork
 from policies.checkpoints import CheckpointError, assign_weights, read_torch_file
+from policies.fast.precision import checked_device
 from policies.frames import checked_frames, resize_frames
-from policies.precision import checked_device
 
 TOKENIZER_HUB_ID = "openai/clip-vit-base-patch16"
 FRAME_SIZE = (256, 160)

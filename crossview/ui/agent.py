@@ -11,7 +11,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from crossview.playing import PolicyInEngine, make_agent
+from crossview.commands.playing import PolicyInEngine, make_agent
 from envwrappers import CrossViewEnv
 from envwrappers.actions import Action
 from envwrappers.base import Info, Observation

@@ -14,7 +14,6 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException as AnyHTTPException
 from starlette.requests import ClientDisconnect
 
-from benchmarks.votes import first_problem
 from crossview.ui import messages, pictures
 from crossview.ui.contests import Contests
 from crossview.ui.judging import Judging
@@ -22,6 +21,7 @@ from crossview.ui.messages import MAX_LEVEL_BYTES, MAX_MESSAGE_BYTES, MAX_UPLOAD
 from crossview.ui.playback import playable_copy
 from crossview.ui.seat import Seat
 from crossview.ui.session import Session
+from crossview.ui.votes import first_problem
 from policies import SBCPolicy
 
 _STATIC = Path(__file__).resolve().with_name("static")

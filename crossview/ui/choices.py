@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from crossview.playing import TEACHER, Game, Player, parse_options
+from crossview.commands.playing import TEACHER, Game, Player, parse_options
 from crossview.ui.folders import Folders
 from crossview.ui.levels import TASKS_IN_A_LEVEL, Levels
 from crossview.ui.messages import MAX_STEPS, GameChoice, Setup

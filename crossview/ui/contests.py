@@ -11,14 +11,14 @@ from typing import Any
 
 import gymnasium as gym
 
-from benchmarks import pairs
-from benchmarks.votes import agent_key
-from crossview.playing import Game, Player
+from crossview.commands.playing import Game, Player
+from crossview.ui import pairs
 from crossview.ui.agent import PageAgent, objects_in
 from crossview.ui.choices import Choices
 from crossview.ui.folders import file_name
 from crossview.ui.messages import MAX_SEED, Contest
 from crossview.ui.session import explain
+from crossview.ui.votes import agent_key
 from envwrappers import CrossViewEnv
 from envwrappers.actions import Action
 from envwrappers.base import Info, Observation

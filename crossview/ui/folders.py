@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from benchmarks.votes import VOTES_FILE
+from crossview.ui.votes import VOTES_FILE
 from envwrappers.demos import Demo
 from envwrappers.demos.folders import is_undecided, scan
 

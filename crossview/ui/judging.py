@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks.pairs import Pair, find_pairs, unjudged
-from benchmarks.ratings import rate
-from benchmarks.votes import QUESTIONS, Vote, add_vote, person_key, read_votes
 from crossview.ui import pictures
 from crossview.ui.aims import aim_of
 from crossview.ui.folders import Folders
 from crossview.ui.messages import Ballot
+from crossview.ui.pairs import Pair, find_pairs, unjudged
 from crossview.ui.playback import playable_copy
+from crossview.ui.ratings import rate
+from crossview.ui.votes import QUESTIONS, Vote, add_vote, person_key, read_votes
 from envwrappers import Goal, Interaction
 from envwrappers.demos import Demo
 

@@ -11,8 +11,8 @@ from pathlib import Path, PurePath
 from crossview.ui.folders import Folders, file_name
 from envwrappers.doom.configs import map_names, stock_scenarios
 from envwrappers.doom.levels.level import LEVEL_TASKS
-from envwrappers.files import write_atomically
-from envwrappers.outputs import numbered
+from envwrappers.runtime.files import write_atomically
+from envwrappers.runtime.outputs import numbered
 
 #: What ``task=`` takes beside a scenario. The empty one is the scenario's own game.
 TASKS_IN_A_LEVEL = (*sorted(LEVEL_TASKS), "")

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, Field, TypeAdapter
 
-from benchmarks.votes import Answer
+from crossview.ui.votes import Answer
 from envwrappers.actions import BUTTONS
 from policies.prompting.marks import MAX_CLICKS, MAX_TEXT_CHARACTERS
 

@@ -13,7 +13,7 @@ from crossview.ui.messages import Place
 from envwrappers import FIRST_EVALUATION_SEED, engines
 from envwrappers.demos import Demo, find_demos
 from envwrappers.demos.episode_writer import remove_dead_drafts
-from envwrappers.files import replacing, write_atomically
+from envwrappers.runtime.files import replacing, write_atomically
 from policies import SBCPolicy
 
 NOBODY = "someone"

@@ -15,9 +15,9 @@ import struct
 import pydantic
 from fastapi import WebSocket, WebSocketDisconnect
 
-from benchmarks.votes import first_problem
 from crossview.ui.messages import ORDER
 from crossview.ui.session import Session, Snapshot
+from crossview.ui.votes import first_problem
 
 #: The close code that tells a tab that a newer one has the seat.
 TAKEN_OVER = 4001

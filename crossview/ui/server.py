@@ -12,7 +12,7 @@ from pathlib import Path
 
 import uvicorn
 
-from crossview.playing import Game, Player
+from crossview.commands.playing import Game, Player
 from crossview.ui.address import Address
 from crossview.ui.app import make_app
 from crossview.ui.choices import Choices
@@ -22,7 +22,7 @@ from crossview.ui.guard import LOOPBACK_NAMES, Guard
 from crossview.ui.judging import Judging
 from crossview.ui.messages import MAX_MESSAGE_BYTES
 from crossview.ui.session import Session
-from envwrappers.files import locked
+from envwrappers.runtime.files import locked
 from policies.prompting import GoalPrompter, PromptSettings
 
 _SHUTDOWN_GRACE_S = 2

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from envwrappers.files import naming
+from envwrappers.runtime.files import naming
 
 Item = TypeVar("Item")
 

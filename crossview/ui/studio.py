@@ -21,7 +21,7 @@ from crossview.ui.hands import Hands
 from crossview.ui.messages import Mode, Setup
 from crossview.ui.recordings import NOBODY, Recordings
 from crossview.ui.steering import Steering
-from envwrappers.outputs import numbered
+from envwrappers.runtime.outputs import numbered
 from policies import Policy, SBCPolicy
 from policies.prompting import GoalPrompter
 from policies.prompting.marks import checked_text

@@ -12,7 +12,7 @@ from envwrappers.bridge.interpreters import EnginePackage
 from envwrappers.bridge.links import Link, LocalLink, WorkerLink
 from envwrappers.diagnosis import Finding, require
 from envwrappers.errors import EngineCrashed
-from envwrappers.per_process import PerProcess, require_own
+from envwrappers.runtime.per_process import PerProcess, require_own
 
 
 class BridgedEnv(CrossViewEnv):

@@ -14,9 +14,9 @@ from pathlib import Path
 
 import platformdirs
 
-from envwrappers.bounded import parse_object, read_text
 from envwrappers.diagnosis import Finding
-from envwrappers.files import write_atomically
+from envwrappers.runtime.bounded import parse_object, read_text
+from envwrappers.runtime.files import write_atomically
 
 SETTINGS_FORMAT_VERSION = 1
 MAX_SETTINGS_BYTES = 1_000_000

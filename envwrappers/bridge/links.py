@@ -17,7 +17,7 @@ from typing import Any, ClassVar, NoReturn, Protocol
 from envwrappers.bridge import wire, worker
 from envwrappers.bridge.interpreters import engine_environment
 from envwrappers.errors import EngineCrashed, EngineUnavailable
-from envwrappers.reaper import Workspace
+from envwrappers.runtime.reaper import Workspace
 
 _CLOSE_DEADLINE_S = 5.0
 _EXIT_WAIT_S = 1.0

@@ -25,10 +25,10 @@ from PIL import Image
 from pydantic import BaseModel, Field, StrictFloat
 
 from envwrappers.base import MAX_SIDE_PIXELS, Info, Observation
-from envwrappers.bounded import parse_object
 from envwrappers.demos.checksums import frame_crc32
 from envwrappers.demos.problems import cause_of
 from envwrappers.goals import Goal, Interaction
+from envwrappers.runtime.bounded import parse_object
 
 MAX_LINE_BYTES = 4_000_000
 MAX_MASKS = 16

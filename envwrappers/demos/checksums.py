@@ -17,7 +17,7 @@ from pydantic import BaseModel
 
 from envwrappers.actions import BUTTONS, Action
 from envwrappers.demos.parsing import LOST, read_lines
-from envwrappers.identity import file_digest
+from envwrappers.runtime.identity import file_digest
 
 
 class Checksums(BaseModel):

@@ -21,9 +21,10 @@ from envwrappers.demos.folders import read_metadata, scan
 from envwrappers.demos.recorder import RecordDemos
 from envwrappers.demos.survey import is_whole
 from envwrappers.errors import ATTEMPTS_PER_EPISODE, EngineCrashed
-from envwrappers.outputs import numbered
-from envwrappers.progress import track
-from envwrappers.workers import Work, Workers
+from envwrappers.runtime.outputs import numbered
+from envwrappers.runtime.progress import track
+from envwrappers.runtime.workers import Work
+from envwrappers.workers import Workers
 
 Env = gym.Env[Any, Any]
 

@@ -18,8 +18,8 @@ from envwrappers.demos.outcomes import outcome_in, success_in
 from envwrappers.demos.playback import Playback, Step, read_records
 from envwrappers.demos.problems import OnProblem, warn
 from envwrappers.demos.repairs import GUI_SCALES
-from envwrappers.identity import file_digest
-from envwrappers.outputs import new_folder
+from envwrappers.runtime.identity import file_digest
+from envwrappers.runtime.outputs import new_folder
 
 FORMAT_VERSION = 2
 METADATA_SUFFIX = ".crossview.json"

@@ -18,7 +18,7 @@ from filelock import FileLock
 
 from envwrappers.demos.checksums import Checksums
 from envwrappers.demos.demo import ANNOTATIONS_SUFFIX, METADATA_SUFFIX, Demo
-from envwrappers.files import locked, write_atomically
+from envwrappers.runtime.files import locked, write_atomically
 
 _PREFIX = ".crossview-draft-"
 _HELD = ".crossview-recording-"

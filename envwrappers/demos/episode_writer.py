@@ -17,8 +17,8 @@ from envwrappers.demos.demo import FORMAT_VERSION, Demo
 from envwrappers.demos.drafts import Draft, free_dead_names
 from envwrappers.demos.lines import LineWriter
 from envwrappers.demos.video import VideoWriter, read_frames
-from envwrappers.files import naming, replacing, write_atomically
-from envwrappers.progress import track
+from envwrappers.runtime.files import naming, replacing, write_atomically
+from envwrappers.runtime.progress import track
 
 #: The ending of an episode that stopped before the game ended it.
 CUT_SHORT = {"terminated": False, "truncated": True, "complete": False}

@@ -11,12 +11,12 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from envwrappers.bounded import parse_object, read_text
 from envwrappers.demos.checksums import Checksums
 from envwrappers.demos.demo import ANNOTATIONS_SUFFIX, FORMAT_VERSION, METADATA_SUFFIX, Demo
 from envwrappers.demos.problems import OnProblem, Problem, cause_of, warn
 from envwrappers.demos.repairs import version_in_path
 from envwrappers.demos.video import VIDEO_SUFFIXES
+from envwrappers.runtime.bounded import parse_object, read_text
 
 MAX_METADATA_BYTES = 1_000_000
 MAX_INDEX_BYTES = 16_000_000

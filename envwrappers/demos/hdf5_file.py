@@ -10,7 +10,7 @@ from pathlib import Path
 
 import h5py
 
-from envwrappers.files import naming
+from envwrappers.runtime.files import naming
 
 _BOOKKEEPING_BYTES = 2**18
 _CACHE_BYTES = 2**18

@@ -16,10 +16,10 @@ from envwrappers.demos.demo import Demo
 from envwrappers.demos.folders import find_demos
 from envwrappers.demos.problems import OnProblem, warn
 from envwrappers.demos.video import read_frames
-from envwrappers.files import naming
-from envwrappers.identity import code_digest, file_digest, identity_of
-from envwrappers.outputs import owning
-from envwrappers.progress import track
+from envwrappers.runtime.files import naming
+from envwrappers.runtime.identity import code_digest, file_digest, identity_of
+from envwrappers.runtime.outputs import owning
+from envwrappers.runtime.progress import track
 
 _DATASET_ID = re.compile(r"([\w-]{2,}/)*[\w-]+-v\d+")
 

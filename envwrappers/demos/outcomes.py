@@ -6,8 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from envwrappers.imitation5 import IMITATION5
-from envwrappers.interaction12 import INTERACTION12
+from envwrappers.tasks import IMITATION5, INTERACTION12
 
 NOT_JUDGED = "not judged"
 

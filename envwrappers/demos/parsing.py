@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from envwrappers.bounded import parse_object
 from envwrappers.demos.keys import MOUSE_BUTTONS
 from envwrappers.demos.lines import Line
 from envwrappers.demos.problems import LineReporter, OnProblem, Problem, cause_of
+from envwrappers.runtime.bounded import parse_object
 
 MAX_LINE_CHARACTERS = 1_000_000
 SEGMENT_STEPS = 6000  # The recorder starts a new pair of files every five minutes.

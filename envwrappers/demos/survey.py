@@ -16,7 +16,7 @@ from envwrappers.demos.parsing import LOST, SEGMENT_STEPS
 from envwrappers.demos.playback import Playback, is_null, read_records, unreadable_video
 from envwrappers.demos.problems import OnProblem, Problem, cause_of
 from envwrappers.demos.video import read_frames
-from envwrappers.progress import track
+from envwrappers.runtime.progress import track
 
 _SEGMENT_NAME = re.compile(r"(?P<player_and_session>.+)-(?P<start>\d{8}-\d{6})")
 _SEGMENT_TIME = timedelta(seconds=SEGMENT_STEPS / STEPS_PER_SECOND)

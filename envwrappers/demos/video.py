@@ -16,7 +16,7 @@ import numpy as np
 
 from envwrappers.actions import STEPS_PER_SECOND
 from envwrappers.base import MAX_SIDE_PIXELS
-from envwrappers.files import partial_of, replacing
+from envwrappers.runtime.files import partial_of, replacing
 
 #: In order of preference, where a recording has several.
 VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov", ".m4v", ".webm")

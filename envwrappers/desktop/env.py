@@ -21,7 +21,7 @@ from envwrappers.desktop.window import (
 )
 from envwrappers.diagnosis import Finding, find_display, require
 from envwrappers.errors import EngineCrashed, require_positive
-from envwrappers.per_process import PerProcess, require_own
+from envwrappers.runtime.per_process import PerProcess, require_own
 
 
 class DesktopEnv(CrossViewEnv):

@@ -11,7 +11,7 @@ import subprocess
 from pathlib import Path
 
 from envwrappers.errors import EngineCrashed
-from envwrappers.reaper import Workspace
+from envwrappers.runtime.reaper import Workspace
 
 _FAMILY_LOCAL = 256
 _SOCKETS = Path("/tmp/.X11-unix")

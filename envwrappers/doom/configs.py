@@ -10,7 +10,6 @@ from pathlib import Path
 
 import vizdoom as vzd
 
-from envwrappers.bounded import read_text
 from envwrappers.doom.arguments import (
     Argument,
     arguments_of,
@@ -27,6 +26,7 @@ from envwrappers.doom.wad import (
     is_whole_game,
     maps_in,
 )
+from envwrappers.runtime.bounded import read_text
 
 MAX_CONFIG_BYTES = 1_000_000
 

@@ -19,7 +19,7 @@ import vizdoom as vzd
 from envwrappers.doom.configs import FREEDOOM_2
 from envwrappers.doom.launcher import engine_command, launching, passed_value
 from envwrappers.errors import EngineCrashed
-from envwrappers.reaper import Workspace
+from envwrappers.runtime.reaper import Workspace
 
 T = TypeVar("T")
 # A result and an error. A Future would cost a step several times as much as this queue does.

@@ -30,7 +30,7 @@ from envwrappers.doom.tasks.level import TaskLevel
 from envwrappers.doom.tasks.teacher import Teacher
 from envwrappers.errors import require_positive
 from envwrappers.goals import Interaction
-from envwrappers.interaction12 import INTERACTION12
+from envwrappers.tasks import INTERACTION12
 from envwrappers.views import Identify
 
 _TASK_NAMES = (*INTERACTION12, *SURVIVAL_TASKS)

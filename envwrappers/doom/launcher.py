@@ -15,7 +15,7 @@ from pathlib import Path
 import vizdoom as vzd
 
 from envwrappers.doom.arguments import arguments_of
-from envwrappers.reaper import Workspace
+from envwrappers.runtime.reaper import Workspace
 
 _OVERRIDE_FILE = Path("_vizdoom.cfg")
 _ARGUMENTS_FILE = "arguments"

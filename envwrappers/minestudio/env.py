@@ -14,13 +14,13 @@ from envwrappers.base import Frame, Info
 from envwrappers.bridge import BridgedEnv
 from envwrappers.diagnosis import Finding, require
 from envwrappers.goals import Goal
-from envwrappers.interaction12 import INTERACTION12
 from envwrappers.minerl.controls import native_action
 from envwrappers.minestudio import needs, scenes
 from envwrappers.minestudio.controls import MAPPINGS
 from envwrappers.minestudio.judge import Judge
 from envwrappers.minestudio.rules import SUCCESS
 from envwrappers.minestudio.state import State
+from envwrappers.tasks import INTERACTION12
 
 _SPAWN_TOLERANCE_BLOCKS = 5.0
 

@@ -27,7 +27,7 @@ from envwrappers.minetest.layout import generate_scene
 from envwrappers.minetest.scene import Thing
 from envwrappers.minetest.tasks import TASKS
 from envwrappers.minetest.teacher import Teacher
-from envwrappers.per_process import PerProcess, require_own
+from envwrappers.runtime.per_process import PerProcess, require_own
 from envwrappers.views import Identify, marked_number
 
 _VIEWPOINTS = ("first", "side")

@@ -15,13 +15,13 @@ from envwrappers.actions import Action, complete_action
 from envwrappers.camera import wrap_degrees
 from envwrappers.desktop.window import GameWindow, WindowLost, WindowSettings
 from envwrappers.desktop.xvfb import VirtualDisplay
-from envwrappers.files import write_atomically
 from envwrappers.mapping import ActionMapping
 from envwrappers.minetest.geometry import GROUND_Y, Pose
 from envwrappers.minetest.install import lay_out
 from envwrappers.minetest.scene import Scene
 from envwrappers.minetest.stamp import Stamp, as_stamped, take_stamp
 from envwrappers.minetest.tasks import Task
+from envwrappers.runtime.files import write_atomically
 
 Shot = tuple[np.ndarray, Stamp]
 

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from envwrappers.bounded import parse_object, read_text
 from envwrappers.images import read_image
+from envwrappers.runtime.bounded import parse_object, read_text
 
 MAX_FILE_BYTES = 4_000_000
 MAX_KEYS = 100

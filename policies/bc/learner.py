@@ -14,7 +14,7 @@ from policies.bc.batches import Batch
 from policies.bc.policy import POLICY_NAME
 from policies.bc.settings import BCSettings
 from policies.blocks.temporal import Memory
-from policies.precision import flushing_denormals
+from policies.fast.precision import flushing_denormals
 from policies.training.learner import NetworkLearner
 from policies.training.team import ALONE, Team
 from policies.tuning.settings import rate_at_width

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from envwrappers.progress import track
+from envwrappers.runtime.progress import track
 from policies.bc.batches import read_batch, schedule
 from policies.bc.learner import Learner
 from policies.bc.settings import BCSettings
-from policies.runs import Run, open_run
+from policies.training.runs import Run, open_run
 from policies.training.team import joining_team
 from policies.tuning.cache import DemoCache
 from policies.tuning.sources import chosen_demos, defaults_of, describe_run

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from policies.blocks.int8 import Int8Linear
-from policies.blocks.linears import has_native_bfloat16
+from policies.fast.int8 import Int8Linear
+from policies.fast.linears import has_native_bfloat16
 
 # With fewer, the time goes to the calls and not to the arithmetic.
 _MANY_KEYS = 128

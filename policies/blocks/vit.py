@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from policies.blocks.attention import attend, attention_dtype
 from policies.blocks.initial import normal_parameter
-from policies.blocks.linears import WeightsOnlyLinear
+from policies.fast.linears import WeightsOnlyLinear
 
 #: The side of the square images that the released models see.
 SIDE_PIXELS = 224

@@ -11,9 +11,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from policies.encoders.frozen import FrozenEncoder, identity_of, lasting_source
+from policies.fast.precision import Precision
 from policies.frames import resize_frames
 from policies.hub_models import load_dinov2
-from policies.precision import Precision
 
 PRESET_NAME = "dino"
 PRESET_HUB_ID = "facebook/dinov2-small"

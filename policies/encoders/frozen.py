@@ -14,8 +14,8 @@ import torch
 from torch import Tensor, nn
 
 from policies.encoders.base import Encoder
+from policies.fast.precision import Precision, checked_device, prepare_for_inference
 from policies.frames import checked_frames
-from policies.precision import Precision, checked_device, prepare_for_inference
 
 
 class FrozenEncoder(Encoder):

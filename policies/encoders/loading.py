@@ -10,7 +10,7 @@ from policies import checkpoints
 from policies.encoders import dino
 from policies.encoders.base import Encoder
 from policies.encoders.vpt import VPTEncoder
-from policies.precision import Precision
+from policies.fast.precision import Precision
 from policies.vpt.loading import DEFAULT_SOURCE
 
 

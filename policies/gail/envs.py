@@ -13,7 +13,7 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnvWrapper
 
 from envwrappers.codec import decode_action
-from envwrappers.interaction12 import FIRST_EVALUATION_SEED
+from envwrappers.tasks import FIRST_EVALUATION_SEED
 from policies.blocks.temporal import Memory
 from policies.gail.repertoire import Repertoire
 from policies.training.learner import TrainingPrecision, mixed_precision

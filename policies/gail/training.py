@@ -19,11 +19,11 @@ import gymnasium as gym
 import numpy as np
 import torch
 
-from envwrappers.progress import track
+from envwrappers.runtime.progress import track
 from policies.gail.repertoire import Repertoire
 from policies.gail.settings import GAILSettings
-from policies.runs import Run, mean_figures, open_run
 from policies.training.learner import TrainingPrecision, mixed_precision, seeded
+from policies.training.runs import Run, mean_figures, open_run
 from policies.training.team import lone_device
 from policies.tuning.cache import DemoCache
 from policies.tuning.sources import chosen_demos, defaults_of, describe_run

@@ -15,7 +15,7 @@ from torch import Tensor
 from envwrappers.renewal import GoalNotFound
 from policies import hub_models
 from policies.checkpoints import CheckpointError
-from policies.precision import checked_device
+from policies.fast.precision import checked_device
 from policies.prompting import pretrained
 from policies.prompting.marks import Marks, checked_text
 from policies.prompting.pretrained import PromptPrecision

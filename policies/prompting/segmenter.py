@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from envwrappers.renewal import GoalNotFound
 from policies import hub_models
-from policies.precision import checked_device
+from policies.fast.precision import checked_device
 from policies.prompting import pretrained
 from policies.prompting.marks import Marks
 from policies.prompting.pretrained import PromptPrecision

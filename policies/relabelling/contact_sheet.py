@@ -14,7 +14,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from envwrappers.demos import Demo, Problem
 from envwrappers.demos.problems import OnProblem
-from envwrappers.files import write_atomically
+from envwrappers.runtime.files import write_atomically
 from policies.relabelling.origin import Origin
 
 _Item = TypeVar("_Item")

@@ -14,8 +14,8 @@ from envwrappers.demos.episode_writer import remove_dead_drafts
 from envwrappers.demos.folders import scan
 from envwrappers.demos.happenings import WALL_OBJECTS
 from envwrappers.goals import Interaction
-from envwrappers.progress import track
-from envwrappers.workers import Work
+from envwrappers.runtime.progress import track
+from envwrappers.runtime.workers import Work
 from policies.relabelling.clips import Footage, read_footage, write_clip
 from policies.relabelling.ledger import Ledger
 from policies.relabelling.origin import Origin

@@ -13,7 +13,7 @@ from envwrappers.workers import Workers
 from policies.relabelling.clips import settings_record
 from policies.relabelling.ledger import Ledger
 from policies.relabelling.origin import Origin, origin_of
-from policies.runs import require_same_settings
+from policies.training.runs import require_same_settings
 
 
 def whole_clips(

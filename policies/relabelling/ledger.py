@@ -6,9 +6,9 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from envwrappers.bounded import parse_object, read_text
-from envwrappers.files import write_atomically
-from envwrappers.identity import code_digest
+from envwrappers.runtime.bounded import parse_object, read_text
+from envwrappers.runtime.files import write_atomically
+from envwrappers.runtime.identity import code_digest
 from policies.relabelling.clips import settings_record
 from policies.relabelling.settings import RelabelSettings
 

@@ -15,7 +15,7 @@ from envwrappers.demos import Demo, find_demos
 from envwrappers.demos.episode_writer import remove_dead_drafts
 from envwrappers.demos.happenings import read_happenings
 from envwrappers.demos.problems import OnProblem, warn
-from envwrappers.outputs import owning
+from envwrappers.runtime.outputs import owning
 from envwrappers.workers import Workers
 from policies.prompting.pretrained import PromptPrecision
 from policies.relabelling.contact_sheet import write_contact_sheet

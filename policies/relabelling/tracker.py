@@ -15,7 +15,7 @@ from torch import Tensor
 
 from policies import hub_models
 from policies.blocks.vit import normalised_rgb
-from policies.precision import checked_device
+from policies.fast.precision import checked_device
 from policies.prompting import pretrained
 from policies.prompting.pretrained import PromptPrecision
 from policies.relabelling.candidates import (

@@ -17,9 +17,9 @@ from envwrappers.base import Observation
 from envwrappers.goals import as_interaction, binary_mask
 from policies import checkpoints
 from policies.base import check_observation
-from policies.blocks.linears import pack_linears
+from policies.fast.linears import pack_linears
+from policies.fast.precision import Precision
 from policies.frames import checked_frames
-from policies.precision import Precision
 from policies.rocket1.loading import POLICY_NAME, RELEASE, load_network
 from policies.rocket1.network import AnyRocket1Network
 from policies.sampling import SamplingPolicy, checked_rows

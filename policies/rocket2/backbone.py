@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from envwrappers.identity import file_digest
+from envwrappers.runtime.identity import file_digest
 from policies import checkpoints
 from policies.blocks.vit import ViT, normalised_rgb
 from policies.checkpoints import CheckpointError

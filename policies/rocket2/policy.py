@@ -19,8 +19,8 @@ from envwrappers.base import Observation
 from envwrappers.goals import Goal, binary_mask
 from policies import checkpoints
 from policies.base import check_observation
-from policies.blocks.linears import pack_linears
-from policies.precision import Precision
+from policies.fast.linears import pack_linears
+from policies.fast.precision import Precision
 from policies.rocket2.backbone import own_tensors
 from policies.rocket2.loading import POLICY_NAME, load_network
 from policies.rocket2.network import ACTION_VECTOR_SIZE, Rocket2Network, action_vector

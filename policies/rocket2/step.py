@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from policies.blocks import graphs
+from policies.fast import graphs
 from policies.rocket2.network import ACTION_VECTOR_SIZE, Rocket2Network
 
 

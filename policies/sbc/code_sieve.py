@@ -20,7 +20,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from envwrappers.progress import track
+from envwrappers.runtime.progress import track
 from policies.sbc import scan
 from policies.sbc.code_fitting import GROUP, fit_groups, fit_range, sample_of
 

@@ -15,8 +15,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from envwrappers.demos import Demo
-from envwrappers.files import replacing
-from envwrappers.identity import identity_of
+from envwrappers.runtime.files import replacing
+from envwrappers.runtime.identity import identity_of
 from policies import checkpoints
 from policies.encoders import Encoder
 from policies.encoders.frozen import FrozenEncoder

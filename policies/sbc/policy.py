@@ -15,12 +15,12 @@ from numpy.typing import ArrayLike
 from envwrappers.actions import Action, complete_action
 from envwrappers.base import Observation
 from envwrappers.demos import Demo
-from envwrappers.identity import file_digest
+from envwrappers.runtime.identity import file_digest
 from envwrappers.workers import Workers
 from policies import checkpoints
 from policies.base import Policy
 from policies.encoders import Encoder, load_encoder
-from policies.precision import Precision
+from policies.fast.precision import Precision
 from policies.sampling import checked_rows
 from policies.sbc import saving
 from policies.sbc.calibration import calibrate

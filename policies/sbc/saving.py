@@ -13,11 +13,11 @@ from pathlib import Path
 import pydantic
 import torch
 
-from envwrappers.outputs import owning
+from envwrappers.runtime.outputs import owning
 from policies import checkpoints
 from policies.checkpoints import CONFIG_FILE, WEIGHTS_FILE, CheckpointError
 from policies.encoders import Encoder, load_encoder
-from policies.precision import Precision
+from policies.fast.precision import Precision
 from policies.sbc import luggage
 from policies.sbc.settings import SBCSettings, Thresholds
 from policies.sbc.table import Entry, Table

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from policies.precision import checked_device
+from policies.fast.precision import checked_device
 from policies.sbc.device_sieve import DeviceSieve
 
 #: All the codes of 390,000 rows of 1,024.

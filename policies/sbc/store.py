@@ -20,9 +20,10 @@ from pathlib import Path
 import platformdirs
 
 from envwrappers.demos import Demo, DemoWarning
-from envwrappers.files import locked
-from envwrappers.identity import code_digest, identity_of
-from envwrappers.workers import Pinned, Work, Workers
+from envwrappers.runtime.files import locked
+from envwrappers.runtime.identity import code_digest, identity_of
+from envwrappers.runtime.workers import Pinned, Work
+from envwrappers.workers import Workers
 from policies.checkpoints import CheckpointError
 from policies.encoders import Encoder, load_encoder
 from policies.encoders.frozen import FrozenEncoder

@@ -1,1 +1,1 @@
-"""What the trainings share, besides the run's folder, which is ``policies.runs``."""
+"""What every training shares: the loop, the run's folder, caches and optimisers."""

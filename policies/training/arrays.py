@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from envwrappers.files import write_atomically
+from envwrappers.runtime.files import write_atomically
 
 
 def write_array(file: Path, array: np.ndarray) -> None:

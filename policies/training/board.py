@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any, BinaryIO
 
-from policies.runs import Run
+from policies.training.runs import Run
 
 
 class Board:

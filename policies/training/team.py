@@ -20,7 +20,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, distributed
 
-from policies.precision import checked_device
+from policies.fast.precision import checked_device
 
 _Value = TypeVar("_Value")
 

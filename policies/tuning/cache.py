@@ -12,9 +12,9 @@ from numpy.typing import DTypeLike
 
 from envwrappers.codec import STILL_CAMERA_INDEX, encode_action
 from envwrappers.demos import Demo
-from envwrappers.files import write_atomically
-from envwrappers.identity import code_digest, file_digest, identity_of
-from envwrappers.progress import track
+from envwrappers.runtime.files import write_atomically
+from envwrappers.runtime.identity import code_digest, file_digest, identity_of
+from envwrappers.runtime.progress import track
 from policies.training.arrays import write_array
 from policies.training.team import ALONE, Team
 from policies.tuning.settings import NullActions

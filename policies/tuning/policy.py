@@ -8,7 +8,7 @@ from typing import Self
 import torch
 
 from policies import checkpoints
-from policies.precision import Precision
+from policies.fast.precision import Precision
 from policies.vpt.policy import VPTPolicy
 
 

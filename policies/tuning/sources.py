@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from envwrappers.demos import Demo
-from envwrappers.identity import identity_of
+from envwrappers.runtime.identity import identity_of
 from policies.selection import select_demos
 from policies.training.team import launched_team
 from policies.tuning.settings import TuningSettings

@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 
 from envwrappers.actions import Action
 from envwrappers.base import Observation
+from policies.fast.precision import Precision
 from policies.frames import checked_frames
-from policies.precision import Precision
 from policies.sampling import SamplingPolicy, checked_rows
 from policies.vpt.loading import DEFAULT_SOURCE, POLICY_NAME, load_checkpoint, save_network
 from policies.vpt.network import VPTNetwork

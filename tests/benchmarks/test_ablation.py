@@ -5,7 +5,7 @@ import json
 import pytest
 
 from benchmarks import ablation
-from benchmarks.episode import Episode
+from benchmarks.core.episode import Episode
 
 
 def test_the_variants_differ_only_in_their_losses_and_a_second_run_repeats_nothing(tmp_path):

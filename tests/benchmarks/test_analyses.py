@@ -7,14 +7,15 @@ import pytest
 from PIL import Image
 
 from benchmarks import analyses
-from benchmarks.analysis import estimates, figures, findings, measures
-from benchmarks.analysis.tracer import Step, Tracer, belief, steps_in, units_short
-from benchmarks.episode import Episode
+from benchmarks.analysis import figures
+from benchmarks.core.episode import Episode
 from benchmarks.evaluator import Trial, evaluate
+from benchmarks.experiments.analyses import estimates, findings, measures
+from benchmarks.experiments.analyses.tracer import Step, Tracer, belief, steps_in, units_short
 from envwrappers.doom import DoomEnv
 from envwrappers.doom.tasks.catalogue import TASKS
 from envwrappers.doom.tasks.layout import generate_scene
-from envwrappers.interaction12 import LANDMARK_OFFSET
+from envwrappers.tasks import LANDMARK_OFFSET
 from policies import Rocket2Policy
 from tests.policies.rocket2.test_attention import tiny_paper_policy
 
@@ -200,7 +201,7 @@ def brief_episodes(monkeypatch):
         return DoomEnv(task, resolution=SMALL, step_limit=3, **options)
 
     monkeypatch.setattr(figures, "DoomEnv", brief_env)
-    monkeypatch.setattr("benchmarks.comparison.charts._DOTS_PER_INCH", 40)
+    monkeypatch.setattr("benchmarks.experiments.imitation.charts._DOTS_PER_INCH", 40)
 
 
 def assert_is_a_picture(png):

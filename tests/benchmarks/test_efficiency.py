@@ -7,10 +7,10 @@ import gymnasium as gym
 import pytest
 
 from benchmarks import efficiency
-from benchmarks.pipelines.costs import NetworkCosts, SamCosts, step_seconds, time_sam
-from benchmarks.pipelines.findings import verdicts
-from benchmarks.pipelines.meter import Meter, note_seconds
-from benchmarks.pipelines.pipeline import TABLE_6, Pipeline
+from benchmarks.experiments.efficiency.costs import NetworkCosts, SamCosts, step_seconds, time_sam
+from benchmarks.experiments.efficiency.findings import verdicts
+from benchmarks.experiments.efficiency.meter import Meter, note_seconds
+from benchmarks.experiments.efficiency.pipeline import TABLE_6, Pipeline
 from policies import untrained
 from tests.policies.rocket1.harness import StillTracker
 from tests.policies.rocket1.tiny import observation, tiny_policy

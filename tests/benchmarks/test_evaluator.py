@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from benchmarks import journal as journal_module
-from benchmarks.clips import ClipRecorder, draw_frame
+from benchmarks.core import journal as journal_module
+from benchmarks.core.clips import ClipRecorder, draw_frame
+from benchmarks.core.journal import Journal
+from benchmarks.core.scores import score
 from benchmarks.evaluator import TAGS_KEY, Episode, SceneSkipped, Trial, evaluate
-from benchmarks.journal import Journal
 from benchmarks.report import Report
-from benchmarks.scores import score
 from envwrappers import EngineCrashed
 from policies import RandomPolicy
 from tests.envwrappers.bridge.toy import ToyEnv

@@ -8,8 +8,8 @@ import gymnasium as gym
 import pytest
 
 from benchmarks import interaction12
+from benchmarks.core.mask_only import MaskOnlyScript
 from benchmarks.evaluator import Trial, evaluate
-from benchmarks.mask_only import MaskOnlyScript
 from policies import Rocket2Policy
 from tests.conftest import ROOT
 

@@ -16,11 +16,11 @@ from benchmarks import (
     soak,
     transfer,
 )
-from benchmarks.flags import output_folder
-from benchmarks.players import Player, player_identity
+from benchmarks.core.flags import output_folder
+from benchmarks.core.players import Player, player_identity
 from benchmarks.report import write_results
-from envwrappers.files import locked
-from envwrappers.outputs import LOCK_FILE
+from envwrappers.runtime.files import locked
+from envwrappers.runtime.outputs import LOCK_FILE
 from policies import RandomPolicy
 from tests.faults import kill_midway
 

@@ -6,11 +6,11 @@ import pytest
 import safetensors.torch
 
 from benchmarks import precisions
-from benchmarks.drift import drift
-from benchmarks.episode import Episode
-from benchmarks.speeds import batching, release_weights, rocket2
-from benchmarks.speeds.release import ReleasedRocket2
-from benchmarks.speeds.timing import Conditions
+from benchmarks.core.episode import Episode
+from benchmarks.performance.drift import drift
+from benchmarks.performance.speed import batching, release_weights, rocket2
+from benchmarks.performance.speed.release import ReleasedRocket2
+from benchmarks.performance.speed.timing import Conditions
 from policies import Rocket2Policy
 from tests.policies.rocket2 import golden_runs as runs
 

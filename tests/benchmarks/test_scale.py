@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from benchmarks import scale
-from benchmarks.scaling.usage import measure_usage
+from benchmarks.performance.scale.usage import measure_usage
 
 HOLD_300_MB = "import time; held = b'x' * 300_000_000; time.sleep(1)"
 
@@ -47,7 +47,7 @@ def test_a_small_run_measures_both_sizes_and_leaves_only_its_results(tmp_path, c
 @pytest.mark.parametrize("dimension", ["recordings", "index", "episode"])
 def test_the_jobs_run_as_written(dimension, tmp_path, monkeypatch):
     """In this process, which has torch loaded already."""
-    from benchmarks.scaling import made_up
+    from benchmarks.performance.scale import made_up
     from crossview import cli
 
     def run_here(command, log):

@@ -7,7 +7,7 @@ from unittest import mock
 import pytest
 
 from benchmarks import soak
-from benchmarks.soaking import leaks, saboteur
+from benchmarks.performance.soak import leaks, saboteur
 
 
 def test_a_short_soak_survives_every_kind_of_fault(tmp_path, monkeypatch):

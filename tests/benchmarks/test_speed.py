@@ -1,7 +1,7 @@
 import json
 
 from benchmarks import speed
-from benchmarks.speeds import timing
+from benchmarks.performance.speed import timing
 
 
 def test_the_command_names_its_hardware_and_keeps_each_row(tmp_path, capsys):

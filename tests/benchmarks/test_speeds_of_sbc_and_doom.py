@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pytest
 
-from benchmarks.speeds import doom, encoding, search, search_latents
-from benchmarks.speeds.timing import Conditions
+from benchmarks.performance.speed import doom, encoding, search, search_latents
+from benchmarks.performance.speed.timing import Conditions
 
 SMALL = Conditions(small=True)
 

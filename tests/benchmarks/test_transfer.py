@@ -5,7 +5,7 @@ import json
 import pytest
 
 from benchmarks import transfer
-from benchmarks.episode import Episode
+from benchmarks.core.episode import Episode
 from policies import Rocket2Policy
 from policies.prompting import Segmenter
 from tests.envwrappers.dmlab import harness as dmlab

@@ -9,10 +9,10 @@ import pytest
 
 import policies
 from benchmarks import interaction12, overview, worlds
-from benchmarks.controls import Controlled
+from benchmarks.core.controls import Controlled
+from benchmarks.core.mask_only import DOOM_LEVEL_BODY, MaskOnlyScript
 from benchmarks.evaluator import TAGS_KEY, SceneSkipped
-from benchmarks.levels.catalogue import WORLDS, World
-from benchmarks.mask_only import DOOM_LEVEL_BODY, MaskOnlyScript
+from benchmarks.experiments.worlds.catalogue import WORLDS, World
 from envwrappers import Interaction
 from envwrappers.doom.configs import find_config
 

@@ -17,7 +17,8 @@ from benchmarks.evaluator import Trial, evaluate
 from crossview.cli import main
 from envwrappers.demos import find_demos, record_episodes
 from envwrappers.doom import Teacher
-from envwrappers.workers import WorkerLost, Workers
+from envwrappers.runtime.workers import WorkerLost
+from envwrappers.workers import Workers
 from policies import SBCPolicy, load
 from policies.relabelling import RelabelSettings, relabel, run
 from tests.cluster import local_cluster

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from envwrappers.files import write_atomically
+from envwrappers.runtime.files import write_atomically
 from tests.forks import killed_before_each_move
 
 

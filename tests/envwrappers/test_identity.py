@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from envwrappers import identity
-from envwrappers.identity import code_digest, file_digest, path_digest
+from envwrappers.runtime import identity
+from envwrappers.runtime.identity import code_digest, file_digest, path_digest
 
 
 @pytest.mark.parametrize("is_settled", [False, True])
@@ -41,4 +41,4 @@ def test_code_is_known_by_its_source_and_data(tmp_path, monkeypatch):
         (tmp_path / name / "judge.lua").write_text(data)
     monkeypatch.syspath_prepend(tmp_path)
     assert code_digest("same_a") == code_digest("same_b") != code_digest("other")
-    assert code_digest("envwrappers.files") != code_digest("envwrappers.identity")
+    assert code_digest("envwrappers.runtime.files") != code_digest("envwrappers.runtime.identity")

@@ -18,7 +18,7 @@ from envwrappers import EngineCrashed
 from envwrappers.bridge.links import WorkerLink
 from envwrappers.desktop.xvfb import VirtualDisplay
 from envwrappers.doom import DoomEnv
-from envwrappers.reaper import Workspace
+from envwrappers.runtime.reaper import Workspace
 from tests.processes import is_alive, wait_until, wait_until_gone
 
 # MineStudio and MineDojo launch their games in this way.

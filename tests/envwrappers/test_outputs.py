@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from envwrappers.files import partial_of
-from envwrappers.outputs import new_file, new_folder, owning, set_aside
+from envwrappers.runtime.files import partial_of
+from envwrappers.runtime.outputs import new_file, new_folder, owning, set_aside
 
 
 def test_folders_asked_for_at_once_all_differ(tmp_path):

@@ -12,10 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envwrappers.demos import find_demos, record_episodes
-from envwrappers.workers import BackgroundWorker, Pinned, WorkerLost, Workers
-from envwrappers.workers.backlog import Backlog
-from envwrappers.workers.process import own_workers
-from envwrappers.workers.sharing import share_of_cores
+from envwrappers.runtime.workers import BackgroundWorker, Pinned, WorkerLost
+from envwrappers.runtime.workers.backlog import Backlog
+from envwrappers.runtime.workers.process import own_workers
+from envwrappers.workers import Workers, share_of_cores
 from tests.envwrappers.demos.harness import NoiseEnv, Walker
 from tests.processes import wait_until
 

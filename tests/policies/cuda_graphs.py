@@ -7,7 +7,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from policies.blocks import graphs
+from policies.fast import graphs
 
 # These copy from the host, wait for a value, or have a shape that depends on values.
 _UNCAPTURABLE = {"lift_fresh", "_local_scalar_dense", "equal", "nonzero", "masked_select"}

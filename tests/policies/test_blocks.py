@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from policies.blocks.action_heads import FactoredHead, cloning_loss
 from policies.blocks.muon import orthogonalised
 from policies.blocks.temporal import TemporalTransformer
-from policies.precision import flushing_denormals
+from policies.fast.precision import flushing_denormals
 
 
 @given(st.integers(1, 7), st.lists(st.integers(1, 6), min_size=1, max_size=5))

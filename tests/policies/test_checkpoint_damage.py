@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import policies
 from policies import CheckpointError, RandomPolicy, VPTPolicy, checkpoints
 from policies.encoders import load_encoder
-from policies.runs import open_run
+from policies.training.runs import open_run
 from policies.vpt.loading import load_network, save_network
 from tests.policies.test_checkpoints import edit_config
 from tests.policies.training.test_runs import Counter

@@ -15,11 +15,12 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional as F
 
-from policies.blocks import attention, int8, kernels
-from policies.blocks.linears import PackedLinear, has_native_bfloat16, pack_linears
+from policies.blocks import attention
 from policies.blocks.temporal import TemporalTransformer
 from policies.blocks.vit import PostNormLayer
-from policies.precision import checked_device, prepare_for_inference
+from policies.fast import int8, kernels
+from policies.fast.linears import PackedLinear, has_native_bfloat16, pack_linears
+from policies.fast.precision import checked_device, prepare_for_inference
 
 is_x86 = platform.machine() == "x86_64"
 
@@ -189,7 +190,7 @@ def test_an_int8_networks_long_memory_is_bfloat16_and_stays_close(monkeypatch):
 
 
 def test_a_precision_that_the_device_would_emulate_is_warned_of(monkeypatch, recwarn):
-    monkeypatch.setattr("policies.precision.has_native_bfloat16", lambda: False)
+    monkeypatch.setattr("policies.fast.precision.has_native_bfloat16", lambda: False)
     prepare_for_inference(nn.Linear(2, 2), torch.device("cpu"), "float32")
     assert not recwarn
     with pytest.warns(UserWarning, match="no bfloat16 arithmetic"):

@@ -21,7 +21,7 @@ from envwrappers.doom.levels.views import View
 from envwrappers.doom.levels.world import Event, World
 from envwrappers.doom.tasks.scene import Camera
 from envwrappers.goals import Goal, Interaction, resize_mask
-from envwrappers.interaction12 import checked_viewpoint
+from envwrappers.tasks import checked_viewpoint
 from envwrappers.views import Identify, marked_number
 
 LEVEL_TASKS = {

@@ -27,7 +27,7 @@ from envwrappers.doom.tasks.teacher import Teacher
 from envwrappers.doom.varied import VariedDoomEnv
 from envwrappers.doom.wad import pack_wad
 from envwrappers.goals import Interaction, as_interaction
-from envwrappers.interaction12 import INTERACTION12
+from envwrappers.tasks import INTERACTION12
 
 #: Of Freedoom Phase 2. Checkpoints are chosen on these, so nothing trains on them.
 HELD_BACK_MAPS = ("MAP04", "MAP09", "MAP14", "MAP19", "MAP24")

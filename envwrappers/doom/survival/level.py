@@ -15,7 +15,7 @@ from envwrappers.doom.survival.layout import Valley, generate_valley
 from envwrappers.doom.survival.udmf import map_wad
 from envwrappers.doom.survival.view import View
 from envwrappers.doom.tasks.loader import MapLoader
-from envwrappers.imitation5 import CAVE_STAY_STEPS
+from envwrappers.tasks import CAVE_STAY_STEPS
 
 _HEALTH = vzd.GameVariable.HEALTH
 

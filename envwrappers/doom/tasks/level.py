@@ -20,7 +20,7 @@ from envwrappers.doom.tasks.scene import Camera, Scene, Thing
 from envwrappers.doom.tasks.udmf import map_wad
 from envwrappers.doom.tasks.world import Event, World
 from envwrappers.goals import Goal, Interaction
-from envwrappers.interaction12 import LANDMARK_OFFSET, checked_viewpoint
+from envwrappers.tasks import LANDMARK_OFFSET, checked_viewpoint
 from envwrappers.views import Identify, marked_number
 
 _FIRST_BYSTANDER = 200

@@ -15,7 +15,7 @@ from envwrappers.goals import Interaction
 from policies import checkpoints
 from policies.blocks.action_heads import cloning_loss
 from policies.blocks.muon import muon_with_adam, scheduled_rate
-from policies.precision import flushing_denormals
+from policies.fast.precision import flushing_denormals
 from policies.rocket1.loading import POLICY_NAME
 from policies.rocket1.settings import NANO, ConvolutionSize
 from policies.rocket1.small import SmallRocket1Network

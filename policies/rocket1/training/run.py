@@ -9,7 +9,7 @@ from policies.rocket1.training.learner import Learner
 from policies.rocket1.training.settings import Rocket1TrainingSettings
 from policies.rocket2.training.collection import LessonFactory, check_tasks
 from policies.rocket2.training.run import run_rounds
-from policies.runs import open_run
+from policies.training.runs import open_run
 from policies.training.team import lone_device
 
 

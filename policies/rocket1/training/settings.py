@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from envwrappers.interaction12 import INTERACTION12
+from envwrappers.tasks import INTERACTION12
 from policies.rocket2.training.settings import TrainingSettings
 from policies.training import checks
 from policies.training.learner import TrainingPrecision

@@ -21,7 +21,7 @@ from torch import Tensor, nn
 from envwrappers.actions import Action, noop_action
 from envwrappers.base import DEFAULT_RESOLUTION, Agent, Observation
 from envwrappers.codec import decode_action, encode_action
-from envwrappers.interaction12 import FIRST_EVALUATION_SEED
+from envwrappers.tasks import FIRST_EVALUATION_SEED
 from policies import checkpoints
 from policies.rocket2.backbone import attach_backbone
 from policies.rocket2.loading import load_network
@@ -30,7 +30,7 @@ from policies.rocket2.pointer import PointerVision
 from policies.rocket2.policy import Rocket2Policy
 from policies.rocket2.training.replay import Episode, labelled_image, write_round
 from policies.rocket2.training.settings import TrainingSettings
-from policies.stumbles import Stumbles
+from policies.training.stumbles import Stumbles
 
 _VIEWPOINT_SHARES = {"first": 0.2, "side": 0.45, "opposite": 0.15, "hidden": 0.2}
 _STORED_VIEWPOINTS = ("side", "opposite")

@@ -12,7 +12,7 @@ import torch
 
 from policies import checkpoints
 from policies.blocks.muon import muon_with_adam, scheduled_rate
-from policies.precision import flushing_denormals
+from policies.fast.precision import flushing_denormals
 from policies.rocket2.loading import POLICY_NAME
 from policies.rocket2.network import Rocket2Network
 from policies.rocket2.policy import save_network

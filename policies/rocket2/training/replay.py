@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from envwrappers.interaction12 import LANDMARK_OFFSET
+from envwrappers.tasks import LANDMARK_OFFSET
 from policies.rocket2.network import EMBEDDED_BUTTONS
 from policies.rocket2.pointer import PointerVision
 from policies.rocket2.training.mirror import mirrored

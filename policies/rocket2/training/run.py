@@ -9,15 +9,15 @@ from concurrent.futures import Future
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from envwrappers.progress import track
-from envwrappers.workers import BackgroundWorker
+from envwrappers.runtime.progress import track
+from envwrappers.runtime.workers import BackgroundWorker
 from policies.checkpoints import CONFIG_FILE
 from policies.rocket2.training.collection import LessonFactory, check_tasks, collect_round
 from policies.rocket2.training.learner import Learner, preset_of
 from policies.rocket2.training.replay import Replay, is_whole, learner_success
 from policies.rocket2.training.settings import TrainingSettings
-from policies.runs import Run, holds_a_run, mean_figures, open_run
 from policies.training.board import open_board
+from policies.training.runs import Run, holds_a_run, mean_figures, open_run
 from policies.training.team import joining_team
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from dataclasses import dataclass, replace
 
-from envwrappers.interaction12 import FIRST_EVALUATION_SEED, INTERACTION12
+from envwrappers.tasks import FIRST_EVALUATION_SEED, INTERACTION12
 from policies.rocket2.settings import PRESETS, PointerSettings, Rocket2Settings
 from policies.training import checks
 from policies.training.learner import TrainingPrecision

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from policies.blocks.action_heads import FactoredHead, JointHead, cloning_loss
 from policies.blocks.muon import muon_with_adam, scheduled_rate
-from policies.precision import flushing_denormals
+from policies.fast.precision import flushing_denormals
 from policies.training.learner import NetworkLearner, seeded
 from policies.vpt.loading import save_network
 from policies.vpt.network import VPTNetwork

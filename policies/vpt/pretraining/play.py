@@ -11,9 +11,9 @@ import numpy as np
 
 from envwrappers.base import Agent
 from envwrappers.codec import encode_action
-from envwrappers.interaction12 import FIRST_EVALUATION_SEED
+from envwrappers.tasks import FIRST_EVALUATION_SEED
 from policies.frames import resize_frames
-from policies.stumbles import Stumbles
+from policies.training.stumbles import Stumbles
 from policies.vpt.pretraining.settings import NANO, PretrainingSettings
 
 CLIP_STEPS = 6

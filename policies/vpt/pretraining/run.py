@@ -7,9 +7,9 @@ from concurrent.futures import Future
 from dataclasses import asdict
 from pathlib import Path
 
-from envwrappers.progress import track
-from envwrappers.workers import BackgroundWorker
-from policies.runs import mean_figures, open_run
+from envwrappers.runtime.progress import track
+from envwrappers.runtime.workers import BackgroundWorker
+from policies.training.runs import mean_figures, open_run
 from policies.training.team import lone_device
 from policies.vpt.pretraining.learner import Learner
 from policies.vpt.pretraining.play import Play, PlayFactory, collect_round

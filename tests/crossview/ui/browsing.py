@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from benchmarks.browser import choose, link_to_game
+from benchmarks.performance.browser import choose, link_to_game
 from tests.crossview.ui.harness import PATIENCE_S, RESOLUTION
 
 _WAIT_FOR_STEPS = """(counter, [count, patience]) => new Promise((resolve, reject) => {

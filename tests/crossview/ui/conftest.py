@@ -5,7 +5,7 @@ import os
 import pytest
 from playwright.sync_api import expect
 
-from benchmarks import browser as browsing
+from benchmarks.performance import browser as browsing
 from tests.crossview.ui.harness import PATIENCE_S
 
 

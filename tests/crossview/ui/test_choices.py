@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 import vizdoom
 
-from crossview.playing import Game, Player, parse_options
+from crossview.commands.playing import Game, Player, parse_options
+from crossview.commands.ui import FirstPlayer
 from crossview.ui import levels
 from crossview.ui.aims import aim_of
 from crossview.ui.choices import Choices
-from crossview.ui.command import FirstPlayer
 from crossview.ui.folders import Folders
 from crossview.ui.levels import Levels
 from envwrappers.doom import DoomEnv

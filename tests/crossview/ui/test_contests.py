@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from crossview.playing import Game, Player
+from crossview.commands.playing import Game, Player
 from crossview.ui.choices import Choices
 from crossview.ui.contests import Contests
 from crossview.ui.folders import Folders

@@ -11,10 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from benchmarks.votes import add_vote, read_votes
 from crossview.ui import messages
 from crossview.ui.folders import Folders
 from crossview.ui.recordings import Recordings
+from crossview.ui.votes import add_vote, read_votes
 from envwrappers.demos import find_demos
 from envwrappers.demos.folders import scan
 from envwrappers.demos.video import read_frames

@@ -13,10 +13,10 @@ from playwright.sync_api import expect
 
 from benchmarks import ui_speed
 from benchmarks.goal_masks import innermost_point
-from benchmarks.pairs import agent_of
-from benchmarks.votes import read_votes
 from crossview.cli import main
 from crossview.ui.messages import MAX_UPLOAD_BYTES
+from crossview.ui.pairs import agent_of
+from crossview.ui.votes import read_votes
 from envwrappers.demos import find_demos
 from envwrappers.demos.video import read_frames
 from policies.prompting import Marks, OwlPointer, Segmenter

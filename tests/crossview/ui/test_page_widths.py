@@ -8,12 +8,12 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from benchmarks.goal_masks import innermost_point
-from benchmarks.votes import add_vote, read_votes
-from crossview.playing import Game
+from crossview.commands.playing import Game
 from crossview.ui import pictures
+from crossview.ui.votes import add_vote, read_votes
 from envwrappers import INTERACTION12, EngineUnavailable
 from envwrappers.demos import RecordDemos, find_demos
-from envwrappers.interaction12 import LANDMARK_OFFSET
+from envwrappers.tasks import LANDMARK_OFFSET
 from policies import RandomPolicy
 from policies.prompting import Segmenter
 from tests.benchmarks.test_ratings import vote

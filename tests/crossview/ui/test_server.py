@@ -18,13 +18,13 @@ import pytest
 from PIL import Image
 from websockets.exceptions import ConnectionClosedError, InvalidStatus
 
-from benchmarks.votes import read_votes
 from crossview.cli import main
 from crossview.ui import pictures
 from crossview.ui.hands import Hands
 from crossview.ui.messages import MAX_MESSAGE_BYTES, MAX_UPLOAD_BYTES
 from crossview.ui.seat import MAX_UPDATES_IN_FLIGHT
 from crossview.ui.session import MAX_UNSEEN_STEPS
+from crossview.ui.votes import read_votes
 from envwrappers import engines
 from envwrappers.demos import RecordDemos, VideoWriter, find_demos
 from envwrappers.demos.video import read_frames

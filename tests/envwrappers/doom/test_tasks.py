@@ -7,7 +7,7 @@ import pytest
 
 from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12, VIEWPOINTS, Goal, Interaction
 from envwrappers.doom import DoomEnv
-from envwrappers.interaction12 import LANDMARK_OFFSET
+from envwrappers.tasks import LANDMARK_OFFSET
 from policies import RandomPolicy
 
 SEEDS = range(FIRST_EVALUATION_SEED, FIRST_EVALUATION_SEED + 8)

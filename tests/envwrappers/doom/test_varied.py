@@ -9,7 +9,7 @@ from envwrappers.doom.art.palette import COLOURS, named_shades
 from envwrappers.doom.lessons import varied_lesson
 from envwrappers.doom.varied import env as varied_env
 from envwrappers.doom.varied.film import Film
-from envwrappers.interaction12 import LANDMARK_OFFSET
+from envwrappers.tasks import LANDMARK_OFFSET
 
 SIZE = (256, 144)
 

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-from crossview.goal_flags import GoalFlags
+from crossview.commands.goal_flags import GoalFlags
 from envwrappers import EngineCrashed, EngineUnavailable, Goal, GoalNotFound, Interaction
 from envwrappers.unreal import RescueCase, RescueGoals
 from policies.prompting import PromptSettings, Segmenter

@@ -11,13 +11,13 @@ import tyro
 from PIL import Image
 
 from benchmarks import relabelling as benchmark
-from crossview.relabel import relabel as relabel_command
+from crossview.commands.relabel import relabel as relabel_command
 from envwrappers import Interaction
 from envwrappers.demos import find_demos, record_episodes
 from envwrappers.demos.happenings import read_happenings
 from envwrappers.doom import Teacher
-from envwrappers.files import locked
-from envwrappers.outputs import LOCK_FILE
+from envwrappers.runtime.files import locked
+from envwrappers.runtime.outputs import LOCK_FILE
 from policies.relabelling import RelabelSettings, relabel, run
 from policies.relabelling.cutting import Cuts, Cutting, until_lost
 from policies.relabelling.sightings import Sighting

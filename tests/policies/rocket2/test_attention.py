@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from envwrappers.doom import DoomEnv
-from envwrappers.interaction12 import LANDMARK_OFFSET
+from envwrappers.tasks import LANDMARK_OFFSET
 from policies import Rocket2Policy
 from policies.blocks.vit import ViTSize
 from policies.rocket2.network import Rocket2Network

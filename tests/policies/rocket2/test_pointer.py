@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from envwrappers.codec import INVENTORY_INDEX, decode_action, encode_action
 from envwrappers.doom.lessons import doom_lesson
-from envwrappers.interaction12 import LANDMARK_OFFSET
+from envwrappers.tasks import LANDMARK_OFFSET
 from policies import CheckpointError, Rocket2Policy
 from policies.rocket2 import PRESETS
 from policies.rocket2.network import Rocket2Network, action_vector
@@ -23,7 +23,7 @@ from policies.rocket2.training.mirror import mirrored
 from policies.rocket2.training.replay import labelled_image
 from policies.rocket2.training.run import train
 from policies.rocket2.training.settings import TrainingSettings
-from policies.runs import open_run
+from policies.training.runs import open_run
 
 VISION = PointerVision(PointerSettings(), 8)
 

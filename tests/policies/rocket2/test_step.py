@@ -10,7 +10,8 @@ import torch
 
 from envwrappers import noop_action
 from policies import Rocket2Policy
-from policies.blocks import attention, graphs
+from policies.blocks import attention
+from policies.fast import graphs
 from policies.rocket2.network import action_vector
 from tests.policies.cuda_graphs import capturing_on_cpu
 from tests.policies.rocket2.test_policy import tiny_paper

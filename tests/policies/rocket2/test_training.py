@@ -15,9 +15,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from crossview.cli import main
 from envwrappers.doom.lessons import doom_lesson
-from envwrappers.files import locked
-from envwrappers.interaction12 import LANDMARK_OFFSET
-from envwrappers.outputs import LOCK_FILE
+from envwrappers.runtime.files import locked
+from envwrappers.runtime.outputs import LOCK_FILE
+from envwrappers.tasks import LANDMARK_OFFSET
 from policies import Rocket2Policy
 from policies.rocket2.training.collection import collect_round
 from policies.rocket2.training.learner import Learner

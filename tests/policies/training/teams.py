@@ -11,8 +11,8 @@ from pathlib import Path
 import torch
 from torch import distributed
 
-from policies.runs import Run
 from policies.training.batch_norm import share_batch_norms
+from policies.training.runs import Run
 from policies.training.team import joining_team
 from tests.policies.training import trainings
 

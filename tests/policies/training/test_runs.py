@@ -10,7 +10,7 @@ import torch
 
 from policies import BCSettings, CheckpointError, Rocket2TrainingSettings, checkpoints
 from policies.rocket2.training.clips import ClipSettings
-from policies.runs import open_run
+from policies.training.runs import open_run
 from policies.vpt.pretraining.settings import PretrainingSettings
 
 

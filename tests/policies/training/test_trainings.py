@@ -12,7 +12,7 @@ from policies import CheckpointError, checkpoints
 from policies.rocket2 import PRESETS
 from policies.rocket2.network import Rocket2Network
 from policies.rocket2.policy import save_network
-from policies.runs import Run
+from policies.training.runs import Run
 from tests.faults import kill_midway
 from tests.policies.training import trainings
 from tests.policies.training.pretend_gpu import DEVICE, PretendGPU

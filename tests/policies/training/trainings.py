@@ -16,7 +16,7 @@ import policies
 from benchmarks.judges import CaveSettings, train_cave_classifier
 from envwrappers import Interaction, noop_action
 from envwrappers.demos import record_episodes
-from envwrappers.interaction12 import LANDMARK_OFFSET
+from envwrappers.tasks import LANDMARK_OFFSET
 from policies.rocket1.training import Rocket1TrainingSettings, train_rocket1
 from policies.rocket2 import PRESETS
 from policies.rocket2.training.clips import ClipSettings, train_on_clips

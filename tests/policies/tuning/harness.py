@@ -1,6 +1,6 @@
 import torch
 
-from policies.runs import Run
+from policies.training.runs import Run
 from policies.vpt.loading import save_network
 from policies.vpt.network import VPTNetwork
 from policies.vpt.settings import VPTSettings

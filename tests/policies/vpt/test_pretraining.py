@@ -10,7 +10,7 @@ import torch
 
 import policies
 from crossview.cli import main
-from crossview.train import doom_play
+from crossview.commands.train import doom_play
 from envwrappers import FIRST_EVALUATION_SEED, IMITATION5
 from policies.vpt.pretraining.learner import Learner
 from policies.vpt.pretraining.play import CLIP_STEPS, collect_round

@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from policies.blocks.vit import PostNormLayer
-from policies.precision import flushing_denormals
+from policies.fast.precision import flushing_denormals
 from policies.rocket2.network import Rocket2Network
 from policies.rocket2.policy import save_network
 from policies.rocket2.training.clips.losses import summed_losses

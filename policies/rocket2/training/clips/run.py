@@ -13,7 +13,7 @@ import numpy as np
 
 from envwrappers.demos import Demo
 from envwrappers.demos.problems import OnProblem, warn
-from envwrappers.progress import track
+from envwrappers.runtime.progress import track
 from policies.checkpoints import CONFIG_FILE, WEIGHTS_FILE
 from policies.rocket2.loading import load_network
 from policies.rocket2.network import Rocket2Network
@@ -22,8 +22,8 @@ from policies.rocket2.training.clips.learner import ClipLearner
 from policies.rocket2.training.clips.settings import ClipSettings
 from policies.rocket2.training.clips.sources import digest_of, find_clips, split_clips
 from policies.rocket2.training.clips.store import ClipStore, cache_clips
-from policies.runs import Run, holds_a_run, mean_figures, open_run
 from policies.training.board import Board, open_board
+from policies.training.runs import Run, holds_a_run, mean_figures, open_run
 from policies.training.team import joining_team
 
 Play = Callable[[Rocket2Policy], Mapping[str, float]]

@@ -10,8 +10,8 @@ import numpy as np
 
 from envwrappers.demos import Demo, Problem, find_demos
 from envwrappers.demos.problems import OnProblem
-from envwrappers.identity import file_digest
-from envwrappers.interaction12 import FIRST_EVALUATION_SEED
+from envwrappers.runtime.identity import file_digest
+from envwrappers.tasks import FIRST_EVALUATION_SEED
 from policies.relabelling.origin import origin_of
 
 

@@ -16,7 +16,7 @@ from envwrappers.codec import decode_action, encode_action
 from envwrappers.demos import Demo, Problem
 from envwrappers.demos.problems import OnProblem
 from envwrappers.goals import binary_mask
-from envwrappers.progress import track
+from envwrappers.runtime.progress import track
 from policies.rocket2.network import Rocket2Network, action_vector
 from policies.rocket2.training.clips.settings import Recipe
 from policies.rocket2.training.replay import place_of

@@ -20,13 +20,13 @@ from torch import Tensor
 from envwrappers.actions import noop_action
 from envwrappers.codec import decode_action, encode_action
 from envwrappers.goals import Interaction
-from envwrappers.interaction12 import FIRST_EVALUATION_SEED
+from envwrappers.tasks import FIRST_EVALUATION_SEED
 from policies.rocket2.fusion import FusionVision
 from policies.rocket2.loading import load_network
 from policies.rocket2.policy import Rocket2Policy
 from policies.rocket2.training.general.settings import GeneralSettings
 from policies.rocket2.training.general.store import Picture, PlayedScene, stored, write_round
-from policies.stumbles import Stumbles
+from policies.training.stumbles import Stumbles
 
 #: Makes an environment, given a kind of world and a seed. It takes ``options={"viewpoint": ...}``
 #: and has ``ask_for(verb)``. Its ``info`` has ``instances`` and ``teacher`` at every step, and

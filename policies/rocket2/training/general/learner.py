@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from policies.blocks.muon import muon_with_adam, scheduled_rate
-from policies.precision import flushing_denormals
+from policies.fast.precision import flushing_denormals
 from policies.rocket2.fusion import FusionVision, Glimpse
 from policies.rocket2.network import ACTION_VECTOR_SIZE, Rocket2Network
 from policies.rocket2.policy import save_network

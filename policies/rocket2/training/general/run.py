@@ -10,15 +10,15 @@ from dataclasses import asdict
 from pathlib import Path
 from statistics import fmean
 
-from envwrappers.progress import track
-from envwrappers.workers import BackgroundWorker
+from envwrappers.runtime.progress import track
+from envwrappers.runtime.workers import BackgroundWorker
 from policies.rocket2.training.general.collection import WorldFactory, collect_round
 from policies.rocket2.training.general.learner import GeneralLearner
 from policies.rocket2.training.general.settings import GeneralSettings
 from policies.rocket2.training.general.store import Scene, is_whole, read_round
 from policies.rocket2.training.start import starting_network
-from policies.runs import Run, mean_figures, open_run
 from policies.training.board import open_board
+from policies.training.runs import Run, mean_figures, open_run
 from policies.training.team import lone_device
 
 _SCENES = "scenes"

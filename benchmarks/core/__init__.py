@@ -1,0 +1,1 @@
+"""What every benchmark shares: players, controls, the journal, statistics and report sections."""

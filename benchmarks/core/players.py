@@ -1,0 +1,107 @@
+"""What ``--policy`` names, and how a journal knows that player again."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import policies
+from envwrappers.runtime.identity import file_digest, identity_of
+from envwrappers.runtime.workers import Pinned
+from envwrappers.workers import share_of_cores
+from policies import Policy, checkpoints
+
+TEACHER = "teacher"
+
+
+class Player:
+    """A policy that each worker loads for itself, or the teacher, which comes with its game.
+
+    Args:
+        options: for ``policies.load``.
+        threads: torch's, in each process that loads it; by default they are left alone.
+    """
+
+    def __init__(
+        self, source: str, options: Mapping[str, Any] | None = None, threads: int | None = None
+    ) -> None:
+        self.source, self.is_teacher = source, names_teacher(source)
+        options = dict(options or {})
+        if self.is_teacher and options:
+            raise ValueError(f"The teacher is a script, so it takes no {[*options]}.")
+        load = functools.partial(_load, None if self.is_teacher else source, options, threads)
+        self._pinned = Pinned(source, load, "checkpoint_identity")
+        self.identity = identity_of(player_identity(source, self.policy), options)
+
+    @property
+    def policy(self) -> Policy | None:
+        return self._pinned.get()
+
+    @property
+    def needs_masks(self) -> bool:
+        """Whether it must be given the target's mask in every frame."""
+        return isinstance(self.policy, policies.Rocket1Policy)
+
+    @property
+    def checkpoint_sha256(self) -> str | None:
+        return self.policy.checkpoint_sha256 if self.policy else None
+
+
+def names_teacher(source: str) -> bool:
+    """Whether this is the task's script. Refuse the name if a checkpoint here has it too."""
+    if source == TEACHER:
+        checkpoints.require_unshadowed(TEACHER, "the scripted teacher")
+    return source == TEACHER
+
+
+def network_options(settings: Any) -> dict[str, Any]:
+    """Return a benchmark's options for ``policies.load`` that are not at their defaults."""
+    values = {x: getattr(settings, x, None) for x in ("device", "precision", "guidance")}
+    return {x: value for x, value in values.items() if value != getattr(type(settings), x, None)}
+
+
+def threads_beside_engine(workers: int | None, ray: str | None) -> int | None:
+    """Return torch's threads in each worker, leaving a core to its engine. Ray sets its own."""
+    return max(1, share_of_cores(workers or 1) - 1) if ray is None else None
+
+
+def _load(source: str | None, options: Mapping[str, Any], threads: int | None) -> Policy | None:
+    if source is None:
+        return None
+    if threads:
+        torch.set_num_threads(threads)
+    return policies.load(source, **options)
+
+
+def player_identity(source: str, policy: Policy | None) -> str:
+    """Return a name that changes with a policy's files, and with its classes' source.
+
+    ``None`` is the teacher. Our own code is left to the journal.
+    """
+    if policy is None:
+        return TEACHER
+    try:
+        stored = _files_identity(checkpoints.locate(source))
+    except checkpoints.CheckpointError:  # Such as "random", which has no files.
+        stored = source
+    modules = filter(None, map(inspect.getmodule, type(policy).__mro__))
+    files = [Path(file) for module in modules if (file := getattr(module, "__file__", None))]
+    code = [file_digest(file) for file in files if file.is_file()]
+    return identity_of(stored, policy.checkpoint_identity, code)
+
+
+def model_identity(source: str) -> str:
+    """Know a model in a folder, such as SAM 2, by its files, and one on the hub by its id."""
+    path = Path(source).expanduser()
+    return _files_identity(path) if path.exists() else source
+
+
+def _files_identity(path: Path) -> str:
+    # Not the folders inside, where a benchmark of this very model may be writing.
+    files = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
+    return identity_of([file_digest(file) for file in files if file.is_file()])

@@ -1,0 +1,1 @@
+"""The parts of each experiment, in a folder named after its script."""

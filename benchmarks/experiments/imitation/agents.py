@@ -1,0 +1,196 @@
+"""Gets agents ready, each in a folder of its own, and times that.
+
+An agent's folder is named after all that goes into it, so it is reused only when that is the same.
+It holds ``run/`` (the index or the training run), ``timing.json`` and ``log.txt``.
+"""
+
+from __future__ import annotations
+
+import shutil
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import torch
+
+import policies
+from benchmarks.core.journal import running_code
+from benchmarks.experiments.imitation.arenas import Arena
+from benchmarks.experiments.imitation.demonstrations import Lessons
+from benchmarks.experiments.imitation.encoders import EncoderFacts
+from benchmarks.experiments.imitation.logs import printing_to
+from benchmarks.experiments.imitation.settings import Method, Settings
+from benchmarks.experiments.imitation.stopwatch import Timing, read_timing, timed
+from envwrappers.runtime.identity import identity_of
+from envwrappers.workers import Workers
+from policies.checkpoints import digest_of
+from policies.encoders import load_encoder
+
+NAMES: dict[Method, str] = {
+    "sbc": "S-BC",
+    "bc": "BC",
+    "gail": "GAIL",
+    "vpt": "untuned VPT",
+    "random": "random",
+}
+_SLOWEST_FIRST = ("gail", "bc", "sbc")
+
+
+@dataclass(frozen=True)
+class Control:
+    """An agent that takes no demonstrations: random play, or the encoder's own policy."""
+
+    settings: Settings
+    method: Method
+    encoder: EncoderFacts | None
+
+    @property
+    def label(self) -> str:
+        return NAMES[self.method]
+
+    def identity(self) -> str:
+        if self.method == "random" or self.encoder is None:
+            return self.method
+        return identity_of(self.encoder.identity, self.settings.device)
+
+    def load(self, env: gym.Env[Any, Any] | None = None) -> policies.Policy:
+        if self.method == "random" or self.encoder is None:
+            return policies.RandomPolicy()
+        torch.set_num_threads(self.settings.threads)
+        self.encoder.require_unchanged()
+        return policies.VPTPolicy.load(self.encoder.source, device=self.settings.device)
+
+
+@dataclass(frozen=True)
+class Learner:
+    """A method, given the first ``count`` demonstrations of a task."""
+
+    settings: Settings
+    method: Method
+    encoder: EncoderFacts
+    task: str
+    count: int
+    demos_folder: Path
+    folder: Path
+
+    @classmethod
+    def plan(
+        cls,
+        settings: Settings,
+        method: Method,
+        encoder: EncoderFacts,
+        task: str,
+        count: int,
+        lessons: Lessons,
+        out: Path,
+    ) -> Learner:
+        identity = identity_of(
+            running_code(),
+            method_record(settings, method, encoder),
+            encoder.identity,
+            lessons.fingerprints[:count],
+            Arena(settings, task).game if method == "gail" else None,
+        )
+        folder = out.absolute() / "agents" / task / f"{method}-{count}-{identity}"
+        return cls(settings, method, encoder, task, count, lessons.folder, folder)
+
+    @property
+    def label(self) -> str:
+        return label_of(self.method, self.count)
+
+    def __str__(self) -> str:
+        return f"{self.label} for {self.task}"
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.folder / "run" / "policy"
+
+    @property
+    def timing(self) -> Timing:
+        return read_timing(self.folder / "timing.json")
+
+    @property
+    def is_ready(self) -> bool:
+        return self.timing.finished and self.checkpoint.exists()
+
+    def identity(self) -> str:
+        # S-BC's config holds a hash of its latents, which may be too large to read here.
+        content = self.checkpoint / "config.json" if self.method == "sbc" else self.checkpoint
+        return identity_of(self.folder.name, digest_of(content), self.settings.device)
+
+    def load(self, env: gym.Env[Any, Any] | None = None) -> policies.Policy:
+        torch.set_num_threads(self.settings.threads)
+        where = {"encoder": self.encoder.source} if self.method == "sbc" else {}
+        return policies.load(self.checkpoint, device=self.settings.device, **where)
+
+    def get_ready(self) -> None:
+        """Go from the folder of videos to a saved policy, sharing no cache with another agent."""
+        settings = self.settings
+        torch.set_num_threads(settings.threads)
+        self.encoder.require_unchanged()
+        if self.folder.exists() and (self.timing.finished or not (self.folder / "run").exists()):
+            shutil.rmtree(self.folder)  # Its work was deleted, so its time must not count.
+        conditions = f"{settings.device}, {settings.threads} thread(s) a worker"
+        with printing_to(self.folder / "log.txt"), timed(self.folder / "timing.json", conditions):
+            self._learn(self.folder / "run")
+        try:
+            self.encoder.require_unchanged()
+        except ValueError:
+            shutil.rmtree(self.folder)  # There is no telling which weights it was made from.
+            raise
+
+    def _learn(self, run: Path) -> None:
+        chosen, device = (
+            method_settings(self.settings, self.method, self.encoder),
+            self.settings.device,
+        )
+        if isinstance(chosen, policies.SBCSettings):
+            encoder = load_encoder(self.encoder.source, device=device)
+            policy = policies.SBCPolicy.from_demos(
+                self.demos_folder, encoder, chosen, limit=self.count, index=run / "index"
+            )
+            policy.save(self.checkpoint)
+        elif isinstance(chosen, policies.BCSettings):
+            policies.train_bc(self.demos_folder, run, replace(chosen, limit=self.count), device)
+        else:
+            make_env = Arena(self.settings, self.task).make_for_training
+            chosen = replace(chosen, limit=self.count)
+            policies.train_gail(self.demos_folder, make_env, run, chosen, device)
+
+
+def label_of(method: Method, count: int) -> str:
+    return f"{NAMES[method]} ({count})"
+
+
+def method_settings(
+    settings: Settings, method: Method, encoder: EncoderFacts
+) -> policies.SBCSettings | policies.BCSettings | policies.GAILSettings:
+    protocol = settings.protocol
+    if method == "sbc":
+        as_published = settings.env != "doom" and encoder.is_vpt_1x
+        return policies.SBCSettings.authors() if as_published else policies.SBCSettings()
+    if method == "bc":
+        epochs = {"epochs": settings.bc_epochs} if settings.bc_epochs else {}
+        return policies.BCSettings(base=encoder.source, **{**protocol.bc_options, **epochs})
+    steps = settings.gail_steps or settings.budget.gail_steps or policies.GAILSettings.steps
+    return policies.GAILSettings(base=encoder.source, steps=steps, **protocol.gail_options)
+
+
+def method_record(settings: Settings, method: Method, encoder: EncoderFacts) -> dict[str, Any]:
+    """Return a method's settings as JSON data, less those that the encoder and the count fill."""
+    chosen = asdict(method_settings(settings, method, encoder))
+    return {name: value for name, value in chosen.items() if name not in ("base", "limit")}
+
+
+def get_ready(learners: Sequence[Learner], workers: Workers, out: Path) -> None:
+    """Make the agents that are missing, the slowest first, so that the workers finish together."""
+    missing = sorted(
+        (learner for learner in reversed(learners) if not learner.is_ready),
+        key=lambda learner: (_SLOWEST_FIRST.index(learner.method), -learner.count),
+    )
+    if missing:
+        print(f"Each agent logs to a log.txt under {missing[0].folder.parents[1]}", file=sys.stderr)
+    list(workers.run("Agents", Learner.get_ready, missing, writes=out))

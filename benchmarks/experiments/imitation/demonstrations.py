@@ -1,0 +1,151 @@
+"""Gets each task its folder of demonstrations: the user's, or the scripted teacher's."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+
+from benchmarks.experiments.imitation.arenas import Arena
+from benchmarks.experiments.imitation.logs import printing_to
+from benchmarks.experiments.imitation.settings import Settings
+from envwrappers.base import Agent
+from envwrappers.demos import Demo, Problem, record_episodes
+from envwrappers.runtime.identity import code_digest
+from envwrappers.runtime.progress import track
+from envwrappers.workers import Workers
+from policies.selection import select_demos
+
+_SEEDS_PER_JOB = 20  # Enough to repay starting an engine, few enough to share out evenly.
+_MOST_SEEDS_PER_WIN = 10
+
+
+@dataclass(frozen=True)
+class Lessons:
+    """A task's folder, and the first of its demonstrations, as many as any agent gets."""
+
+    folder: Path
+    demos: Sequence[Demo]
+
+    @functools.cached_property
+    def fingerprints(self) -> list[str]:
+        return [demo.fingerprint for demo in self.demos]
+
+
+def gather(settings: Settings, out: Path, workers: Workers) -> dict[str, Lessons]:
+    """Return the lessons of each task. Doom's are the teacher's wins on seeds 0, 1, 2, ..."""
+    if not settings.learners:
+        return {}
+    count = max(settings.counts)
+    if settings.demos:
+        lessons = {task: _first(_users_folder(settings, task), count) for task in settings.tasks}
+        for each in track(list(lessons.values()), "Checking folders"):
+            _require_fair(each, {*settings.seeds, *settings.worlds})
+        return lessons
+    root = scripted_folder(settings, out)
+    won: dict[str, list[Demo]] = {task: [] for task in settings.tasks}
+    played = dict.fromkeys(settings.tasks, 0)
+    while lacking := {task: count - len(x) for task, x in won.items() if len(x) < count}:
+        jobs = []
+        for task in reversed(lacking):  # find_cave is the longest, and should not be last.
+            seeds = range(played[task], played[task] + lacking[task])
+            _require_unused(seeds, settings, task)
+            played[task] = seeds.stop
+            batches = (seeds[n : n + _SEEDS_PER_JOB] for n in range(0, len(seeds), _SEEDS_PER_JOB))
+            jobs += [_Batch(Arena(settings, task), batch, root) for batch in batches]
+        for job, demos in workers.run("Batches of demonstrations", _record, jobs, writes=out):
+            won[job.arena.task] += [demo for demo in demos if demo.success]
+    return {task: _scripted(root / task, demos) for task, demos in won.items()}
+
+
+def scripted_folder(settings: Settings, out: Path) -> Path:
+    """Return where the teacher's recordings go. Another game or teacher gets another folder."""
+    width, height = settings.frame_size
+    return out / "demos" / f"{width}x{height}-{code_digest('envwrappers')}"
+
+
+class _Batch(NamedTuple):
+    arena: Arena
+    seeds: range
+    root: Path
+
+    def __str__(self) -> str:
+        return f"The batch from seed {self.seeds[0]} of {self.arena.task}"
+
+
+def _require_unused(seeds: range, settings: Settings, task: str) -> None:
+    if seeds[-1] >= settings.seeds[0]:
+        raise ValueError(
+            f"Seeds 0 to {seeds[-1]} are demonstrated, so they cannot be evaluated on too. "
+            "Choose another --seed, such as 1000000."
+        )
+    if seeds[0] >= _MOST_SEEDS_PER_WIN * max(settings.counts):
+        raise ValueError(f"The teacher wins too few episodes of {task}. Give your own --demos.")
+
+
+def _record(batch: _Batch) -> list[Demo]:
+    arena, seeds, root = batch
+    with printing_to(root / f"{arena.task}.log"):
+        details = {"agent": "teacher"}  # As crossview record names it, so each reuses the other's.
+        folder = root / arena.task
+        return record_episodes(arena.make_plain, _make_teacher, seeds, folder, details=details)
+
+
+def _make_teacher(env: gym.Env[Any, Any]) -> Agent:
+    return env.get_wrapper_attr("make_teacher")()
+
+
+def _users_folder(settings: Settings, task: str) -> Path:
+    assert settings.demos is not None
+    root = Path(settings.demos).expanduser().absolute()
+    if (root / task).is_dir():
+        return root / task
+    holds_other_tasks = any((root / other).is_dir() for other in settings.protocol.tasks)
+    if root.is_dir() and (len(settings.tasks) > 1 or holds_other_tasks):
+        raise ValueError(
+            f"{root} has no folder called {task}. Give each task a folder of that name, or choose "
+            "one --task and name the folder that holds its demonstrations."
+        )
+    return root
+
+
+def _require_fair(lessons: Lessons, played_seeds: set[int]) -> None:
+    """Refuse what would falsify a score: a scene that is evaluated, or a count that is too high."""
+    for demo in lessons.demos:
+        if isinstance(seed := demo.metadata.get("seed"), int) and seed in played_seeds:
+            raise ValueError(
+                f"{demo.video} shows seed {seed}, which the agents are evaluated on. "
+                "Move it out, or choose another --seed."
+            )
+        problems: list[Problem] = []
+        if next(demo.steps(problems.append), None) is None:
+            raise ValueError(f"{problems[-1]} Move it out, so that it does not count as one.")
+
+
+def _scripted(folder: Path, won: Sequence[Demo]) -> Lessons:
+    """Each method reads the folder for itself, so it must find these very ones first."""
+    lessons = _first(folder, len(won))
+    wanted = sorted(won, key=lambda demo: demo.metadata["seed"])
+    for demo, teachers in zip(lessons.demos, wanted, strict=True):
+        if demo.name != teachers.name:
+            raise ValueError(
+                f"{folder} should hold one recording for each seed, but {demo.name} stands where "
+                f"seed {teachers.metadata['seed']}'s belongs. Move the others out, or give your "
+                "own with --demos."
+            )
+    return lessons
+
+
+def _first(folder: Path, count: int) -> Lessons:
+    demos = select_demos(folder).demos
+    if len(demos) < count:
+        raise ValueError(
+            f"{folder} has {len(demos)} of the {count} demonstrations that are needed, "
+            "besides any that failed, were cut short or show an evaluation seed. "
+            f"Add some, or give --demo-counts {len(demos)}."
+        )
+    return Lessons(folder, demos[:count])

@@ -1,0 +1,116 @@
+"""Who plays which map. A map's episodes share one engine, which is slow to start."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import gymnasium as gym
+
+from benchmarks.core.controls import Column, Controlled
+from benchmarks.core.mask_only import DOOM_LEVEL_BODY
+from benchmarks.evaluator import SceneSkipped, Trial
+from benchmarks.experiments.worlds.catalogue import World
+from envwrappers.base import Info, Observation
+from envwrappers.current_mask import CurrentMask
+from envwrappers.doom.levels.scenes import NoFittingTarget
+
+_SEEDS_TO_TRY = 3
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One map of a world. Calling it makes the environment."""
+
+    world: World
+    map: str
+    step_limit: int | None
+    has_engine_masks: bool
+
+    def __call__(self) -> gym.Env[Any, Any]:
+        world = self.world
+        options: dict[str, Any] = {"controls": "scenario"}  # So that returns compare with others'.
+        if world.task:
+            options = {"task": world.task, "target": world.target}
+            options["target_mask"] = self.has_engine_masks
+        with _skipping_without_target():
+            engine = gym.make(
+                "CrossView-Doom-v0",
+                scenario=world.scenario,
+                map=self.map,
+                step_limit=self.step_limit,
+                **options,
+            )
+        env = _Skipping(engine, map=self.map)
+        return CurrentMask(env) if self.has_engine_masks else env
+
+
+class _Skipping(Controlled):
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, Info]:
+        with _skipping_without_target():
+            return super().reset(seed=seed, options=options)
+
+
+@contextlib.contextmanager
+def _skipping_without_target() -> Iterator[None]:
+    try:
+        yield
+    except NoFittingTarget as error:
+        raise SceneSkipped(str(error)) from error
+
+
+def plan_trials(
+    world: World, columns: Sequence[Column], seeds: Sequence[int], step_limit: int | None = None
+) -> list[Trial]:
+    """Return a trial for each map, viewpoint and column that suits."""
+    dealt = world.seeds_by_map(seeds)
+    stage_of = functools.partial(_stage, world, step_limit)
+    playable = _map_with_a_scene(world, dealt)
+    columns = [column for column in columns if _suits(column, stage_of(playable, column))]
+    trials = []
+    for map, its_seeds in dealt.items():
+        rules = world.file_digests(map), map, world.task, world.target, step_limit
+        for viewpoint in world.viewpoints if world.task else [None]:
+            for column in columns:
+                trial = column.trial(
+                    world.row(viewpoint),
+                    stage_of(map, column),
+                    its_seeds,
+                    body=DOOM_LEVEL_BODY,
+                    rules=rules,
+                    reset_options={"viewpoint": viewpoint} if viewpoint else {},
+                )
+                trials.append(replace(trial, clip=trial.clip and seeds[0] in its_seeds))
+    return trials
+
+
+def _stage(world: World, step_limit: int | None, map: str, column: Column) -> Stage:
+    needs_masks = column.player.needs_masks and not column.is_blind
+    if needs_masks and not world.task:
+        raise ValueError("ROCKET-1 needs a target's mask, and a scenario's own game has none.")
+    return Stage(world, map, step_limit, needs_masks)
+
+
+def _map_with_a_scene(world: World, dealt: Mapping[str, Sequence[int]]) -> str:
+    """Refuse a task that no map has a target for now, and not after every seed was tried."""
+    for map, seeds in dealt.items():
+        for seed in seeds[:_SEEDS_TO_TRY]:
+            try:
+                with Stage(world, map, None, has_engine_masks=False)() as env:
+                    env.reset(seed=seed)
+                return map
+            except SceneSkipped as error:
+                cause = error
+    raise ValueError(f"{world.name} cannot be played. {cause}")
+
+
+def _suits(column: Column, stage: Stage) -> bool:
+    with stage() as env:
+        if suits := column.suits(env, stage.has_engine_masks):
+            column.make_agent(DOOM_LEVEL_BODY, env)  # What is wrong should show before the run.
+    return suits

@@ -1,0 +1,1 @@
+"""A module for each command, and the flags that they share."""

@@ -1,0 +1,135 @@
+"""``crossview run``."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import time
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import tyro
+
+from crossview.commands.goal_flags import GoalFlags
+from crossview.commands.goal_log import GOAL_SUFFIX, GoalLog
+from crossview.commands.playing import TEACHER, Game, Player, make_agent
+from crossview.commands.trace_log import TRACE_SUFFIX, TraceLog
+from envwrappers import FIRST_EVALUATION_SEED, GoalNotFound
+from envwrappers.base import Agent
+from envwrappers.demos import VideoWriter
+from envwrappers.runtime.outputs import new_file
+from envwrappers.tasks import seed_range
+from policies.rocket1.masks import MaskSettings, describe_masks
+
+_SECONDS_BETWEEN_REPORTS = 10.0
+
+
+class _Ending(NamedTuple):
+    success: bool | None
+    total_reward: float
+
+
+def run(
+    game: tyro.conf.OmitArgPrefixes[Game],
+    player: tyro.conf.OmitArgPrefixes[Player],
+    out: Path = Path("runs/play.mp4"),
+    episodes: int = 1,
+    seed: int = FIRST_EVALUATION_SEED,
+    goal: tyro.conf.OmitArgPrefixes[GoalFlags] = GoalFlags(),  # noqa: B008
+    rocket1: tyro.conf.OmitArgPrefixes[MaskSettings] = MaskSettings(),  # noqa: B008
+) -> None:
+    """Play a policy in any engine and save a video, and its trace if it keeps one.
+
+    Ctrl-C ends the play and keeps both. After a kill, the video so far is NAME.mp4.partial.
+
+    Args:
+        out: The .mp4, or a folder for it. If that name is taken, a number is added.
+        episodes: How many to play, one after another in the video.
+        seed: The first episode's. Evaluation uses those from 1,000,000 up.
+    """
+    seeds, out = seed_range(seed, episodes), _video_path(out.expanduser())
+    goal.check()
+    if goal.are_given and player.policy == TEACHER:
+        raise ValueError("The teacher is a script that ignores your goal. Try --policy nano.")
+    policy, goal_log, endings = player.load(), GoalLog(), list[_Ending]()
+    masks = rocket1.source_for(policy, game.has_target_masks and not goal.are_given)
+    with (
+        contextlib.closing(game.make(target_mask=masks == "engine")) as engine,
+        contextlib.ExitStack() as saving,
+    ):
+        env = goal.wrap(engine)
+        if masks:
+            env = rocket1.wrap(env, masks, str(getattr(policy, "device", "cpu")))
+            print(describe_masks(masks))
+        agent = make_agent(policy, env)
+        path = saving.enter_context(new_file(out, [TRACE_SUFFIX, GOAL_SUFFIX]))
+        video = VideoWriter(path)
+        # Whatever stops the play, the frames up to then are worth seeing.
+        saving.callback(goal_log.save_beside, path)
+        trace = saving.enter_context(contextlib.closing(TraceLog(path)))
+        saving.callback(_save, video)
+        for each in seeds:
+            obs, info = env.reset(seed=each)
+            if "goal_problem" in info and not (goal.renew_every or goal.task_prompt):
+                advice = " --renew-every 30 plays on and keeps looking." if goal.text else ""
+                raise GoalNotFound(f"Seed {each}, first frame: {info['goal_problem']}{advice}")
+            goal_log.add(obs, info, f"Seed {each}, step 0")
+            agent.reset(seed=each)
+            try:
+                endings.append(_play(env, agent, obs, video, goal_log, f"Seed {each}"))
+            finally:
+                trace.add(getattr(policy, "trace", ()), each)
+        print(_summary(endings))
+
+
+def _play(
+    env: gym.Env[Any, Any],
+    agent: Agent,
+    obs: Any,
+    video: VideoWriter,
+    goal_log: GoalLog,
+    title: str,
+) -> _Ending:
+    video.add(obs["pov"])
+    steps, total_reward, ended, reported_at = 0, 0.0, False, time.monotonic()
+    while not ended:
+        obs, reward, terminated, truncated, info = env.step(agent.act(obs))
+        video.add(obs["pov"])
+        total_reward += float(reward)
+        steps, ended = steps + 1, terminated or truncated
+        goal_log.add(obs, info, f"{title}, step {steps}")
+        if time.monotonic() - reported_at >= _SECONDS_BETWEEN_REPORTS:
+            print(f"{title}: step {steps}", file=sys.stderr, flush=True)
+            reported_at = time.monotonic()
+    outcome = "success" if info["success"] else info.get("failure") or "ended"
+    score = f", with a score of {info['score']:g}" if "score" in info else ""
+    if info["success"] is None:
+        score += f", not judged, with a return of {total_reward:g}"
+    print(f"{title}: {outcome} after {steps} steps{score}", flush=True)
+    return _Ending(info["success"], total_reward)
+
+
+def _summary(endings: list[_Ending]) -> str:
+    verdicts = [each.success for each in endings if each.success is not None]
+    returns = [each.total_reward for each in endings if each.success is None]
+    sentences = [f"{sum(verdicts)} of {len(verdicts)} succeeded."] if verdicts else []
+    if returns:
+        which = f"the other {len(returns)}" if verdicts else "this play"
+        sentences.append(f"Nothing judges {which}. The mean return is {fmean(returns):g}.")
+    return " ".join(sentences)
+
+
+def _save(video: VideoWriter) -> None:
+    video.close()
+    if video.path.exists():
+        print(f"Saved {video.path}")
+
+
+def _video_path(out: Path) -> Path:
+    if out.is_dir() or not out.suffix:
+        out = out / "play.mp4"
+    if out.suffix.lower() != ".mp4":
+        raise ValueError(f"--out is an .mp4 file or a folder, not {out}.")
+    return out.absolute()

@@ -1,0 +1,1 @@
+"""Files, locks, processes and progress. Nothing here knows of a game."""

@@ -1,0 +1,49 @@
+"""What every command line does about mistakes and failures."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import sys
+from collections.abc import Iterator
+
+from envwrappers.errors import EngineCrashed, EngineUnavailable
+from envwrappers.runtime.workers import WorkerLost
+
+_INTERRUPTED_EXIT_CODE = 130
+
+
+@contextlib.contextmanager
+def reporting_errors(on_interrupt: str = "Interrupted.") -> Iterator[None]:
+    """Exit with a message, not a traceback, on bad input, an engine's failure or Ctrl-C."""
+    try:
+        yield
+    except (ValueError, OSError, EngineCrashed, EngineUnavailable, WorkerLost) as error:
+        sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        print(on_interrupt, file=sys.stderr)
+        sys.exit(_INTERRUPTED_EXIT_CODE)
+
+
+@contextlib.contextmanager
+def resumable_work(advice: str = "Run the same command again to resume.") -> Iterator[None]:
+    """Like ``reporting_errors``, and says how to go on after Ctrl-C or a full disk."""
+    with reporting_errors(f"Interrupted. {advice}"):
+        try:
+            yield
+        except OSError as error:
+            # ffmpeg and safetensors give no errno, only its words.
+            if not any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
+                raise
+            sys.exit(f"Error: {error}\nThe disk is full, so make room. {advice}")
+
+
+def without_repeats(arguments: list[str] | None) -> list[str]:
+    """Return a command's arguments, refusing a repeated flag, whose first values would be lost."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    flags = [argument.partition("=")[0] for argument in arguments if argument.startswith("--")]
+    for flag in flags:
+        if flags.count(flag) > 1:
+            raise ValueError(f"{flag} is given twice. Give it once, with all its values after it.")
+    return arguments

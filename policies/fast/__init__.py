@@ -1,0 +1,1 @@
+"""Lower precisions and faster kernels, for inference."""

@@ -1,0 +1,214 @@
+"""The folder of a training run, which goes in rounds and can be resumed after each.
+
+It holds ``policy/`` (the latest checkpoint), ``state.pt`` (what resumes the run) and ``log.jsonl``
+(a line per round). A method may keep caches beside them.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import json
+import shutil
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any, Protocol
+
+import torch
+
+from envwrappers.runtime.files import naming, write_atomically
+from envwrappers.runtime.outputs import owning
+from policies.checkpoints import CheckpointError, read_torch_file
+from policies.training.team import ALONE, Team
+
+STATE_FORMAT_VERSION = 1
+_STATE_FILE = "state.pt"
+
+
+class Learner(Protocol):
+    """Whatever a run trains."""
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return all that the next round depends on, as tensors and plain containers.
+
+        Every process of a team is asked, and the leader's answer is saved.
+        """
+
+    def load_state_dict(self, state: dict[str, Any]) -> None: ...
+
+    def save_policy(self, folder: Path, training: Mapping[str, Any]) -> None:
+        """Write a checkpoint, with ``training`` as its record of how it was made."""
+
+
+def mean_figures(measured: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """Return a round's record, given that of each of its steps."""
+    return {name: fmean(each[name] for each in measured) for name in measured[0]}
+
+
+def holds_a_run(folder: str | Path) -> bool:
+    return (Path(folder).expanduser() / _STATE_FILE).exists()
+
+
+@contextlib.contextmanager
+def open_run(
+    folder: str | Path,
+    settings: Mapping[str, Any],
+    learner: Learner,
+    defaults: Mapping[str, Any] | None = None,
+    team: Team = ALONE,
+) -> Iterator[Run]:
+    """Hold the folder for one run: a new one, or the one there, which the learner takes up.
+
+    Args:
+        settings: Plain values that must be the same for a run to be resumed.
+        defaults: Stand for the settings that a saved run lacks, being older than they are.
+        team: Its leader alone holds the lock and writes.
+    """
+    folder = Path(folder).expanduser()
+    team.meet()  # The others may still be reading what the leader is about to write.
+    with naming(folder), _claim(folder) if team.leads else contextlib.nullcontext():
+        yield Run(folder, settings, learner, defaults, team)
+
+
+def _claim(folder: Path) -> contextlib.AbstractContextManager[Any]:
+    if not holds_a_run(folder) and any(
+        file.suffix not in (".lock", ".partial") for file in folder.glob("*")
+    ):
+        raise ValueError(f"{folder} holds other files, and no run to resume. Choose a new one.")
+    return owning(folder)
+
+
+def _holds_nan(state: Any) -> bool:
+    if isinstance(state, Mapping):
+        return any(map(_holds_nan, state.values()))
+    if isinstance(state, list | tuple):
+        return any(map(_holds_nan, state))
+    return isinstance(state, torch.Tensor) and bool(state.isnan().any())
+
+
+def _require_intact(state_file: Path) -> None:
+    """torch writes a checksum of each part, and never reads it."""
+    try:
+        with zipfile.ZipFile(state_file) as archive:
+            damaged = archive.testzip()
+    except (zipfile.BadZipFile, zlib.error, NotImplementedError, RuntimeError) as error:
+        raise CheckpointError(state_file, f"it is damaged ({error}).") from error
+    if damaged:
+        raise CheckpointError(state_file, f"it is damaged: {damaged} fails its checksum.")
+
+
+def require_same_settings(
+    saved: Mapping[str, Any],
+    wanted: Mapping[str, Any],
+    held: str,
+    defaults: Mapping[str, Any] | None = None,
+) -> None:
+    """Refuse to resume with other settings. ``held`` says what the folder holds.
+
+    A setting that was not saved counts as its entry in ``defaults``.
+    """
+    saved = {**(defaults or {}), **saved}
+    changed = [
+        f"{name} was {saved.get(name)}, not {wanted.get(name)}"
+        for name in {**saved, **wanted}
+        if saved.get(name) != wanted.get(name)
+    ]
+    if changed:
+        raise ValueError(
+            f"{held} with other settings: {'; '.join(changed)}. "
+            "Repeat them to resume, or choose a new folder."
+        )
+
+
+class Run:
+    """A run's files, from ``open_run``.
+
+    Attributes:
+        log: a record of each finished round, so its length is the next round's index.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        settings: Mapping[str, Any],
+        learner: Learner,
+        defaults: Mapping[str, Any] | None,
+        team: Team,
+    ) -> None:
+        self.folder = folder
+        self.team = team
+        self.policy_folder = folder / "policy"
+        self.log: list[dict[str, float]] = []
+        self._settings = dict(settings)
+        self._defaults = defaults
+        self._learner = learner
+        self._state_file = folder / _STATE_FILE
+        if team.once(self._state_file.exists):
+            self._resume()
+            team.once(self._write_results)
+        else:
+            self._save()
+            if not team.leads:
+                self._resume()  # All start from the leader's very weights.
+
+    def finish_round(self, record: Mapping[str, float]) -> str:
+        """Save everything, and return the round's measurements as a line for the terminal."""
+        # numpy's own floats would make the state unsafe to read back.
+        figures = {name: x if isinstance(x, int) else float(x) for name, x in record.items()}
+        self.log.append({"round": len(self.log) + 1, **figures})
+        self._save()
+        return "  ".join(
+            f"{name} {x}" if isinstance(x, int) else f"{name} {x:.3f}"
+            for name, x in self.log[-1].items()
+        )
+
+    def delete(self, cache: Path) -> None:
+        """Call it after ``finish_round``, when no process of the team reads the cache."""
+        if self.team.leads:
+            shutil.rmtree(cache, ignore_errors=True)
+
+    def _resume(self) -> None:
+        state = read_torch_file(self._state_file)
+        if not isinstance(state, dict) or state.get("format_version") != STATE_FORMAT_VERSION:
+            cause = f"it is not a training state of format version {STATE_FORMAT_VERSION}."
+            raise CheckpointError(self._state_file, cause)
+        _require_intact(self._state_file)
+        try:
+            held = f"{self.folder} holds a run"
+            require_same_settings(state["settings"], self._settings, held, self._defaults)
+            self._learner.load_state_dict(state["learner"])
+            self.log = state["log"]
+        except (KeyError, TypeError, RuntimeError) as error:
+            cause = f"it does not fit this training ({error!r:.300})."
+            raise CheckpointError(self._state_file, cause) from error
+
+    def _save(self) -> None:
+        state = {
+            "format_version": STATE_FORMAT_VERSION,
+            "settings": self._settings,
+            "learner": self._learner.state_dict(),
+            "log": self.log,
+        }
+        # Gathering also waits until no process is still reading the last state.
+        if any(self.team.gather(_holds_nan(state["learner"]))):
+            raise ValueError(
+                f"Training diverged in round {len(self.log)}: the weights hold NaN. {self.folder} "
+                "keeps the round before. Start a new run with a lower learning rate."
+            )
+        self.team.once(lambda: self._write(state))
+
+    def _write(self, state: dict[str, Any]) -> None:
+        packed = io.BytesIO()
+        torch.save(state, packed)
+        write_atomically(self._state_file, packed.getvalue())
+        self._write_results()
+
+    def _write_results(self) -> None:
+        """These follow from the state, so resuming mends them if they were left behind it."""
+        training = {**self._settings, "rounds_done": len(self.log)}
+        self._learner.save_policy(self.policy_folder, training)
+        lines = "".join(json.dumps(record) + "\n" for record in self.log)
+        write_atomically(self.folder / "log.jsonl", lines.encode())
