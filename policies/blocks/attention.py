@@ -30,7 +30,7 @@ def attend(
     scores = (queries * scale) @ keys.mT
     if bias is not None:
         return scores.add_(bias).softmax(-1) @ values
-    from policies.blocks import kernels  # numba is slow to import.
+    from policies.fast import kernels  # numba is slow to import.
 
     kernels.softmax_bfloat16(scores.view(torch.int16).view(-1, scores.shape[-1]).numpy())
     return scores @ values

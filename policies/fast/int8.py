@@ -37,7 +37,7 @@ class Int8Linear(nn.Module):
         self._bias = bias.detach().numpy()
 
     def forward(self, x: Tensor) -> Tensor:
-        from policies.blocks import kernels  # numba is slow to import.
+        from policies.fast import kernels  # numba is slow to import.
 
         make_product, highest_code = _exact_kernel()
         if self._product is None:
