@@ -18,8 +18,8 @@ from crossview.ui.votes import add_vote, read_votes
 from envwrappers.demos import find_demos
 from envwrappers.demos.folders import scan
 from envwrappers.demos.video import read_frames
-from tests.benchmarks.test_ratings import vote
 from tests.crossview.ui.harness import Site, serving
+from tests.crossview.ui.test_ratings import vote
 from tests.crossview.ui.test_server import record
 from tests.forks import in_a_fork, killed_before_each_move
 from tests.fuzzing import altered, spoilt_json, under_caps

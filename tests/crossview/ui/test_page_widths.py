@@ -16,7 +16,6 @@ from envwrappers.demos import RecordDemos, find_demos
 from envwrappers.tasks import LANDMARK_OFFSET
 from policies import RandomPolicy
 from policies.prompting import Segmenter
-from tests.benchmarks.test_ratings import vote
 from tests.crossview.ui.browsing import (
     click_picture,
     expect_status,
@@ -26,6 +25,7 @@ from tests.crossview.ui.browsing import (
     type_into,
 )
 from tests.crossview.ui.harness import serving
+from tests.crossview.ui.test_ratings import vote
 from tests.envwrappers.demos.harness import NoiseEnv
 from tests.policies.prompting.harness import MarksAsMask
 from tests.processes import wait_until
