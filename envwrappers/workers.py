@@ -18,8 +18,8 @@ from envwrappers.runtime.progress import track
 from envwrappers.runtime.workers import cluster
 from envwrappers.runtime.workers.backlog import Backlog
 from envwrappers.runtime.workers.messages import request
-from envwrappers.runtime.workers.post import Post
 from envwrappers.runtime.workers.process import PATIENCE_S, WorkerLost, WorkerProcess
+from envwrappers.runtime.workers.slot import WorkerSlot
 from envwrappers.runtime.workers.work import Job, PlainWork, Result, Work
 
 ATTEMPTS = 3
@@ -61,7 +61,7 @@ class Workers(contextlib.ExitStack):
         self._wanted, self._ray, self._patience_s = count, ray, patience_s
         self._threads = threads or (share_of_cores(self.count) if ray is None and count else 1)
         self._needs_gpu, self._gpus = device == "cuda", 0.0
-        self._posts: list[Post] = []
+        self._slots: list[WorkerSlot] = []
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
@@ -69,15 +69,15 @@ class Workers(contextlib.ExitStack):
                 stack.enter_context(cluster.connected(self._ray))
                 self.count, self._gpus = cluster.plan(self._wanted, self._threads, self._needs_gpu)
             if self._ray is not None or self.count > 1:
-                self._posts = [Post(self._start_worker) for _ in range(self.count)]
-            for post in self._posts:
-                stack.callback(post.vacate)
+                self._slots = [WorkerSlot(self._start_worker) for _ in range(self.count)]
+            for slot in self._slots:
+                stack.callback(slot.stop)
             self.push(stack.pop_all())
         return self
 
     @property
     def is_this_process(self) -> bool:
-        return not self._posts
+        return not self._slots
 
     @staticmethod
     def of(workers: int | Workers) -> contextlib.AbstractContextManager[Workers]:
@@ -129,32 +129,32 @@ class Workers(contextlib.ExitStack):
         self, opening: bytes, jobs: Sequence[Any], backlog: Backlog
     ) -> Generator[tuple[int, Any], None, None]:
         # Live workers come first: on a full cluster, a new one would wait for their places.
-        posts = sorted(self._posts, key=lambda post: post.is_vacant)[: len(jobs)]
+        slots = sorted(self._slots, key=lambda slot: slot.is_empty)[: len(jobs)]
         try:
-            while backlog or any(post.job is not None for post in posts):
-                for post in posts:
-                    if backlog and not post.answer:
-                        post.start_next(opening, jobs, backlog)
-                for post in self._wait(posts):
-                    job = post.job
+            while backlog or any(slot.job is not None for slot in slots):
+                for slot in slots:
+                    if backlog and not slot.answer:
+                        slot.start_next(opening, jobs, backlog)
+                for slot in self._wait(slots):
+                    job = slot.job
                     try:
-                        result = post.collect()
+                        result = slot.collect()
                     except WorkerLost as loss:
-                        self._replace(post, job, jobs, backlog, loss)
+                        self._replace(slot, job, jobs, backlog, loss)
                         continue
                     if job is not None:
                         backlog.losses.pop(job, None)
                         yield job, result
-            _end_work([post for post in posts if post.has_work and not post.answer])
+            _end_work([slot for slot in slots if slot.has_work and not slot.answer])
         finally:
-            for post in posts:
-                if post.answer or post.has_work:
-                    post.vacate()
+            for slot in slots:
+                if slot.answer or slot.has_work:
+                    slot.stop()
 
-    def _wait(self, posts: Sequence[Post]) -> list[Post]:
+    def _wait(self, slots: Sequence[WorkerSlot]) -> list[WorkerSlot]:
         """Return those that have an answer. A job may take any time, but a place to run not."""
-        asked = {post.answer: post for post in posts if post.answer}
-        lacks_room = self._ray is not None and not any(post.has_work for post in posts)
+        asked = {slot.answer: slot for slot in slots if slot.answer}
+        lacks_room = self._ray is not None and not any(slot.has_work for slot in slots)
         if done := wait(asked, self._patience_s if lacks_room else None, FIRST_COMPLETED).done:
             return [asked[answer] for answer in done]
         raise WorkerLost(
@@ -163,13 +163,18 @@ class Workers(contextlib.ExitStack):
         )
 
     def _replace(
-        self, post: Post, job: int | None, jobs: Sequence[Any], backlog: Backlog, loss: WorkerLost
+        self,
+        slot: WorkerSlot,
+        job: int | None,
+        jobs: Sequence[Any],
+        backlog: Backlog,
+        loss: WorkerLost,
     ) -> None:
-        post.vacate()
+        slot.stop()
         self.lost += 1
         if job is None:
-            post.failed_starts += 1
-            if post.failed_starts >= ATTEMPTS:
+            slot.failed_starts += 1
+            if slot.failed_starts >= ATTEMPTS:
                 cause = f"The last time, {loss}"
                 raise WorkerLost(f"A worker failed to start {ATTEMPTS} times. {cause}")
         else:
@@ -179,7 +184,7 @@ class Workers(contextlib.ExitStack):
                     f"{jobs[job]} lost its worker {ATTEMPTS} times. The last time, {loss}."
                 )
         print(f"A worker was lost, and is replaced: {loss}".splitlines()[0], file=sys.stderr)
-        for other in self._posts:  # Idle ones may have gone with it, and must not use up attempts.
+        for other in self._slots:  # Idle ones may have gone with it, and must not use up attempts.
             if other.has_work and not other.answer:
                 other.ask(request("ping"))
 
@@ -214,10 +219,10 @@ def _in_order(results: Iterator[tuple[int, Result]]) -> Iterator[tuple[int, Resu
             due += 1
 
 
-def _end_work(posts: Sequence[Post]) -> None:
-    for post in posts:
-        post.ask(request("end"))
-    for post in posts:
+def _end_work(slots: Sequence[WorkerSlot]) -> None:
+    for slot in slots:
+        slot.ask(request("end"))
+    for slot in slots:
         with contextlib.suppress(WorkerLost):  # Its results are all in.
-            post.collect()
-            post.has_work = False
+            slot.collect()
+            slot.has_work = False

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from envwrappers.demos.happenings import CENTRE, Happening
+from envwrappers.demos.step_events import CENTRE, StepEvents
 
 # Doom's camera, with lengths in blocks of 48 units, and focal lengths in widths and heights.
 _EYE_BLOCKS = 41 / 48
@@ -41,11 +41,11 @@ class Aim:
 
 
 def aim_at(
-    place: tuple[float, float, float], is_prey: bool, happenings: Sequence[Happening], steps: range
+    place: tuple[float, float, float], is_prey: bool, history: Sequence[StepEvents], steps: range
 ) -> Aim | None:
     """Return the last of the steps that has a clear view of what stands at the place."""
     for step in reversed(steps):
-        now = happenings[step]
+        now = history[step]
         if now.position is None or now.facing is None:
             continue
         pitch, yaw = map(math.radians, now.facing)
@@ -59,7 +59,7 @@ def aim_at(
         y = foot - upward * (_AIM_BLOCKS_AT_PREY if is_prey else _AIM_BLOCKS)
         is_in_view = all(_MARGIN < each < 1 - _MARGIN for each in (x, y))
         is_covered = abs(x - 0.5) < np.interp(y, (_WEAPON_TOP, 1), _WEAPON_HALF_WIDTHS, left=0)
-        is_dazzled = any(each.attacks for each in happenings[max(step - _FLASH_STEPS, 0) : step])
+        is_dazzled = any(each.attacks for each in history[max(step - _FLASH_STEPS, 0) : step])
         if is_in_view and not (is_covered or is_dazzled):
             boxes = [
                 (x - half_width, foot - height, x + half_width, foot + upward * _OVERHANG_BLOCKS)

@@ -74,8 +74,8 @@ def write_clip(
             fingerprint=source.fingerprint,
             first_step=span.first_step,
             last_step=span.last_step,
-            interaction=span.deed.interaction.name,
-            object=span.deed.object,
+            interaction=span.event.interaction.name,
+            object=span.event.object,
             settings=settings_record(settings),
         ).model_dump(),
     }
@@ -83,7 +83,7 @@ def write_clip(
     goal = {
         "goal_view": frames[prompted],
         "goal_mask": masks[prompted],
-        "interaction": np.int64(span.deed.interaction),
+        "interaction": np.int64(span.event.interaction),
     }
     name = f"{stem or source.video.stem}-step{span.last_step:06d}"
     writer = EpisodeWriter(folder, metadata, lossless, name)

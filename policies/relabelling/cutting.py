@@ -12,7 +12,7 @@ import numpy as np
 from envwrappers.demos import Demo, Problem
 from envwrappers.demos.episode_writer import remove_dead_drafts
 from envwrappers.demos.folders import scan
-from envwrappers.demos.happenings import WALL_OBJECTS
+from envwrappers.demos.step_events import WALL_OBJECTS
 from envwrappers.goals import Interaction
 from envwrappers.runtime.progress import track
 from envwrappers.runtime.workers import Work
@@ -103,9 +103,9 @@ def _track(
     if aim.boxes:
         found = tracker.find_standing(frames[prompted], aim.point, aim.boxes)
     else:
-        is_place = span.deed.interaction is Interaction.APPROACH
+        is_place = span.event.interaction is Interaction.APPROACH
         afterwards = None if is_place else footage.ending
-        may_be_wide = is_place or span.deed.object in WALL_OBJECTS
+        may_be_wide = is_place or span.event.object in WALL_OBJECTS
         found = tracker.find(frames[prompted], aim.point, may_be_wide, afterwards)
     if not found.any():
         return {}, 0

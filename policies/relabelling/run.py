@@ -13,8 +13,8 @@ from pathlib import Path
 
 from envwrappers.demos import Demo, find_demos
 from envwrappers.demos.episode_writer import remove_dead_drafts
-from envwrappers.demos.happenings import read_happenings
 from envwrappers.demos.problems import OnProblem, warn
+from envwrappers.demos.step_events import read_step_events
 from envwrappers.runtime.outputs import owning
 from envwrappers.workers import Workers
 from policies.prompting.pretrained import PromptPrecision
@@ -115,7 +115,7 @@ def _missing_spans(
 ) -> Iterator[tuple[Demo, Span]]:
     seen: set[str] = set()  # A folder may hold copies.
     for number, demo in enumerate(demos, 1):
-        found = find_spans(read_happenings(demo, on_problem), ledger.settings)
+        found = find_spans(read_step_events(demo, on_problem), ledger.settings)
         names = names_of(demo)
         is_new = names[0] not in seen
         spans = [x for x in found if is_new and not any(ledger.has(n, x.last_step) for n in names)]

@@ -16,7 +16,7 @@ import cloudpickle
 from envwrappers.runtime.workers.work import Work
 
 
-class Desk:
+class RequestHandler:
     """A worker's side. Each request names one of these methods."""
 
     _work: Work[Any, Any]

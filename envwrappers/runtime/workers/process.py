@@ -19,7 +19,7 @@ import threading
 import psutil
 
 from envwrappers.runtime.progress import forgo_bars
-from envwrappers.runtime.workers.messages import Desk
+from envwrappers.runtime.workers.messages import RequestHandler
 
 PATIENCE_S = 300.0
 _SECONDS_BETWEEN_HEARTBEATS = 0.5
@@ -94,7 +94,7 @@ class WorkerProcess:
 
 
 def serve(descriptor: int) -> None:
-    channel, sending, desk = socket.socket(fileno=descriptor), threading.Lock(), Desk()
+    channel, sending, handler = socket.socket(fileno=descriptor), threading.Lock(), RequestHandler()
     channel.set_inheritable(False)  # An engine that held it open would hide our death.
     forgo_bars()
 
@@ -111,4 +111,4 @@ def serve(descriptor: int) -> None:
     threading.Thread(target=beat_while_the_owner_lives, daemon=True).start()
     with contextlib.suppress(EOFError, ConnectionError), channel.makefile("rb") as requests:
         while True:
-            send(desk.answer(pickle.load(requests)))
+            send(handler.answer(pickle.load(requests)))

@@ -8,7 +8,7 @@ import pytest
 
 from crossview.cli import main
 from envwrappers.demos import find_demos
-from envwrappers.demos.happenings import read_happenings
+from envwrappers.demos.step_events import read_step_events
 from policies.relabelling import RelabelSettings, run
 from policies.relabelling.candidates import Answer, standing_object
 from policies.relabelling.spans import find_spans
@@ -29,9 +29,9 @@ def test_each_prompt_lies_on_the_engines_own_mask_of_the_target(play):
     for demo in find_demos(play, pytest.fail):
         assert demo.name.startswith("freedoom2-MAP01-any-")
         notes = list(demo.annotations())
-        for span in find_spans(read_happenings(demo, pytest.fail), RelabelSettings()):
-            assert span.deed.interaction is notes[0].goal.interaction
-            interactions.add(span.deed.interaction)
+        for span in find_spans(read_step_events(demo, pytest.fail), RelabelSettings()):
+            assert span.event.interaction is notes[0].goal.interaction
+            interactions.add(span.event.interaction)
             if span.aim:
                 mask = notes[span.aim.step].info["target_mask"]
                 column, row = np.multiply(span.aim.point, (160, 90)).astype(int)

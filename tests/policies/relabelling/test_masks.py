@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.relabelling import episode_ious
 from envwrappers import Interaction
-from envwrappers.demos.happenings import CENTRE, Deed
+from envwrappers.demos.step_events import CENTRE, InteractionEvent
 from policies.relabelling import RelabelSettings
 from policies.relabelling.candidates import Answer, aimed_object, best_answer, changes_between
 from policies.relabelling.clips import read_footage, write_clip
@@ -98,7 +98,7 @@ def test_a_hidden_objects_mask_passes_to_no_look_alike_beside_it_or_in_front():
 def test_each_mask_is_scored_against_its_own_frame(tmp_path):
     demo, live = record_noise(tmp_path / "play", [{}] * 5)
     exact = [info["target_mask"] for _, _, info in live]
-    span = Span(2, 4, Deed(Interaction.MINE, None), CENTRE)
+    span = Span(2, 4, InteractionEvent(Interaction.MINE, None), CENTRE)
     (footage,) = read_footage(demo, [span], print)
     masks = {0: 0 * exact[2], 1: np.ones_like(exact[3]), 2: exact[4]}
     clip = write_clip(tmp_path / "clips", demo, footage, masks, RelabelSettings(), True)

@@ -14,7 +14,7 @@ from benchmarks import relabelling as benchmark
 from crossview.commands.relabel import relabel as relabel_command
 from envwrappers import Interaction
 from envwrappers.demos import find_demos, record_episodes
-from envwrappers.demos.happenings import read_happenings
+from envwrappers.demos.step_events import read_step_events
 from envwrappers.doom import Teacher
 from envwrappers.runtime.files import locked
 from envwrappers.runtime.outputs import LOCK_FILE
@@ -65,9 +65,9 @@ def test_a_doom_episode_is_one_span(tmp_path, task, interaction):
         return gym.make("CrossView-Doom-v0", task=task, resolution=(64, 36))
 
     (demo,) = record_episodes(make_env, Teacher, [0], tmp_path)
-    (span,) = find_spans(read_happenings(demo, pytest.fail), RelabelSettings())
+    (span,) = find_spans(read_step_events(demo, pytest.fail), RelabelSettings())
     assert (span.first_step, span.last_step + 1) == (0, demo.metadata["steps"])
-    assert span.deed.interaction.name == interaction
+    assert span.event.interaction.name == interaction
 
 
 def test_the_command_keeps_frames_actions_and_masks_in_step(play, capsys):
@@ -222,7 +222,7 @@ def test_a_clip_never_spans_missing_lines(tmp_path, monkeypatch):
 
 def test_a_job_that_lost_its_worker_keeps_the_clips_that_it_had_written(play, tmp_path):
     (demo,), out = find_demos(play), tmp_path / "out"
-    spans = find_spans(read_happenings(demo, pytest.fail), SETTINGS)
+    spans = find_spans(read_step_events(demo, pytest.fail), SETTINGS)
     work = Cutting(out, SETTINGS, True, ColumnTracker)
     work.do(Cuts(demo, "clip", tuple(spans[:1])))
     for _ in range(2):

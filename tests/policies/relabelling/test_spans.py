@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from envwrappers import Interaction
 from envwrappers.demos import Demo
-from envwrappers.demos.happenings import Deed, Happening, read_happenings
+from envwrappers.demos.step_events import InteractionEvent, StepEvents, read_step_events
 from policies.relabelling import RelabelSettings
 from policies.relabelling.spans import find_spans
 from tests.policies.relabelling.harness import STONE, contractor_lines
@@ -24,10 +24,10 @@ def spans_of(tmp_path):
         file = tmp_path / "a.jsonl"
         file.write_text("".join(json.dumps(x) + "\n" for x in lines), encoding, newline=newline)
         on_problem = pytest.fail if problems is None else problems.append
-        happenings = read_happenings(Demo("a", tmp_path / "a.mp4", file), on_problem)
-        spans_of.found = find_spans(happenings, RelabelSettings(**settings))
+        history = read_step_events(Demo("a", tmp_path / "a.mp4", file), on_problem)
+        spans_of.found = find_spans(history, RelabelSettings(**settings))
         return [
-            (x.first_step, x.last_step, x.deed.interaction.name, x.deed.object)
+            (x.first_step, x.last_step, x.event.interaction.name, x.event.object)
             for x in spans_of.found
         ]
 
@@ -106,15 +106,17 @@ def test_faulty_or_missing_stats_invent_no_event(spans_of, fault):
 
 @given(st.lists(st.tuples(st.integers(0, 12), st.sampled_from([0, 0, 0.5, 1, 9])), max_size=90))
 def test_spans_are_in_order_of_bounded_length_and_hold_one_deed(steps):
-    happenings, x = [], 0
+    history, x = [], 0
     for draw, moved in steps:
         x += moved
-        happenings.append(Happening([Deed(Interaction.USE, None)] * (draw == 0), (x, 0, 0)))
-    spans = find_spans(happenings, RelabelSettings(max_steps=9, min_steps=2, approach_blocks=2))
+        history.append(
+            StepEvents([InteractionEvent(Interaction.USE, None)] * (draw == 0), (x, 0, 0))
+        )
+    spans = find_spans(history, RelabelSettings(max_steps=9, min_steps=2, approach_blocks=2))
     assert all(a.last_step < b.first_step for a, b in pairwise(spans))
     for span in spans:
         assert 2 <= span.last_step + 1 - span.first_step <= 9
-        assert not any(each.deeds for each in happenings[span.first_step : span.last_step])
+        assert not any(each.interactions for each in history[span.first_step : span.last_step])
 
 
 @pytest.mark.parametrize(

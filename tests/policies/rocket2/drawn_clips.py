@@ -4,7 +4,7 @@ import numpy as np
 
 from envwrappers import Interaction, noop_action
 from envwrappers.demos import Demo, Step
-from envwrappers.demos.happenings import CENTRE, Deed
+from envwrappers.demos.step_events import CENTRE, InteractionEvent
 from policies.blocks.vit import ViTSize
 from policies.relabelling import RelabelSettings
 from policies.relabelling.clips import Footage, write_clip
@@ -38,7 +38,7 @@ def draw_clip(folder, recording, masks, yaw, labelled):
     file.write_text(recording)  # All that a clip takes from its recording is the fingerprint.
     action = noop_action() | {"forward": 1, "camera": np.float32([0, yaw])}
     steps = [Step(at, picture(mask), action, False, False) for at, mask in enumerate(masks)]
-    span = Span(0, len(masks) - 1, Deed(Interaction.MINE, "square"), CENTRE)
+    span = Span(0, len(masks) - 1, InteractionEvent(Interaction.MINE, "square"), CENTRE)
     kept = {step: masks[step] for step in labelled}
     footage = Footage(span, steps, steps[-1].frame)
     return write_clip(folder, Demo(recording, file, file), footage, kept, RelabelSettings(), True)

@@ -12,7 +12,7 @@ from envwrappers.runtime.workers.messages import request, result_of
 from envwrappers.runtime.workers.process import WorkerProcess
 
 
-class Post:
+class WorkerSlot:
     """The place of one worker, which is filled when it is needed.
 
     Attributes:
@@ -30,7 +30,7 @@ class Post:
         self._worker: WorkerProcess | RemoteWorker | None = None
 
     @property
-    def is_vacant(self) -> bool:
+    def is_empty(self) -> bool:
         return self._worker is None
 
     def start_next(self, opening: bytes, jobs: Sequence[Any], backlog: Backlog) -> None:
@@ -51,7 +51,7 @@ class Post:
         self.answer, self.job, self.has_work, self.failed_starts = None, None, True, 0
         return result
 
-    def vacate(self) -> None:
+    def stop(self) -> None:
         if self._worker is not None:
             self._worker.kill()
             self._listener.shutdown()

@@ -39,7 +39,7 @@ _UNITS_PER_BLOCK = {"CrossView-Doom-v0": 48, "CrossView-DMLab-v0": 48, "CrossVie
 
 
 @dataclass(frozen=True)
-class Deed:
+class InteractionEvent:
     """One interaction.
 
     Attributes:
@@ -53,7 +53,7 @@ class Deed:
 
 
 @dataclass(frozen=True)
-class Happening:
+class StepEvents:
     """One step, and what followed from its action.
 
     Attributes:
@@ -62,7 +62,7 @@ class Happening:
         facing: (pitch, yaw) degrees, if the recording tells.
     """
 
-    deeds: list[Deed] = field(default_factory=list)
+    interactions: list[InteractionEvent] = field(default_factory=list)
     position: tuple[float, float, float] | None = None
     aim: tuple[float, float] = CENTRE
     after_pause: bool = False
@@ -96,8 +96,8 @@ class _Report(BaseModel):
     goal_interaction: Interaction = Interaction.NONE
 
 
-def read_happenings(demo: Demo, on_problem: OnProblem) -> list[Happening]:
-    """Return a happening for each step, without opening the video."""
+def read_step_events(demo: Demo, on_problem: OnProblem) -> list[StepEvents]:
+    """Return the events of each step, without opening the video."""
     records = [
         # The counters of a whole segment would take hundreds of megabytes.
         (line if line is LOST else line.model_copy(update={"stats": None}), action, report)
@@ -111,15 +111,17 @@ def read_happenings(demo: Demo, on_problem: OnProblem) -> list[Happening]:
     options = demo.metadata.get("engine_options")
     is_in_a_level = isinstance(options, dict) and "scenario" in options
 
-    happenings, previous, hits = [], Line(), list[_Event]()
+    history, previous, hits = [], Line(), list[_Event]()
     for step, (line, action, _) in enumerate(records):
         recent = records[max(0, step + 1 - _USE_BUTTON_STEPS) : step + 1]
         used = any(each["use"] for _, each, _ in recent)
         before, after = reports[step : step + 2]
         pose = before.pose
         hits += (event for event in after.events if event.event == "touched")
-        deeds = [
-            Deed(interaction, event.object, _place(event, hits, pose) if is_in_a_level else None)
+        interactions = [
+            InteractionEvent(
+                interaction, event.object, _place(event, hits, pose) if is_in_a_level else None
+            )
             for event in (after.events if line is not LOST else ())
             if (interaction := _interaction(event.event, before.goal_interaction, used, after))
         ]
@@ -127,9 +129,9 @@ def read_happenings(demo: Demo, on_problem: OnProblem) -> list[Happening]:
         facing = (pose.pitch or 0, pose.yaw) if pose and pose.yaw is not None else None
         paused = previous is LOST or pause_seconds(previous, line) > 0
         attacks = bool(action["attack"])
-        happenings.append(Happening(deeds, position, _aim(line), paused, facing, attacks))
+        history.append(StepEvents(interactions, position, _aim(line), paused, facing, attacks))
         previous = line
-    return happenings
+    return history
 
 
 def _interaction(event: str, of_goal: Interaction, used: bool, after: _Report) -> Interaction:
