@@ -26,8 +26,8 @@ from benchmarks.evaluator import Episode, Trial, evaluate
 from benchmarks.report import Report
 from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
 from envwrappers.base import DEFAULT_RESOLUTION
-from envwrappers.doom.lessons import doom_lesson
 from envwrappers.doom.practice import practice_world
+from envwrappers.doom.training_envs import task_with_teacher
 from envwrappers.runtime.identity import identity_of
 from envwrappers.tasks import Viewpoint, seed_range
 from envwrappers.workers import Workers
@@ -203,7 +203,7 @@ def _train(settings: Settings, variant: _Variant, seed: int, out: Path) -> Path:
     own, device = out / variant.folder, settings.device
     if settings.preset == "nano":
         training = settings.training(variant, seed)
-        return policies.train_rocket2(doom_lesson, training, own, device, out / "episodes")
+        return policies.train_rocket2(task_with_teacher, training, own, device, out / "episodes")
     tasks = tuple(dict.fromkeys(settings.task))
     general = policies.GeneralSettings(
         worlds=tasks,

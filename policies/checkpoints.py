@@ -321,10 +321,6 @@ def _finish_saving(folder: Path) -> None:
             next_config.replace(folder / CONFIG_FILE)
 
 
-def sha256_of(file: Path) -> str:
-    return file_digest(file)
-
-
 def digest_of(path: Path) -> str:
     """Return what changes with a checkpoint's settings as well as with its weights."""
     files = [path] if path.is_file() else [path / CONFIG_FILE, path / WEIGHTS_FILE]

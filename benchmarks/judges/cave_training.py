@@ -31,9 +31,9 @@ from benchmarks.judges.spaces import require_pov
 from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.demos import Demo, find_demos
 from envwrappers.runtime.progress import track
+from policies.training.distributed import single_process_device
 from policies.training.learner import NetworkLearner, TrainingPrecision, seeded
 from policies.training.runs import open_run
-from policies.training.team import lone_device
 
 _VALIDATE_ONE_IN = 10
 _DOOM_EPISODES = 45
@@ -83,7 +83,7 @@ def train_cave_classifier(
             heuristic; sorted pictures; or what makes an environment with a teacher and
             ``info["in_cave"]``.
     """
-    torch_device = lone_device(device, "The cave classifier")
+    torch_device = single_process_device(device, "The cave classifier")
     identity, gather = _open_source(source, settings)
     learner = _Learner(settings, torch_device)
     with open_run(

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
 
-import gymnasium as gym
 import torch
 import tyro
 
@@ -15,10 +12,12 @@ import policies
 from crossview.commands.recorded_game import RecordedGame
 from crossview.commands.round_evaluation import RoundEvaluation
 from envwrappers.demos import find_demos
-from envwrappers.doom.lessons import doom_lesson, varied_lesson
 from envwrappers.doom.practice import practice_world
-from envwrappers.doom.survival.catalogue import SURVIVAL_TASKS
-from envwrappers.doom.survival.teacher import SurvivalTeacher
+from envwrappers.doom.training_envs import (
+    survival_task_with_teachers,
+    task_with_teacher,
+    varied_task_with_teacher,
+)
 from envwrappers.runtime.commands import resumable_work
 from policies.checkpoints import as_source
 from policies.rocket1.training import Rocket1TrainingSettings, train_rocket1
@@ -26,11 +25,9 @@ from policies.rocket2.training.clips import ClipSettings, train_on_clips
 from policies.rocket2.training.general import GeneralSettings, train_general
 from policies.rocket2.training.run import train
 from policies.rocket2.training.settings import TrainingSettings
-from policies.training.team import launched_team
+from policies.training.distributed import launched_group
 from policies.vpt.pretraining.run import pretrain
 from policies.vpt.pretraining.settings import PretrainingSettings
-
-_PLAY_RESOLUTION = (256, 144)
 
 
 def train_rocket2(
@@ -50,8 +47,8 @@ def train_rocket2(
         threads: CPU threads for learning. Collecting takes one more core.
     """
     with _training(threads):
-        make_lesson = varied_lesson if settings.varied else doom_lesson
-        _announce(train(make_lesson, settings, out, device))
+        make_task = varied_task_with_teacher if settings.varied else task_with_teacher
+        _announce(train(make_task, settings, out, device))
 
 
 def train_rocket2_on_clips(
@@ -109,7 +106,7 @@ def train_small_rocket1(
         threads: CPU threads for learning. Collecting takes one more core.
     """
     with _training(threads):
-        _announce(train_rocket1(doom_lesson, settings, out, device))
+        _announce(train_rocket1(task_with_teacher, settings, out, device))
 
 
 def train_vpt(
@@ -126,7 +123,7 @@ def train_vpt(
         threads: CPU threads for learning. Playing takes one more core.
     """
     with _training(threads):
-        _announce(pretrain(doom_play, settings, out, device))
+        _announce(pretrain(survival_task_with_teachers, settings, out, device))
 
 
 def train_bc(
@@ -178,12 +175,5 @@ def _training(threads: int) -> AbstractContextManager[None]:
 
 
 def _announce(checkpoint: Path) -> None:
-    if launched_team().leads:
+    if launched_group().is_main:
         print(f"Saved {as_source(checkpoint)}")
-
-
-def doom_play(task: str, tasks: Sequence[str]) -> tuple[gym.Env[Any, Any], list[SurvivalTeacher]]:
-    if task not in SURVIVAL_TASKS:
-        raise ValueError(f"Unknown task {task!r}; choose from {', '.join(SURVIVAL_TASKS)}.")
-    env = gym.make("CrossView-Doom-v0", task=task, resolution=_PLAY_RESOLUTION)
-    return env, [SurvivalTeacher(env.get_wrapper_attr("level"), each) for each in tasks]

@@ -15,8 +15,8 @@ from policies.bc.policy import POLICY_NAME
 from policies.bc.settings import BCSettings
 from policies.blocks.temporal import Memory
 from policies.fast.precision import flushing_denormals
+from policies.training.distributed import SINGLE_PROCESS, ProcessGroup
 from policies.training.learner import NetworkLearner
-from policies.training.team import ALONE, Team
 from policies.tuning.settings import rate_at_width
 from policies.vpt.loading import save_network
 from policies.vpt.network import VPTNetwork
@@ -25,10 +25,14 @@ _WARM_UP_SHARE = 0.05
 
 
 class Learner(NetworkLearner[VPTNetwork]):
-    """In a team, each process keeps to its share of the lanes, and holds only their memory."""
+    """In a group, each process keeps to its share of the lanes, and holds only their memory."""
 
     def __init__(
-        self, network: VPTNetwork, settings: BCSettings, device: torch.device, team: Team = ALONE
+        self,
+        network: VPTNetwork,
+        settings: BCSettings,
+        device: torch.device,
+        group: ProcessGroup = SINGLE_PROCESS,
     ) -> None:
         network.to(device).train().requires_grad_()
         self._peak_rate = rate_at_width(settings.learning_rate, network.settings.width)
@@ -40,12 +44,12 @@ class Learner(NetworkLearner[VPTNetwork]):
         optimiser = torch.optim.AdamW(
             groups, self._peak_rate, (0.9, 0.98), weight_decay=settings.weight_decay, fused=True
         )
-        super().__init__(network, [optimiser], settings.precision, team)
+        super().__init__(network, [optimiser], settings.precision, group)
         self._memory: Memory | None = None
 
     @flushing_denormals()
     def update(self, batch: Batch, share_done: float) -> dict[str, float]:
-        """Take a gradient step, and return measurements that are sums over the team's steps."""
+        """Take a gradient step, and return measurements that are sums over the group's steps."""
         frames, actions, real, first = (torch.from_numpy(x).to(self.device) for x in batch)
         memory = self._memory and self._memory.forgetting(first)
         with self._autocast:
@@ -57,12 +61,12 @@ class Learner(NetworkLearner[VPTNetwork]):
         loss = loss + nn.functional.nll_loss(
             camera_logp, camera, reduction="sum", ignore_index=STILL_CAMERA_INDEX
         )
-        (loss / self.team.sum(loss.new_tensor(real.numel()))).backward()
+        (loss / self.group.sum(loss.new_tensor(real.numel()))).backward()
         share = min(share_done / _WARM_UP_SHARE, (1 - share_done) / (1 - _WARM_UP_SHARE))
         self._step(self._peak_rate * share)
         right = buttons_logp.argmax(-1) == buttons
         sums = {"loss": loss, "buttons_accuracy": right.sum(), "steps": real.sum()}
-        return self.team.sum_figures({name: value.item() for name, value in sums.items()})
+        return self.group.sum_figures({name: value.item() for name, value in sums.items()})
 
     def state_dict(self) -> dict[str, Any]:
         """Return a state with every lane's memory, so that any number of processes can take it."""
@@ -83,7 +87,7 @@ class Learner(NetworkLearner[VPTNetwork]):
         save_network(self.network, folder, policy=POLICY_NAME, training=training)
 
     def _of_all(self, lanes: Tensor) -> Tensor:
-        return torch.cat(self.team.gather(lanes.cpu()))
+        return torch.cat(self.group.gather(lanes.cpu()))
 
     def _own(self, lanes: Tensor) -> Tensor:
-        return lanes[self.team.share(len(lanes))].to(self.device)
+        return lanes[self.group.shard(len(lanes))].to(self.device)

@@ -22,9 +22,9 @@ import torch
 from envwrappers.runtime.progress import track
 from policies.gail.repertoire import Repertoire
 from policies.gail.settings import GAILSettings
+from policies.training.distributed import single_process_device
 from policies.training.learner import TrainingPrecision, mixed_precision, seeded
 from policies.training.runs import Run, mean_figures, open_run
-from policies.training.team import lone_device
 from policies.tuning.cache import DemoCache
 from policies.tuning.sources import chosen_demos, defaults_of, describe_run
 from policies.vpt.loading import load_network
@@ -53,7 +53,7 @@ def train_gail(
     from policies.gail.envs import LatentEnvs  # stable-baselines3 is slow to import.
     from policies.gail.learner import Learner
 
-    place = lone_device(device, "GAIL")
+    place = single_process_device(device, "GAIL")
     demos, network = chosen_demos(demos_folder, settings), load_network(settings.base)
     network.eval().requires_grad_(False).to(place)
     with contextlib.ExitStack() as stack:

@@ -1,6 +1,6 @@
 """An S-BC checkpoint: the settings, the encoder's source, and the whole table.
 
-``luggage`` has what else it carries.
+``bundle`` has what else it carries.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from policies import checkpoints
 from policies.checkpoints import CONFIG_FILE, WEIGHTS_FILE, CheckpointError
 from policies.encoders import Encoder, load_encoder
 from policies.fast.precision import Precision
-from policies.sbc import luggage
+from policies.sbc import bundle
 from policies.sbc.settings import SBCSettings, Thresholds
 from policies.sbc.table import Entry, Table
 from policies.sbc.table_file import Contents, holds_table, read_contents, read_table, write_table
@@ -27,7 +27,7 @@ from policies.vpt.loading import DEFAULT_SOURCE
 
 POLICY_NAME = "sbc"
 #: All that a saved policy consists of.
-PARTS = (CONFIG_FILE, WEIGHTS_FILE, luggage.RECORDINGS_FOLDER, luggage.ENCODER_FOLDER)
+PARTS = (CONFIG_FILE, WEIGHTS_FILE, bundle.RECORDINGS_FOLDER, bundle.ENCODER_FOLDER)
 
 
 @dataclass(frozen=True)
@@ -58,18 +58,18 @@ def write(
     precision: Precision = getattr(encoder, "precision", "float32")
     with owning(folder, wait=True):
         folder = folder.resolve()
-        shelves = luggage.pack_recordings(folder, table.entries if recordings else ())
-        source = luggage.pack_encoder(folder, encoder)
+        subfolders = bundle.pack_recordings(folder, table.entries if recordings else ())
+        source = bundle.pack_encoder(folder, encoder)
         contents = _contents_sha256(table, encoder)
         details = Details(settings, thresholds, source, precision, contents, table.checksum)
-        entries = tuple(luggage.as_saved(entry, folder) for entry in table.entries)
+        entries = tuple(bundle.as_saved(entry, folder) for entry in table.entries)
         checkpoints.write_checkpoint(
             folder,
             POLICY_NAME,
             asdict(details),
             lambda file: write_table(table, file, encoder.identity, entries),
         )
-        luggage.drop_unused(folder, shelves, source)
+        bundle.drop_unused(folder, subfolders, source)
 
 
 def check_replaceable(folder: Path) -> None:
@@ -110,7 +110,7 @@ def load_saved_encoder(
             shipped = load_encoder(checkpoints.shipped_folder(DEFAULT_SOURCE), device, precision)
             shipped.source = DEFAULT_SOURCE
             return shipped
-        is_carried = saved.encoder.startswith(f"{luggage.ENCODER_FOLDER}/")
+        is_carried = saved.encoder.startswith(f"{bundle.ENCODER_FOLDER}/")
         source = folder / saved.encoder if is_carried else saved.encoder
         return load_encoder(encoder or source, device, precision)
     except CheckpointError as error:
@@ -137,7 +137,7 @@ def read_saved_contents(folder: Path) -> Contents:
 
 def _found_from(folder: Path, entries: tuple[Entry, ...]) -> tuple[Entry, ...]:
     folder = folder.resolve()
-    return tuple(luggage.as_loaded(entry, folder) for entry in entries)
+    return tuple(bundle.as_loaded(entry, folder) for entry in entries)
 
 
 def _contents_sha256(table: Table, encoder: Encoder) -> str:

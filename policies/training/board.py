@@ -49,7 +49,7 @@ def open_board(run: Run, updates_done: int) -> Iterator[Board]:
     """Log to the run's ``tensorboard/``, hiding whatever an interrupted round left there."""
     if not (installed := importlib.util.find_spec("tensorboard")):
         print("For curves in TensorBoard: pip install 'crossview[tensorboard]'", file=sys.stderr)
-    if not (installed and run.team.leads):
+    if not (installed and run.group.is_main):
         yield Board(None)
         return
     folder = run.folder / "tensorboard"

@@ -9,8 +9,7 @@ from typing import Any, Generic, Literal, TypeVar, get_args
 import torch
 from torch import nn
 
-from policies.training.batch_norm import share_batch_norms
-from policies.training.team import ALONE, Team
+from policies.training.distributed import SINGLE_PROCESS, ProcessGroup, sync_batch_norms
 
 TrainingPrecision = Literal["float32", "bfloat16"]
 _Network = TypeVar("_Network", bound=nn.Module)
@@ -19,7 +18,7 @@ _Network = TypeVar("_Network", bound=nn.Module)
 class NetworkLearner(Generic[_Network]):
     """A subclass computes its loss under ``_autocast``, calls ``backward`` and then ``_step``.
 
-    In a team, each process's loss is its own term of the whole batch's.
+    In a group, each process's loss is its own term of the whole batch's.
     """
 
     max_gradient_norm = 1.0
@@ -29,26 +28,26 @@ class NetworkLearner(Generic[_Network]):
         network: _Network,
         optimisers: Sequence[torch.optim.Optimizer],
         precision: TrainingPrecision,
-        team: Team = ALONE,
+        group: ProcessGroup = SINGLE_PROCESS,
     ) -> None:
         """Take a network that is on its device already."""
         self.network = network
-        self.team = team
+        self.group = group
         self._optimisers = optimisers
         self._parameters = [x for x in network.parameters() if x.requires_grad]
         self.device = self._parameters[0].device
         self._autocast = mixed_precision(self.device, precision)
-        share_batch_norms(network, team)
+        sync_batch_norms(network, group)
 
     def _step(self, learning_rate: float) -> float:
-        """Descend the whole team's gradient, and return its norm before clipping."""
-        self.team.sum_gradients(self._parameters)
+        """Descend the whole group's gradient, and return its norm before clipping."""
+        self.group.sum_gradients(self._parameters)
         norm = nn.utils.clip_grad_norm_(self._parameters, self.max_gradient_norm)
         if not norm.isfinite():
             raise ValueError("Training diverged. Start a new run with a lower learning_rate.")
         for optimiser in self._optimisers:
-            for group in optimiser.param_groups:
-                group["lr"] = learning_rate
+            for each in optimiser.param_groups:
+                each["lr"] = learning_rate
             optimiser.step()
             optimiser.zero_grad()
         return norm.item()

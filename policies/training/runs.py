@@ -22,7 +22,7 @@ import torch
 from envwrappers.runtime.files import naming, write_atomically
 from envwrappers.runtime.outputs import owning
 from policies.checkpoints import CheckpointError, read_torch_file
-from policies.training.team import ALONE, Team
+from policies.training.distributed import SINGLE_PROCESS, ProcessGroup
 
 STATE_FORMAT_VERSION = 1
 _STATE_FILE = "state.pt"
@@ -34,7 +34,7 @@ class Learner(Protocol):
     def state_dict(self) -> dict[str, Any]:
         """Return all that the next round depends on, as tensors and plain containers.
 
-        Every process of a team is asked, and the leader's answer is saved.
+        Every process of a group is asked, and the main process's answer is saved.
         """
 
     def load_state_dict(self, state: dict[str, Any]) -> None: ...
@@ -58,19 +58,19 @@ def open_run(
     settings: Mapping[str, Any],
     learner: Learner,
     defaults: Mapping[str, Any] | None = None,
-    team: Team = ALONE,
+    group: ProcessGroup = SINGLE_PROCESS,
 ) -> Iterator[Run]:
     """Hold the folder for one run: a new one, or the one there, which the learner takes up.
 
     Args:
         settings: Plain values that must be the same for a run to be resumed.
         defaults: Stand for the settings that a saved run lacks, being older than they are.
-        team: Its leader alone holds the lock and writes.
+        group: Its main process alone holds the lock and writes.
     """
     folder = Path(folder).expanduser()
-    team.meet()  # The others may still be reading what the leader is about to write.
-    with naming(folder), _claim(folder) if team.leads else contextlib.nullcontext():
-        yield Run(folder, settings, learner, defaults, team)
+    group.barrier()  # The others may still be reading what the main process is about to write.
+    with naming(folder), _claim(folder) if group.is_main else contextlib.nullcontext():
+        yield Run(folder, settings, learner, defaults, group)
 
 
 def _claim(folder: Path) -> contextlib.AbstractContextManager[Any]:
@@ -136,23 +136,23 @@ class Run:
         settings: Mapping[str, Any],
         learner: Learner,
         defaults: Mapping[str, Any] | None,
-        team: Team,
+        group: ProcessGroup,
     ) -> None:
         self.folder = folder
-        self.team = team
+        self.group = group
         self.policy_folder = folder / "policy"
         self.log: list[dict[str, float]] = []
         self._settings = dict(settings)
         self._defaults = defaults
         self._learner = learner
         self._state_file = folder / _STATE_FILE
-        if team.once(self._state_file.exists):
+        if group.on_main(self._state_file.exists):
             self._resume()
-            team.once(self._write_results)
+            group.on_main(self._write_results)
         else:
             self._save()
-            if not team.leads:
-                self._resume()  # All start from the leader's very weights.
+            if not group.is_main:
+                self._resume()  # All start from the main process's very weights.
 
     def finish_round(self, record: Mapping[str, float]) -> str:
         """Save everything, and return the round's measurements as a line for the terminal."""
@@ -166,8 +166,8 @@ class Run:
         )
 
     def delete(self, cache: Path) -> None:
-        """Call it after ``finish_round``, when no process of the team reads the cache."""
-        if self.team.leads:
+        """Call it after ``finish_round``, when no process of the group reads the cache."""
+        if self.group.is_main:
             shutil.rmtree(cache, ignore_errors=True)
 
     def _resume(self) -> None:
@@ -193,12 +193,12 @@ class Run:
             "log": self.log,
         }
         # Gathering also waits until no process is still reading the last state.
-        if any(self.team.gather(_holds_nan(state["learner"]))):
+        if any(self.group.gather(_holds_nan(state["learner"]))):
             raise ValueError(
                 f"Training diverged in round {len(self.log)}: the weights hold NaN. {self.folder} "
                 "keeps the round before. Start a new run with a lower learning rate."
             )
-        self.team.once(lambda: self._write(state))
+        self.group.on_main(lambda: self._write(state))
 
     def _write(self, state: dict[str, Any]) -> None:
         packed = io.BytesIO()

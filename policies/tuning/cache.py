@@ -16,7 +16,7 @@ from envwrappers.runtime.files import write_atomically
 from envwrappers.runtime.identity import code_digest, file_digest, identity_of
 from envwrappers.runtime.progress import track
 from policies.training.arrays import write_array
-from policies.training.team import ALONE, Team
+from policies.training.distributed import SINGLE_PROCESS, ProcessGroup
 from policies.tuning.settings import NullActions
 
 #: Turns one demonstration's frames, in chunks of (steps, height, width, 3), into a row per step.
@@ -41,16 +41,20 @@ class DemoCache:
         self._row_bytes = math.prod(row_shape) * self._dtype.itemsize
 
     def fill(
-        self, demos: Sequence[Demo], convert: Converter, nulls: NullActions, team: Team = ALONE
+        self,
+        demos: Sequence[Demo],
+        convert: Converter,
+        nulls: NullActions,
+        group: ProcessGroup = SINGLE_PROCESS,
     ) -> None:
-        """Decode the demonstrations that are not there yet. A team's leader does it."""
-        if team.leads:
+        """Decode the demonstrations that are not there yet. A group's main process does it."""
+        if group.is_main:
             self.folder.mkdir(exist_ok=True)
             for number, demo in enumerate(track(demos, "Reading demonstrations")):
                 if not self._holds(number):
                     skips_nulls = nulls == "skip" or (nulls == "auto" and not demo.metadata)
                     self._write(number, demo, convert, skips_nulls)
-        team.meet()
+        group.barrier()
         self.lengths = [len(np.load(self._actions_file(each))) for each in range(len(demos))]
         if not any(self.lengths):
             raise ValueError("The demonstrations hold no readable step that does anything.")

@@ -11,7 +11,7 @@ from typing import Any
 from envwrappers.demos import Demo
 from envwrappers.runtime.identity import identity_of
 from policies.selection import select_demos
-from policies.training.team import launched_team
+from policies.training.distributed import launched_group
 from policies.tuning.settings import TuningSettings
 from policies.vpt.network import VPTNetwork
 
@@ -20,7 +20,7 @@ _CONTENTS = "demonstrations_contents"
 
 def chosen_demos(folder: str | Path, settings: TuningSettings) -> list[Demo]:
     selection = select_demos(folder, settings.keep)
-    if launched_team().leads:
+    if launched_group().is_main:
         selection.report()
     return selection.demos[: settings.limit]
 

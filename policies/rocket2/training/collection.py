@@ -30,7 +30,7 @@ from policies.rocket2.pointer import PointerVision
 from policies.rocket2.policy import Rocket2Policy
 from policies.rocket2.training.replay import Episode, labelled_image, write_round
 from policies.rocket2.training.settings import TrainingSettings
-from policies.training.stumbles import Stumbles
+from policies.training.noise import ActionNoise
 
 _VIEWPOINT_SHARES = {"first": 0.2, "side": 0.45, "opposite": 0.15, "hidden": 0.2}
 _STORED_VIEWPOINTS = ("side", "opposite")
@@ -40,7 +40,7 @@ _MAX_STEPS = 140
 
 #: Makes a task's environment at a (width, height), and its teacher. The environment takes
 #: ``options={"viewpoint": ...}`` and reports ``instances`` and ``goal_instances`` in ``info``.
-LessonFactory = Callable[[str, tuple[int, int]], tuple[gym.Env[Any, Any], Agent]]
+TaskFactory = Callable[[str, tuple[int, int]], tuple[gym.Env[Any, Any], Agent]]
 
 
 @dataclass
@@ -81,14 +81,14 @@ class _RememberingBackbone(nn.Module):
         return self(torch.from_numpy(images)).numpy()
 
 
-def check_tasks(make_lesson: LessonFactory, tasks: Iterable[str]) -> None:
+def check_tasks(make_task: TaskFactory, tasks: Iterable[str]) -> None:
     """Fail on a mistyped task, before anything is written."""
     for task in dict.fromkeys(tasks):
-        make_lesson(task, DEFAULT_RESOLUTION)[0].close()
+        make_task(task, DEFAULT_RESOLUTION)[0].close()
 
 
 def collect_round(
-    make_lesson: LessonFactory,
+    make_task: TaskFactory,
     settings: TrainingSettings,
     number: int,
     learner_folder: Path,
@@ -115,7 +115,7 @@ def collect_round(
     with contextlib.ExitStack() as stack:
         players = []
         for index, task in enumerate(settings.tasks):
-            env, teacher = make_lesson(task, resolution)
+            env, teacher = make_task(task, resolution)
             stack.enter_context(env)
             rng = np.random.default_rng([settings.seed, number, index])
             players.append(_play_task(env, teacher, episodes_per_task, shared, rng))
@@ -165,7 +165,7 @@ def _play_task(
         episode = Episode(int(obs["interaction"]), views, [])
 
         action = noop_action()
-        stumbles = Stumbles(rng)
+        noise = ActionNoise(rng)
         for step in range(_GLIMPSE_STEPS if glimpse else _MAX_STEPS):
             label = encode_action(teacher.act(obs))
             if learner_plays or step % settings.teacher_stride == 0:
@@ -175,7 +175,7 @@ def _play_task(
             if learner_plays:
                 action = yield _Turn(obs, action, is_first=step == 0)
             else:
-                action = stumbles.instead_of(decode_action(*label))
+                action = noise.perturb(decode_action(*label))
             obs, _, terminated, truncated, info = env.step(action)
             if terminated or truncated:
                 break

@@ -19,8 +19,8 @@ from policies.rocket2.policy import save_network
 from policies.rocket2.training.losses import compute_losses
 from policies.rocket2.training.replay import GOAL_VIEWS_PER_CLIP, Replay
 from policies.rocket2.training.settings import GENERAL_ADVICE, TrainingSettings
+from policies.training.distributed import SINGLE_PROCESS, ProcessGroup
 from policies.training.learner import NetworkLearner, seeded
-from policies.training.team import ALONE, Team
 
 # Updates alternate: long clips teach control and memory, and short ones cover many more scenes.
 _LONG_CLIP_STEPS = 9
@@ -29,15 +29,17 @@ _SHORT_CLIP_STEPS = 2
 
 class Learner(NetworkLearner[Rocket2Network]):
     def __init__(
-        self, settings: TrainingSettings, device: torch.device, team: Team = ALONE
+        self, settings: TrainingSettings, device: torch.device, group: ProcessGroup = SINGLE_PROCESS
     ) -> None:
         self._settings = settings
-        team.require_work_for_all(self._clips(_LONG_CLIP_STEPS), "clips", "raise images_per_update")
+        group.require_work_for_all(
+            self._clips(_LONG_CLIP_STEPS), "clips", "raise images_per_update"
+        )
         with seeded(settings.seed):
             network = Rocket2Network(settings.network)
         network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         super().__init__(
-            network, muon_with_adam(network, settings.weight_decay), settings.precision, team
+            network, muon_with_adam(network, settings.weight_decay), settings.precision, group
         )
 
     def start_from(self, source: str, may_start_layers: bool = False) -> None:
@@ -82,7 +84,7 @@ class Learner(NetworkLearner[Rocket2Network]):
         batch = replay.sample(clips, steps, short, rng, settings.mirror_share)
         with self._autocast:
             losses = compute_losses(
-                self.network, batch.to(self.device, self.team.share(clips)), self.team
+                self.network, batch.to(self.device, self.group.shard(clips)), self.group
             )
         total = (
             losses.cloning
@@ -97,7 +99,7 @@ class Learner(NetworkLearner[Rocket2Network]):
         )
         total.backward()
         self._step(rate)
-        return self.team.sum_figures({name: value.item() for name, value in vars(losses).items()})
+        return self.group.sum_figures({name: value.item() for name, value in vars(losses).items()})
 
     def save_policy(self, folder: Path, training: Mapping[str, Any]) -> None:
         save_network(self.network, folder, training=training)

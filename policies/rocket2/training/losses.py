@@ -24,7 +24,7 @@ from policies.rocket2.network import Rocket2Network
 from policies.rocket2.pointer import CellParts, PointerVision
 from policies.rocket2.training.objective import PLACE_WEIGHTS, cell_divergence, visibility_errors
 from policies.rocket2.training.replay import GOAL_VIEWS_PER_CLIP, Batch
-from policies.training.team import ALONE, Team
+from policies.training.distributed import SINGLE_PROCESS, ProcessGroup
 
 _MATCH_WEIGHT = 2.0
 _LANDMARK_WEIGHT = 2.0
@@ -37,7 +37,7 @@ _Mean = Callable[[Tensor, Tensor], Tensor]
 
 @dataclass(frozen=True)
 class Losses:
-    """Means over steps. In a team, these are one process's terms of the whole batch's means.
+    """Means over steps. In a group, these are one process's terms of the whole batch's means.
 
     Attributes:
         match_accuracy: how often the match between two views falls on the right look-alike.
@@ -70,8 +70,10 @@ class _Masks:
         return cls(coverage / (total + 1e-8), coverage / (fullest + 1e-8), total[..., 0] > 0)
 
 
-def compute_losses(network: Rocket2Network, batch: Batch, team: Team = ALONE) -> Losses:
-    mean = functools.partial(_mean_where, team)
+def compute_losses(
+    network: Rocket2Network, batch: Batch, group: ProcessGroup = SINGLE_PROCESS
+) -> Losses:
+    mean = functools.partial(_mean_where, group)
     vision = network.vision
     assert isinstance(vision, PointerVision)
     encoded = vision.encode_views(batch.images.flatten(0, 1)).unflatten(0, batch.images.shape[:2])
@@ -106,7 +108,7 @@ def compute_losses(network: Rocket2Network, batch: Batch, team: Team = ALONE) ->
         looks, vision.looks(cells, landmarks.shares), objects, landmarks, mean
     )
     consistency = pointing + placing + _MATCH_WEIGHT * matching
-    own_share = batch.real.sum() / team.sum(batch.real.sum())
+    own_share = batch.real.sum() / group.sum(batch.real.sum())
     return Losses(
         cloning=cloning / batch.real.sum(1).float().mean() * own_share,
         consistency=consistency + _LANDMARK_WEIGHT * (pairing + likeness),
@@ -115,8 +117,8 @@ def compute_losses(network: Rocket2Network, batch: Batch, team: Team = ALONE) ->
     )
 
 
-def _mean_where(team: Team, values: Tensor, counted: Tensor) -> Tensor:
-    return (values * counted).sum() / team.sum(counted.sum()).clamp(min=1)
+def _mean_where(group: ProcessGroup, values: Tensor, counted: Tensor) -> Tensor:
+    return (values * counted).sum() / group.sum(counted.sum()).clamp(min=1)
 
 
 def _place_loss(votes: Tensor, place: Tensor, objects: _Masks, mean: _Mean) -> Tensor:

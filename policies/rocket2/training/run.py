@@ -12,17 +12,17 @@ from pathlib import Path
 from envwrappers.runtime.progress import track
 from envwrappers.runtime.workers import BackgroundWorker
 from policies.checkpoints import CONFIG_FILE
-from policies.rocket2.training.collection import LessonFactory, check_tasks, collect_round
+from policies.rocket2.training.collection import TaskFactory, check_tasks, collect_round
 from policies.rocket2.training.learner import Learner, preset_of
 from policies.rocket2.training.replay import Replay, is_whole, learner_success
 from policies.rocket2.training.settings import TrainingSettings
 from policies.training.board import open_board
+from policies.training.distributed import process_group
 from policies.training.runs import Run, holds_a_run, mean_figures, open_run
-from policies.training.team import joining_team
 
 
 def train(
-    make_lesson: LessonFactory,
+    make_task: TaskFactory,
     settings: TrainingSettings,
     folder: str | Path,
     device: str = "cpu",
@@ -31,13 +31,13 @@ def train(
     """Train a pointer, or resume the run in the folder, and return the checkpoint's path.
 
     Args:
-        make_lesson: ``doom_lesson``, or ``varied_lesson`` if the settings say ``varied``.
+        make_task: ``task_with_teacher``, or its varied form if the settings say ``varied``.
         shared_episodes: keep the episodes here, for other runs that would collect the same.
     """
     if shared_episodes and settings.teacher_rounds < settings.rounds:
         raise ValueError("Runs can share episodes only if the teachers play every round.")
-    with joining_team(device) as (team, place):
-        team.once(lambda: check_tasks(make_lesson, settings.tasks))
+    with process_group(device) as (group, place):
+        group.on_main(lambda: check_tasks(make_task, settings.tasks))
         resumes, asked = holds_a_run(folder), settings.preset
         if asked is None:
             # A resumed run has its own weights, and what it started from may be gone.
@@ -46,22 +46,22 @@ def train(
                 own if (own / CONFIG_FILE).exists() else settings.checkpoint
             )
             settings = replace(settings, preset=preset_of(source) if source else "nano")
-        learner = Learner(settings, place, team)
+        learner = Learner(settings, place, group)
         if settings.checkpoint is not None and not resumes:
             learner.start_from(settings.checkpoint, may_start_layers=asked is not None)
-        with open_run(folder, asdict(settings), learner, asdict(TrainingSettings()), team) as run:
-            run_rounds(make_lesson, settings, learner.update, run, shared_episodes)
+        with open_run(folder, asdict(settings), learner, asdict(TrainingSettings()), group) as run:
+            run_rounds(make_task, settings, learner.update, run, shared_episodes)
     return run.policy_folder
 
 
 def run_rounds(
-    make_lesson: LessonFactory,
+    make_task: TaskFactory,
     settings: TrainingSettings,
     update: Callable[[Replay, int], Mapping[str, float]],
     run: Run,
     shared_episodes: Path | None = None,
 ) -> None:
-    """Finish a run. Its leader collects for the whole team, in a worker.
+    """Finish a run. Its main process collects for the whole group, in a worker.
 
     Args:
         update: takes the gradient step of that number, and returns its measurements.
@@ -72,10 +72,10 @@ def run_rounds(
 
         def collect(number: int) -> Future[None] | None:
             episodes = _round_folder(cache, number)
-            if not run.team.leads or number >= settings.rounds or is_whole(episodes):
+            if not run.group.is_main or number >= settings.rounds or is_whole(episodes):
                 return None
             return collector.submit(
-                collect_round, make_lesson, settings, number, run.policy_folder, episodes
+                collect_round, make_task, settings, number, run.policy_folder, episodes
             )
 
         for number in range(len(run.log), settings.rounds):
@@ -84,7 +84,7 @@ def run_rounds(
             for missing in filter(None, map(collect, kept)):
                 print(f"{title}: collecting episodes", file=sys.stderr)
                 missing.result()
-            run.team.meet()
+            run.group.barrier()
             # The next round is played meanwhile, by the policy as it stands now.
             upcoming = collect(number + 1)
 

@@ -13,7 +13,7 @@ from envwrappers.base import Agent
 from envwrappers.codec import encode_action
 from envwrappers.tasks import FIRST_EVALUATION_SEED
 from policies.frames import resize_frames
-from policies.training.stumbles import Stumbles
+from policies.training.noise import ActionNoise
 from policies.vpt.pretraining.settings import NANO, PretrainingSettings
 
 CLIP_STEPS = 6
@@ -68,11 +68,11 @@ def _episode(
     obs, _ = env.reset(seed=int(rng.integers(FIRST_EVALUATION_SEED)))
     for teacher in teachers:
         teacher.reset()
-    stumbles = Stumbles(rng)
+    noise = ActionNoise(rng)
     for _ in range(_MAX_EPISODE_STEPS):
         wanted = [teacher.act(obs) for teacher in teachers]
         frame = resize_frames(obs["pov"], NANO.image_size, NANO.antialias)
         yield frame, [encode_action(action) for action in wanted]
-        obs, _, terminated, truncated, _ = env.step(stumbles.instead_of(wanted[player]))
+        obs, _, terminated, truncated, _ = env.step(noise.perturb(wanted[player]))
         if terminated or truncated:
             return

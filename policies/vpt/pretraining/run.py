@@ -9,8 +9,8 @@ from pathlib import Path
 
 from envwrappers.runtime.progress import track
 from envwrappers.runtime.workers import BackgroundWorker
+from policies.training.distributed import single_process_device
 from policies.training.runs import mean_figures, open_run
-from policies.training.team import lone_device
 from policies.vpt.pretraining.learner import Learner
 from policies.vpt.pretraining.play import Play, PlayFactory, collect_round
 from policies.vpt.pretraining.settings import PretrainingSettings
@@ -20,7 +20,7 @@ def pretrain(
     make_play: PlayFactory, settings: PretrainingSettings, folder: str | Path, device: str = "cpu"
 ) -> Path:
     """Train ``vpt-nano``, or resume the run in the folder, and return the checkpoint's path."""
-    learner = Learner(settings, lone_device(device, "vpt-nano"))
+    learner = Learner(settings, single_process_device(device, "vpt-nano"))
     for task in settings.tasks:  # A mistyped one should fail before anything is written.
         make_play(task, [task])[0].close()
     defaults = asdict(PretrainingSettings())

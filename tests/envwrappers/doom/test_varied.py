@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envwrappers.doom.art.palette import COLOURS, named_shades
-from envwrappers.doom.lessons import varied_lesson
+from envwrappers.doom.training_envs import varied_task_with_teacher
 from envwrappers.doom.varied import env as varied_env
 from envwrappers.doom.varied.film import Film
 from envwrappers.tasks import LANDMARK_OFFSET
@@ -30,7 +30,7 @@ def test_labels_move_with_their_pixels(seed, camera):
 @pytest.mark.parametrize("task", ["navigate_village", "navigate_ocean", "tool_fire"])
 def test_the_teacher_wins_and_a_landmark_keeps_its_colour_between_views(task, monkeypatch):
     monkeypatch.setattr(varied_env, "_SCENES_PER_ENGINE", 1)
-    env, teacher = varied_lesson(task, SIZE)
+    env, teacher = varied_task_with_teacher(task, SIZE)
     skies, engines = set(), set()
     with env:
         for seed in (3, 4):

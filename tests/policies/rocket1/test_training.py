@@ -8,7 +8,7 @@ import torch
 
 import policies
 from crossview.cli import main
-from envwrappers.doom.lessons import doom_lesson
+from envwrappers.doom.training_envs import task_with_teacher
 from policies import checkpoints
 from policies.rocket1.settings import NANO
 from policies.rocket1.training import Rocket1TrainingSettings, train_rocket1
@@ -24,7 +24,7 @@ def test_the_command_gives_a_policy_and_refuses_other_settings(tmp_path):
     assert isinstance(policies.load(tmp_path), policies.Rocket1Policy)
     assert not (tmp_path / "episodes").exists()
     with pytest.raises(ValueError, match="seed was 0, not 1"):
-        train_rocket1(doom_lesson, replace(SETTINGS, seed=1), tmp_path)
+        train_rocket1(task_with_teacher, replace(SETTINGS, seed=1), tmp_path)
 
 
 def test_the_defaults_made_the_shipped_weights():

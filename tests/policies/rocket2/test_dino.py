@@ -9,7 +9,7 @@ import torch
 import transformers
 from safetensors.torch import load_file
 
-from envwrappers.doom.lessons import varied_lesson
+from envwrappers.doom.training_envs import varied_task_with_teacher
 from policies import CheckpointError, Rocket2Policy, checkpoints
 from policies.rocket2.training.collection import collect_round
 from policies.rocket2.training.learner import Learner
@@ -54,8 +54,8 @@ def test_a_checkpoint_names_its_backbone_and_refuses_another(dino, tmp_path):
 def test_stored_outputs_stand_for_their_frames_in_training(dino, tmp_path):
     goal_views = []
 
-    def spied_lesson(task, resolution):
-        env, teacher = varied_lesson(task, resolution)
+    def spied_task(task, resolution):
+        env, teacher = varied_task_with_teacher(task, resolution)
         reset = env.reset
 
         def spied_reset(**options):
@@ -69,7 +69,7 @@ def test_stored_outputs_stand_for_their_frames_in_training(dino, tmp_path):
     settings = TrainingSettings(
         "dino", tasks=("navigate_ocean",), episodes_per_round=2, glimpse_share=1, teacher_stride=2
     )
-    collect_round(spied_lesson, settings, 0, "dino", tmp_path / "round")
+    collect_round(spied_task, settings, 0, "dino", tmp_path / "round")
     stored = np.load(tmp_path / "round/rows.npy")["image"]
     assert len(stored) == 2 * (2 + 2) + 1  # Two views and two of three steps each, then black.
     vision = dino.network.vision

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envwrappers.codec import INVENTORY_INDEX, decode_action, encode_action
-from envwrappers.doom.lessons import doom_lesson
+from envwrappers.doom.training_envs import task_with_teacher
 from envwrappers.tasks import LANDMARK_OFFSET
 from policies import CheckpointError, Rocket2Policy
 from policies.rocket2 import PRESETS
@@ -130,14 +130,14 @@ def test_a_run_that_has_learned_nothing_is_no_policy(tmp_path):
 def test_a_resumed_run_does_not_need_what_it_started_from(tmp_path):
     settings = TrainingSettings(checkpoint=str(tmp_path / "gone"), tasks=("tool_fire",), rounds=1)
     with pytest.raises(CheckpointError, match="no such file"):
-        train(doom_lesson, settings, tmp_path / "run")
+        train(task_with_teacher, settings, tmp_path / "run")
     with open_run(
         tmp_path / "run",
         asdict(settings) | {"preset": "nano"},
         Learner(settings, torch.device("cpu")),
     ) as run:
         run.finish_round({})
-    assert train(doom_lesson, settings, tmp_path / "run") == run.policy_folder
+    assert train(task_with_teacher, settings, tmp_path / "run") == run.policy_folder
 
 
 def test_shared_episodes_are_named_after_all_that_they_depend_on():

@@ -14,7 +14,7 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from crossview.cli import main
-from envwrappers.doom.lessons import doom_lesson
+from envwrappers.doom.training_envs import task_with_teacher
 from envwrappers.runtime.files import locked
 from envwrappers.runtime.outputs import LOCK_FILE
 from envwrappers.tasks import LANDMARK_OFFSET
@@ -56,14 +56,14 @@ def test_hand_worked_labels():
 def test_all_three_losses_fall_and_only_training_seeds_are_played(tmp_path):
     seeds = []
 
-    def spied_lesson(task, resolution):
-        env, teacher = doom_lesson(task, resolution)
+    def spied_task(task, resolution):
+        env, teacher = task_with_teacher(task, resolution)
         reset = env.reset
         env.reset = lambda seed, options: seeds.append(seed) or reset(seed=seed, options=options)
         return env, teacher
 
     settings = replace(TINY, rounds=1, decay_rounds=1, updates_per_round=80)
-    collect_round(spied_lesson, settings, 0, "nano", tmp_path / "round")
+    collect_round(spied_task, settings, 0, "nano", tmp_path / "round")
     learner, replay = Learner(settings, torch.device("cpu")), Replay([tmp_path / "round"])
     log = [learner.update(replay, number) for number in range(80)]
     for name in ("cloning", "consistency", "visibility"):
@@ -96,14 +96,14 @@ def test_a_command_that_is_interrupted_and_then_killed_resumes_to_the_same_weigh
     kill_midway(main, arguments, the_worker_plays)
     assert len(log.read_text().splitlines()) < 3
 
-    resumed = Rocket2Policy.load(train(doom_lesson, TINY, out))
+    resumed = Rocket2Policy.load(train(task_with_teacher, TINY, out))
     assert resumed.checkpoint_sha256 == Rocket2Policy.load(unbroken_run.parent).checkpoint_sha256
     assert [json.loads(line)["round"] for line in log.read_text().splitlines()] == [1, 2, 3]
 
 
 @pytest.fixture(scope="module")
 def unbroken_run(tmp_path_factory):
-    return train(doom_lesson, TINY, tmp_path_factory.mktemp("unbroken"))
+    return train(task_with_teacher, TINY, tmp_path_factory.mktemp("unbroken"))
 
 
 def test_tensorboard_has_each_update_and_the_learners_success(unbroken_run):
@@ -119,18 +119,18 @@ def test_tensorboard_has_each_update_and_the_learners_success(unbroken_run):
 
 def test_other_settings_or_files_are_never_overwritten(unbroken_run, tmp_path):
     with pytest.raises(ValueError, match="seed was 0, not 1"):
-        train(doom_lesson, replace(TINY, seed=1), unbroken_run.parent)
+        train(task_with_teacher, replace(TINY, seed=1), unbroken_run.parent)
     with (
         locked(unbroken_run.parent / LOCK_FILE),
         pytest.raises(ValueError, match="Another"),
     ):
-        train(doom_lesson, TINY, unbroken_run.parent)
+        train(task_with_teacher, TINY, unbroken_run.parent)
     (tmp_path / "thesis.tex").write_text("")
     with pytest.raises(ValueError, match="holds other files"):
-        train(doom_lesson, TINY, tmp_path)
+        train(task_with_teacher, TINY, tmp_path)
 
 
 def test_a_mistyped_task_leaves_no_run_behind(tmp_path):
     with pytest.raises(ValueError, match="Unknown task 'hunt'"):
-        train(doom_lesson, replace(TINY, tasks=("hunt",)), tmp_path / "run")
+        train(task_with_teacher, replace(TINY, tasks=("hunt",)), tmp_path / "run")
     assert not (tmp_path / "run").exists()

@@ -14,7 +14,7 @@ import policies
 from envwrappers.actions import BUTTONS
 from envwrappers.demos import find_demos
 from policies import CheckpointError, SBCPolicy, SBCSettings, VPTEncoder
-from policies.sbc import luggage, saving
+from policies.sbc import bundle, saving
 from policies.vpt.loading import save_network
 from tests.forks import killed_before_each_move
 from tests.policies.sbc.harness import NEVER, frames_of, in_order, names, play, write_demo
@@ -74,7 +74,7 @@ def test_from_another_disk_recordings_are_copied_up_to_a_limit(
         raise OSError(errno.EXDEV, "Invalid cross-device link")
 
     monkeypatch.setattr(os, "link", refuse)
-    monkeypatch.setattr(luggage, "MAX_COPIED_BYTES", (demos / "b.mp4").stat().st_size)
+    monkeypatch.setattr(bundle, "MAX_COPIED_BYTES", (demos / "b.mp4").stat().st_size)
     SBCPolicy.from_demos(demos, encoder, limit=2).save(tmp_path / "saved")
     assert "1 of the recordings are too much" in capsys.readouterr().err
     first, second = policies.load(tmp_path / "saved").demos

@@ -70,7 +70,7 @@ class Whims:
         return noop_action() | {"forward": red % 2, "camera": np.float32([0, green % 5])}
 
 
-def _lesson(task, resolution):
+def _task(task, resolution):
     return Boxes(resolution), Whims()
 
 
@@ -100,13 +100,13 @@ def rocket2(data, out, device="cpu", **changes):
     sizes = {"episodes_per_round": 4, "teacher_rounds": 1, "images_per_update": 33}
     settings = policies.Rocket2TrainingSettings(tasks=("a",), learner_share=1, **_ROUNDS, **sizes)
     with _in_a_thread("policies.rocket2.training.run"):
-        policies.train_rocket2(_lesson, replace(settings, **changes), out, device)
+        policies.train_rocket2(_task, replace(settings, **changes), out, device)
 
 
 def rocket1(data, out, device="cpu", **changes):
     settings = Rocket1TrainingSettings(("a",), episodes_per_round=2, clips_per_update=2, **_ROUNDS)
     with _in_a_thread("policies.rocket2.training.run"):
-        train_rocket1(_lesson, replace(settings, **changes), out, device)
+        train_rocket1(_task, replace(settings, **changes), out, device)
 
 
 def nano_on_clips(data, out, device="cpu", **changes):
@@ -144,9 +144,9 @@ def cave(data, out, device="cpu", **changes):
     train_cave_classifier(_cave, out, CaveSettings(episodes=3, epochs=2, **changes), device)
 
 
-FOR_TEAMS = (rocket2, nano_on_clips, paper_on_clips, bc)
-LONE = (rocket1, gail, vpt, cave)
-TRAININGS = (*FOR_TEAMS, *LONE)
+DISTRIBUTED = (rocket2, nano_on_clips, paper_on_clips, bc)
+SINGLE_PROCESS = (rocket1, gail, vpt, cave)
+TRAININGS = (*DISTRIBUTED, *SINGLE_PROCESS)
 
 
 def hang_before_a_move(arguments):

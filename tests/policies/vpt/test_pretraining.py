@@ -10,8 +10,8 @@ import torch
 
 import policies
 from crossview.cli import main
-from crossview.commands.train import doom_play
 from envwrappers import FIRST_EVALUATION_SEED, IMITATION5
+from envwrappers.doom.training_envs import survival_task_with_teachers
 from policies.vpt.pretraining.learner import Learner
 from policies.vpt.pretraining.play import CLIP_STEPS, collect_round
 from policies.vpt.pretraining.settings import PretrainingSettings
@@ -45,7 +45,7 @@ def played():
     episodes = []
 
     def make_play(task, tasks):
-        env, teachers = doom_play(task, tasks)
+        env, teachers = survival_task_with_teachers(task, tasks)
         return NotingResets(env, episodes), teachers
 
     return collect_round(make_play, TINY, 0), episodes

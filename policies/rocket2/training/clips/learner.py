@@ -1,6 +1,6 @@
 """The gradient steps of a run on clips.
 
-A team's processes take whole passes in turn. Batch norm ties a pass's clips together, and such
+A group's processes take whole passes in turn. Batch norm ties a pass's clips together, and such
 networks often have one pass to a step, so for them each pass is split instead.
 """
 
@@ -26,8 +26,8 @@ from policies.rocket2.policy import save_network
 from policies.rocket2.training.clips.losses import summed_losses
 from policies.rocket2.training.clips.settings import Recipe
 from policies.rocket2.training.clips.store import ClipStore
+from policies.training.distributed import SINGLE_PROCESS, ProcessGroup
 from policies.training.learner import NetworkLearner, seeded
-from policies.training.team import ALONE, Team
 
 _MAX_EVALUATED_CLIPS = 256
 
@@ -43,19 +43,25 @@ class Update:
 
 class ClipLearner(NetworkLearner[Rocket2Network]):
     def __init__(
-        self, network: Rocket2Network, recipe: Recipe, device: torch.device, team: Team = ALONE
+        self,
+        network: Rocket2Network,
+        recipe: Recipe,
+        device: torch.device,
+        group: ProcessGroup = SINGLE_PROCESS,
     ) -> None:
         self.recipe = recipe
         self._splits_passes = any(isinstance(x, nn.BatchNorm2d) for x in network.modules())
         clips, per_pass = recipe.clips_per_update, recipe.clips_per_pass
         if self._splits_passes:
             advice = "change clips_per_update and clips_per_pass"
-            team.require_work_for_all(clips % per_pass or per_pass, "clips in a pass", advice)
+            group.require_work_for_all(clips % per_pass or per_pass, "clips in a pass", advice)
         else:
-            team.require_work_for_all(math.ceil(clips / per_pass), "passes", "lower clips_per_pass")
+            group.require_work_for_all(
+                math.ceil(clips / per_pass), "passes", "lower clips_per_pass"
+            )
         trained = [x for x in network.to(device).parameters() if x.requires_grad]
         optimiser = torch.optim.AdamW(trained, weight_decay=recipe.weight_decay, fused=True)
-        super().__init__(network, [optimiser], recipe.precision, team)
+        super().__init__(network, [optimiser], recipe.precision, group)
 
     @flushing_denormals()
     def update(self, store: ClipStore, rate: float, rng: np.random.Generator) -> Update:
@@ -93,14 +99,14 @@ class ClipLearner(NetworkLearner[Rocket2Network]):
         sums: defaultdict[str, float],
     ) -> Iterator[dict[str, Tensor]]:
         """Yield the summed losses of this process's windows, and add them to ``sums``."""
-        recipe, training, team = self.recipe, self.network.training, self.team
+        recipe, training, group = self.recipe, self.network.training, self.group
         splits = training and self._splits_passes
         for turn, first in enumerate(range(0, len(numbers), recipe.clips_per_pass)):
             clips = numbers[first : first + recipe.clips_per_pass]
             chosen = store.excerpts(clips, rng, recipe.no_goal_share * training)
-            if not splits and turn % team.size != team.rank:
+            if not splits and turn % group.size != group.rank:
                 continue
-            share = team.share(len(chosen)) if splits else slice(None)
+            share = group.shard(len(chosen)) if splits else slice(None)
             batch, memory = store.batch(chosen, share), None
             with seeded(seed + turn, self.device):  # The same, whichever process has the pass.
                 for start in range(0, batch.real.shape[1], recipe.window_steps):
@@ -114,8 +120,8 @@ class ClipLearner(NetworkLearner[Rocket2Network]):
                     yield losses
 
     def _means(self, sums: Mapping[str, float]) -> tuple[dict[str, float], int]:
-        """Return the whole team's losses per frame, and its number of frames."""
-        totals = self.team.sum_figures(sums)
+        """Return the whole group's losses per frame, and its number of frames."""
+        totals = self.group.sum_figures(sums)
         frames = int(totals.pop("frames"))
         return {name: total / frames for name, total in totals.items()}, frames
 

@@ -23,8 +23,8 @@ from policies.rocket2.training.clips.settings import ClipSettings
 from policies.rocket2.training.clips.sources import digest_of, find_clips, split_clips
 from policies.rocket2.training.clips.store import ClipStore, cache_clips
 from policies.training.board import Board, open_board
+from policies.training.distributed import process_group
 from policies.training.runs import Run, holds_a_run, mean_figures, open_run
-from policies.training.team import joining_team
 
 Play = Callable[[Rocket2Policy], Mapping[str, float]]
 
@@ -42,24 +42,24 @@ def train_on_clips(
     Args:
         play: scores the policy after each round, with figures for the log.
     """
-    with joining_team(device) as (team, place):
+    with process_group(device) as (group, place):
         sources = [folders] if isinstance(folders, str | Path) else folders
-        clips = team.once(lambda: find_clips(sources, on_problem))
+        clips = group.on_main(lambda: find_clips(sources, on_problem))
         # A resumed run has its own weights, and what it started from may be gone.
         own = Path(out).expanduser() / "policy"
         resumes = holds_a_run(out) and all((own / x).exists() for x in (CONFIG_FILE, WEIGHTS_FILE))
         network = load_network(own)[0] if resumes else settings.starting_network()
         recipe = settings.recipe_for(network.settings)
-        learner = ClipLearner(network, recipe, place, team)
-        data = {"clips": len(clips), "clips_digest": team.once(lambda: digest_of(clips))}
+        learner = ClipLearner(network, recipe, place, group)
+        data = {"clips": len(clips), "clips_digest": group.on_main(lambda: digest_of(clips))}
         usual = ClipSettings(checkpoint=settings.checkpoint)
         defaults = asdict(usual) | asdict(usual.recipe_for(network.settings))
         with open_run(
-            out, asdict(settings) | asdict(recipe) | data, learner, defaults, team
+            out, asdict(settings) | asdict(recipe) | data, learner, defaults, group
         ) as run:
             cache = run.folder / "frames"
             if len(run.log) < settings.rounds:
-                files = team.once(lambda: _cache(clips, settings, network, cache, on_problem))
+                files = group.on_main(lambda: _cache(clips, settings, network, cache, on_problem))
                 training, held_out = (ClipStore(each, recipe, place) for each in files)
                 _run_rounds(run, learner, training, held_out, settings, play)
             run.delete(cache)
@@ -101,7 +101,7 @@ def _run_rounds(
             scores: dict[str, float] = {}
             if held_out:
                 scores |= {f"held_out_{k}": x for k, x in learner.evaluate(held_out).items()}
-            if play and run.team.leads:
+            if play and run.group.is_main:
                 scores |= play(Rocket2Policy(copy.deepcopy(learner.network), device=learner.device))
             board.add("evaluation", scores, (number + 1) * settings.updates_per_round)
             record |= {**scores, "seconds": time.monotonic() - started}

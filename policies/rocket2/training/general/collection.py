@@ -26,7 +26,7 @@ from policies.rocket2.loading import load_network
 from policies.rocket2.policy import Rocket2Policy
 from policies.rocket2.training.general.settings import GeneralSettings
 from policies.rocket2.training.general.store import Picture, PlayedScene, stored, write_round
-from policies.training.stumbles import Stumbles
+from policies.training.noise import ActionNoise
 
 #: Makes an environment, given a kind of world and a seed. It takes ``options={"viewpoint": ...}``
 #: and has ``ask_for(verb)``. Its ``info`` has ``instances`` and ``teacher`` at every step, and
@@ -71,13 +71,13 @@ class _Player:
             return None
         scene = PlayedScene(world, verb, is_episode, views)
         stride = 1 if is_episode else env.get_wrapper_attr("step_limit") // _STILLS_PER_STEP_LIMIT
-        previous, stumbles = noop_action(), Stumbles(rng)
+        previous, noise = noop_action(), ActionNoise(rng)
         self.learner.reset(seed)
         for step in range(_MAX_STEPS):
             if learner_plays:
                 action = self.learner.act(obs | {"interaction": np.int64(verb)})
             else:
-                action = stumbles.instead_of(decode_action(*encode_action(info["teacher"][verb])))
+                action = noise.perturb(decode_action(*encode_action(info["teacher"][verb])))
             if step == 0 or rng.random() * stride < 1:
                 features = self._features if learner_plays else None
                 frame = self._picture(obs["pov"], info["instances"](), features)

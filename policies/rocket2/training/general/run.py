@@ -18,8 +18,8 @@ from policies.rocket2.training.general.settings import GeneralSettings
 from policies.rocket2.training.general.store import Scene, is_whole, read_round
 from policies.rocket2.training.start import starting_network
 from policies.training.board import open_board
+from policies.training.distributed import single_process_device
 from policies.training.runs import Run, mean_figures, open_run
-from policies.training.team import lone_device
 
 _SCENES = "scenes"
 
@@ -38,7 +38,7 @@ def train_general(
     Args:
         earlier: the folders of stages whose scenes it also learns from.
     """
-    place = lone_device(device, "A general agent")
+    place = single_process_device(device, "A general agent")
     for kind in dict.fromkeys(settings.worlds):  # A mistyped one fails before anything is written.
         make_world(kind, 0).close()
     kept = [each for stage in earlier for each in _rounds_in(Path(stage))]

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from torch.utils._pytree import tree_flatten_with_path
 
 from crossview.cli import main
-from policies.training.team import Team, TeammateFailed, joining_team
-from tests.policies.training import teams, trainings
-from tests.policies.training.teams import in_a_team
+from policies.training.distributed import PeerFailed, ProcessGroup, process_group
+from tests.policies.training import processes, trainings
+from tests.policies.training.distributeds import in_processes
 from tests.policies.training.trainings import read_log, read_state
 from tests.policies.tuning.harness import interrupt_second_round
 
@@ -33,12 +33,12 @@ def assert_same_within_rounding(run, other, error=1e-4):
 
 @pytest.fixture(scope="module")
 def by_two(data, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("team")
+    folder = tmp_path_factory.mktemp("group")
     with pytest.MonkeyPatch.context() as patch:
         interrupt_second_round(patch)
         with pytest.raises(KeyboardInterrupt):
             trainings.bc(data, folder / "begun alone")
-    changed = in_a_team(teams.train_each, data, folder)
+    changed = in_processes(processes.train_each, data, folder)
     assert all(isinstance(each, set) for each in changed), changed
     return folder, changed
 
@@ -49,9 +49,9 @@ def launched(monkeypatch):
         monkeypatch.setenv(name, str(value))
 
 
-@pytest.mark.parametrize("training", trainings.FOR_TEAMS)
+@pytest.mark.parametrize("training", trainings.DISTRIBUTED)
 def test_two_processes_learn_what_one_does(training, by_two, unbroken):
-    # On flat pictures, torch's own batch norm is twenty times as far from float64 as the team's.
+    # On flat pictures, torch's own batch norm is twenty times as far from float64 as the group's.
     error = 5e-3 if training in (trainings.rocket2, trainings.nano_on_clips) else 1e-4
     assert_same_within_rounding(by_two[0] / training.__name__, unbroken(training), error)
 
@@ -59,7 +59,7 @@ def test_two_processes_learn_what_one_does(training, by_two, unbroken):
 def test_batch_norm_over_uneven_shares_is_that_of_the_whole_batch():
     images, upstream = 3 * torch.randn(2, 5, 2, 3, 4, generator=torch.manual_seed(0)) + 1
     outputs, slopes, *others = zip(
-        *in_a_team(teams.normalise, images.numpy(), upstream.numpy()), strict=True
+        *in_processes(processes.normalise, images.numpy(), upstream.numpy()), strict=True
     )
     layer, images = torch.nn.BatchNorm2d(2).double(), images.double().requires_grad_()
     (output := layer(images)).backward(upstream.double())
@@ -70,31 +70,33 @@ def test_batch_norm_over_uneven_shares_is_that_of_the_whole_batch():
         np.testing.assert_allclose(by_process, [wanted.numpy()] * 2, rtol=1e-4)
 
 
-def test_only_the_leader_writes(by_two):
-    by_leader, by_other = by_two[1]
-    assert "state.pt.partial" in by_leader and not by_other
+def test_only_the_main_process_writes(by_two):
+    by_main, by_other = by_two[1]
+    assert "state.pt.partial" in by_main and not by_other
 
 
 def test_two_resume_what_one_began(by_two, unbroken):
     assert_same_within_rounding(by_two[0] / "begun alone", unbroken(trainings.bc))
 
 
-def test_a_killed_process_ends_the_team_and_one_resumes_its_run(data, unbroken, tmp_path):
-    leader, killed = in_a_team(teams.lose_the_second_process, data, tmp_path)
-    assert isinstance(leader, TeammateFailed) and killed is None
+def test_a_killed_process_ends_the_group_and_one_resumes_its_run(data, unbroken, tmp_path):
+    main_process, killed = in_processes(processes.lose_the_second_process, data, tmp_path)
+    assert isinstance(main_process, PeerFailed) and killed is None
     assert len(read_log(tmp_path)) == 1
     trainings.bc(data, tmp_path)
     assert_same_within_rounding(tmp_path, unbroken(trainings.bc))
 
 
-def test_every_process_is_told_why_the_leader_failed(data, disk):
+def test_every_process_is_told_why_the_main_process_failed(data, disk):
     with disk.with_room_for(4096):
-        errors = in_a_team(trainings.bc, data, disk.folder)
+        errors = in_processes(trainings.bc, data, disk.folder)
     assert all("No space left" in str(error) for error in errors), errors
 
 
 def test_torchrun_runs_the_command(data, unbroken, tmp_path):
-    launch = f"--standalone --local-addr {teams.LOOPBACK} --nproc-per-node 2 -m crossview train bc"
+    launch = (
+        f"--standalone --local-addr {processes.LOOPBACK} --nproc-per-node 2 -m crossview train bc"
+    )
     flags = [f"--{name}={value}" for name, value in trainings.BC.items()]
     flags += [data / "demos", "--base", data / "base", "--out", tmp_path]
     ended = subprocess.run(
@@ -109,14 +111,14 @@ def test_torchrun_runs_the_command(data, unbroken, tmp_path):
     assert_same_within_rounding(tmp_path, unbroken(trainings.bc))
 
 
-@pytest.mark.parametrize("training", trainings.LONE)
-def test_the_other_trainings_refuse_a_team(training, data, tmp_path, launched):
+@pytest.mark.parametrize("training", trainings.SINGLE_PROCESS)
+def test_the_other_trainings_refuse_a_group(training, data, tmp_path, launched):
     with pytest.raises(ValueError, match="trains in one process, and 2 were started"):
         training(data, tmp_path / "run")
     assert not (tmp_path / "run").exists()
 
 
-def test_only_a_team_needs_accelerate(data, unbroken, tmp_path, monkeypatch, launched):
+def test_only_a_group_needs_accelerate(data, unbroken, tmp_path, monkeypatch, launched):
     monkeypatch.setitem(sys.modules, "accelerate", None)
     with pytest.raises(SystemExit, match=r"pip install 'crossview\[accelerate\]'"):
         main(["train", "bc", str(data / "demos"), "--out", str(tmp_path)])
@@ -131,7 +133,7 @@ def test_only_a_team_needs_accelerate(data, unbroken, tmp_path, monkeypatch, lau
 def test_processes_cannot_share_a_gpu(device, cause, monkeypatch, launched):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    with pytest.raises(ValueError, match=cause), joining_team(device):
+    with pytest.raises(ValueError, match=cause), process_group(device):
         pass
 
 
@@ -145,13 +147,13 @@ def test_processes_cannot_share_a_gpu(device, cause, monkeypatch, launched):
     ],
 )
 def test_a_batch_too_small_to_share_is_refused(training, cause, data, tmp_path, monkeypatch):
-    class FirstOfFour(Team):
+    class FirstOfFour(ProcessGroup):
         def gather(self, value):
             return [value]
 
-    team = contextlib.nullcontext((FirstOfFour(0, 4), torch.device("cpu")))
+    group = contextlib.nullcontext((FirstOfFour(0, 4), torch.device("cpu")))
     for module in ("rocket2.training.run", "rocket2.training.clips.run", "bc.training"):
-        monkeypatch.setattr(f"policies.{module}.joining_team", lambda _: team)
+        monkeypatch.setattr(f"policies.{module}.process_group", lambda _: group)
     with pytest.raises(ValueError, match=f"4 processes cannot share {cause}"):
         training(data, tmp_path / "run")
     assert not (tmp_path / "run").exists()
@@ -159,6 +161,6 @@ def test_a_batch_too_small_to_share_is_refused(training, cause, data, tmp_path, 
 
 @given(st.integers(0, 200), st.integers(1, 20))
 def test_shares_are_even_and_hold_each_row_once(count, size):
-    shares = [range(count)[Team(rank, size).share(count)] for rank in range(size)]
+    shares = [range(count)[ProcessGroup(rank, size).shard(count)] for rank in range(size)]
     assert [row for share in shares for row in share] == list(range(count))
     assert max(map(len, shares)) - min(map(len, shares)) <= 1

@@ -11,14 +11,14 @@ _CHANCE_PER_STEP = 0.035
 _LENGTH_STEPS = (2, 8)
 
 
-class Stumbles:
+class ActionNoise:
     """Now and then holds one random move for a few steps. Make one for each episode."""
 
     def __init__(self, rng: np.random.Generator) -> None:
         self._rng = rng
         self._moves: list[Action] = []
 
-    def instead_of(self, action: Action) -> Action:
+    def perturb(self, action: Action) -> Action:
         """Return the action to play at this step, which is usually the given one."""
         if not self._moves and self._rng.random() < _CHANCE_PER_STEP:
             self._moves = [self._random_move()] * int(self._rng.integers(*_LENGTH_STEPS))

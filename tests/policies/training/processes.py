@@ -1,4 +1,4 @@
-"""Starts a team as torchrun's agent does, without a new interpreter for each process."""
+"""Starts a group as torchrun's agent does, without a new interpreter for each process."""
 
 import multiprocessing
 import os
@@ -11,16 +11,15 @@ from pathlib import Path
 import torch
 from torch import distributed
 
-from policies.training.batch_norm import share_batch_norms
+from policies.training.distributed import process_group, sync_batch_norms
 from policies.training.runs import Run
-from policies.training.team import joining_team
 from tests.policies.training import trainings
 
 LOOPBACK = "127.0.0.1"
 _CHANGES_TO_FILES = ("os.rename", "os.mkdir", "os.remove", "os.rmdir")
 
 
-def in_a_team(work, *arguments, size=2):
+def in_processes(work, *arguments, size=2):
     """Return what each process returned or raised, or ``None`` if it died."""
     listener = socket.create_server((LOOPBACK, 0))
     port = listener.getsockname()[1]
@@ -54,7 +53,7 @@ def in_a_team(work, *arguments, size=2):
 
 
 def _answer(answers):
-    assert answers.poll(240), "the team hangs"
+    assert answers.poll(240), "the group hangs"
     try:
         return answers.recv()
     except EOFError:
@@ -79,19 +78,19 @@ def train_each(data, folder):
             changed.add(Path(details[0]).name)
 
     sys.addaudithook(note)
-    for training in trainings.FOR_TEAMS:
+    for training in trainings.DISTRIBUTED:
         training(data, folder / training.__name__)
     trainings.bc(data, folder / "begun alone")
     return changed
 
 
 def normalise(images, upstream):
-    with joining_team("cpu") as (team, _):
-        layer, share = torch.nn.BatchNorm2d(images.shape[1]), team.share(len(images))
-        share_batch_norms(layer, team)
+    with process_group("cpu") as (group, _):
+        layer, share = torch.nn.BatchNorm2d(images.shape[1]), group.shard(len(images))
+        sync_batch_norms(layer, group)
         own = torch.tensor(images[share], requires_grad=True)
         (output := layer(own)).backward(torch.tensor(upstream[share]))
-        team.sum_gradients(list(layer.parameters()))
+        group.sum_gradients(list(layer.parameters()))
     results = (output, own.grad, layer.weight.grad, layer.running_mean, layer.running_var)
     return [x.detach().numpy() for x in results]
 
@@ -100,7 +99,7 @@ def lose_the_second_process(data, out):
     finish_round = Run.finish_round
 
     def die_in_the_second_round(run, record):
-        if run.log and not run.team.leads:
+        if run.log and not run.group.is_main:
             os.kill(os.getpid(), signal.SIGKILL)
         return finish_round(run, record)
 

@@ -31,28 +31,28 @@ MAX_COPIED_BYTES = 2 * 10**9
 
 def pack_recordings(folder: Path, entries: Iterable[Entry]) -> set[Path]:
     """Bring in the recordings that are still as they were indexed, and return their folders."""
-    shelves, room_bytes, left_behind = set(), MAX_COPIED_BYTES, 0
+    subfolders, room_bytes, left_behind = set(), MAX_COPIED_BYTES, 0
     for entry in entries:
-        demo, shelf = entry.readable, _shelf_of(entry, folder)
-        shelves.add(shelf)
-        if (shelf / demo.video.name).exists() or not entry.is_of(demo):
+        demo, subfolder = entry.readable, _subfolder_of(entry, folder)
+        subfolders.add(subfolder)
+        if (subfolder / demo.video.name).exists() or not entry.is_of(demo):
             continue
-        shelf.mkdir(parents=True, exist_ok=True)
+        subfolder.mkdir(parents=True, exist_ok=True)
         files = [file for file in demo.files if file.is_file()]  # The video comes last.
-        if not all(_link(file, shelf) for file in files):
+        if not all(_link(file, subfolder) for file in files):
             if (room_bytes := room_bytes - sum(file.stat().st_size for file in files)) < 0:
                 left_behind += 1
-                shutil.rmtree(shelf)
+                shutil.rmtree(subfolder)
                 continue
             for file in files:
-                _bring(file, shelf)
+                _bring(file, subfolder)
     if left_behind:
         print(
             f"{left_behind:,} of the recordings are too much to copy into {folder}. The policy "
             "plays without them, and finds their videos while they stay where they are.",
             file=sys.stderr,
         )
-    return shelves
+    return subfolders
 
 
 def pack_encoder(folder: Path, encoder: Encoder) -> str:
@@ -60,27 +60,27 @@ def pack_encoder(folder: Path, encoder: Encoder) -> str:
     source = Path(encoder.source)
     if not (isinstance(encoder, FrozenEncoder) and source.is_absolute() and source.exists()):
         return encoder.source
-    shelf, source = Path(ENCODER_FOLDER, encoder.identity[:16]), checkpoints.locate(source)
+    subfolder, source = Path(ENCODER_FOLDER, encoder.identity[:16]), checkpoints.locate(source)
     if (source / checkpoints.CONFIG_FILE).is_file():
         files, named = (
             [*source.glob("model*.safetensors*"), source / checkpoints.CONFIG_FILE],
-            shelf,
+            subfolder,
         )
     else:
         files = [released.weights_file_of(source)]
-        named = shelf / files[0].name
-    (folder / shelf).mkdir(parents=True, exist_ok=True)
+        named = subfolder / files[0].name
+    (folder / subfolder).mkdir(parents=True, exist_ok=True)
     for file in files:
-        _bring(file, folder / shelf)
+        _bring(file, folder / subfolder)
     return named.as_posix()
 
 
-def drop_unused(folder: Path, shelves: Collection[Path], encoder: str) -> None:
+def drop_unused(folder: Path, subfolders: Collection[Path], encoder: str) -> None:
     """Remove what an earlier policy in the folder carried."""
     for part in (folder / RECORDINGS_FOLDER, folder / ENCODER_FOLDER):
-        for shelf in part.glob("*"):
-            if shelf not in shelves and not (folder / encoder).is_relative_to(shelf):
-                shutil.rmtree(shelf, ignore_errors=True)
+        for subfolder in part.glob("*"):
+            if subfolder not in subfolders and not (folder / encoder).is_relative_to(subfolder):
+                shutil.rmtree(subfolder, ignore_errors=True)
         with contextlib.suppress(OSError):
             part.rmdir()
 
@@ -97,7 +97,7 @@ def as_loaded(entry: Entry, folder: Path) -> Entry:
         Path(os.path.normpath(folder / x)) for x in (entry.demo.video, entry.demo.actions_file)
     ]
     demo = _at(entry.demo, *files)
-    carried = _at(demo, *(_shelf_of(entry, folder) / file.name for file in files))
+    carried = _at(demo, *(_subfolder_of(entry, folder) / file.name for file in files))
     is_needed = False
     with contextlib.suppress(OSError):  # Another person's path may be closed to us.
         is_needed = carried.video.is_file()
@@ -109,17 +109,17 @@ def _at(demo: Demo, video: Path, actions_file: Path) -> Demo:
     return replace(demo, video=video, actions_file=actions_file)
 
 
-def _shelf_of(entry: Entry, folder: Path) -> Path:
+def _subfolder_of(entry: Entry, folder: Path) -> Path:
     return folder / RECORDINGS_FOLDER / identity_of(entry.fingerprint, entry.demo.video.name)
 
 
-def _link(file: Path, shelf: Path) -> bool:
+def _link(file: Path, subfolder: Path) -> bool:
     with contextlib.suppress(OSError):
-        os.link(file.resolve(), shelf / file.name)
-    return (shelf / file.name).exists()
+        os.link(file.resolve(), subfolder / file.name)
+    return (subfolder / file.name).exists()
 
 
-def _bring(file: Path, shelf: Path) -> None:
-    if not _link(file, shelf):
-        with file.open("rb") as source, replacing(shelf / file.name) as copy:
+def _bring(file: Path, subfolder: Path) -> None:
+    if not _link(file, subfolder):
+        with file.open("rb") as source, replacing(subfolder / file.name) as copy:
             shutil.copyfileobj(source, copy)
