@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,9 +13,11 @@ import gymnasium as gym
 from benchmarks.core.clips import ClipRecorder
 from benchmarks.core.episode import Episode
 from benchmarks.core.journal import Journal
+from benchmarks.core.players import PolicyInEngine
 from envwrappers import CrossViewEnv, EngineCrashed
 from envwrappers.base import Agent
 from envwrappers.errors import ATTEMPTS_PER_EPISODE
+from envwrappers.rollout import Observer, Rollout, Step, play
 from envwrappers.runtime.workers import Work
 from envwrappers.workers import Workers
 from policies import Policy
@@ -154,45 +155,43 @@ class _Playing(Work[_Turn, Episode]):
             self._envs.popitem()[1].close()
 
 
+class _EventLog(Observer):
+    def __init__(self) -> None:
+        self.events: list[Event] = []
+
+    def on_step(self, rollout: Rollout, step: Step) -> None:
+        self.events += step.info.get("events", ())
+
+
+@dataclass
+class _Filming(Observer):
+    recorder: ClipRecorder
+    agent: Agent
+
+    def on_step(self, rollout: Rollout, step: Step) -> None:
+        self.recorder.add(step.seen, getattr(self.agent, "last_inference", None))
+        if rollout.done:
+            self.recorder.add(step.obs, None)
+
+
 def _play(trial: Trial, env: gym.Env[Any, Any], agent: Agent, seed: int) -> dict[str, Any]:
-    recorder = None
+    log, recorder = _EventLog(), None
+    observers: list[Observer] = [log] if trial.take_notes else []
     if trial.films(seed):
         recorder = trial.make_recorder(agent) if trial.make_recorder else ClipRecorder()
-    obs, info = env.reset(seed=seed, options=dict(trial.reset_options) or None)
-    tags = dict(info.get(TAGS_KEY, {}))
-    agent.reset(seed=seed)
-    steps, total_reward, seconds = 0, 0.0, 0.0
-    events: list[Event] = []
-    terminated = truncated = False
-    action: Any = None
-    while not (terminated or truncated):
-        started, seen = time.perf_counter(), obs
-        if steps and isinstance(agent, Policy) and isinstance(env.unwrapped, CrossViewEnv):
-            action = agent.act(seen, prev_action=env.unwrapped.mapping.carried_out(action))
-        else:
-            action = agent.act(seen)
-        obs, reward, terminated, truncated, info = env.step(action)
-        seconds += time.perf_counter() - started
-        steps += 1
-        total_reward += float(reward)
-        if trial.take_notes:
-            events += info.get("events", ())
-        if recorder:
-            recorder.add(seen, getattr(agent, "last_inference", None))
-    if recorder:
-        recorder.add(obs, None)
-    verdict = info.get("success", info.get("is_success"))
-    success, failure = None if verdict is None else bool(verdict), info.get("failure")
-    if success is False:
-        failure = failure or ("timeout" if truncated else "ended")
+        observers.append(_Filming(recorder, agent))
+    player = agent
+    if isinstance(agent, Policy) and isinstance(env.unwrapped, CrossViewEnv):
+        player = PolicyInEngine(agent, env.unwrapped)
+    rollout = play(env, player, seed, trial.reset_options, observers=observers)
     return {
-        "success": success,
-        "failure": None if success else failure,
-        "steps": steps,
-        "reward": total_reward,
-        "seconds": seconds,
-        "score": float(info["score"]) if "score" in info else None,
-        "tags": tags,
-        "notes": trial.take_notes(agent, events) if trial.take_notes else {},
+        "success": rollout.success,
+        "failure": rollout.failure,
+        "steps": rollout.steps,
+        "reward": rollout.total_reward,
+        "seconds": rollout.seconds,
+        "score": float(rollout.info["score"]) if "score" in rollout.info else None,
+        "tags": dict(rollout.reset_info.get(TAGS_KEY, {})),
+        "notes": trial.take_notes(agent, log.events) if trial.take_notes else {},
         "clip": recorder.encode() if recorder else None,
     }

@@ -29,6 +29,7 @@ from benchmarks.performance.drift import Drift, Outputs, drift
 from benchmarks.performance.speed.release_weights import Size, load_policies, random_tensors
 from benchmarks.report import print_table, write_results
 from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
+from envwrappers.rollout import Rollout
 from envwrappers.runtime.commands import reporting_errors, without_repeats
 from envwrappers.runtime.progress import track
 from envwrappers.tasks import seed_range
@@ -112,17 +113,14 @@ def measure_drift(
     outputs: dict[Precision, list[Outputs]] = {precision: [] for precision in policies}
     for task in track(list(tasks), "Comparing distributions"):
         with _make_env(task) as env:
-            obs, action = env.reset(seed=seed)[0], None
+            rollout, action = Rollout(env, seed, max_steps=steps), None
             for policy in policies.values():
                 policy.reset(seed=seed)
-            for _ in range(steps):
-                chosen = {name: policy.act(obs, action) for name, policy in policies.items()}
+            while not rollout.done:
+                chosen = {name: each.act(rollout.obs, action) for name, each in policies.items()}
                 for precision, policy in policies.items():
                     outputs[precision].append(vars(policy.last_inference))
-                action = chosen["float32"]
-                obs, _, terminated, truncated, _ = env.step(action)
-                if terminated or truncated:
-                    break
+                rollout.step(action := chosen["float32"])
     wanted = outputs.pop("float32")
     return {name: drift(wanted, found, exact.temperature or 1) for name, found in outputs.items()}
 

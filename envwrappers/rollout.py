@@ -92,7 +92,7 @@ class Rollout:
             return reason
         if self.success is None or not self.done:
             return None
-        return "ended" if self.terminated else "timeout"
+        return "ended" if self.terminated and not self.truncated else "timeout"
 
     def step(self, action: Any) -> Step:
         """Play one action."""
@@ -105,6 +105,11 @@ class Rollout:
             step = self._advance(act(self.obs))
             self.seconds += time.perf_counter() - started
             yield self._observed(step)
+
+    def finish(self, act: Callable[[Observation], Any]) -> None:
+        """Like ``run``, for a caller that leaves the steps to its observers."""
+        for _ in self.run(act):
+            pass
 
     def _advance(self, action: Any) -> Step:
         seen = self.obs
@@ -132,6 +137,5 @@ def play(
     """Reset the environment and then the agent with one seed, and play the whole episode."""
     rollout = Rollout(env, seed, options, observers=observers, max_steps=max_steps)
     agent.reset(seed=seed)
-    for _ in rollout.run(agent.act):
-        pass
+    rollout.finish(agent.act)
     return rollout

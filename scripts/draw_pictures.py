@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw
 import policies
 from benchmarks.core.clips import ClipRecorder, draw_frame
 from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
+from envwrappers.rollout import Rollout
 
 DOCS = Path(__file__).parent.parent / "docs"
 FILMED_TASKS = ("hunt_fence", "interact_house", "tool_lava")
@@ -18,15 +19,13 @@ def film_nano() -> None:
     policy, recorder = policies.Rocket2Policy.load("nano"), ClipRecorder()
     for task in FILMED_TASKS:
         with gym.make("CrossView-Doom-v0", task=task) as env:
-            obs, info = env.reset(seed=FIRST_EVALUATION_SEED)
+            rollout = Rollout(env, FIRST_EVALUATION_SEED)
             policy.reset(seed=0)
-            while not (info["success"] or info["failure"]):
-                action = policy.act(obs)
-                recorder.add(obs, policy.last_inference)
-                obs, *_, info = env.step(action)
+            for step in rollout.run(policy.act):
+                recorder.add(step.seen, policy.last_inference)
             for _ in range(8):  # Linger on the outcome.
-                recorder.add(obs, None)
-            print(task, info["failure"] or "success")
+                recorder.add(rollout.obs, None)
+            print(task, rollout.failure or "success")
     (DOCS / "agent.webp").write_bytes(recorder.encode())
 
 

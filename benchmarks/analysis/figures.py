@@ -20,6 +20,7 @@ from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.base import Info, Observation
 from envwrappers.doom import DoomEnv
 from envwrappers.doom.tasks.scene import Camera, Scene
+from envwrappers.rollout import Rollout
 from envwrappers.runtime.progress import track
 from envwrappers.tasks import LANDMARK_OFFSET
 from policies import Rocket2Policy
@@ -152,15 +153,14 @@ def _loaded(policy: Rocket2Policy | str | Path) -> Rocket2Policy:
 
 def _play(policy: Rocket2Policy, env: DoomEnv, seed: int, policy_seed: int, **options: Any) -> _Run:
     tracer = Tracer(policy, env)
-    obs, info = env.reset(seed=seed, options=options)
+    rollout = Rollout(env, seed, options)
     tracer.reset(seed=policy_seed)
-    first_obs, frames, done = obs, [], False
-    while not done:
-        action = tracer.act(obs)
-        frames.append(np.hsplit(draw_frame(obs, tracer.last_inference), 2)[1].copy())
-        obs, _, terminated, truncated, info = env.step(action)
-        done = terminated or truncated
-    return _Run(first_obs, tracer.level.world.scene, tracer.steps, frames, info)
+    first_obs = rollout.obs
+    frames = [
+        np.hsplit(draw_frame(step.seen, tracer.last_inference), 2)[1].copy()
+        for step in rollout.run(tracer.act)
+    ]
+    return _Run(first_obs, tracer.level.world.scene, tracer.steps, frames, rollout.info)
 
 
 def _show(

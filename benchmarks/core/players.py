@@ -11,6 +11,9 @@ from typing import Any
 import torch
 
 import policies
+from envwrappers import CrossViewEnv
+from envwrappers.actions import Action
+from envwrappers.base import Observation
 from envwrappers.runtime.identity import file_digest, identity_of
 from envwrappers.runtime.workers import Pinned
 from envwrappers.workers import share_of_cores
@@ -50,6 +53,24 @@ class Player:
     @property
     def checkpoint_sha256(self) -> str | None:
         return self.policy.checkpoint_sha256 if self.policy else None
+
+
+class PolicyInEngine:
+    """Tells a policy which part of its last action the engine carried out."""
+
+    def __init__(self, policy: policies.Policy, adapter: CrossViewEnv) -> None:
+        self._policy = policy
+        self._mapping = adapter.mapping
+        self._carried_out: Action | None = None
+
+    def reset(self, seed: int | None = None) -> None:
+        self._policy.reset(seed=seed)
+        self._carried_out = None
+
+    def act(self, obs: Observation) -> Action:
+        action = self._policy.act(obs, prev_action=self._carried_out)
+        self._carried_out = self._mapping.carried_out(action)
+        return action
 
 
 def names_teacher(source: str) -> bool:

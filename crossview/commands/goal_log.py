@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from envwrappers.base import Info, Observation
+from envwrappers.rollout import Observer, Rollout, Step
 from envwrappers.runtime.files import write_atomically
 
 GOAL_SUFFIX = ".goal.png"
@@ -18,13 +18,20 @@ GOAL_SUFFIX = ".goal.png"
 _MAGENTA = (255, 0, 170)
 
 
-class GoalLog:
+class GoalLog(Observer):
     """Reports each search that finds nothing, and keeps a picture of the first goal found."""
 
     def __init__(self) -> None:
         self._picture: np.ndarray | None = None
 
-    def add(self, obs: Observation, info: Info, where: str) -> None:
+    def on_reset(self, rollout: Rollout) -> None:
+        self._add(rollout)
+
+    def on_step(self, rollout: Rollout, step: Step) -> None:
+        self._add(rollout)
+
+    def _add(self, rollout: Rollout) -> None:
+        obs, info, where = rollout.obs, rollout.info, f"Seed {rollout.seed}, step {rollout.steps}"
         if "goal_problem" in info:
             then = "The last goal stays." if obs["goal_mask"].any() else "There is no goal."
             print(f"{where}: {info['goal_problem']} {then}", file=sys.stderr, flush=True)

@@ -13,10 +13,9 @@ from typing import Any
 import gymnasium as gym
 
 import policies
-from benchmarks.core.players import TEACHER, names_teacher
+from benchmarks.core.players import TEACHER, PolicyInEngine, names_teacher
 from envwrappers import CrossViewEnv
-from envwrappers.actions import Action
-from envwrappers.base import DEFAULT_RESOLUTION, Agent, Observation
+from envwrappers.base import DEFAULT_RESOLUTION, Agent
 from envwrappers.current_mask import CurrentMask
 from envwrappers.demos.folders import scan
 from envwrappers.demos.recorder import TASK_OPTIONS
@@ -118,24 +117,6 @@ def make_agent(policy: policies.Policy | None, env: gym.Env[Any, Any]) -> Agent:
 
 def _renews_masks(env: gym.Env[Any, Any]) -> bool:
     return isinstance(env, CurrentMask) or (isinstance(env, gym.Wrapper) and _renews_masks(env.env))
-
-
-class PolicyInEngine:
-    """Tells a policy which part of its last action the engine carried out."""
-
-    def __init__(self, policy: policies.Policy, adapter: CrossViewEnv) -> None:
-        self._policy = policy
-        self._mapping = adapter.mapping
-        self._carried_out: Action | None = None
-
-    def reset(self, seed: int | None = None) -> None:
-        self._policy.reset(seed=seed)
-        self._carried_out = None
-
-    def act(self, obs: Observation) -> Action:
-        action = self._policy.act(obs, prev_action=self._carried_out)
-        self._carried_out = self._mapping.carried_out(action)
-        return action
 
 
 def parse_options(pairs: tuple[str, ...]) -> dict[str, Any]:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 import sys
 import time
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import gymnasium as gym
 import tyro
 
 from crossview.commands.goal_flags import GoalFlags
@@ -17,8 +17,8 @@ from crossview.commands.goal_log import GOAL_SUFFIX, GoalLog
 from crossview.commands.playing import TEACHER, Game, Player, make_agent
 from crossview.commands.trace_log import TRACE_SUFFIX, TraceLog
 from envwrappers import FIRST_EVALUATION_SEED, GoalNotFound
-from envwrappers.base import Agent
 from envwrappers.demos import VideoWriter
+from envwrappers.rollout import Observer, Rollout, Step
 from envwrappers.runtime.outputs import new_file
 from envwrappers.tasks import seed_range
 from policies.rocket1.masks import MaskSettings, describe_masks
@@ -70,45 +70,62 @@ def run(
         saving.callback(goal_log.save_beside, path)
         trace = saving.enter_context(contextlib.closing(TraceLog(path)))
         saving.callback(_save, video)
+        observers = [_GoalCheck(goal), goal_log, _Filming(video), _Progress()]
         for each in seeds:
-            obs, info = env.reset(seed=each)
-            if "goal_problem" in info and not (goal.renew_every or goal.task_prompt):
-                advice = " --renew-every 30 plays on and keeps looking." if goal.text else ""
-                raise GoalNotFound(f"Seed {each}, first frame: {info['goal_problem']}{advice}")
-            goal_log.add(obs, info, f"Seed {each}, step 0")
+            rollout = Rollout(env, each, observers=observers)
             agent.reset(seed=each)
             try:
-                endings.append(_play(env, agent, obs, video, goal_log, f"Seed {each}"))
+                rollout.finish(agent.act)
             finally:
                 trace.add(getattr(policy, "trace", ()), each)
+            endings.append(_Ending(rollout.success, rollout.total_reward))
         print(_summary(endings))
 
 
-def _play(
-    env: gym.Env[Any, Any],
-    agent: Agent,
-    obs: Any,
-    video: VideoWriter,
-    goal_log: GoalLog,
-    title: str,
-) -> _Ending:
-    video.add(obs["pov"])
-    steps, total_reward, ended, reported_at = 0, 0.0, False, time.monotonic()
-    while not ended:
-        obs, reward, terminated, truncated, info = env.step(agent.act(obs))
-        video.add(obs["pov"])
-        total_reward += float(reward)
-        steps, ended = steps + 1, terminated or truncated
-        goal_log.add(obs, info, f"{title}, step {steps}")
-        if time.monotonic() - reported_at >= _SECONDS_BETWEEN_REPORTS:
-            print(f"{title}: step {steps}", file=sys.stderr, flush=True)
-            reported_at = time.monotonic()
-    outcome = "success" if info["success"] else info.get("failure") or "ended"
-    score = f", with a score of {info['score']:g}" if "score" in info else ""
-    if info["success"] is None:
-        score += f", not judged, with a return of {total_reward:g}"
-    print(f"{title}: {outcome} after {steps} steps{score}", flush=True)
-    return _Ending(info["success"], total_reward)
+@dataclass
+class _GoalCheck(Observer):
+    """Refuses to play without the user's goal, unless it will be looked for again."""
+
+    goal: GoalFlags
+
+    def on_reset(self, rollout: Rollout) -> None:
+        problem = rollout.info.get("goal_problem")
+        if problem is not None and not (self.goal.renew_every or self.goal.task_prompt):
+            advice = " --renew-every 30 plays on and keeps looking." if self.goal.text else ""
+            raise GoalNotFound(f"Seed {rollout.seed}, first frame: {problem}{advice}")
+
+
+@dataclass
+class _Filming(Observer):
+    video: VideoWriter
+
+    def on_reset(self, rollout: Rollout) -> None:
+        self.video.add(rollout.obs["pov"])
+
+    def on_step(self, rollout: Rollout, step: Step) -> None:
+        self.video.add(step.obs["pov"])
+
+
+class _Progress(Observer):
+    """Prints the step now and then, and how each episode ended."""
+
+    def on_reset(self, rollout: Rollout) -> None:
+        self._reported_at = time.monotonic()
+
+    def on_step(self, rollout: Rollout, step: Step) -> None:
+        if rollout.done:
+            print(f"Seed {rollout.seed}: {_outcome(rollout)}", flush=True)
+        elif time.monotonic() - self._reported_at >= _SECONDS_BETWEEN_REPORTS:
+            print(f"Seed {rollout.seed}: step {rollout.steps}", file=sys.stderr, flush=True)
+            self._reported_at = time.monotonic()
+
+
+def _outcome(rollout: Rollout) -> str:
+    verdict = "success" if rollout.success else rollout.failure or "ended"
+    score = f", with a score of {rollout.info['score']:g}" if "score" in rollout.info else ""
+    if rollout.success is None:
+        score += f", not judged, with a return of {rollout.total_reward:g}"
+    return f"{verdict} after {rollout.steps} steps{score}"
 
 
 def _summary(endings: list[_Ending]) -> str:

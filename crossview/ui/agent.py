@@ -11,7 +11,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from crossview.commands.playing import PolicyInEngine, make_agent
+from benchmarks.core.players import PolicyInEngine
+from crossview.commands.playing import make_agent
 from envwrappers import CrossViewEnv
 from envwrappers.actions import Action
 from envwrappers.base import Info, Observation

@@ -18,6 +18,7 @@ from crossview.ui.spool import Spool
 from envwrappers import BUTTONS, CrossViewEnv, Goal, noop_action
 from envwrappers.actions import Action
 from envwrappers.demos import RecordDemos
+from envwrappers.rollout import Rollout, Step
 from policies import Policy, SBCPolicy
 
 _SERIALS = itertools.count(1)
@@ -31,7 +32,7 @@ class MarkedGoal(NamedTuple):
     number: int | None
 
 
-class Episode:
+class Episode(Rollout):
     """Holds the latest frame, and keeps a record of all the others on the disk.
 
     Attributes:
@@ -39,32 +40,33 @@ class Episode:
         outcome: ``"success"``, ``"not judged"`` or why it was lost, once it has.
     """
 
+    seed: int
+
     def __init__(self, env: gym.Env[Any, Any], seed: int) -> None:
         assert isinstance(env.unwrapped, CrossViewEnv)
-        self.env, self.adapter, self.seed = env, env.unwrapped, seed
+        self.adapter = env.unwrapped
         self.serial = next(_SERIALS)
         self.actions: Spool[Action] = Spool()
         self.trail: Spool[dict[str, Any]] = Spool()
         self.outcome: str | None = None
         self._shown_action = noop_action()
-        self.total_reward = 0.0
-        self.obs, self.info = env.reset(seed=seed)
+        super().__init__(env, seed)
         self._begin()
         self._take_in()
 
     @property
     def judged(self) -> bool:
         """Whether the goal in force has a judge."""
-        return self.adapter.judges and self.info["success"] is not None
+        return self.adapter.judges and self.success is not None
 
-    def step(self, action: Action) -> None:
-        self.obs, reward, terminated, truncated, self.info = self.env.step(action)
+    def step(self, action: Action) -> Step:
+        step = super().step(action)
         self.actions.append(action)
-        self.total_reward += float(reward)
         self._shown_action = action
-        if terminated or truncated:
+        if self.done:
             self.outcome = self._verdict()
         self._take_in()
+        return step
 
     def end(self, outcome: str) -> None:
         """End it, unless the game has."""
@@ -99,8 +101,8 @@ class Episode:
 
     def _verdict(self) -> str:
         if not self.judged:
-            return "death" if self.info["failure"] == "death" else "not judged"
-        return "success" if self.info["success"] else self.info["failure"] or "ended"
+            return "death" if self.failure == "death" else "not judged"
+        return "success" if self.success else self.failure or "ended"
 
     def _take_in(self) -> None:
         self.jpeg = pictures.to_jpeg(self.obs["pov"])

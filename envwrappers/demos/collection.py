@@ -21,6 +21,7 @@ from envwrappers.demos.folders import read_metadata, scan
 from envwrappers.demos.recorder import RecordDemos
 from envwrappers.demos.survey import is_whole
 from envwrappers.errors import ATTEMPTS_PER_EPISODE, EngineCrashed
+from envwrappers.rollout import play
 from envwrappers.runtime.outputs import numbered
 from envwrappers.runtime.progress import track
 from envwrappers.runtime.workers import Work
@@ -62,7 +63,7 @@ def record_episodes(
     return [demos[seed] for seed in seeds]
 
 
-class _Studio(NamedTuple):
+class _Session(NamedTuple):
     recorder: RecordDemos
     view: Env
     agent: Agent
@@ -77,7 +78,7 @@ class _Recording(Work[int, Demo]):
     folder: Path
     lossless: bool
     details: Mapping[str, Any]
-    _studio: _Studio | None = None
+    _session: _Session | None = None
     _outdated: dict[int, list[Demo]] = field(default_factory=dict)
 
     def recorded(self, seeds: Container[int]) -> dict[int, Demo]:
@@ -137,22 +138,22 @@ class _Recording(Work[int, Demo]):
         return all(stored.get(key) == value for key, value in wanted.items())
 
     def close(self) -> None:
-        studio, self._studio = self._studio, None
-        if studio:
-            with contextlib.closing(studio.recorder):
-                studio.recorder.discard_episode()
+        session, self._session = self._session, None
+        if session:
+            with contextlib.closing(session.recorder):
+                session.recorder.discard_episode()
 
-    def _open(self) -> _Studio:
-        if self._studio is None:
+    def _open(self) -> _Session:
+        if self._session is None:
             with contextlib.ExitStack() as unless_opened:
                 env = unless_opened.enter_context(contextlib.closing(self.make_env()))
                 agent = self.make_agent(self.agents_view(env))
                 details = {"agent": type(agent).__name__, **self.details}
                 recorder = RecordDemos(env, self.folder, lossless=self.lossless, details=details)
                 defaults = _default_options(type(env.unwrapped))
-                self._studio = _Studio(recorder, self.agents_view(recorder), agent, defaults)
+                self._session = _Session(recorder, self.agents_view(recorder), agent, defaults)
                 unless_opened.pop_all()
-        return self._studio
+        return self._session
 
 
 def _default_options(adapter: type) -> dict[str, Any]:
@@ -161,13 +162,9 @@ def _default_options(adapter: type) -> dict[str, Any]:
     return json_part({each.name: each.default for some in parameters for each in some})
 
 
-def _record(studio: _Studio, seed: int) -> Demo:
-    recorder, view, agent, _ = studio
+def _record(session: _Session, seed: int) -> Demo:
+    recorder, view, agent, _ = session
     recorder.discard_episode()
-    obs, _ = view.reset(seed=seed)
-    agent.reset(seed=seed)
-    terminated = truncated = False
-    while not (terminated or truncated):
-        obs, _, terminated, truncated, _ = view.step(agent.act(obs))
+    play(view, agent, seed)
     assert recorder.last_demo is not None
     return recorder.last_demo

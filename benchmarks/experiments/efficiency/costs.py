@@ -14,6 +14,7 @@ from benchmarks.experiments.efficiency.meter import Clock
 from benchmarks.experiments.efficiency.pipeline import Pipeline, box_of
 from envwrappers.base import Observation
 from envwrappers.current_mask import CurrentMask
+from envwrappers.rollout import Rollout
 from policies import Policy
 from policies.relabelling.tracker import Tracker
 
@@ -55,11 +56,10 @@ def step_seconds(
 
 def sample_play(env: gym.Env[Any, Any], seed: int) -> list[Observation]:
     """Return the teacher's first observations, each with the target's mask on its own frame."""
-    env = CurrentMask(env)
-    observations, teacher = [env.reset(seed=seed)[0]], env.get_wrapper_attr("make_teacher")()
-    for _ in range(_TRACKED_FRAMES):
-        observations.append(env.step(teacher.act(observations[-1]))[0])
-    return observations
+    rollout = Rollout(CurrentMask(env), seed, max_steps=_TRACKED_FRAMES)
+    teacher = env.get_wrapper_attr("make_teacher")()
+    teacher.reset(seed=seed)
+    return [rollout.obs, *(step.obs for step in rollout.run(teacher.act))]
 
 
 def time_networks(

@@ -17,6 +17,7 @@ import torch
 from benchmarks.core.sections import Section, Table
 from benchmarks.core.system import describe_processor
 from benchmarks.evaluator import Trial
+from envwrappers.rollout import Rollout
 from envwrappers.workers import Workers
 
 _WARM_UP_STEPS = 10
@@ -71,16 +72,16 @@ def _play(trial: Trial, steps: int) -> Footprint:
         left, seconds, cpu_seconds = _WARM_UP_STEPS + steps, 0.0, 0.0
         while left:
             seed = next(seeds)
-            obs, _ = env.reset(seed=seed, options=dict(trial.reset_options) or None)
+            rollout = Rollout(env, seed, trial.reset_options, max_steps=left)
             agent.reset(seed=seed)
-            processes, ended = _own_processes(), False
-            while left and not ended:
+            processes = _own_processes()
+            while not rollout.done:
                 started, cpu_started = time.perf_counter(), _cpu_seconds(processes)
-                obs, _, terminated, truncated, _ = env.step(agent.act(obs))
+                rollout.step(agent.act(rollout.obs))
                 if left <= steps:
                     cpu_seconds += _cpu_seconds(processes) - cpu_started
                     seconds += time.perf_counter() - started
-                left, ended = left - 1, terminated or truncated
+                left -= 1
         peak_bytes = sum(map(_peak_bytes, _own_processes()))
     return Footprint(steps, steps / seconds, steps / cpu_seconds, peak_bytes / 1e6)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from benchmarks.performance.speed.observations import doom_episodes
+from benchmarks.performance.speed.scripted_play import doom_episodes
 from benchmarks.performance.speed.timing import Conditions, Row, median_ms
 from envwrappers.actions import Action
 from envwrappers.codec import encode_action

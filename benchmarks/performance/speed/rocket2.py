@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from benchmarks.performance.drift import Outputs, drift, largest_difference
-from benchmarks.performance.speed.observations import doom_episodes
 from benchmarks.performance.speed.release import ReleasedRocket2
 from benchmarks.performance.speed.release_weights import SMALL, Size, load_policies, random_tensors
+from benchmarks.performance.speed.scripted_play import doom_episodes
 from benchmarks.performance.speed.timing import Conditions, Row, median_ms
 from envwrappers.actions import Action
 from envwrappers.codec import BUTTON_CLASSES, CAMERA_CLASSES, decode_action

@@ -8,6 +8,9 @@ from collections.abc import Iterator
 import gymnasium as gym
 import numpy as np
 
+from envwrappers import FIRST_EVALUATION_SEED
+from envwrappers.base import Observation
+from envwrappers.rollout import Rollout
 from policies.training.noise import ActionNoise
 
 #: The least that the engine draws.
@@ -22,16 +25,23 @@ def scripted_episodes(
         teacher = env.get_wrapper_attr("make_teacher")()
         seeds = itertools.count(first_seed)
         while frames:
-            obs, _ = env.reset(seed=(seed := next(seeds)))
+            rollout = Rollout(env, seed := next(seeds), max_steps=frames)
             teacher.reset()
-            noise, episode, ended = (
-                ActionNoise(np.random.default_rng(seed)),
-                list[np.ndarray](),
-                False,
-            )
-            while len(episode) < frames and not ended:
-                episode.append(obs["pov"])
-                obs, _, terminated, truncated, _ = env.step(noise.perturb(teacher.act(obs)))
-                ended = terminated or truncated
+            noise, episode = ActionNoise(np.random.default_rng(seed)), []
+            while not rollout.done:
+                episode.append(rollout.obs["pov"])
+                rollout.step(noise.perturb(teacher.act(rollout.obs)))
             frames -= len(episode)
             yield episode
+
+
+def doom_episodes(count: int, steps: int) -> list[list[Observation]]:
+    """Return how the scripted teacher's episodes begin, at 640x360. One that ends early repeats."""
+    with gym.make("CrossView-Doom-v0", task="interact_house") as env:
+        teacher, episodes = env.get_wrapper_attr("make_teacher")(), []
+        for seed in range(FIRST_EVALUATION_SEED, FIRST_EVALUATION_SEED + count):
+            rollout = Rollout(env, seed, max_steps=steps - 1)
+            teacher.reset(seed=seed)
+            seen = [rollout.obs, *(step.obs for step in rollout.run(teacher.act))]
+            episodes.append([seen[step % len(seen)] for step in range(steps)])
+    return episodes
