@@ -38,7 +38,7 @@ def draw_tasks() -> None:
         ImageDraw.Draw(tile).text((tile.width - 6, 3), task, anchor="ra", font_size=12)
         tiles.append(np.asarray(tile))
     sheet = np.vstack([np.hstack(tiles[start : start + 3]) for start in range(0, len(tiles), 3)])
-    Image.fromarray(sheet).save(DOCS / "engines/tasks.jpg", quality=85)
+    Image.fromarray(sheet).save(DOCS / "tasks.jpg", quality=85)
 
 
 if __name__ == "__main__":

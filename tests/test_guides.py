@@ -1,5 +1,11 @@
-"""Follows each guide as a reader would: every block of code on the page is saved or run."""
+"""Follows the manual as a reader would: each section's blocks of code are saved or run.
 
+A shell block marked ``checked`` is too slow to run, so its commands only meet their parsers.
+"""
+
+import collections
+import dataclasses
+import functools
 import json
 import os
 import re
@@ -11,25 +17,61 @@ from pathlib import Path
 
 import gymnasium as gym
 import huggingface_hub
+import imageio.v3 as imageio
+import numpy as np
 import pytest
+import tyro
 
 from crossview import cli
 from envwrappers import registry
 from envwrappers.demos import read_actions
 from policies.prompting import Segmenter
+from scripts.write_reference import PAGE, parser_of, reference
 from tests.conftest import ROOT
 from tests.envwrappers.demos.harness import write_segment
+from tests.envwrappers.doom.rooms import text_room, write_wad
 from tests.envwrappers.minerl import harness as minerl
 from tests.envwrappers.minerl.malmo import serving
 from tests.envwrappers.minestudio import harness as minestudio
 from tests.policies.prompting.harness import MarksAsMask
 
-_BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.DOTALL | re.MULTILINE)
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+
+_BLOCK = re.compile(r'^```(\w*)( checked)?(?: title="(.+?)")?\n(.*?)^```', re.DOTALL | re.MULTILINE)
+
+
+def blocks_to_follow():
+    """Return each section's blocks, by a name such as ``doom.md: The twelve tasks``."""
+    sections = collections.defaultdict(list)
+    for page in ROOT.glob("docs/*.md"):
+        for section in page.read_text().split("\n## "):
+            for language, is_checked, file, code in _BLOCK.findall(section):
+                if not is_checked and language != "text":
+                    name = f"{page.name}: {section.splitlines()[0]}"
+                    sections[name].append((language, file, code))
+    return sections
+
+
+def commands_in(code):
+    for line in re.split(r"\n| && ", code.replace("\\\n", "").strip()):
+        yield list(map(os.path.expanduser, shlex.split(line, comments=True)))
+
+
+def parse(words):
+    """Exit as the command would on a bad flag, and otherwise do nothing."""
+    target, arguments = parser_of(words)
+    if not dataclasses.is_dataclass(target):
+        target = functools.wraps(target)(lambda *_, **__: None)
+    tyro.cli(target, args=arguments)
+
+
+SECTIONS = blocks_to_follow()
+_WITH_OWN_TESTS = re.findall(r'follow\(\s*"(.+?)"', Path(__file__).read_text())
 
 
 @pytest.fixture
 def follow(tmp_path, monkeypatch):
-    """Return a function that follows a guide in an empty folder, which is also the home folder."""
+    """Return a function that follows a section in an empty folder, which is also the home."""
     real_home = dict(os.environ)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
@@ -50,16 +92,15 @@ def follow(tmp_path, monkeypatch):
 
     def follow(name):
         variables = {}
-        page = (ROOT / "docs/guides" / name).read_text()
-        for language, file, code in _BLOCK.findall(page):
+        assert name in SECTIONS
+        for language, file, code in SECTIONS[name]:
             if file:
                 Path(file).parent.mkdir(exist_ok=True)
                 Path(file).write_text(code)
             elif language == "python":
                 exec(code, variables)
             else:
-                for line in code.replace("\\\n", "").splitlines():
-                    program, *arguments = map(os.path.expanduser, shlex.split(line))
+                for program, *arguments in commands_in(code):
                     {"crossview": cli.main, "pip": pip}[program](arguments)
         return variables
 
@@ -84,20 +125,60 @@ def game():
         yield server
 
 
-def test_every_guide_is_followed():
-    followed = re.findall(r'follow\("(.+?)"\)', Path(__file__).read_text())
-    assert {page.name for page in ROOT.glob("docs/guides/*")} <= set(followed)
+@pytest.mark.parametrize("name", sorted(SECTIONS.keys() - _WITH_OWN_TESTS))
+def test_a_section_that_needs_no_files(follow, name):
+    follow(name)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_command_that_is_not_run_has_real_flags(page):
+    text = page.read_text()
+    commands = [shlex.split(x) for x in re.findall(r"`((?:crossview|python) [^`]* --[^`]+)`", text)]
+    for _, is_checked, _, code in _BLOCK.findall(text):
+        commands += commands_in(code) if is_checked else []
+    for words in commands:
+        words = words[words.index("-m") + 1 :] if words[0] == "torchrun" else words
+        if words[0] == "crossview" or words[1].startswith("benchmarks/"):
+            if "--help" not in words:
+                parse(words)
+        elif words[0] == "python":
+            assert (ROOT / words[1]).exists()
+
+
+def test_a_wrong_flag_would_be_noticed():
+    for command in ("crossview run --polcy nano", "python benchmarks/worlds.py --viewpoint top"):
+        with pytest.raises(SystemExit):
+            parse(command.split())
+
+
+def test_the_reference_is_current():
+    assert PAGE.read_text() == reference(), "Run python scripts/write_reference.py"
+
+
+def test_own_level(follow):
+    write_wad(Path("my levels/castle.wad"), text_room("MAP01", 0))
+    follow("doom.md: Any level is a task")
+
+
+def test_own_goals(follow, monkeypatch):
+    monkeypatch.setattr(Segmenter, "load", MarksAsMask)
+    mask = np.zeros((360, 640), np.uint8)
+    mask[168:214, 196:236] = 255
+    imageio.imwrite("yard.jpg", np.full((360, 640, 3), 90, np.uint8))
+    imageio.imwrite("yard-mask.png", mask)
+    goal = follow("interface.md: Goals from clicks, boxes and words")["goal"]
+    assert goal.mask.sum() == 46 * 40
 
 
 def test_own_game(follow, capsys):
-    follow("own-game.md")
+    follow("architecture.md: Add an engine")
     printed = capsys.readouterr().out
     assert "MOVE_FORWARD" in printed and "timeout after 40 steps" in printed
     assert Path("maze.mp4").exists()
 
 
 def test_own_policy(follow):
-    follow("own-policy.md")
+    follow("architecture.md: Add a policy")
     results = json.loads(Path("runs/gentle/results.json").read_text())
     assert results["settings"]["policy"] == "gentle"
     assert [score["judged"] for score in results["scores"]["navigate_ocean"].values()] == [2] * 4
@@ -115,10 +196,9 @@ def test_the_released_rocket2_in_minecraft(
         huggingface_hub, "hf_hub_download", lambda name, file, **_: hub[name] / file
     )
 
-    variables = follow("rocket2-in-minecraft.md")
-    assert variables["obs"]["goal_mask"].sum() == 50 * 50
+    follow("engines.md: MineStudio")
     printed = capsys.readouterr().out
-    assert "the sheep on the right\ndeath\n" in printed and "Seed 1000000: death" in printed
+    assert "the sheep on the right\n" in printed and "Seed 1000000: death" in printed
     assert Path("hunt.mp4").exists() and Path("hunt.goal.png").exists()
 
 
@@ -130,7 +210,8 @@ def test_sbc_on_basalt(follow, game, golden, engines_python):
     actions = read_actions(write_segment(Path("basalt/find_cave/player-1-20220720-1"), lines))
 
     with pytest.warns(UserWarning, match="VPT 1x"):  # The tiny network is narrower.
-        steps = follow("sbc-on-basalt.md")["steps"]
+        follow("demonstrations.md: S-BC on BASALT's data")
+    steps = [json.loads(line) for line in Path("cave.trace.jsonl").read_text().splitlines()]
     assert {step["demo"] for step in steps} == {"player-1-20220720-1"}
     last_yaw_degrees = float(game.game.steps[-1]["camera"].split()[1])
     copied_degrees = actions[steps[-1]["frame"]]["camera"][1]

@@ -23,7 +23,7 @@ def mappings(engine: tyro.conf.Positional[str | None] = None, markdown: bool = F
 
     Args:
         engine: Print only this one.
-        markdown: Print Markdown source, as the docs hold it.
+        markdown: Print Markdown source.
     """
     entries = [find_engine(engine)] if engine else engines().values()
     text = "\n".join([_INTRODUCTION, *(line for entry in entries for line in _section(entry))])

@@ -18,7 +18,7 @@ class Problem:
 
     Attributes:
         line: counted from 1, as editors do; ``None`` when the whole file is meant.
-        kind: a short name to group by, such as ``"bad_line"``; docs/recordings.md lists them.
+        kind: a short name to group by, such as ``"bad_line"``; docs/formats.md lists them.
         message: what was found, and what was done about it.
     """
 

@@ -1,4 +1,4 @@
-"""Reads text and JSON within the limits of docs/limits.md.
+"""Reads text and JSON within the limits of docs/formats.md.
 
 Each ``ValueError`` is a clause such as "it is over the limit", for the caller to say of what.
 """

@@ -1,4 +1,4 @@
-"""The settings of a BC run. ``docs/baselines.md`` shows how the defaults were chosen."""
+"""The settings of a BC run. ``docs/results.md`` shows how the defaults were chosen."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The settings of a GAIL run. ``docs/baselines.md`` shows how the defaults were chosen."""
+"""The settings of a GAIL run. ``docs/results.md`` shows how the defaults were chosen."""
 
 from __future__ import annotations
 
