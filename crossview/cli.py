@@ -6,6 +6,7 @@ import argparse
 import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib import metadata
 
 import tyro
 
@@ -20,14 +21,24 @@ class Command:
         target: a ``module:function`` whose arguments are the flags, or further commands.
         target_with_folders: takes its place when folders come before the flags.
         is_script: the target is a script's ``main``, which reads the flags itself.
+        plugins: a group of entry points, which are further commands, and the script that runs them.
     """
 
     summary: str
     target: str | Mapping[str, Command]
     target_with_folders: str | None = None
     is_script: bool = False
+    plugins: tuple[str, str] | None = None
 
     def target_for(self, arguments: list[str]) -> str | Mapping[str, Command]:
+        if self.plugins and not isinstance(self.target, str):
+            group, script = self.plugins
+            outside = {
+                point.name: Command(f"From the package {point.module}.", script, is_script=True)
+                for point in metadata.entry_points(group=group)
+                if point.name not in self.target
+            }
+            return {**self.target, **outside}
         names_folders = arguments and not arguments[0].startswith("-")
         return (self.target_with_folders if names_folders else None) or self.target
 
@@ -66,7 +77,11 @@ COMMANDS = {
     "relabel": Command(
         "Cut recordings into clips with masks.", "crossview.commands.relabel:relabel"
     ),
-    "train": Command("Train a policy.", _TRAININGS),
+    "train": Command(
+        "Train a policy.",
+        _TRAININGS,
+        plugins=("crossview.trainers", "crossview.commands.train:train_registered"),
+    ),
     "doctor": Command(
         "Say what each engine lacks, and how to fix it.", "crossview.commands.doctor:doctor"
     ),

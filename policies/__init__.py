@@ -10,8 +10,8 @@ from policies.registry import load
 from policies.rocket1 import Rocket1Policy
 from policies.rocket2 import Rocket2Policy
 from policies.rocket2.training.general import GeneralSettings, train_general
-from policies.rocket2.training.run import train as train_rocket2
 from policies.rocket2.training.settings import TrainingSettings as Rocket2TrainingSettings
+from policies.rocket2.training.train import train_rocket2
 from policies.sbc import LatentIndex, SBCPolicy, SBCSettings
 from policies.vpt import VPTPolicy
 

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import io
-import zipfile
 import zlib
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -16,7 +12,6 @@ from scipy.ndimage import binary_dilation
 from benchmarks.judges.cave import POOLED_PIXELS, pooled_crop
 from benchmarks.judges.cave_play import RANDOM, TEACHER, WANDERER, play
 from envwrappers.demos import Demo
-from envwrappers.runtime.files import write_atomically
 
 #: A demonstrator ends the episode in the cave, so the paper takes the 30th frame from the end.
 CAVE_FRAME_FROM_END = 30
@@ -94,16 +89,3 @@ def without_spurious(episodes: list[Examples]) -> list[Examples]:
 
 def joined(episodes: list[Examples]) -> Examples:
     return Examples(*map(np.concatenate, zip(*episodes, strict=True)))
-
-
-def cached(file: Path, make: Callable[[], Examples]) -> Examples:
-    """Return the examples in a file, having made them if it is missing or damaged."""
-    try:
-        with np.load(io.BytesIO(file.read_bytes())) as arrays:
-            return Examples(arrays["crops"], arrays["in_cave"])
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
-        examples, packed = make(), io.BytesIO()
-    np.savez(packed, crops=examples.crops, in_cave=examples.in_cave)
-    file.parent.mkdir(exist_ok=True)
-    write_atomically(file, packed.getvalue())
-    return examples

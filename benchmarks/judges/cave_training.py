@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import hashlib
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, cast
@@ -19,7 +20,6 @@ from benchmarks.core.flags import require_at_least
 from benchmarks.judges.cave import THRESHOLD, CaveNetwork
 from benchmarks.judges.cave_examples import (
     Examples,
-    cached,
     examples_of_demo,
     examples_of_play,
     joined,
@@ -31,9 +31,19 @@ from benchmarks.judges.spaces import require_pov
 from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.demos import Demo, find_demos
 from envwrappers.runtime.progress import track
+from policies.training.cache import cached
 from policies.training.distributed import single_process_device
-from policies.training.learner import NetworkLearner, TrainingPrecision, seeded
-from policies.training.runs import open_run
+from policies.training.loop import fit
+from policies.training.runs import Log, Run
+from policies.training.trainer import (
+    Figures,
+    Loss,
+    NetworkTrainer,
+    Round,
+    Schedule,
+    TrainingPrecision,
+    seeded,
+)
 
 _VALIDATE_ONE_IN = 10
 _DOOM_EPISODES = 45
@@ -83,20 +93,9 @@ def train_cave_classifier(
             heuristic; sorted pictures; or what makes an environment with a teacher and
             ``info["in_cave"]``.
     """
-    torch_device = single_process_device(device, "The cave classifier")
+    place = single_process_device(device, "The cave classifier")
     identity, gather = _open_source(source, settings)
-    learner = _Learner(settings, torch_device)
-    with open_run(
-        out, {**asdict(settings), "source": identity}, learner, asdict(CaveSettings())
-    ) as run:
-        if len(run.log) < settings.epochs:
-            training, validation = _split(gather(run.folder / "frames"))
-            for epoch in range(len(run.log), settings.epochs):
-                loss = learner.learn(training, epoch)
-                guesses = learner.network.probabilities(validation.crops) > THRESHOLD
-                accuracy = np.mean(guesses == validation.in_cave).item()
-                print(run.finish_round({"loss": loss, "validation_accuracy": accuracy}), flush=True)
-        return run.policy_folder
+    return fit(_CaveTrainer(gather, settings, place), out, {**asdict(settings), "source": identity})
 
 
 def _open_source(
@@ -130,7 +129,7 @@ def _play_episodes(
             seed = (settings.seed * count + index) % FIRST_EVALUATION_SEED
             player = _PLAYERS_IN_TURN[index % len(_PLAYERS_IN_TURN)]
             make = functools.partial(examples_of_play, env, player, seed)
-            episodes.append(cached(cache / f"{player}-{seed}.npz", make))
+            episodes.append(_cached(cache / f"{player}-{seed}", make))
     return episodes
 
 
@@ -138,8 +137,14 @@ def _read_demos(demos: list[Demo], settings: CaveSettings, cache: Path) -> list[
     episodes = []
     for demo in track(demos, "Reading recordings"):
         make = functools.partial(examples_of_demo, demo, settings.seed)
-        episodes.append(cached(cache / f"{demo.fingerprint}.npz", make))
+        episodes.append(_cached(cache / demo.fingerprint, make))
     return without_spurious(episodes)
+
+
+def _cached(entry: Path, make: Callable[[], Examples]) -> Examples:
+    # Copies, since a memory map holds its file open, and there may be thousands.
+    arrays = cached(entry, lambda: [make()._asdict()])
+    return Examples(arrays["crops"].copy(), arrays["in_cave"].copy())
 
 
 def _split(episodes: list[Examples]) -> tuple[Examples, Examples]:
@@ -155,37 +160,55 @@ def _split(episodes: list[Examples]) -> tuple[Examples, Examples]:
     return joined(learnt), joined(episodes[::_VALIDATE_ONE_IN])
 
 
-class _Learner(NetworkLearner[CaveNetwork]):
+class _CaveTrainer(NetworkTrainer[CaveNetwork, Examples]):
+    """A round is one pass over the frames, with the two classes weighted equally."""
+
     max_gradient_norm = math.inf
 
-    def __init__(self, settings: CaveSettings, device: torch.device) -> None:
-        self._settings = settings
+    def __init__(
+        self, gather: Callable[[Path], list[Examples]], settings: CaveSettings, device: torch.device
+    ) -> None:
+        self._gather, self._settings = gather, settings
         with seeded(settings.seed):
             network = CaveNetwork().to(device)
-        super().__init__(
-            network, [torch.optim.Adam(network.parameters(), fused=True)], settings.precision
-        )
+        optimiser = torch.optim.Adam(network.parameters(), fused=True)
+        super().__init__(network, [optimiser], settings.precision)
 
-    def learn(self, examples: Examples, epoch: int) -> float:
-        """Make one pass, with the two classes weighted equally, and return its mean loss."""
-        settings, count = self._settings, len(examples.crops)
-        rng = np.random.default_rng([settings.seed, epoch])
-        weights = torch.tensor(1 / np.bincount(examples.in_cave), device=self.device).float()
-        order, losses = rng.permutation(count), []
-        for start in range(0, count, settings.batch_size):
-            done = (epoch + start / count) / settings.epochs
-            rate = settings.learning_rate * (1 + math.cos(math.pi * done)) / 2
-            crops, in_cave = examples.only(order[start : start + settings.batch_size])
-            mirrored = rng.random(len(crops)) < 0.5
-            crops[mirrored] = crops[mirrored, :, ::-1]
-            with self._autocast:
-                logits = self.network(torch.as_tensor(crops, device=self.device))
-            labels = torch.as_tensor(in_cave, device=self.device).long()
-            loss = F.cross_entropy(logits.float(), labels, weights)
-            loss.backward()
-            self._step(rate)
-            losses.append(loss.item())
-        return float(np.mean(losses))
+    def is_finished(self, log: Log) -> bool:
+        return len(log) >= self._settings.epochs
+
+    def prepare(self, run: Run, resources: contextlib.ExitStack) -> None:
+        self._training, self._validation = _split(self._gather(run.folder / "frames"))
+        counts = np.bincount(self._training.in_cave)
+        self._class_weights = torch.tensor(1 / counts, device=self.device).float()
+        per_epoch = math.ceil(len(self._training.crops) / self._settings.batch_size)
+        self.schedule = Schedule.of_rounds(self._settings.epochs, per_epoch)
+
+    def batches(self, round: Round) -> Iterator[Examples]:
+        rng = np.random.default_rng([self._settings.seed, round.number])
+        order, size = rng.permutation(len(self._training.crops)), self._settings.batch_size
+        for start in range(0, len(order), size):
+            batch = self._training.only(order[start : start + size])
+            mirrored = rng.random(len(batch.crops)) < 0.5
+            batch.crops[mirrored] = batch.crops[mirrored, :, ::-1]
+            yield batch
+
+    def losses(self, batch: Examples) -> Generator[Loss, None, None]:
+        with self.autocast:
+            logits = self.network(torch.as_tensor(batch.crops, device=self.device))
+        labels = torch.as_tensor(batch.in_cave, device=self.device).long()
+        loss = F.cross_entropy(logits.float(), labels, self._class_weights)
+        yield Loss(loss, {"loss": loss})
+
+    def learning_rate(self, update: int) -> float:
+        settings = self._settings
+        epoch, batch = divmod(update, self.schedule.updates_per_round)
+        done = (epoch + batch * settings.batch_size / len(self._training.crops)) / settings.epochs
+        return settings.learning_rate * (1 + math.cos(math.pi * done)) / 2
+
+    def evaluate(self, round: Round) -> Figures:
+        guesses = self.network.probabilities(self._validation.crops) > THRESHOLD
+        return {"validation_accuracy": np.mean(guesses == self._validation.in_cave).item()}
 
     def save_policy(self, folder: Path, training: Mapping[str, Any]) -> None:
         self.network.save(folder, training)

@@ -2,176 +2,178 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
+import contextlib
+import dataclasses
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 import tyro
+from tyro.conf import OmitArgPrefixes, Positional
 
 import policies
+from crossview.commands.playing import Game
 from crossview.commands.recorded_game import RecordedGame
 from crossview.commands.round_evaluation import RoundEvaluation
-from envwrappers.demos import find_demos
+from envwrappers.doom import training_envs
 from envwrappers.doom.practice import practice_world
-from envwrappers.doom.training_envs import (
-    survival_task_with_teachers,
-    task_with_teacher,
-    varied_task_with_teacher,
-)
 from envwrappers.runtime.commands import resumable_work
 from policies.checkpoints import as_source
-from policies.rocket1.training import Rocket1TrainingSettings, train_rocket1
+from policies.registry import find_trainer
+from policies.rocket1.train import Rocket1TrainingSettings, train_rocket1
 from policies.rocket2.training.clips import ClipSettings, train_on_clips
-from policies.rocket2.training.general import GeneralSettings, train_general
-from policies.rocket2.training.run import train
-from policies.rocket2.training.settings import TrainingSettings
+from policies.selection import select_demos
 from policies.training.distributed import launched_group
-from policies.vpt.pretraining.run import pretrain
-from policies.vpt.pretraining.settings import PretrainingSettings
+from policies.vpt.train import PretrainingSettings, pretrain
+
+
+@dataclass(frozen=True)
+class RunFlags:
+    out: Path
+    """The run's folder. The checkpoint is its policy/ folder."""
+    device: str = "cpu"
+    """Where the network runs. Games stay on the CPU."""
+    threads: int = 1
+    """CPU threads for learning. A worker that plays meanwhile takes one more core."""
+
+    @contextlib.contextmanager
+    def training(self) -> Iterator[None]:
+        if self.threads < 1:
+            raise ValueError(f"threads must be above zero, not {self.threads}.")
+        torch.set_num_threads(self.threads)
+        with resumable_work():
+            yield
 
 
 def train_rocket2(
-    settings: tyro.conf.OmitArgPrefixes[TrainingSettings],
-    out: Path = Path("runs/rocket2"),
-    device: str = "cpu",
-    threads: int = 1,
+    settings: OmitArgPrefixes[policies.Rocket2TrainingSettings],
+    run: OmitArgPrefixes[RunFlags] = RunFlags(Path("runs/rocket2")),
 ) -> None:
     """Train a small ROCKET-2 from the scripted Doom teachers. Run it again to resume.
 
     To train any preset on your own clips, put their folders before the flags. That form has its
     own settings: crossview train rocket2 FOLDER --help
-
-    Args:
-        out: The run's folder. The checkpoint is its policy/ folder.
-        device: Where the network learns.
-        threads: CPU threads for learning. Collecting takes one more core.
     """
-    with _training(threads):
-        make_task = varied_task_with_teacher if settings.varied else task_with_teacher
-        _announce(train(make_task, settings, out, device))
+    plain, varied = training_envs.task_with_teacher, training_envs.varied_task_with_teacher
+    with run.training():
+        make_task = varied if settings.varied else plain
+        _announce(policies.train_rocket2(make_task, settings, run.out, run.device))
 
 
 def train_rocket2_on_clips(
-    folders: tyro.conf.Positional[tuple[Path, ...]],
-    settings: tyro.conf.OmitArgPrefixes[ClipSettings],
-    evaluation: tyro.conf.OmitArgPrefixes[RoundEvaluation],
-    out: Path = Path("runs/rocket2-clips"),
-    device: str = "cpu",
-    threads: int = 1,
+    folders: Positional[tuple[Path, ...]],
+    settings: OmitArgPrefixes[ClipSettings],
+    evaluation: OmitArgPrefixes[RoundEvaluation],
+    run: OmitArgPrefixes[RunFlags] = RunFlags(Path("runs/rocket2-clips")),
 ) -> None:
     """Train any ROCKET-2 on clips, from scratch or from a checkpoint. Run it again to resume.
 
     Args:
         folders: What crossview relabel wrote, or recordings made with target_mask=true.
-        out: The run's folder. The checkpoint is its policy/ folder.
-        device: Where the network learns.
-        threads: CPU threads for learning.
     """
-    with _training(threads):
+    with run.training():
         evaluation.check()
         play = evaluation.play if evaluation.eval_tasks else None
-        _announce(train_on_clips(folders, out, settings, device, play))
+        _announce(train_on_clips(folders, run.out, settings, run.device, play))
 
 
 def train_general_rocket2(
-    settings: tyro.conf.OmitArgPrefixes[GeneralSettings],
-    out: Path = Path("runs/general"),
+    settings: OmitArgPrefixes[policies.GeneralSettings],
     earlier: tuple[Path, ...] = (),
-    device: str = "cpu",
-    threads: int = 1,
+    run: OmitArgPrefixes[RunFlags] = RunFlags(Path("runs/general")),
 ) -> None:
     """Run a stage of training small or paper, in many Doom worlds. Run it again to resume.
 
     Args:
-        out: The stage's folder. The checkpoint is its policy/ folder.
         earlier: The folders of earlier stages, whose scenes it also learns from.
-        device: Where the network learns.
-        threads: CPU threads for learning. Playing takes one more core.
     """
-    with _training(threads):
-        _announce(train_general(practice_world, settings, out, device, earlier))
+    with run.training():
+        _announce(policies.train_general(practice_world, settings, run.out, run.device, earlier))
 
 
 def train_small_rocket1(
-    settings: tyro.conf.OmitArgPrefixes[Rocket1TrainingSettings],
-    out: Path = Path("runs/rocket1"),
-    device: str = "cpu",
-    threads: int = 1,
+    settings: OmitArgPrefixes[Rocket1TrainingSettings],
+    run: OmitArgPrefixes[RunFlags] = RunFlags(Path("runs/rocket1")),
 ) -> None:
-    """Train rocket1-nano from the scripted Doom teachers. Run it again to resume.
-
-    Args:
-        out: The run's folder. The checkpoint is its policy/ folder.
-        device: Where the network learns.
-        threads: CPU threads for learning. Collecting takes one more core.
-    """
-    with _training(threads):
-        _announce(train_rocket1(task_with_teacher, settings, out, device))
+    """Train rocket1-nano from the scripted Doom teachers. Run it again to resume."""
+    with run.training():
+        _announce(train_rocket1(training_envs.task_with_teacher, settings, run.out, run.device))
 
 
 def train_vpt(
-    settings: tyro.conf.OmitArgPrefixes[PretrainingSettings],
-    out: Path = Path("runs/vpt-nano"),
-    device: str = "cpu",
-    threads: int = 1,
+    settings: OmitArgPrefixes[PretrainingSettings],
+    run: OmitArgPrefixes[RunFlags] = RunFlags(Path("runs/vpt-nano")),
 ) -> None:
-    """Pre-train vpt-nano on mixed scripted play in Doom. Run it again to resume.
-
-    Args:
-        out: The run's folder. The checkpoint is its policy/ folder.
-        device: Where the network learns.
-        threads: CPU threads for learning. Playing takes one more core.
-    """
-    with _training(threads):
-        _announce(pretrain(survival_task_with_teachers, settings, out, device))
+    """Pre-train vpt-nano on mixed scripted play in Doom. Run it again to resume."""
+    with run.training():
+        make_play = training_envs.survival_task_with_teachers
+        _announce(pretrain(make_play, settings, run.out, run.device))
 
 
 def train_bc(
-    folder: tyro.conf.Positional[Path],
-    settings: tyro.conf.OmitArgPrefixes[policies.BCSettings],
-    out: Path = Path("runs/bc"),
-    device: str = "cpu",
-    threads: int = 1,
+    folder: Positional[Path],
+    settings: OmitArgPrefixes[policies.BCSettings],
+    run: OmitArgPrefixes[RunFlags] = RunFlags(Path("runs/bc")),
 ) -> None:
     """Fine-tune a VPT on demonstrations. Run it again to resume.
 
     Args:
         folder: The demonstrations.
-        out: The run's folder. The checkpoint is its policy/ folder.
-        device: Where the network learns.
-        threads: CPU threads for learning.
     """
-    with _training(threads):
-        _announce(policies.train_bc(folder, out, settings, device))
+    with run.training():
+        _announce(policies.train_bc(folder, run.out, settings, run.device))
 
 
 def train_gail(
-    folder: tyro.conf.Positional[Path],
-    game: tyro.conf.OmitArgPrefixes[RecordedGame],
-    settings: tyro.conf.OmitArgPrefixes[policies.GAILSettings],
-    out: Path = Path("runs/gail"),
-    device: str = "cpu",
-    threads: int = 1,
+    folder: Positional[Path],
+    game: OmitArgPrefixes[RecordedGame],
+    settings: OmitArgPrefixes[policies.GAILSettings],
+    run: OmitArgPrefixes[RunFlags] = RunFlags(Path("runs/gail")),
 ) -> None:
     """Train a VPT's head by GAIL, in the game that the demonstrations show. Run it again to resume.
 
     Args:
         folder: The demonstrations.
-        out: The run's folder. The checkpoint is its policy/ folder.
-        device: Where the frozen encoder runs.
-        threads: CPU threads for encoding and learning.
     """
-    with _training(threads):
-        # Training finds the demonstrations again, and reports their problems then.
-        make_env = game.of(find_demos(folder, on_problem=lambda _: None)[: settings.limit]).make
-        _announce(policies.train_gail(folder, make_env, out, settings, device))
+    with run.training():
+        # Training chooses the demonstrations again, and reports their problems then.
+        demos = select_demos(folder, settings.keep, lambda _: None).demos[: settings.limit]
+        _announce(policies.train_gail(folder, game.of(demos).make, run.out, settings, run.device))
 
 
-def _training(threads: int) -> AbstractContextManager[None]:
-    if threads < 1:
-        raise ValueError(f"threads must be above zero, not {threads}.")
-    torch.set_num_threads(threads)
-    return resumable_work()
+def train_registered(arguments: list[str], program: str) -> None:
+    """Run the outside trainer that ``program``'s last word names, as ``policies.registry`` says."""
+    trainer = find_trainer(name := program.split()[-1])
+    reads_demos, groups = "demos" in trainer.arguments, dict[str, Any]()
+    if "make_env" in trainer.arguments:
+        groups["game"] = RecordedGame if reads_demos else Game
+    if trainer.settings_class:
+        groups["settings"] = trainer.settings_class
+    names = Counter(
+        x.name for each in (*groups.values(), RunFlags) for x in dataclasses.fields(each)
+    )
+    if taken := [flag for flag, count in names.items() if count > 1]:
+        raise ValueError(f"crossview train has its own {taken[0]}, so rename {name}'s setting.")
+
+    fields: list[Any] = [("demos", Positional[Path])] if reads_demos else []
+    fields += [*groups.items(), ("run", RunFlags, RunFlags(Path("runs", name)))]
+    flags: Any = tyro.cli(
+        dataclasses.make_dataclass("Flags", fields, frozen=True),
+        prog=program,
+        args=arguments,
+        description=trainer.train.__doc__ or "",
+        config=(OmitArgPrefixes,),
+    )
+    with flags.run.training():
+        values = vars(flags) | vars(flags.run)
+        if game := values.get("game"):
+            if reads_demos:
+                game = game.of(select_demos(flags.demos, on_problem=lambda _: None).demos)
+            values["make_env"] = game.make
+        _announce(Path(trainer.train(**{key: values[key] for key in trainer.arguments})))
 
 
 def _announce(checkpoint: Path) -> None:

@@ -2,7 +2,7 @@
 
 from policies.bc.policy import BCPolicy
 from policies.bc.settings import BCSettings
-from policies.bc.training import train_bc
+from policies.bc.train import train_bc
 
 __all__ = ["BCPolicy", "BCSettings", "train_bc"]
 

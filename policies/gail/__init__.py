@@ -2,7 +2,7 @@
 
 from policies.gail.policy import GAILPolicy
 from policies.gail.settings import GAILSettings
-from policies.gail.training import train_gail
+from policies.gail.train import train_gail
 
 __all__ = ["GAILPolicy", "GAILSettings", "train_gail"]
 

@@ -16,7 +16,7 @@ from envwrappers.codec import decode_action
 from envwrappers.tasks import FIRST_EVALUATION_SEED
 from policies.blocks.temporal import Memory
 from policies.gail.repertoire import Repertoire
-from policies.training.learner import TrainingPrecision, mixed_precision
+from policies.training.trainer import TrainingPrecision, mixed_precision
 from policies.vpt.network import VPTNetwork
 
 

@@ -40,8 +40,6 @@ class GAILSettings(TuningSettings):
     """Its gradient steps after each rollout."""
     discriminator_noise: float = 0.3
     """Noise on its latents, in their standard deviations, against learning them by heart."""
-    relabelled_share: float = 0.0
-    """The share of its negatives that pair a demonstration's latent with the policy's action."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -50,4 +48,4 @@ class GAILSettings(TuningSettings):
         checks.require_counts(self, "rollout_steps", "batch_size", least=2)
         checks.require_positive(self, "learning_rate", "discriminator_rate")
         checks.require_below_one(self, "discount", "gae_lambda", "entropy_weight")
-        checks.require_below_one(self, "discriminator_noise", "relabelled_share")
+        checks.require_below_one(self, "discriminator_noise")

@@ -21,17 +21,13 @@ class Board:
     def __init__(self, file: BinaryIO | None) -> None:
         self._file = file
 
-    def add(self, group: str, figures: Mapping[str, float], updates_done: int) -> None:
-        values = [{"tag": f"{group}/{name}", "simple_value": x} for name, x in figures.items()]
+    def add(self, section: str, figures: Mapping[str, float], updates_done: int) -> None:
+        """Show the figures in this section, but for those that name their own."""
+        values = [
+            {"tag": name if "/" in name else f"{section}/{name}", "simple_value": float(x)}
+            for name, x in figures.items()
+        ]
         self.write_event(step=updates_done, summary={"value": values})
-
-    @contextlib.contextmanager
-    def timing(self, updates_done: int) -> Iterator[None]:
-        """Log the speed of the one gradient step inside."""
-        started = time.perf_counter()
-        yield
-        speed = 1 / (time.perf_counter() - started)
-        self.add("throughput", {"updates_per_second": speed}, updates_done)
 
     def write_event(self, **fields: Any) -> None:
         if self._file:

@@ -14,9 +14,9 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from statistics import fmean
 from typing import Any, Protocol
 
+import gymnasium as gym
 import torch
 
 from envwrappers.runtime.files import naming, write_atomically
@@ -27,25 +27,27 @@ from policies.training.distributed import SINGLE_PROCESS, ProcessGroup
 STATE_FORMAT_VERSION = 1
 _STATE_FILE = "state.pt"
 
+#: A record of each finished round.
+Log = Sequence[Mapping[str, float]]
 
-class Learner(Protocol):
-    """Whatever a run trains."""
 
-    def state_dict(self) -> dict[str, Any]:
-        """Return all that the next round depends on, as tensors and plain containers.
+class Resumable(Protocol):
+    """What a run needs of its ``Trainer``, which describes these."""
 
-        Every process of a group is asked, and the main process's answer is saved.
-        """
+    def is_finished(self, log: Log) -> bool: ...
+
+    def state_dict(self) -> dict[str, Any]: ...
 
     def load_state_dict(self, state: dict[str, Any]) -> None: ...
 
-    def save_policy(self, folder: Path, training: Mapping[str, Any]) -> None:
-        """Write a checkpoint, with ``training`` as its record of how it was made."""
+    def save_policy(self, folder: Path, training: Mapping[str, Any]) -> None: ...
 
 
-def mean_figures(measured: Sequence[Mapping[str, float]]) -> dict[str, float]:
-    """Return a round's record, given that of each of its steps."""
-    return {name: fmean(each[name] for each in measured) for name in measured[0]}
+def describe_game(env: gym.Env[Any, Any]) -> dict[str, str | None]:
+    """Return the engine and the task, as settings that keep a run from resuming in another."""
+    spec = env.unwrapped.spec
+    task = getattr(env.unwrapped, "task_name", None) or (spec and spec.kwargs.get("task"))
+    return {"engine": spec.id if spec else None, "task": str(task) if task else None}
 
 
 def holds_a_run(folder: str | Path) -> bool:
@@ -56,21 +58,19 @@ def holds_a_run(folder: str | Path) -> bool:
 def open_run(
     folder: str | Path,
     settings: Mapping[str, Any],
-    learner: Learner,
-    defaults: Mapping[str, Any] | None = None,
+    trainer: Resumable,
     group: ProcessGroup = SINGLE_PROCESS,
 ) -> Iterator[Run]:
-    """Hold the folder for one run: a new one, or the one there, which the learner takes up.
+    """Hold the folder for one run: a new one, or the one there, which the trainer takes up.
 
     Args:
         settings: Plain values that must be the same for a run to be resumed.
-        defaults: Stand for the settings that a saved run lacks, being older than they are.
         group: Its main process alone holds the lock and writes.
     """
     folder = Path(folder).expanduser()
     group.barrier()  # The others may still be reading what the main process is about to write.
     with naming(folder), _claim(folder) if group.is_main else contextlib.nullcontext():
-        yield Run(folder, settings, learner, defaults, group)
+        yield Run(folder, settings, trainer, group)
 
 
 def _claim(folder: Path) -> contextlib.AbstractContextManager[Any]:
@@ -100,17 +100,8 @@ def _require_intact(state_file: Path) -> None:
         raise CheckpointError(state_file, f"it is damaged: {damaged} fails its checksum.")
 
 
-def require_same_settings(
-    saved: Mapping[str, Any],
-    wanted: Mapping[str, Any],
-    held: str,
-    defaults: Mapping[str, Any] | None = None,
-) -> None:
-    """Refuse to resume with other settings. ``held`` says what the folder holds.
-
-    A setting that was not saved counts as its entry in ``defaults``.
-    """
-    saved = {**(defaults or {}), **saved}
+def require_same_settings(saved: Mapping[str, Any], wanted: Mapping[str, Any], held: str) -> None:
+    """Refuse to resume with other settings. ``held`` says what the folder holds."""
     changed = [
         f"{name} was {saved.get(name)}, not {wanted.get(name)}"
         for name in {**saved, **wanted}
@@ -131,20 +122,14 @@ class Run:
     """
 
     def __init__(
-        self,
-        folder: Path,
-        settings: Mapping[str, Any],
-        learner: Learner,
-        defaults: Mapping[str, Any] | None,
-        group: ProcessGroup,
+        self, folder: Path, settings: Mapping[str, Any], trainer: Resumable, group: ProcessGroup
     ) -> None:
         self.folder = folder
         self.group = group
         self.policy_folder = folder / "policy"
         self.log: list[dict[str, float]] = []
         self._settings = dict(settings)
-        self._defaults = defaults
-        self._learner = learner
+        self._trainer = trainer
         self._state_file = folder / _STATE_FILE
         if group.on_main(self._state_file.exists):
             self._resume()
@@ -166,7 +151,7 @@ class Run:
         )
 
     def delete(self, cache: Path) -> None:
-        """Call it after ``finish_round``, when no process of the group reads the cache."""
+        """Call it between rounds, when no process of the group reads the cache."""
         if self.group.is_main:
             shutil.rmtree(cache, ignore_errors=True)
 
@@ -177,10 +162,13 @@ class Run:
             raise CheckpointError(self._state_file, cause)
         _require_intact(self._state_file)
         try:
-            held = f"{self.folder} holds a run"
-            require_same_settings(state["settings"], self._settings, held, self._defaults)
-            self._learner.load_state_dict(state["learner"])
-            self.log = state["log"]
+            saved, wanted = state["settings"], self._settings
+            if self._trainer.is_finished(state["log"]):
+                # It may be another release's, and a setting that came or went changes nothing now.
+                wanted = {name: wanted.get(name, saved[name]) for name in saved}
+            require_same_settings(saved, wanted, f"{self.folder} holds a run")
+            self._trainer.load_state_dict(state["learner"])
+            self._settings, self.log = wanted, state["log"]
         except (KeyError, TypeError, RuntimeError) as error:
             cause = f"it does not fit this training ({error!r:.300})."
             raise CheckpointError(self._state_file, cause) from error
@@ -189,7 +177,7 @@ class Run:
         state = {
             "format_version": STATE_FORMAT_VERSION,
             "settings": self._settings,
-            "learner": self._learner.state_dict(),
+            "learner": self._trainer.state_dict(),
             "log": self.log,
         }
         # Gathering also waits until no process is still reading the last state.
@@ -209,6 +197,6 @@ class Run:
     def _write_results(self) -> None:
         """These follow from the state, so resuming mends them if they were left behind it."""
         training = {**self._settings, "rounds_done": len(self.log)}
-        self._learner.save_policy(self.policy_folder, training)
+        self._trainer.save_policy(self.policy_folder, training)
         lines = "".join(json.dumps(record) + "\n" for record in self.log)
         write_atomically(self.folder / "log.jsonl", lines.encode())

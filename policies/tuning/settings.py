@@ -8,7 +8,7 @@ from typing import Literal, get_args
 
 from policies.selection import Reason, checked_keep
 from policies.training import checks
-from policies.training.learner import TrainingPrecision
+from policies.training.trainer import TrainingPrecision
 
 NullActions = Literal["auto", "keep", "skip"]
 

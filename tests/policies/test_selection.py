@@ -79,7 +79,7 @@ def test_an_unknown_kind_is_refused(settings, keep):
         settings(keep=keep)
 
 
-def test_a_run_from_before_whole_digests_resumes_with_what_it_learned_from(tmp_path):
+def test_a_finished_run_from_before_whole_digests_knows_what_it_learned_from(tmp_path):
     demos, base = folder_of(tmp_path / "demos", "failed", "won"), save_tiny_vpt(tmp_path / "base")
     settings = BCSettings(base, epochs=1, keep=("failed",))
     train_bc(demos, run := tmp_path / "run", settings)

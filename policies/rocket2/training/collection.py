@@ -21,6 +21,7 @@ from torch import Tensor, nn
 from envwrappers.actions import Action, noop_action
 from envwrappers.base import DEFAULT_RESOLUTION, Agent, Observation
 from envwrappers.codec import decode_action, encode_action
+from envwrappers.rollout import Rollout
 from envwrappers.tasks import FIRST_EVALUATION_SEED
 from policies import checkpoints
 from policies.rocket2.backbone import attach_backbone
@@ -155,29 +156,26 @@ def _play_task(
         viewpoint = rng.choice(list(_VIEWPOINT_SHARES), p=list(_VIEWPOINT_SHARES.values()))
         viewpoint = "side" if glimpse else str(viewpoint)
 
-        views = []
+        views, max_steps = [], _GLIMPSE_STEPS if glimpse else _MAX_STEPS
         for each in (*(other for other in _STORED_VIEWPOINTS if other != viewpoint), viewpoint):
-            obs, info = env.reset(seed=int(seed), options={"viewpoint": each})
+            rollout = Rollout(env, int(seed), {"viewpoint": each}, max_steps=max_steps)
             if each != "first":
-                views.append(
-                    labelled_image(shared.vision, obs["goal_view"], info["goal_instances"])
-                )
-        episode = Episode(int(obs["interaction"]), views, [])
+                view, instances = rollout.obs["goal_view"], rollout.info["goal_instances"]
+                views.append(labelled_image(shared.vision, view, instances))
+        episode = Episode(int(rollout.obs["interaction"]), views, [])
 
         action = noop_action()
         noise = ActionNoise(rng)
-        for step in range(_GLIMPSE_STEPS if glimpse else _MAX_STEPS):
-            label = encode_action(teacher.act(obs))
-            if learner_plays or step % settings.teacher_stride == 0:
-                row = labelled_image(shared.vision, obs["pov"], info["instances"])
+        while not rollout.done:
+            label = encode_action(teacher.act(rollout.obs))
+            if learner_plays or rollout.steps % settings.teacher_stride == 0:
+                row = labelled_image(shared.vision, rollout.obs["pov"], rollout.info["instances"])
                 row["previous_action"], row["teacher_action"] = action_vector(action), label
                 episode.steps.append(row)
             if learner_plays:
-                action = yield _Turn(obs, action, is_first=step == 0)
+                action = yield _Turn(rollout.obs, action, is_first=rollout.steps == 0)
             else:
                 action = noise.perturb(decode_action(*label))
-            obs, _, terminated, truncated, info = env.step(action)
-            if terminated or truncated:
-                break
-        episode.learner_won = info["success"] if learner_plays else None
+            rollout.step(action)
+        episode.learner_won = rollout.success if learner_plays else None
         shared.episodes.append(episode)

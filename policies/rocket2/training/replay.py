@@ -1,26 +1,21 @@
-"""Collected episodes on disk, and batches of clips drawn from them.
-
-The files are a cache: a run collects again any round that is missing or cut short.
-"""
+"""Collected episodes as the cache holds them, and batches of clips drawn from them."""
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
+from envwrappers.codec import BUTTON_GROUPS, CAMERA_BINS, DIGIT_SIZES
 from envwrappers.tasks import LANDMARK_OFFSET
 from policies.rocket2.network import EMBEDDED_BUTTONS
 from policies.rocket2.pointer import PointerVision
-from policies.rocket2.training.mirror import mirrored
-from policies.training.arrays import rows_in
+from policies.training.cache import read_entry, write_entry
 
 #: Objects labelled in each image: the target, then its look-alikes.
 OBJECTS = 3
@@ -31,6 +26,8 @@ _IMAGES_PER_PASS = 8
 _NO_GOAL_SHARE = 0.03
 _EARLIER_FRAME_GOAL_SHARE = 0.12
 _FIRST_FRAME_GOAL_SHARE = 0.2
+_SIDEWAYS_DIGIT = BUTTON_GROUPS.index(("left", "right"))
+_SIDEWAYS_KEYS = [EMBEDDED_BUTTONS.index(key) for key in ("left", "right")]
 
 
 def labelled_image(vision: PointerVision, image: np.ndarray, instances: np.ndarray) -> np.ndarray:
@@ -68,6 +65,31 @@ def place_of(mask: np.ndarray) -> np.ndarray:
     return np.divide((x, y, left, top, left + width, top + height), mask.shape[::-1] * 3)
 
 
+def mirrored(rows: np.ndarray) -> np.ndarray:
+    """Return ``labelled_image`` rows as they would be in the mirror image of their scene.
+
+    That doubles the scenes at no cost.
+    """
+    flipped = rows.copy()
+    flipped["image"] = rows["image"][..., ::-1, :]
+    for name in ("coverage", "landmarks"):
+        flipped[name] = rows[name][..., ::-1]
+    flipped["place"][..., [0, 2, 4]] = 1 - rows["place"][..., [0, 4, 2]]
+
+    flipped["previous_action"][..., _SIDEWAYS_KEYS] = rows["previous_action"][
+        ..., _SIDEWAYS_KEYS[::-1]
+    ]
+    flipped["previous_action"][..., -1] *= -1
+
+    buttons, camera = np.moveaxis(rows["teacher_action"], -1, 0)
+    digits = list(np.unravel_index(buttons, DIGIT_SIZES))
+    digits[_SIDEWAYS_DIGIT] = -digits[_SIDEWAYS_DIGIT] % 3  # Swaps 1 and 2, and leaves 0.
+    pitch_bin, yaw_bin = np.divmod(camera, CAMERA_BINS)
+    flipped["teacher_action"][..., 0] = np.ravel_multi_index(digits, DIGIT_SIZES)
+    flipped["teacher_action"][..., 1] = CAMERA_BINS * pitch_bin + CAMERA_BINS - 1 - yaw_bin
+    return flipped
+
+
 @dataclass
 class Episode:
     """Rows for several goal views of one scene, and a row for each step played in it.
@@ -101,27 +123,13 @@ def write_round(
     arrays = {"episodes": index, "rows": _encoded(rows, encode) if encode else np.array(rows)}
     if wins := [each.learner_won for each in episodes if each.learner_won is not None]:
         arrays["wins"] = np.array(wins)
-    partial = folder.with_suffix(".partial")
-    partial.mkdir(parents=True, exist_ok=True)
-    try:
-        for name, array in arrays.items():
-            with (partial / f"{name}.npy").open("wb") as file:
-                # Given the file itself, numpy would write behind its back, and lose the errno.
-                np.save(SimpleNamespace(write=file.write), array)
-        shutil.rmtree(folder, ignore_errors=True)  # A damaged one.
-        partial.rename(folder)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
-
-
-def is_whole(folder: Path) -> bool:
-    files = {folder / "episodes.npy", folder / "rows.npy", *folder.glob("*.npy")}
-    return all(map(rows_in, files))
+    write_entry(folder, [arrays])
 
 
 def learner_success(folder: Path) -> float | None:
     """Return the learner's success rate in a round, if it played."""
-    return np.load(file).mean().item() if (file := folder / "wins.npy").exists() else None
+    wins = read_entry(folder).get("wins")
+    return None if wins is None else wins.mean().item()
 
 
 def _encoded(rows: Sequence[np.ndarray], encode: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
@@ -170,8 +178,9 @@ class Replay:
     """Draws clips from some rounds' folders, which it maps into memory."""
 
     def __init__(self, folders: Sequence[Path]) -> None:
-        self._rows = [np.asarray(np.load(folder / "rows.npy", mmap_mode="r")) for folder in folders]
-        indexes = [np.load(folder / "episodes.npy") for folder in folders]
+        entries = [read_entry(folder) for folder in folders]
+        self._rows = [entry["rows"] for entry in entries]
+        indexes = [entry["episodes"] for entry in entries]
         self._episodes = np.concatenate(indexes)
         self._round_of = np.repeat(np.arange(len(indexes)), [len(index) for index in indexes])
 

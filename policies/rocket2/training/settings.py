@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import hashlib
 from dataclasses import dataclass, replace
 
+from envwrappers.runtime.identity import identity_of
 from envwrappers.tasks import FIRST_EVALUATION_SEED, INTERACTION12
 from policies.rocket2.settings import PRESETS, PointerSettings, Rocket2Settings
 from policies.training import checks
-from policies.training.learner import TrainingPrecision
+from policies.training.trainer import TrainingPrecision
 
 GENERAL_ADVICE = "For small or paper, run: crossview train general"
 
@@ -84,8 +84,7 @@ class TrainingSettings:
     def teachers_episodes_name(self) -> str:
         """A name that changes with every setting on which the teachers' episodes depend."""
         scenes = (self.tasks, self.varied, self.episodes_per_round, self.glimpse_share, self.seed)
-        recipe = repr((self.preset or "nano", *scenes, self.teacher_stride))
-        return hashlib.sha256(recipe.encode()).hexdigest()[:16]
+        return identity_of(self.preset or "nano", *scenes, self.teacher_stride)
 
     @property
     def network(self) -> Rocket2Settings:

@@ -10,7 +10,7 @@ from policies.rocket2.fusion import FusionVision
 from policies.rocket2.loading import load_network
 from policies.rocket2.network import Rocket2Network
 from policies.rocket2.settings import PRESETS
-from policies.training.learner import seeded
+from policies.training.trainer import seeded
 
 RANDOM_BACKBONE = "random"
 #: The two ViTs that the release was trained from.

@@ -12,7 +12,6 @@ from benchmarks.judges import CaveClassifier, CaveSettings, LabelledFrames, trai
 from benchmarks.judges.cave import CaveNetwork, pooled_crop
 from benchmarks.judges.cave_examples import (
     Examples,
-    cached,
     examples_of_demo,
     examples_of_play,
     joined,
@@ -227,11 +226,3 @@ def test_an_engine_is_played_on_training_seeds_and_resumed_at_one_resolution(tmp
 def test_an_engine_that_knows_no_caves_is_refused():
     with pytest.raises(ValueError, match="no 'in_cave'"):
         examples_of_play(Film(UNSEEN), "teacher", 0)
-
-
-def test_the_cache_is_made_again_only_if_damaged(tmp_path):
-    file = tmp_path / "frames/a.npz"
-    cached(file, lambda: guesses(1, 2))
-    assert cached(file, lambda: guesses(3, 4)).crops.max() == 2
-    file.write_bytes(file.read_bytes()[:-100])
-    assert cached(file, lambda: guesses(5, 6)).crops.max() == 6

@@ -11,8 +11,12 @@ from crossview.cli import main
 from envwrappers.doom.training_envs import task_with_teacher
 from policies import checkpoints
 from policies.rocket1.settings import NANO
-from policies.rocket1.training import Rocket1TrainingSettings, train_rocket1
-from policies.rocket1.training.learner import Learner, network_inputs
+from policies.rocket1.train import (
+    Rocket1Trainer,
+    Rocket1TrainingSettings,
+    network_inputs,
+    train_rocket1,
+)
 from policies.rocket2.training.replay import Episode, Replay, labelled_image, write_round
 
 FLAGS = "--tasks interact_chest --rounds 1 --episodes-per-round 2 --updates-per-round 4"
@@ -37,7 +41,7 @@ def test_the_defaults_made_the_shipped_weights():
 
 def test_training_sees_what_the_policy_does_and_masks_only_at_its_interval(tmp_path):
     vision = policies.load("nano").network.vision
-    network = Learner(SETTINGS, torch.device("cpu")).network
+    network = Rocket1Trainer(task_with_teacher, SETTINGS, torch.device("cpu")).network
     frame = np.random.default_rng(0).integers(0, 256, (360, 640, 3), np.uint8)
     instances = np.zeros((360, 640), np.uint8)
     instances[100:150, 30:90], instances[200:220, 400:450] = 1, 2

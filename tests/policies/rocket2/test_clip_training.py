@@ -21,10 +21,10 @@ from policies.rocket2 import PRESETS
 from policies.rocket2.network import Rocket2Network
 from policies.rocket2.policy import save_network
 from policies.rocket2.training.clips import ClipSettings, train_on_clips
-from policies.rocket2.training.clips.learner import ClipLearner
 from policies.rocket2.training.clips.settings import PUBLISHED
 from policies.rocket2.training.clips.sources import find_clips, split_clips
 from policies.rocket2.training.clips.store import ClipStore, cache_clips
+from policies.rocket2.training.clips.train import ClipTrainer
 from tests.envwrappers.demos.harness import record_noise, turning_lines, write_segment
 from tests.policies.rocket2.drawn_clips import SMALL_PAPER, SMALL_VIT, draw_clips, picture, square
 
@@ -56,7 +56,8 @@ def read_log(run):
 def test_hand_worked_batch_and_losses(clips, tmp_path):
     torch.manual_seed(0)
     network = Rocket2Network(SMALL_PAPER)
-    recipe = replace(PUBLISHED, precision="float32")
+    settings = ClipSettings(precision="float32")
+    recipe = settings.recipe_for(SMALL_PAPER)
     files = cache_clips(find_demos(clips), network, tmp_path, pytest.fail)
     rng = np.random.default_rng(0)
     store = ClipStore(files, recipe, CPU)
@@ -68,8 +69,8 @@ def test_hand_worked_batch_and_losses(clips, tmp_path):
     assert batch.goal_masks[0].mean() == pytest.approx(1 / 32, rel=0.05)
 
     whole, windowed = (
-        ClipLearner(network, each, CPU).evaluate(ClipStore(files, each, CPU))
-        for each in (recipe, replace(recipe, window_steps=1))
+        ClipTrainer(network, [], each, CPU).mean_losses(store)
+        for each in (settings, replace(settings, window_steps=1))
     )
     assert windowed == pytest.approx(whole, rel=1e-5)
 
@@ -77,7 +78,7 @@ def test_hand_worked_batch_and_losses(clips, tmp_path):
         for weight in (*network.action_head.parameters(), *network.vision.aux_head.parameters()):
             weight.zero_()
         network.vision.aux_head.bias[1] = 12 / 32  # The release's order is (y, x).
-    losses = ClipLearner(network, recipe, CPU).evaluate(ClipStore(files[:1], recipe, CPU))
+    losses = ClipTrainer(network, [], settings, CPU).mean_losses(ClipStore(files[:1], recipe, CPU))
     misplaced = 12 / 64 + 0 + 8 / 64 + 8 / 32 + 16 / 64 + 16 / 32
     expected = (math.log(8641 * 121), misplaced * 2 / 4, math.log(2))
     assert losses == pytest.approx(dict(zip(LOSSES, expected, strict=True)), rel=1e-5)

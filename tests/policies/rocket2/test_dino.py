@@ -12,12 +12,10 @@ from safetensors.torch import load_file
 from envwrappers.doom.training_envs import varied_task_with_teacher
 from policies import CheckpointError, Rocket2Policy, checkpoints
 from policies.rocket2.training.collection import collect_round
-from policies.rocket2.training.learner import Learner
 from policies.rocket2.training.replay import Replay
 from policies.rocket2.training.settings import TrainingSettings
+from policies.rocket2.training.train import PointerTrainer
 from tests import hub
-from tests.policies.cuda_graphs import capturing_on_cpu
-from tests.policies.rocket2.test_step import observation
 
 
 @pytest.fixture(scope="module")
@@ -77,17 +75,9 @@ def test_stored_outputs_stand_for_their_frames_in_training(dino, tmp_path):
     expected = vision.backbone(torch.from_numpy(views))
     np.testing.assert_allclose(stored[[0, -1]], expected, atol=0.02)
 
-    learner = Learner(replace(settings, images_per_update=8), torch.device("cpu"))
-    before = learner.network.vision.stem[0][0].weight.clone()
-    learner.update(Replay([tmp_path / "round"]), 1)
-    assert not torch.equal(before, learner.network.vision.stem[0][0].weight)
-
-
-def test_a_step_can_be_replayed_as_a_graph(dino):
-    with capturing_on_cpu() as made:
-        replayed = Rocket2Policy(dino.network)
-        found = [replayed.infer(observation(step, 1)).camera_logp for step in range(2)]
-    dino.reset()
-    expected = [dino.infer(observation(step, 1)).camera_logp for step in range(2)]
-    np.testing.assert_allclose(found, expected, 1e-4, 1e-3)
-    assert not [call for call in made[0].calls if "bicubic" in str(call[0])]
+    trainer = PointerTrainer(
+        spied_task, replace(settings, images_per_update=8), torch.device("cpu")
+    )
+    before = trainer.network.vision.stem[0][0].weight.clone()
+    trainer.update(trainer.draw(Replay([tmp_path / "round"]), 1), 1)
+    assert not torch.equal(before, trainer.network.vision.stem[0][0].weight)

@@ -18,11 +18,9 @@ from policies.rocket2.network import Rocket2Network, action_vector
 from policies.rocket2.pointer import PointerVision
 from policies.rocket2.policy import save_network
 from policies.rocket2.settings import PointerSettings
-from policies.rocket2.training.learner import Learner, preset_of
-from policies.rocket2.training.mirror import mirrored
-from policies.rocket2.training.replay import labelled_image
-from policies.rocket2.training.run import train
+from policies.rocket2.training.replay import labelled_image, mirrored
 from policies.rocket2.training.settings import TrainingSettings
+from policies.rocket2.training.train import PointerTrainer, preset_of, train_rocket2
 from policies.training.runs import open_run
 
 VISION = PointerVision(PointerSettings(), 8)
@@ -86,15 +84,19 @@ def test_a_mirrored_row_is_the_row_of_the_mirrored_frame(seed, buttons, camera):
 def test_a_checkpoint_brings_its_preset_and_no_layer_is_left_random_unasked():
     assert (preset_of("nano"), preset_of("dino")) == ("nano", "dino")
     with pytest.raises(CheckpointError, match="tensors can be taken"):
-        Learner(TrainingSettings(), torch.device("cpu")).start_from("dino")
+        PointerTrainer(task_with_teacher, TrainingSettings(), torch.device("cpu")).start_from(
+            "dino"
+        )
 
 
 def test_a_run_takes_the_layers_of_a_checkpoint_that_fit(capsys):
     nano = Rocket2Policy.load("nano").network.state_dict()
-    learner = Learner(TrainingSettings(preset="dino"), torch.device("cpu"))
-    learner.start_from("nano", may_start_layers=True)
+    trainer = PointerTrainer(
+        task_with_teacher, TrainingSettings(preset="dino"), torch.device("cpu")
+    )
+    trainer.start_from("nano", may_start_layers=True)
     assert "start at random: vision.stem" in capsys.readouterr().err
-    dino = learner.network.state_dict()
+    dino = trainer.network.state_dict()
     for name, tensor in nano.items():
         assert torch.equal(tensor, dino[name]) != name.startswith("vision.stem."), name
 
@@ -103,7 +105,9 @@ def test_a_checkpoint_that_hardly_fits_is_refused(tmp_path):
     other = replace(PRESETS["nano"], width=32, vision=PointerSettings(channels=16))
     save_network(Rocket2Network(other), tmp_path)
     with pytest.raises(CheckpointError, match="tensors can be taken"):
-        Learner(TrainingSettings(), torch.device("cpu")).start_from(str(tmp_path))
+        PointerTrainer(task_with_teacher, TrainingSettings(), torch.device("cpu")).start_from(
+            str(tmp_path)
+        )
 
 
 @pytest.mark.parametrize(
@@ -122,7 +126,9 @@ def test_bad_training_settings_name_their_cause(setting, cause):
 
 
 def test_a_run_that_has_learned_nothing_is_no_policy(tmp_path):
-    Learner(TrainingSettings(), torch.device("cpu")).save_policy(tmp_path, {"rounds_done": 0})
+    PointerTrainer(task_with_teacher, TrainingSettings(), torch.device("cpu")).save_policy(
+        tmp_path, {"rounds_done": 0}
+    )
     with pytest.raises(CheckpointError, match="not finished a round"):
         Rocket2Policy.load(tmp_path)
 
@@ -130,14 +136,14 @@ def test_a_run_that_has_learned_nothing_is_no_policy(tmp_path):
 def test_a_resumed_run_does_not_need_what_it_started_from(tmp_path):
     settings = TrainingSettings(checkpoint=str(tmp_path / "gone"), tasks=("tool_fire",), rounds=1)
     with pytest.raises(CheckpointError, match="no such file"):
-        train(task_with_teacher, settings, tmp_path / "run")
+        train_rocket2(task_with_teacher, settings, tmp_path / "run")
     with open_run(
         tmp_path / "run",
         asdict(settings) | {"preset": "nano"},
-        Learner(settings, torch.device("cpu")),
+        PointerTrainer(task_with_teacher, settings, torch.device("cpu")),
     ) as run:
         run.finish_round({})
-    assert train(task_with_teacher, settings, tmp_path / "run") == run.policy_folder
+    assert train_rocket2(task_with_teacher, settings, tmp_path / "run") == run.policy_folder
 
 
 def test_shared_episodes_are_named_after_all_that_they_depend_on():

@@ -19,8 +19,8 @@ from policies.rocket2.network import ACTION_VECTOR_SIZE, Rocket2Network
 from policies.rocket2.policy import save_network
 from policies.rocket2.similarity import patch_centres
 from policies.rocket2.training.general.batches import draw_pairs
-from policies.rocket2.training.general.learner import GeneralLearner
 from policies.rocket2.training.general.store import read_round
+from policies.rocket2.training.general.train import GeneralTrainer
 from policies.rocket2.training.start import MASK_BACKBONE, starting_network
 from tests import hub
 
@@ -124,9 +124,9 @@ def test_pairs_show_their_object_in_the_goal_and_a_copy_has_no_actions(stage):
 
 def test_it_learns_to_point_and_act_in_a_few_scenes(stage):
     settings = replace(TINY, updates_per_round=24, learning_rate=0.012)
-    learner = GeneralLearner(starting_network(None, "small", 0), settings, CPU)
-    learner.add(read_round(stage / "scenes/round-0001"))
-    measured = [learner.update(number) for number in range(24)]
+    trainer = GeneralTrainer(practice_world, starting_network(None, "small", 0), settings, CPU)
+    trainer.add(read_round(stage / "scenes/round-0001"))
+    measured = [trainer.update(trainer.draw(number), number) for number in range(24)]
     for name in ("cloning", "pair_similarity_consistency"):
         first, last = (np.mean([x[name] for x in part]) for part in (measured[:4], measured[-4:]))
         assert last < 0.7 * first, name

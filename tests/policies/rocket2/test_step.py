@@ -1,6 +1,5 @@
 """The static cache and its replay as a graph, against the network's plain forward pass."""
 
-import contextlib
 import copy
 import functools
 
@@ -10,10 +9,8 @@ import torch
 
 from envwrappers import noop_action
 from policies import Rocket2Policy
-from policies.blocks import attention
 from policies.fast import graphs
 from policies.rocket2.network import action_vector
-from tests.policies.cuda_graphs import capturing_on_cpu
 from tests.policies.rocket2.test_policy import tiny_paper
 
 MAKERS = {"nano": Rocket2Policy.load, "tiny paper": tiny_paper}
@@ -60,33 +57,20 @@ def test_steps_equal_one_pass_over_the_episode_long_after_the_cache_wraps(name):
     np.testing.assert_allclose(stepped, network.action_head(prediction.latent)[1][0], 0, 5e-4)
 
 
-@pytest.mark.parametrize(
-    ("name", "guidance", "precision"),
-    [("nano", 1.5, "float32"), ("tiny paper", 0, "float32"), ("tiny paper", 1.5, "bfloat16")],
-)
-def test_a_replayed_graph_acts_like_plain_calls(name, guidance, precision, monkeypatch):
-    monkeypatch.setattr(attention, "has_native_bfloat16", lambda: False)  # A GPU's kernel.
-    make = functools.partial(MAKERS[name], guidance=guidance, precision=precision)
-    with capturing_on_cpu() as made:
-        replayed = eventful_play(make(), 5)
-    assert [graph.replays for graph in made] == [7, 2]  # One for each number of rows.
-    np.testing.assert_allclose(replayed, eventful_play(make(), 5), 1e-5, 1e-4)
-
-
 @pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
-@pytest.mark.parametrize("graphing", [contextlib.nullcontext, capturing_on_cpu])
-def test_a_copy_goes_on_from_the_same_memory_and_leaves_the_original_alone(duplicate, graphing):
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+def test_a_copy_goes_on_from_the_same_memory_and_leaves_the_original_alone(duplicate, device):
     def play(policy, frames):
         return [policy.infer(observation(frame, 1)).camera_logp for frame in frames]
 
-    with graphing():
-        original = tiny_paper()
-        play(original, [0])
-        twin = duplicate(original)
-        found = play(twin, [1, 2])
-        twin.reset()
-        found += play(twin, [3]) + play(original, [4])
-    expected = [x for frames in ([0, 1, 2], [3], [0, 4]) for x in play(tiny_paper(), frames)]
+    make = functools.partial(tiny_paper, device=device)
+    original = make()
+    play(original, [0])
+    twin = duplicate(original)
+    found = play(twin, [1, 2])
+    twin.reset()
+    found += play(twin, [3]) + play(original, [4])
+    expected = [x for frames in ([0, 1, 2], [3], [0, 4]) for x in play(make(), frames)]
     np.testing.assert_allclose(found, np.delete(expected, [0, 4], axis=0), 0, 1e-4)
 
 
@@ -98,12 +82,6 @@ def test_guidance_follows_weights_that_changed_before_a_reset():
     policy.reset()
     fresh = Rocket2Policy(policy.network, guidance=1.5)
     np.testing.assert_array_equal(policy.infer(obs).camera_logp, fresh.infer(obs).camera_logp)
-
-
-@pytest.mark.parametrize("mistake", [lambda x: x * x.item(), lambda x: x[[0]], lambda x: x[x > 0]])
-def test_the_stand_in_refuses_what_a_gpu_would(mistake):
-    with capturing_on_cpu(), pytest.raises(AssertionError):
-        graphs.captured(functools.partial(mistake, torch.ones(1)), torch.device("cpu"))
 
 
 def test_a_refused_step_changes_nothing():

@@ -20,10 +20,9 @@ from envwrappers.runtime.outputs import LOCK_FILE
 from envwrappers.tasks import LANDMARK_OFFSET
 from policies import Rocket2Policy
 from policies.rocket2.training.collection import collect_round
-from policies.rocket2.training.learner import Learner
 from policies.rocket2.training.replay import Replay, labelled_image
-from policies.rocket2.training.run import train
 from policies.rocket2.training.settings import TrainingSettings
+from policies.rocket2.training.train import PointerTrainer, train_rocket2
 from tests.faults import kill_midway
 from tests.processes import wait_until, wait_until_gone
 
@@ -64,8 +63,9 @@ def test_all_three_losses_fall_and_only_training_seeds_are_played(tmp_path):
 
     settings = replace(TINY, rounds=1, decay_rounds=1, updates_per_round=80)
     collect_round(spied_task, settings, 0, "nano", tmp_path / "round")
-    learner, replay = Learner(settings, torch.device("cpu")), Replay([tmp_path / "round"])
-    log = [learner.update(replay, number) for number in range(80)]
+    trainer = PointerTrainer(spied_task, settings, torch.device("cpu"))
+    replay = Replay([tmp_path / "round"])
+    log = [trainer.update(trainer.draw(replay, number), number) for number in range(80)]
     for name in ("cloning", "consistency", "visibility"):
         early, late = (np.mean([row[name] for row in part]) for part in (log[:6], log[-6:]))
         assert late < early / 2, name
@@ -96,14 +96,14 @@ def test_a_command_that_is_interrupted_and_then_killed_resumes_to_the_same_weigh
     kill_midway(main, arguments, the_worker_plays)
     assert len(log.read_text().splitlines()) < 3
 
-    resumed = Rocket2Policy.load(train(task_with_teacher, TINY, out))
+    resumed = Rocket2Policy.load(train_rocket2(task_with_teacher, TINY, out))
     assert resumed.checkpoint_sha256 == Rocket2Policy.load(unbroken_run.parent).checkpoint_sha256
     assert [json.loads(line)["round"] for line in log.read_text().splitlines()] == [1, 2, 3]
 
 
 @pytest.fixture(scope="module")
 def unbroken_run(tmp_path_factory):
-    return train(task_with_teacher, TINY, tmp_path_factory.mktemp("unbroken"))
+    return train_rocket2(task_with_teacher, TINY, tmp_path_factory.mktemp("unbroken"))
 
 
 def test_tensorboard_has_each_update_and_the_learners_success(unbroken_run):
@@ -119,18 +119,18 @@ def test_tensorboard_has_each_update_and_the_learners_success(unbroken_run):
 
 def test_other_settings_or_files_are_never_overwritten(unbroken_run, tmp_path):
     with pytest.raises(ValueError, match="seed was 0, not 1"):
-        train(task_with_teacher, replace(TINY, seed=1), unbroken_run.parent)
+        train_rocket2(task_with_teacher, replace(TINY, seed=1), unbroken_run.parent)
     with (
         locked(unbroken_run.parent / LOCK_FILE),
         pytest.raises(ValueError, match="Another"),
     ):
-        train(task_with_teacher, TINY, unbroken_run.parent)
+        train_rocket2(task_with_teacher, TINY, unbroken_run.parent)
     (tmp_path / "thesis.tex").write_text("")
     with pytest.raises(ValueError, match="holds other files"):
-        train(task_with_teacher, TINY, tmp_path)
+        train_rocket2(task_with_teacher, TINY, tmp_path)
 
 
 def test_a_mistyped_task_leaves_no_run_behind(tmp_path):
     with pytest.raises(ValueError, match="Unknown task 'hunt'"):
-        train(task_with_teacher, replace(TINY, tasks=("hunt",)), tmp_path / "run")
+        train_rocket2(task_with_teacher, replace(TINY, tasks=("hunt",)), tmp_path / "run")
     assert not (tmp_path / "run").exists()

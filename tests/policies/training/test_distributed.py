@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_flatten_with_path
 from crossview.cli import main
 from policies.training.distributed import PeerFailed, ProcessGroup, process_group
 from tests.policies.training import processes, trainings
-from tests.policies.training.distributeds import in_processes
+from tests.policies.training.processes import in_processes
 from tests.policies.training.trainings import read_log, read_state
 from tests.policies.tuning.harness import interrupt_second_round
 
@@ -152,7 +152,7 @@ def test_a_batch_too_small_to_share_is_refused(training, cause, data, tmp_path, 
             return [value]
 
     group = contextlib.nullcontext((FirstOfFour(0, 4), torch.device("cpu")))
-    for module in ("rocket2.training.run", "rocket2.training.clips.run", "bc.training"):
+    for module in ("rocket2.training.train", "rocket2.training.clips.train", "bc.train"):
         monkeypatch.setattr(f"policies.{module}.process_group", lambda _: group)
     with pytest.raises(ValueError, match=f"4 processes cannot share {cause}"):
         training(data, tmp_path / "run")

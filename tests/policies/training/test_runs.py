@@ -1,4 +1,4 @@
-"""A run's folder, with a learner that only counts."""
+"""A run's folder, with a trainer that only counts."""
 
 import itertools
 import json
@@ -11,11 +11,14 @@ import torch
 from policies import BCSettings, CheckpointError, Rocket2TrainingSettings, checkpoints
 from policies.rocket2.training.clips import ClipSettings
 from policies.training.runs import open_run
-from policies.vpt.pretraining.settings import PretrainingSettings
+from policies.vpt.train import PretrainingSettings
 
 
 class Counter:
     count = 0
+
+    def is_finished(self, log):
+        return len(log) >= 2
 
     def state_dict(self):
         return {"count": self.count}
@@ -28,8 +31,8 @@ class Counter:
         checkpoints.write_checkpoint(folder, "counter", {"training": training}, tensors)
 
 
-def count_to_two(folder, settings=None, defaults=None):
-    with open_run(folder, settings or {}, counter := Counter(), defaults) as run:
+def count_to_two(folder, settings=None):
+    with open_run(folder, settings or {}, counter := Counter()) as run:
         for _ in range(len(run.log), 2):
             counter.count += 1
             run.finish_round({"count": counter.count})
@@ -67,11 +70,11 @@ def test_a_disk_that_was_full_from_the_start_leaves_a_folder_that_can_be_used(di
     assert len((disk.folder / "log.jsonl").read_text().splitlines()) == 2
 
 
-def test_a_setting_newer_than_the_run_counts_as_its_default(tmp_path):
-    count_to_two(tmp_path, {"old": 1})
-    with pytest.raises(ValueError, match="new was 5, not 6"):
-        count_to_two(tmp_path, {"old": 1, "new": 6}, {"old": 0, "new": 5})
-    count_to_two(tmp_path, {"old": 1, "new": 5}, {"old": 0, "new": 5})
+def test_an_unfinished_run_needs_every_setting_the_same(tmp_path):
+    with open_run(tmp_path, {"old": 1}, Counter()):
+        pass
+    with pytest.raises(ValueError, match="new was None, not 6"):
+        count_to_two(tmp_path, {"old": 1, "new": 6})
 
 
 @pytest.mark.parametrize(

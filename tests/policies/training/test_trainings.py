@@ -1,4 +1,4 @@
-"""Every training resumes after any fault, and runs on a GPU in mixed precision."""
+"""Every training resumes after any fault, and runs in mixed precision."""
 
 import contextlib
 import os
@@ -15,7 +15,6 @@ from policies.rocket2.policy import save_network
 from policies.training.runs import Run
 from tests.faults import kill_midway
 from tests.policies.training import trainings
-from tests.policies.training.pretend_gpu import DEVICE, PretendGPU
 from tests.policies.training.trainings import assert_same_run, read_log, read_state, rounds_logged
 from tests.policies.tuning.harness import interrupt_second_round
 
@@ -41,7 +40,7 @@ def test_killed_while_caching_and_while_saving_it_ends_as_if_unbroken(
     training, data, unbroken, tmp_path
 ):
     out = tmp_path / "run"
-    for moment in ("saving",) if training is trainings.vpt else ("caching", "saving"):
+    for moment in ("caching", "saving"):
         arguments = [training.__name__, data, out, moment]
         kill_midway(trainings.hang_before_a_move, arguments, (tmp_path / moment).exists)
         assert list(out.rglob("*.partial"))
@@ -92,37 +91,34 @@ def test_a_cache_that_was_cut_short_is_made_again(training, data, unbroken, tmp_
 
 
 @every_training
-def test_a_run_from_before_there_was_a_precision_resumes_in_float32(
+def test_a_finished_run_opens_though_settings_have_come_and_gone(
     training, data, unbroken, tmp_path
 ):
     out = shutil.copytree(unbroken(training), tmp_path / "run")
     state = read_state(out)
-    if training not in (trainings.nano_on_clips, trainings.paper_on_clips):  # They always had one.
-        del state["settings"]["precision"]
-    if len(state["learner"].get("optimisers", ())) == 1:
-        (state["learner"]["optimiser"],) = state["learner"].pop("optimisers")
+    del state["settings"]["seed"]
+    state["settings"]["gone"] = 0.5
     torch.save(state, out / "state.pt")
-    (out / "policy/model.safetensors").unlink()
+    (weights := out / "policy/model.safetensors").unlink()
     with pytest.raises(ValueError, match="precision was float32, not bfloat16"):
         training(data, out, precision="bfloat16")
     training(data, out)
-    assert_same_run(out, unbroken(training))
+    assert weights.read_bytes() == (unbroken(training) / weights.relative_to(out)).read_bytes()
+    assert checkpoints.read_config(out / "policy")["training"]["gone"] == 0.5
 
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no GPU.")
 
 
 @every_training
-@pytest.mark.parametrize("device", [DEVICE, pytest.param("cuda", marks=needs_cuda)])
-def test_mixed_precision_on_a_gpu_resumes_and_stays_near_float32(
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+def test_mixed_precision_resumes_and_stays_near_float32(
     training, device, data, unbroken, tmp_path, monkeypatch
 ):
     interrupt_second_round(monkeypatch)
-    with PretendGPU() if device == DEVICE else contextlib.nullcontext() as pretence:
-        with pytest.raises(KeyboardInterrupt):
-            training(data, tmp_path, device, precision="bfloat16")
+    with pytest.raises(KeyboardInterrupt):
         training(data, tmp_path, device, precision="bfloat16")
-    assert not pretence or torch.bfloat16 in pretence.products
+    training(data, tmp_path, device, precision="bfloat16")
     mixed, plain = read_log(tmp_path), read_log(unbroken(training))
     assert mixed != plain and len(mixed) == 2
     for name in LOSSES & plain[0].keys():
@@ -143,15 +139,6 @@ def test_a_run_that_diverges_says_so_and_saves_no_ruined_weights(training, data,
     with pytest.raises(ValueError, match="diverged"):
         training(data, tmp_path, learning_rate=1e30)
     assert all(x.isfinite().all() for x in read_state(tmp_path)["learner"]["network"].values())
-
-
-def test_the_pretend_gpu_refuses_what_cuda_does():
-    with PretendGPU():
-        there = torch.nn.Linear(2, 2).to(DEVICE)(torch.ones(2, device=DEVICE)).detach()
-        for mistake in (there.numpy, lambda: there + torch.ones(2), lambda: there.cpu() * there):
-            with pytest.raises(AssertionError):
-                mistake()
-        assert (there + torch.ones(2).to(there.device)).cpu().numpy().shape == (2,)
 
 
 @every_training

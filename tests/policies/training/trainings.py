@@ -17,11 +17,10 @@ from benchmarks.judges import CaveSettings, train_cave_classifier
 from envwrappers import Interaction, noop_action
 from envwrappers.demos import record_episodes
 from envwrappers.tasks import LANDMARK_OFFSET
-from policies.rocket1.training import Rocket1TrainingSettings, train_rocket1
+from policies.rocket1.train import Rocket1TrainingSettings, train_rocket1
 from policies.rocket2 import PRESETS
 from policies.rocket2.training.clips import ClipSettings, train_on_clips
-from policies.vpt.pretraining.run import pretrain
-from policies.vpt.pretraining.settings import PretrainingSettings
+from policies.vpt.train import PretrainingSettings, pretrain
 from tests.benchmarks.judges.harness import Film, pictures
 from tests.policies.rocket2.drawn_clips import SMALL_PAPER, draw_clips
 from tests.policies.tuning.harness import save_tiny_vpt
@@ -83,9 +82,9 @@ def _cave():
     return Film(pictures(labels), labels)
 
 
-def _in_a_thread(module):
+def _in_a_thread():
     """A worker process would take seconds to import torch. Each method's own tests start one."""
-    return mock.patch(f"{module}.BackgroundWorker", ThreadPoolExecutor)
+    return mock.patch("policies.training.cache.BackgroundWorker", ThreadPoolExecutor)
 
 
 def write_data(folder):
@@ -99,13 +98,13 @@ def rocket2(data, out, device="cpu", **changes):
     # The second round is played by the learner. An update has three clips, or eight.
     sizes = {"episodes_per_round": 4, "teacher_rounds": 1, "images_per_update": 33}
     settings = policies.Rocket2TrainingSettings(tasks=("a",), learner_share=1, **_ROUNDS, **sizes)
-    with _in_a_thread("policies.rocket2.training.run"):
+    with _in_a_thread():
         policies.train_rocket2(_task, replace(settings, **changes), out, device)
 
 
 def rocket1(data, out, device="cpu", **changes):
     settings = Rocket1TrainingSettings(("a",), episodes_per_round=2, clips_per_update=2, **_ROUNDS)
-    with _in_a_thread("policies.rocket2.training.run"):
+    with _in_a_thread():
         train_rocket1(_task, replace(settings, **changes), out, device)
 
 
@@ -136,7 +135,7 @@ def gail(data, out, device="cpu", **changes):
 
 def vpt(data, out, device="cpu", **changes):
     settings = PretrainingSettings(("a",), 2, 9, updates_per_round=1, clips_per_update=1)
-    with _in_a_thread("policies.vpt.pretraining.run"):
+    with _in_a_thread():
         pretrain(_play, replace(settings, **changes), out, device)
 
 

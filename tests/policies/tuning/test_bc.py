@@ -13,7 +13,7 @@ import policies
 from envwrappers.codec import encode_action
 from envwrappers.demos import DemoWarning, find_demos
 from policies import BCPolicy, BCSettings, CheckpointError, GAILPolicy, VPTPolicy, train_bc
-from policies.bc.batches import schedule
+from policies.bc.train import reading_order
 from policies.vpt.loading import load_network
 from tests.policies.tuning.harness import interrupt_second_round
 from tests.policies.tuning.lamps import play
@@ -65,7 +65,9 @@ def test_chunks_give_the_loss_of_whole_demonstrations_each_from_a_fresh_memory(
 
 @given(st.lists(st.integers(0, 20), min_size=1, max_size=8), *[st.integers(1, 5)] * 3)
 def test_each_epoch_reads_every_step_once_and_lanes_never_skip(lengths, epochs, lanes, chunk):
-    updates = list(schedule(lengths, BCSettings(epochs=epochs, lanes=lanes, chunk_steps=chunk)))
+    updates = list(
+        reading_order(lengths, BCSettings(epochs=epochs, lanes=lanes, chunk_steps=chunk))
+    )
     read = Counter(place for places in updates for place in places if place)
     assert read == {(d, s): epochs for d, n in enumerate(lengths) for s in range(0, n, chunk)}
     for lane in zip(*updates, strict=True):
@@ -79,7 +81,7 @@ def test_a_resumed_run_equals_an_unbroken_one(demos, base, tmp_path, monkeypatch
     settings = BCSettings(base, limit=4, epochs=2, lanes=2, chunk_steps=2, updates_per_round=4)
     with pytest.raises(KeyboardInterrupt):
         train_bc(demos, tmp_path / "broken", settings)
-    (tmp_path / "broken/frames/1.rows").write_bytes(b"cut short")
+    (tmp_path / "broken/frames/1/rows.npy").write_bytes(b"cut short")
     moved = shutil.copytree(demos, tmp_path / "moved")
     hashes = [
         BCPolicy.load(train_bc(moved, tmp_path / name, settings)).checkpoint_sha256

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from envwrappers.demos import RecordDemos
-from policies.gail import training
-from policies.tuning.cache import DemoCache
+from policies.gail import trainer
+from policies.tuning.demos import DecodedDemos
 from tests.policies.tuning.lamps import Lamps
 
 
@@ -20,9 +20,7 @@ def dawdling(tmp_path_factory):
 
 
 def filled(folder, demo, nulls):
-    cache = DemoCache(folder, (), np.float32)
-    cache.fill([demo], lambda chunks: (np.arange(len(x)) for x in chunks), nulls)
-    return cache
+    return DecodedDemos(folder, [demo], lambda chunks: (np.arange(len(x)) for x in chunks), nulls)
 
 
 @pytest.mark.parametrize(
@@ -39,8 +37,8 @@ def test_null_steps_are_skipped_only_in_foreign_recordings_by_default(
 
 
 def test_a_folder_too_large_for_memory_is_sampled_evenly(dawdling, tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "_MAX_DEMONSTRATED_STEPS_IN_MEMORY", 2)
+    monkeypatch.setattr(trainer, "_MAX_DEMONSTRATED_STEPS_IN_MEMORY", 2)
     cache, rng = filled(tmp_path, dawdling, "keep"), np.random.default_rng(0)
-    rows = np.array([training._sample_demonstrations(cache, rng)[0].tolist() for _ in range(200)])
+    rows = np.array([trainer._sample_demonstrations(cache, rng)[0].tolist() for _ in range(200)])
     assert rows.shape == (200, 2)
     np.testing.assert_allclose(np.bincount(rows.astype(int).ravel()), 100, atol=25)

@@ -9,8 +9,8 @@ import torch
 import policies
 from policies import GAILPolicy, GAILSettings, train_gail
 from policies.gail.envs import LatentEnvs
-from policies.gail.learner import Learner
 from policies.gail.repertoire import Repertoire
+from policies.gail.trainer import Batch, GAILTrainer
 from policies.vpt.loading import load_network
 from tests.policies.tuning.harness import interrupt_second_round
 from tests.policies.tuning.lamps import LAMPS, Lamps, play
@@ -29,11 +29,11 @@ def weights_after(demos, make_env, out, settings):
     return GAILPolicy.load(train_gail(demos, make_env, out, settings)).checkpoint_sha256
 
 
-def new_learner(settings):
+def new_trainer(settings):
     network = load_network(settings.base).requires_grad_(False)
     envs = LatentEnvs([Lamps() for _ in range(settings.envs)], network, REPERTOIRE)
     envs.seed(0)
-    return Learner(envs, network, REPERTOIRE, settings)
+    return GAILTrainer(envs, network, REPERTOIRE, [], settings)
 
 
 def test_it_learns_to_finish_where_it_could_stall_or_die(demos, base, tmp_path):
@@ -73,12 +73,12 @@ def test_it_never_sees_the_reward_the_success_flag_or_why_an_episode_ended(demos
 @pytest.mark.parametrize("reward", [1.0, -1.0])
 def test_an_ending_is_no_better_and_no_worse_than_playing_on(short, reward):
     """With the usual endings, a steady gain favours stalling and a steady loss favours dying."""
-    learner = new_learner(replace(short, rollout_steps=32, discount=0.9))
-    learner._rewards = lambda played: np.full(len(played[0]), reward)
-    torch.nn.init.constant_(learner.ppo.policy.value_net.bias, reward / (1 - 0.9))
+    trainer = new_trainer(replace(short, rollout_steps=32, discount=0.9))
+    trainer._rewards = lambda played: np.full(len(played[0]), reward)
+    torch.nn.init.constant_(trainer.ppo.policy.value_net.bias, reward / (1 - 0.9))
     demonstrated = torch.zeros(1, 32), torch.tensor([[288, 60]])
-    assert learner.iterate(demonstrated, 0, restart=True)["endings"] >= 2
-    np.testing.assert_allclose(learner.ppo.rollout_buffer.advantages, 0, atol=1e-5)
+    assert trainer.update(Batch(demonstrated, restart=True), 0)["endings"] >= 2
+    np.testing.assert_allclose(trainer.ppo.rollout_buffer.advantages, 0, atol=1e-5)
 
 
 def test_latents_are_those_of_each_episode_alone_and_an_ending_repeats_the_last(base):
@@ -102,11 +102,11 @@ def test_latents_are_those_of_each_episode_alone_and_an_ending_repeats_the_last(
 def test_the_actor_starts_as_the_head_and_the_checkpoint_acts_as_the_actor(short, base, tmp_path):
     found = Repertoire.of(LAMPS.values())
     assert (found.buttons.tolist(), found.cameras.tolist()) == ([1, 2, 288], [55, 65])
-    learner = new_learner(short)
-    learner.save_policy(tmp_path, {})
+    trainer = new_trainer(short)
+    trainer.save_policy(tmp_path, {})
     latents = torch.linspace(-2, 2, 96).reshape(3, 32)
     with torch.no_grad():
-        actor = learner.ppo.policy.get_distribution(latents).distribution
+        actor = trainer.ppo.policy.get_distribution(latents).distribution
         heads = (load_network(x).log_probs(latents) for x in (base, tmp_path))
         for part, first, saved, kept in zip(actor, *heads, ([1, 2, 288], [55, 65]), strict=True):
             torch.testing.assert_close(part.probs, first[:, kept].softmax(-1))

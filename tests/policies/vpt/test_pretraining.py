@@ -12,9 +12,8 @@ import policies
 from crossview.cli import main
 from envwrappers import FIRST_EVALUATION_SEED, IMITATION5
 from envwrappers.doom.training_envs import survival_task_with_teachers
-from policies.vpt.pretraining.learner import Learner
-from policies.vpt.pretraining.play import CLIP_STEPS, collect_round
-from policies.vpt.pretraining.settings import PretrainingSettings
+from policies.training.cache import read_entry
+from policies.vpt.train import CLIP_STEPS, Play, PretrainingSettings, VPTTrainer, collect_round
 
 TINY = PretrainingSettings(
     tasks=("harvest_log", "harvest_seed"),
@@ -41,14 +40,16 @@ class NotingResets(gym.Wrapper):
 
 
 @pytest.fixture(scope="module")
-def played():
+def played(tmp_path_factory):
     episodes = []
 
     def make_play(task, tasks):
         env, teachers = survival_task_with_teachers(task, tasks)
         return NotingResets(env, episodes), teachers
 
-    return collect_round(make_play, TINY, 0), episodes
+    folder = tmp_path_factory.mktemp("play") / "round"
+    collect_round(make_play, TINY, 0, None, folder)
+    return Play(**read_entry(folder)), episodes
 
 
 def test_play_is_on_training_seeds_and_no_clip_crosses_episodes(played):
@@ -62,16 +63,18 @@ def test_play_is_on_training_seeds_and_no_clip_crosses_episodes(played):
     assert (play.actions[:, 0] != play.actions[:, 1]).any()
 
 
-def test_losses_fall_and_a_restored_learner_takes_the_same_step(played):
-    replay = [played[0]]
-    learner, restored = (Learner(TINY, torch.device("cpu")) for _ in range(2))
-    losses = [learner.update(replay, number) for number in range(30)]
-    on_the_first_batch = learner.update(replay, 0)
+def test_losses_fall_and_a_restored_trainer_takes_the_same_step(played):
+    def update(trainer, number):
+        return trainer.update(trainer.draw([played[0]], number), number)
+
+    trainer, restored = (VPTTrainer(None, TINY, torch.device("cpu")) for _ in range(2))
+    losses = [update(trainer, number) for number in range(30)]
+    on_the_first_batch = update(trainer, 0)
     for name in ("cloning", *TINY.tasks):
         assert on_the_first_batch[name] < 0.9 * losses[0][name]
-    restored.load_state_dict(copy.deepcopy(learner.state_dict()))
+    restored.load_state_dict(copy.deepcopy(trainer.state_dict()))
     for number in (30, 31):
-        assert restored.update(replay, number) == learner.update(replay, number)
+        assert update(restored, number) == update(trainer, number)
 
 
 def test_the_command_gives_an_encoder(tmp_path):

@@ -9,7 +9,7 @@ from policies.rocket2.network import Rocket2Network
 from policies.rocket2.settings import PRESETS, FusionSettings, Rocket2Settings
 from policies.rocket2.training.start import MASK_BACKBONE, VIEW_BACKBONE, starting_network
 from policies.training import checks
-from policies.training.learner import TrainingPrecision
+from policies.training.trainer import TrainingPrecision
 
 
 @dataclass(frozen=True)

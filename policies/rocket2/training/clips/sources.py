@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from envwrappers.demos import Demo, Problem, find_demos
 from envwrappers.demos.problems import OnProblem
-from envwrappers.runtime.identity import file_digest
+from envwrappers.runtime.identity import file_digest, identity_of
 from envwrappers.tasks import FIRST_EVALUATION_SEED
 from policies.relabelling.origin import origin_of
 
@@ -59,5 +58,4 @@ def split_clips(clips: Sequence[Demo], share: float, seed: int) -> tuple[list[De
 
 def digest_of(clips: Sequence[Demo]) -> str:
     """Return what tells a resumed run that the clips or their masks have changed."""
-    parts = (clip.fingerprint + file_digest(clip.annotations_file) for clip in clips)
-    return hashlib.sha256("".join(parts).encode()).hexdigest()[:16]
+    return identity_of([(clip.fingerprint, file_digest(clip.annotations_file)) for clip in clips])

@@ -20,7 +20,7 @@ from envwrappers.runtime.progress import track
 from policies.rocket2.network import Rocket2Network, action_vector
 from policies.rocket2.training.clips.settings import Recipe
 from policies.rocket2.training.replay import place_of
-from policies.training.arrays import rows_in, write_array
+from policies.training.cache import is_whole, read_entry, write_entry
 
 
 @dataclass(frozen=True)
@@ -65,11 +65,10 @@ class Excerpt(NamedTuple):
 def cache_clips(
     demos: Sequence[Demo], network: Rocket2Network, folder: Path, on_problem: OnProblem
 ) -> list[Path]:
-    """Return a file for each usable clip, writing those that the folder lacks."""
-    folder.mkdir(parents=True, exist_ok=True)
-    files = []
+    """Return an entry for each usable clip, writing those that the folder lacks."""
+    entries = []
     for number, demo in enumerate(track(demos, f"Reading {folder.name} clips")):
-        if not rows_in(file := folder / f"{number}.npy"):
+        if not is_whole(entry := folder / str(number)):
             try:
                 rows = np.array(list(_rows(demo, network, on_problem)))
                 if not (len(rows) and rows["visible"].any()):
@@ -79,9 +78,9 @@ def cache_clips(
             except ValueError as error:
                 on_problem(Problem(demo.video, None, "bad_clip", f"{error}; it is skipped."))
                 continue
-            write_array(file, rows)
-        files.append(file)
-    return files
+            write_entry(entry, [{"rows": rows}])
+        entries.append(entry)
+    return entries
 
 
 def _rows(demo: Demo, network: Rocket2Network, on_problem: OnProblem) -> Iterator[np.ndarray]:
@@ -106,15 +105,15 @@ def _rows(demo: Demo, network: Rocket2Network, on_problem: OnProblem) -> Iterato
 class ClipStore:
     """Draws from cached clips, of which it opens only those drawn."""
 
-    def __init__(self, files: Sequence[Path], recipe: Recipe, device: torch.device) -> None:
-        self._files = files
+    def __init__(self, entries: Sequence[Path], recipe: Recipe, device: torch.device) -> None:
+        self._entries = entries
         self._recipe = recipe
         self._device = device
-        lengths = np.array([len(self._rows(number)) for number in range(len(files))])
+        lengths = np.array([len(self._rows(number)) for number in range(len(entries))])
         self._odds = np.maximum(lengths / recipe.clip_steps, 1)
 
     def __len__(self) -> int:
-        return len(self._files)
+        return len(self._entries)
 
     def draw(self, clips: int, rng: np.random.Generator) -> np.ndarray:
         """Return the numbers of clips, more often those that give more than one excerpt."""
@@ -155,4 +154,4 @@ class ClipStore:
         return Batch(*(torch.from_numpy(x.copy()).to(self._device) for x in arrays))
 
     def _rows(self, number: int) -> np.ndarray:
-        return np.load(self._files[number], mmap_mode="r")
+        return read_entry(self._entries[number])["rows"]

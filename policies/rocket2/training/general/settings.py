@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from policies.training import checks
-from policies.training.learner import TrainingPrecision
+from policies.training.trainer import TrainingPrecision
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from envwrappers.goals import Interaction
 from policies.rocket2.fusion import FusionVision
 from policies.rocket2.network import ACTION_VECTOR_SIZE, action_vector
 from policies.rocket2.training.replay import place_of
-from policies.training.arrays import rows_in
+from policies.training.cache import rows_in
 
 #: Labelled in each scene: the target, then what else shows in most views. Any can be a goal.
 OBJECTS = 8

@@ -1,1 +1,0 @@
-"""Pre-training a small VPT on mixed scripted play."""
