@@ -75,7 +75,7 @@ def evaluate(
     neither, or ``None``, it has only its return. Episodes are appended to ``journal`` as they come
     in, and those that this same crossview put there are not played again.
     """
-    kept = Journal(journal)
+    kept = Journal(journal, Episode)
     wanted = [_Turn(n, trial.task, seed) for n, trial in enumerate(trials) for seed in trial.seeds]
     episodes = _played_earlier(kept, trials, set(wanted))
     factories = [trial.make_env for trial in trials]
@@ -101,7 +101,7 @@ class _Turn(NamedTuple):
 
 
 def _played_earlier(
-    journal: Journal, trials: Sequence[Trial], wanted: set[_Turn]
+    journal: Journal[Episode], trials: Sequence[Trial], wanted: set[_Turn]
 ) -> dict[_Turn, Episode]:
     numbers = defaultdict(list)
     for number, trial in enumerate(trials):
@@ -112,7 +112,7 @@ def _played_earlier(
         for number in numbers.get((identity, episode.task), ()):
             trial, turn = trials[number], _Turn(number, episode.task, episode.seed)
             films = turn in wanted and trial.films(turn.seed) and not episode.is_skipped
-            if turn in wanted and (episode.clip or not films):
+            if turn in wanted and not episode.is_lost and (episode.clip or not films):
                 clip = episode.clip if films else None
                 episodes[turn] = replace(episode, condition=trial.condition, clip=clip)
     return episodes

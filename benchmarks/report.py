@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import base64
-import json
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, is_dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,15 +16,14 @@ from rich.table import Table
 from rich.text import Text
 
 from benchmarks.core.episode import Episode
+from benchmarks.core.results import describe_system, write_json
 from benchmarks.core.scores import ALL_TASKS, Score, percent, score_table
 from benchmarks.core.sections import Section
 from benchmarks.core.sections import Table as PlainTable
-from benchmarks.core.system import describe_system
 from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.runtime.files import write_atomically
 from envwrappers.runtime.outputs import owning, set_aside
 
-FORMAT_VERSION = 1
 _COLUMNS_PER_TABLE = 5  # What fits a terminal of 80 characters.
 
 
@@ -91,7 +89,6 @@ class Report:
         """Write both files, and any figures. The files of an earlier run move into ``earlier/``."""
         scores, system = score_table(self.episodes), describe_system()
         results = {
-            "format_version": FORMAT_VERSION,
             "title": self.title,
             "caveat": " ".join(self.cautions),
             "conditions": self.conditions,
@@ -125,7 +122,7 @@ class Report:
                 write_atomically(folder / "figures" / f"{figure.name}.png", figure.png)
             write_atomically(folder / "report.html", page.encode(errors="replace"))
             # Last, so that it shows the rest to be there.
-            write_atomically(folder / "results.json", json.dumps(results, indent=1).encode())
+            write_json(folder / "results.json", results)
 
     def print(self) -> None:
         scores, console = score_table(self.episodes), Console()
@@ -141,18 +138,6 @@ class Report:
                     console.print(*map(_plain_table, _narrowed(table, console.width)))
         for line in (*self.headlines, *self.cautions):
             console.print(Text(line))
-
-
-def write_results(file: Path, results: Mapping[str, Any]) -> None:
-    """Write the JSON of a benchmark that has no page. An earlier run's moves into ``earlier/``."""
-    content = json.dumps(results, indent=1, default=_plain).encode()
-    with owning(file.parent, wait=True):
-        set_aside(file.parent, [file.name])
-        write_atomically(file, content)
-
-
-def _plain(value: Any) -> Any:
-    return asdict(value) if is_dataclass(value) and not isinstance(value, type) else str(value)
 
 
 def print_table(table: PlainTable) -> None:

@@ -7,7 +7,7 @@ from envwrappers.errors import EngineCrashed, EngineUnavailable
 from envwrappers.goal_files import read_goal, read_mask
 from envwrappers.goals import Goal, Interaction
 from envwrappers.images import read_image
-from envwrappers.registry import engines, register_ids
+from envwrappers.registry import engines, make, register_engine, register_ids, register_task
 from envwrappers.renewal import GoalNotFound, RenewGoal
 from envwrappers.tasks import FIRST_EVALUATION_SEED, IMITATION5, INTERACTION12, VIEWPOINTS
 from envwrappers.wrappers import FlatView, VPTActions
@@ -29,10 +29,13 @@ __all__ = [
     "VPTActions",
     "check_adapter",
     "engines",
+    "make",
     "noop_action",
     "read_goal",
     "read_image",
     "read_mask",
+    "register_engine",
+    "register_task",
 ]
 
 register_ids()

@@ -79,6 +79,7 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
         other_tasks: more names that it takes as ``task=``, for menus. It need not list them all.
         ground_axes: the axes of ``pose`` that the player faces at yaw 0 and at yaw 90.
         reset_options: the keys of ``reset(options=...)`` besides ``"goal"``.
+        task_name: what recordings call the task, where no option names it.
         has_judge: whether anything decides success.
         judges_goals: whether that judge is of a goal, and so follows ``set_goal``. The judge of
             a game's own aim, such as chopping a tree, does not.
@@ -91,6 +92,7 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
     other_tasks: ClassVar[tuple[str, ...]] = ()
     ground_axes: ClassVar[tuple[str, str]] = ("x", "-y")
     reset_options: tuple[str, ...] = ()
+    task_name: str | None = None
     has_judge: bool = True
     judges_goals: bool = False
 

@@ -18,6 +18,9 @@ INTERACTION12 = (
 )
 IMITATION5 = ("combat_spider", "combat_zombie", "harvest_log", "harvest_seed", "find_cave")
 
+#: What the adapters call the option that chooses what is played.
+TASK_OPTIONS = ("task", "level", "zoo_id", "scenario")
+
 #: A cave is found after more than this many steps in a row inside it: five seconds.
 CAVE_STAY_STEPS = 100
 

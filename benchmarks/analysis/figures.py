@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.core.charts import new_chart, png_of
 from benchmarks.core.clips import draw_frame
 from benchmarks.core.sections import Figure
 from benchmarks.experiments.analyses.tracer import Step, Tracer
-from benchmarks.experiments.imitation.charts import new_chart, png_of
 from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.base import Info, Observation
 from envwrappers.doom import DoomEnv

@@ -61,10 +61,22 @@ class Column:
     def meaning(self) -> str:
         return _MEANINGS[self.control].format(player=self.player.source)
 
-    def suits(self, env: gym.Env[Any, Any], has_engine_masks: bool = False) -> bool:
-        """Whether this control would show anything of this player in this environment."""
+    def suits(self, env: gym.Env[Any, Any], body: Body | None, has_engine_masks: bool) -> bool:
+        """Whether this control would show anything of this player in this environment.
+
+        If so, its agent is made once, since whatever is wrong should show before the run.
+        """
+        if suits := self._shows_anything(env, body, has_engine_masks):
+            self.make_agent(body, env)
+        return suits
+
+    def _shows_anything(
+        self, env: gym.Env[Any, Any], body: Body | None, has_engine_masks: bool
+    ) -> bool:
         if self.control in (None, "random"):
             return True
+        if self.control == "mask-only" and body is None:
+            return False
         needed = "verb" if self.control in _OF_INTERACTION else "decoy"
         # Only a task that masks its own goal has a decoy.
         if needed not in env.get_wrapper_attr("reset_options"):

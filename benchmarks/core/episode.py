@@ -2,9 +2,17 @@
 
 from __future__ import annotations
 
+from base64 import b64decode
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+# A journal holds bytes as base64.
+_StoredBytes = Annotated[
+    bytes, BeforeValidator(lambda value: b64decode(value) if isinstance(value, str) else value)
+]
 
 
 @dataclass(frozen=True)
@@ -34,7 +42,7 @@ class Episode:
     crashes: tuple[str, ...] = ()
     score: float | None = None
     notes: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    clip: bytes | None = field(default=None, repr=False)
+    clip: _StoredBytes | None = field(default=None, repr=False)
     tags: Mapping[str, str] = field(default_factory=dict)
 
     @property

@@ -1,32 +1,31 @@
-"""Keeps finished episodes as JSON lines, so that a later run need not play them again."""
+"""Keeps a benchmark's finished work as JSON lines, so that a later run need not do it again.
+
+Work is done when the journal has a record of the same identity, from this same code.
+"""
 
 from __future__ import annotations
 
-import base64
 import contextlib
 import json
 import os
 import warnings
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Generic, TypeVar
 
 import pydantic
 
-from benchmarks.core.episode import Episode
-from benchmarks.core.system import package_versions
+from benchmarks.core.results import FORMAT_VERSION, encode, package_versions
 from envwrappers.runtime.identity import code_digest, identity_of
 
-FORMAT_VERSION = 1
+JOURNAL_FILE = "episodes.jsonl"
 
-_EPISODE = pydantic.TypeAdapter(Episode)
+Record = TypeVar("Record")
 
 
-class _Entry(NamedTuple):
-    code: str | None
-    identity: str
-    episode: Episode
+def journal_in(out: Path | None) -> Path | None:
+    """Return the journal of a benchmark's folder. A run without a folder keeps none."""
+    return out and out / JOURNAL_FILE
 
 
 def running_code() -> str:
@@ -34,38 +33,33 @@ def running_code() -> str:
     return identity_of(code_digest("envwrappers", "policies", "benchmarks"), package_versions())
 
 
-class Journal:
-    """Episodes, each under its trial's identity and the code's. It keeps nothing without a file."""
+class Journal(Generic[Record]):
+    """Records, each under its work's identity and the code's. It keeps nothing without a file.
 
-    def __init__(self, file: str | Path | None) -> None:
+    Args:
+        kind: the records' dataclass.
+    """
+
+    def __init__(self, file: str | Path | None, kind: type[Record]) -> None:
         self._file = None if file is None else Path(file).expanduser()
         self._code = self._file and running_code()
+        self._kind = pydantic.TypeAdapter(kind)
 
-    def read(self) -> Iterator[tuple[str, Episode]]:
-        """Yield every episode that was played to its end, holding one at a time."""
-        return ((identity, episode) for _, identity, episode in self._entries())
+    def read(self) -> Iterator[tuple[str, Record]]:
+        """Yield every record with its identity, holding one at a time."""
+        return ((identity, record) for _, identity, record in self._entries())
 
-    def reusable(self) -> Iterator[tuple[str, Episode]]:
-        """Yield those of them that this same code played."""
-        for code, identity, episode in self._entries():
+    def reusable(self) -> Iterator[tuple[str, Record]]:
+        """Yield those of them that this same code made."""
+        for code, identity, record in self._entries():
             if code == self._code:
-                yield identity, episode
+                yield identity, record
 
-    def _entries(self) -> Iterator[_Entry]:
-        if self._file and self._file.exists():
-            with self._file.open("rb") as lines:
-                for number, line in enumerate(lines, 1):
-                    entry = line.strip() and _parse(line, f"{self._file}, line {number}")
-                    if entry and not entry.episode.is_lost:
-                        yield entry
-
-    def add(self, identity: str | None, episode: Episode) -> None:
+    def add(self, identity: str | None, record: Record) -> None:
         """Append a whole line. If the disk has no room for it, the file stays as it was."""
         if self._file is None:
             return
-        clip = base64.b64encode(episode.clip).decode() if episode.clip else None
-        entry = {"format_version": FORMAT_VERSION, "code": self._code, "identity": identity}
-        line = json.dumps(entry | vars(episode) | {"clip": clip}).encode() + b"\n"
+        line = encode({"code": self._code, "identity": identity, **vars(record)}) + b"\n"
         size = self._file.stat().st_size if self._file.exists() else 0
         try:
             with self._file.open("ab+") as lines:
@@ -77,18 +71,22 @@ class Journal:
                 os.truncate(self._file, size)
             raise OSError(error.errno, error.strerror, str(self._file)) from error
 
+    def _entries(self) -> Iterator[tuple[str | None, str, Record]]:
+        if self._file and self._file.exists():
+            with self._file.open("rb") as lines:
+                for number, line in enumerate(lines, 1):
+                    if line.strip() and (entry := self._parse(line, number)):
+                        yield entry
 
-def _parse(line: bytes, place: str) -> _Entry | None:
-    try:
-        entry = json.loads(line)
-        if (version := entry["format_version"]) == FORMAT_VERSION:
-            episode = _EPISODE.validate_python(entry)
-            if episode.clip:
-                episode = replace(episode, clip=base64.b64decode(episode.clip))
-            return _Entry(entry.get("code"), str(entry["identity"]), episode)
-    except (ValueError, KeyError, TypeError, RecursionError):
-        warnings.warn(f"{place} is damaged, so its episode is played again.", stacklevel=1)
-        return None
-    raise ValueError(
-        f"{place} has format version {version!r}; this crossview reads {FORMAT_VERSION}."
-    )
+    def _parse(self, line: bytes, number: int) -> tuple[str | None, str, Record] | None:
+        place = f"{self._file}, line {number}"
+        try:
+            entry = json.loads(line)
+            if (version := entry["format_version"]) == FORMAT_VERSION:
+                return entry.get("code"), str(entry["identity"]), self._kind.validate_python(entry)
+        except (ValueError, KeyError, TypeError, RecursionError):
+            warnings.warn(f"{place} is damaged, so its episode is played again.", stacklevel=1)
+            return None
+        raise ValueError(
+            f"{place} has format version {version!r}; this crossview reads {FORMAT_VERSION}."
+        )

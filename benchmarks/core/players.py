@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -14,9 +13,8 @@ import policies
 from envwrappers import CrossViewEnv
 from envwrappers.actions import Action
 from envwrappers.base import Observation
-from envwrappers.runtime.identity import file_digest, identity_of
+from envwrappers.runtime.identity import class_digest, file_digest, identity_of
 from envwrappers.runtime.workers import Pinned
-from envwrappers.workers import share_of_cores
 from policies import Policy, checkpoints
 
 TEACHER = "teacher"
@@ -86,11 +84,6 @@ def network_options(settings: Any) -> dict[str, Any]:
     return {x: value for x, value in values.items() if value != getattr(type(settings), x, None)}
 
 
-def threads_beside_engine(workers: int | None, ray: str | None) -> int | None:
-    """Return torch's threads in each worker, leaving a core to its engine. Ray sets its own."""
-    return max(1, share_of_cores(workers or 1) - 1) if ray is None else None
-
-
 def _load(source: str | None, options: Mapping[str, Any], threads: int | None) -> Policy | None:
     if source is None:
         return None
@@ -110,10 +103,7 @@ def player_identity(source: str, policy: Policy | None) -> str:
         stored = _files_identity(checkpoints.locate(source))
     except checkpoints.CheckpointError:  # Such as "random", which has no files.
         stored = source
-    modules = filter(None, map(inspect.getmodule, type(policy).__mro__))
-    files = [Path(file) for module in modules if (file := getattr(module, "__file__", None))]
-    code = [file_digest(file) for file in files if file.is_file()]
-    return identity_of(stored, policy.checkpoint_identity, code)
+    return identity_of(stored, policy.checkpoint_identity, class_digest(type(policy)))
 
 
 def model_identity(source: str) -> str:

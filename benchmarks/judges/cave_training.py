@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from benchmarks.core.flags import require_at_least
+from benchmarks.core.settings import require_at_least
 from benchmarks.judges.cave import THRESHOLD, CaveNetwork
 from benchmarks.judges.cave_examples import (
     Examples,

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import inspect
-import json
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,12 +11,12 @@ import gymnasium as gym
 
 import policies
 from benchmarks.core.players import TEACHER, PolicyInEngine, names_teacher
+from benchmarks.core.settings import parse_options
 from envwrappers import CrossViewEnv
 from envwrappers.base import DEFAULT_RESOLUTION, Agent
 from envwrappers.current_mask import CurrentMask
 from envwrappers.demos.folders import scan
-from envwrappers.demos.recorder import TASK_OPTIONS
-from envwrappers.registry import find_engine
+from envwrappers.registry import EnvFactory
 from policies.checkpoints import CONFIG_FILE
 
 
@@ -28,7 +25,7 @@ class Game:
     env: str = "doom"
     """The engine, as crossview doctor lists it."""
     task: str | None = None
-    """The task, such as harvest_log; in DMLab the level, and in Unreal the zoo id."""
+    """The task, such as harvest_log or a registered one; DMLab's level, or Unreal's zoo id."""
     resolution: tuple[int, int] = DEFAULT_RESOLUTION
     """Width and height of the frames."""
     step_limit: int | None = None
@@ -38,29 +35,17 @@ class Game:
 
     @property
     def has_target_masks(self) -> bool:
-        return "target_mask" in _option_names(find_engine(self.env).load())
+        return EnvFactory.of(self.env, self.task).takes("target_mask")
 
-    def make(self, target_mask: bool = False) -> gym.Env[Any, Any]:
-        entry, options = find_engine(self.env), parse_options(self.env_options)
-        if target_mask:
-            options["target_mask"] = True
-        known = _option_names(entry.load())
+    def factory(self, target_mask: bool = False) -> EnvFactory:
         flagged: dict[str, Any] = {"resolution": self.resolution}
         if self.step_limit is not None:
             flagged["step_limit"] = self.step_limit
-        if self.task is not None:
-            if not (names := [name for name in TASK_OPTIONS if name in known]):
-                raise ValueError(f"{entry.name} has no tasks, so leave out --task.")
-            flagged[names[0]] = self.task
-        if twice := sorted(options.keys() & flagged.keys()):
-            raise ValueError(f"{twice[0]} is set by a flag, so leave it out of --env-options.")
-        if unknown := sorted(options.keys() - known):
-            choices = ", ".join(sorted(known))
-            raise ValueError(f"{entry.name} has no option {unknown[0]!r}; choose from {choices}.")
-        try:
-            return gym.make(entry.id, **flagged, **options)
-        except TypeError as error:
-            raise ValueError(f"{entry.name} cannot use these options: {error}") from error
+        options = parse_options(self.env_options) | ({"target_mask": True} if target_mask else {})
+        return EnvFactory.of(self.env, self.task).with_options(flagged).with_options(options)
+
+    def make(self, target_mask: bool = False) -> gym.Env[Any, Any]:
+        return self.factory(target_mask)()
 
 
 @dataclass(frozen=True)
@@ -117,40 +102,3 @@ def make_agent(policy: policies.Policy | None, env: gym.Env[Any, Any]) -> Agent:
 
 def _renews_masks(env: gym.Env[Any, Any]) -> bool:
     return isinstance(env, CurrentMask) or (isinstance(env, gym.Wrapper) and _renews_masks(env.env))
-
-
-def parse_options(pairs: tuple[str, ...]) -> dict[str, Any]:
-    """Read each NAME=VALUE, with the value as JSON where it is that, and otherwise as text.
-
-    >>> parse_options(("target-mask=False", "size=[4, 3]", "window=My game"))
-    {'target_mask': False, 'size': [4, 3], 'window': 'My game'}
-    """
-    options: dict[str, Any] = {}
-    for pair in pairs:
-        name, equals, text = pair.partition("=")
-        name = name.replace("-", "_")
-        if not (name and equals):
-            raise ValueError(f"An option is NAME=VALUE, such as viewpoint=first, not {pair!r}.")
-        if name in options:
-            raise ValueError(f"The option {name} is given twice.")
-        options[name] = text
-        with contextlib.suppress(ValueError, RecursionError):
-            # As text, Python's "False" would count as true.
-            options[name] = json.loads(text.lower() if text.lower() in ("true", "false") else text)
-    return options
-
-
-def _option_names(adapter: type[CrossViewEnv]) -> set[str]:
-    """Return the constructor's options, with those that it passes up to its base classes."""
-    names: set[str] = set()
-    for base in adapter.__mro__:
-        parameters = inspect.signature(base).parameters.values()
-        own = base is adapter
-        names |= {
-            each.name
-            for each in parameters
-            if each.kind is each.KEYWORD_ONLY or (own and each.kind is each.POSITIONAL_OR_KEYWORD)
-        }
-        if not any(each.kind is each.VAR_KEYWORD for each in parameters):
-            break
-    return names

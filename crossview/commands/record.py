@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import sys
 from collections import Counter
 from dataclasses import asdict, replace
@@ -11,8 +10,9 @@ from statistics import fmean
 
 import tyro
 
+from benchmarks.core.settings import parse_options
 from crossview.commands.demos import printable
-from crossview.commands.playing import Game, Player, make_agent, parse_options
+from crossview.commands.playing import Game, Player, make_agent
 from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.demos import record_episodes
 from envwrappers.runtime.commands import resumable_work
@@ -58,7 +58,7 @@ def record(
     device = parse_options(player.policy_options).get("device", "cpu")
     with resumable_work(), Workers(workers, ray, device=device) as started:
         demos = record_episodes(
-            functools.partial(game.make, target_mask=masks == "engine"),
+            game.factory(target_mask=masks == "engine"),
             lambda env: make_agent(policy.get(), env),
             seeds,
             out,

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from crossview.commands.playing import Game, parse_options
+from benchmarks.core.settings import parse_options
+from crossview.commands.playing import Game
 from envwrappers.base import DEFAULT_RESOLUTION, checked_resolution
 from envwrappers.demos import Demo
-from envwrappers.demos.recorder import TASK_OPTIONS
+from envwrappers.tasks import TASK_OPTIONS
 
 
 @dataclass(frozen=True)

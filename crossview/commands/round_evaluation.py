@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from statistics import fmean
 
-from benchmarks.core.flags import require_at_least
 from benchmarks.core.scores import score
+from benchmarks.core.settings import require_at_least
 from benchmarks.evaluator import Trial, evaluate
 from crossview.commands.playing import Game
 from envwrappers.tasks import seed_range

@@ -9,13 +9,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from crossview.commands.playing import TEACHER, Game, Player, parse_options
+from benchmarks.core.settings import parse_options
+from crossview.commands.playing import TEACHER, Game, Player
 from crossview.ui.folders import Folders
 from crossview.ui.levels import TASKS_IN_A_LEVEL, Levels
 from crossview.ui.messages import MAX_STEPS, GameChoice, Setup
 from envwrappers import FIRST_EVALUATION_SEED, EngineUnavailable, engines
-from envwrappers.demos.recorder import TASK_OPTIONS
-from envwrappers.registry import find_engine
+from envwrappers.registry import engine_name
+from envwrappers.tasks import TASK_OPTIONS
 from policies import checkpoints
 
 _CHECKPOINT_DEPTH = 3
@@ -28,7 +29,7 @@ class Choices:
 
     def __init__(self, game: Game, player: Player, folders: Folders) -> None:
         self.folders = folders
-        self._game = replace(game, env=find_engine(game.env).name)
+        self._game = replace(game, env=engine_name(game.env))
         if game.step_limit is not None and not 1 <= game.step_limit <= MAX_STEPS:
             raise ValueError(f"--step-limit is from 1 to {MAX_STEPS:,}, not {game.step_limit}.")
         self._options = parse_options(game.env_options)
@@ -140,8 +141,7 @@ class Choices:
     def _tasks_of(self, engine: str) -> list[str]:
         tasks: list[str] = []
         with contextlib.suppress(EngineUnavailable, ImportError):  # Choosing it will say why.
-            adapter = engines()[engine].load()
-            tasks = [*adapter.interaction_tasks, *adapter.other_tasks]
+            tasks = engines()[engine].tasks()
         if engine == self._game.env and not self._scenario:
             if self._options.keys() & set(TASK_OPTIONS):
                 tasks = []

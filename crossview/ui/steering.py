@@ -13,7 +13,7 @@ import numpy as np
 from crossview.ui.episode import AgentEpisode, Episode, MarkedGoal
 from crossview.ui.marking import GoalView
 from crossview.ui.messages import Controls, Look, Mark
-from envwrappers import Goal, Interaction
+from envwrappers import CrossViewEnv, Goal, Interaction
 from envwrappers.base import Info, Observation
 from envwrappers.doom import DoomEnv
 from envwrappers.doom.second_camera import SecondCamera
@@ -131,7 +131,7 @@ class Steering:
             "next_interaction": self.next_interaction,
             "can_be_judged": episode.adapter.judges_goals,
             "has_task_view": self._tasks_view is not None,
-            "has_camera": isinstance(episode.adapter, DoomEnv),
+            "has_camera": _has_camera(episode.adapter),
             "camera_place": self._camera_place if shown.source == "camera" else None,
         }
 
@@ -142,7 +142,7 @@ class Steering:
 
     def _open_camera(self, episode: AgentEpisode) -> None:
         adapter = episode.adapter
-        if not isinstance(adapter, DoomEnv) or adapter.spec is None:
+        if not _has_camera(adapter) or adapter.spec is None:
             raise ValueError("Only Doom has a second camera.")
         self._announce("Placing the second camera.")
         self._camera = camera = self._camera or SecondCamera(**adapter.spec.kwargs)
@@ -157,6 +157,11 @@ class Steering:
     ) -> None:
         self._camera_place = episode.place_of(info["pose"])
         self.shown = GoalView("camera", obs["pov"], camera.object_map())
+
+
+def _has_camera(adapter: CrossViewEnv) -> bool:
+    """The camera plays in a plain Doom of its own, which would lack a registered task's scene."""
+    return type(adapter) is DoomEnv
 
 
 def _frame_of(episode: AgentEpisode, step: int | None) -> GoalView:

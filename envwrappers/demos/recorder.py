@@ -18,9 +18,7 @@ from envwrappers.demos.annotations import json_part
 from envwrappers.demos.demo import Demo
 from envwrappers.demos.episode_writer import CUT_SHORT, EpisodeWriter, remove_dead_drafts
 from envwrappers.runtime.identity import file_digest, identity_of
-
-#: What the adapters call the option that chooses what is played.
-TASK_OPTIONS = ("task", "level", "zoo_id", "scenario")
+from envwrappers.tasks import TASK_OPTIONS
 
 
 class RecordDemos(gym.Wrapper[Observation, Action, Observation, Action], RecordConstructorArgs):

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import importlib.util
+import inspect
 import json
 import time
 from pathlib import Path
@@ -66,6 +67,13 @@ def code_digest(*modules: str) -> str:
         places = spec.submodule_search_locations or [str(spec.origin)]
         digests.append([path_digest(Path(place)) for place in places])
     return identity_of(*digests)
+
+
+def class_digest(cls: type) -> str:
+    """Return a digest of the files that define a class and its bases, wherever they are."""
+    modules = filter(None, map(inspect.getmodule, cls.__mro__))
+    files = [Path(file) for module in modules if (file := getattr(module, "__file__", None))]
+    return identity_of([file_digest(file) for file in files if file.is_file()])
 
 
 def _sha256(file: Path) -> str:

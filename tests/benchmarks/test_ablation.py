@@ -6,6 +6,7 @@ import pytest
 
 from benchmarks import ablation
 from benchmarks.core.episode import Episode
+from benchmarks.experiments.ablation import seed_section
 
 
 def test_the_variants_differ_only_in_their_losses_and_a_second_run_repeats_nothing(tmp_path):
@@ -40,7 +41,7 @@ def test_hand_worked_interval_over_training_seeds():
         for seed, wins in enumerate(by_seed)
         for n in range(10)
     ]
-    rows = ablation.seed_section(episodes).data
+    rows = seed_section(episodes).data
     margin = 4.303 * 0.1 / 3**0.5  # Student's t with two degrees of freedom.
     assert rows["cloning"]["interval"] == pytest.approx((0.5 - margin, 0.5 + margin), abs=1e-4)
     assert rows["+ visibility"]["interval"] == pytest.approx((0, 3.8415 / 33.8415), abs=1e-4)

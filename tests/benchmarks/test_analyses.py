@@ -11,6 +11,7 @@ from benchmarks.analysis import figures
 from benchmarks.core.episode import Episode
 from benchmarks.evaluator import Trial, evaluate
 from benchmarks.experiments.analyses import estimates, findings, measures
+from benchmarks.experiments.analyses.run import _figures
 from benchmarks.experiments.analyses.tracer import Step, Tracer, belief, steps_in, units_short
 from envwrappers.doom import DoomEnv
 from envwrappers.doom.tasks.catalogue import TASKS
@@ -201,7 +202,7 @@ def brief_episodes(monkeypatch):
         return DoomEnv(task, resolution=SMALL, step_limit=3, **options)
 
     monkeypatch.setattr(figures, "DoomEnv", brief_env)
-    monkeypatch.setattr("benchmarks.experiments.imitation.charts._DOTS_PER_INCH", 40)
+    monkeypatch.setattr("benchmarks.core.charts._DOTS_PER_INCH", 40)
 
 
 def assert_is_a_picture(png):
@@ -210,7 +211,7 @@ def assert_is_a_picture(png):
 
 def test_the_script_draws_the_figures_of_another_architecture(brief_episodes, tmp_path):
     tiny_paper_policy().save(tmp_path / "paper")
-    section = analyses._figures(analyses.Settings(), Rocket2Policy.load(tmp_path / "paper"))
+    section = _figures(analyses.Settings(), Rocket2Policy.load(tmp_path / "paper"))
     assert [figure.name for figure in section.figures] == ["attention", "paths", "other_episode"]
     for figure in section.figures:
         assert_is_a_picture(figure.png)

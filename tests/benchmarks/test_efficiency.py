@@ -57,8 +57,10 @@ def test_tracking_is_timed_once_its_memory_is_full():
 
 def test_the_report_names_each_rows_masks_and_a_rerun_plays_only_new_rows(tmp_path, monkeypatch):
     sam, ticks = StillTracker(), itertools.count()
-    monkeypatch.setattr(efficiency, "shared_tracker", lambda *_: sam)
-    monkeypatch.setattr(efficiency, "clock_for", lambda _: lambda: next(ticks))
+    monkeypatch.setattr("benchmarks.experiments.efficiency.run.shared_tracker", lambda *_: sam)
+    monkeypatch.setattr(
+        "benchmarks.experiments.efficiency.run.clock_for", lambda _: lambda: next(ticks)
+    )
     for rocket in "12":
         monkeypatch.setattr(
             untrained, f"rocket{rocket}_with_random_weights", lambda _: tiny_policy()
@@ -79,7 +81,7 @@ def test_the_report_names_each_rows_masks_and_a_rerun_plays_only_new_rows(tmp_pa
         efficiency.Settings(
             ("r1-3",), task=("mine_coal",), episodes=1, step_limit=2, timed_sizes=()
         ),
-        tmp_path / "episodes.jsonl",
+        tmp_path,
     )
     assert [x.condition for x in report.episodes] == ["R1(3), engine", "R1(3), SAM 2"]
     assert not sam.calls

@@ -77,7 +77,7 @@ def test_episodes_of_other_code_still_open_and_are_played_again(tmp_path, monkey
     for code, lines in (("one", 2), ("one", 2), ("two", 3), ("one", 3)):
         monkeypatch.setattr(journal_module, "code_digest", lambda *_, code=code: code)
         assert [episode.success for episode in evaluate([trial], journal=file)] == [True]
-        assert len(kept := list(Journal(file).read())) == lines
+        assert len(kept := list(Journal(file, Episode).read())) == lines
     assert kept[0] == ("a", Episode("left", "pole", 0, False, steps=99))
 
 
@@ -101,7 +101,7 @@ def test_hand_worked_return():
 
 
 def test_resuming_holds_no_clip_that_is_not_wanted(tmp_path):
-    journal, clip = Journal(tmp_path / "journal"), bytes(100_000)
+    journal, clip = Journal(tmp_path / "journal", Episode), bytes(100_000)
     for seed in range(100):
         journal.add("same", Episode("left", "pole", seed, True, clip=clip))
     trial = Trial("left", "pole", pytest.fail, PushesLeft, range(100), clip=True, identity="same")
@@ -120,7 +120,7 @@ def test_a_line_that_a_kill_tore_is_played_again_wherever_it_ends(tmp_path):
         with pytest.warns(UserWarning, match="line 2 is damaged"):
             evaluate([trial], journal=file)
         with pytest.warns(UserWarning, match="line 2 is damaged"):
-            assert [episode.seed for _, episode in Journal(file).read()] == [0, 1]
+            assert [episode.seed for _, episode in Journal(file, Episode).read()] == [0, 1]
 
 
 def test_a_policy_is_told_only_what_the_mapping_let_through():

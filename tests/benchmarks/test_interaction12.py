@@ -45,7 +45,7 @@ def test_the_script_writes_a_report_and_results_that_repeat_the_run(tmp_path):
 
 
 def test_the_teacher_wins_and_its_decoy_loses():
-    settings = interaction12.Settings("teacher", ("place_door",), episodes=2, workers=1)
+    settings = interaction12.Settings("teacher", task=("place_door",), episodes=2, workers=1)
     episodes = interaction12.run(settings).episodes
     assert [(e.success, e.failure) for e in episodes[:4]] == [
         *[(True, None)] * 2,
@@ -94,7 +94,7 @@ def test_the_mask_only_script_is_lost_with_side_goals():
 def test_a_checkpoint_that_is_rewritten_is_loaded_afresh(tmp_path):
     policy, hashes = Rocket2Policy.load("nano"), set()
     settings = interaction12.Settings(
-        str(tmp_path), ("interact_chest",), episodes=1, controls=False, workers=1
+        str(tmp_path), task=("interact_chest",), episodes=1, controls=False, workers=1
     )
     for _ in range(2):
         policy.network.final_ln.bias.data += 0.001

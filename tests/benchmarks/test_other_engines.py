@@ -17,7 +17,7 @@ from tests.policies.prompting.harness import NOTHING, MarksAsMask, molmo_server,
 def test_minetest_runs_for_real():
     settings = interaction12.Settings(
         "teacher",
-        ("interact_chest",),
+        task=("interact_chest",),
         episodes=1,
         env="minetest",
         controls=False,

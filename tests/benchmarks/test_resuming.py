@@ -16,9 +16,10 @@ from benchmarks import (
     soak,
     transfer,
 )
-from benchmarks.core.flags import output_folder
+from benchmarks.core.command import output_folder
 from benchmarks.core.players import Player, player_identity
-from benchmarks.report import write_results
+from benchmarks.core.results import write_results
+from benchmarks.experiments.goal_masks import Measure
 from envwrappers.runtime.files import locked
 from envwrappers.runtime.outputs import LOCK_FILE
 from policies import RandomPolicy
@@ -54,9 +55,9 @@ def test_interaction12_is_killed_fills_the_disk_and_plays_each_episode_once(disk
 
 
 def test_goal_masks_keeps_the_views_that_it_has_measured(tmp_path):
-    measures = [goal_masks.Measure("mine_coal", 10**6 + n, 0.5, 0.25, None, n) for n in range(2)]
+    measures = [Measure("mine_coal", 10**6 + n, 0.5, 0.25, None, n) for n in range(2)]
     flags = ["--task", "mine_coal", "--out", str(tmp_path)]
-    with mock.patch.object(goal_masks, "measure") as measure:
+    with mock.patch("benchmarks.experiments.goal_masks.measure") as measure:
         measure.side_effect = [measures[0], KeyboardInterrupt, measures[1]]
         with pytest.raises(SystemExit):
             goal_masks.main(flags)
@@ -83,7 +84,7 @@ def test_benchmarks_started_in_one_second_get_a_folder_each(tmp_path, monkeypatc
 def test_results_without_a_page_keep_the_earlier_ones_too(tmp_path):
     for number in range(3):
         write_results(tmp_path / "soak.json", {"number": number})
-    assert json.loads((tmp_path / "soak.json").read_text()) == {"number": 2}
+    assert json.loads((tmp_path / "soak.json").read_text())["number"] == 2
     earlier = [json.loads(file.read_text()) for file in tmp_path.glob("earlier/*/soak.json")]
     assert sorted(each["number"] for each in earlier) == [0, 1]
 

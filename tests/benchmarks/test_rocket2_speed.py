@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 import safetensors.torch
 
-from benchmarks import precisions
 from benchmarks.core.episode import Episode
+from benchmarks.experiments import precisions
 from benchmarks.performance.drift import drift
 from benchmarks.performance.speed import batching, release_weights, rocket2
 from benchmarks.performance.speed.release import ReleasedRocket2
 from benchmarks.performance.speed.timing import Conditions
+from benchmarks.precisions import main
 from policies import Rocket2Policy
 from tests.policies.rocket2 import golden_runs as runs
 
@@ -75,7 +76,7 @@ def test_the_interval_of_a_change_in_success_covers_the_truth():
 def test_the_precision_benchmark_plays_each_precision_and_resumes(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(precisions, "Size", lambda: release_weights.SMALL)
     arguments = ["--task", "hunt_fence", "--episodes", "1", "--drift-steps", "2"]
-    precisions.main([*arguments, "--out", str(tmp_path)])
+    main([*arguments, "--out", str(tmp_path)])
     results = json.loads((tmp_path / "precisions.json").read_text())
     assert [*results["drift"]] == ["nano", "full size, random"]
     for by_precision in results["drift"].values():
@@ -85,4 +86,4 @@ def test_the_precision_benchmark_plays_each_precision_and_resumes(tmp_path, monk
 
     monkeypatch.delattr(Rocket2Policy, "act_rows")
     settings = precisions.Settings(task=("hunt_fence",), episodes=1)
-    assert precisions.measure_success(settings, tmp_path / "episodes.jsonl")["int8"][0].success
+    assert precisions.measure_success(settings, tmp_path)["int8"][0].success

@@ -4,8 +4,9 @@ import sys
 
 import pytest
 
-from benchmarks import scale
+from benchmarks.performance.scale import run as scale
 from benchmarks.performance.scale.usage import measure_usage
+from benchmarks.scale import main
 
 HOLD_300_MB = "import time; held = b'x' * 300_000_000; time.sleep(1)"
 
@@ -31,12 +32,12 @@ def test_a_job_that_ends_short_is_not_reported(tmp_path, monkeypatch):
     series = scale._Series("steps", 5, 5, {"play": "platform"}, proofs={"play": "{size} steps"})
     monkeypatch.setitem(scale._SERIES, "episode", series)
     with pytest.raises(SystemExit, match="play ended short of 5 steps"):
-        scale.main(["--dimension", "episode", "--out", str(tmp_path)])
+        main(["--dimension", "episode", "--out", str(tmp_path)])
     assert not list(tmp_path.iterdir())
 
 
 def test_a_small_run_measures_both_sizes_and_leaves_only_its_results(tmp_path, capsys):
-    scale.main(["--small", "--dimension", "report", "--out", str(tmp_path)])
+    main(["--small", "--dimension", "report", "--out", str(tmp_path)])
     (file,) = tmp_path.iterdir()
     (measured,) = json.loads(file.read_text())["measurements"]
     assert (measured["job"], measured["usual_size"]) == ("report", 48)
@@ -51,9 +52,9 @@ def test_the_jobs_run_as_written(dimension, tmp_path, monkeypatch):
     from crossview import cli
 
     def run_here(command, log):
-        main = {"crossview": cli.main, made_up.__name__: made_up.main}[command[2]]
+        job = {"crossview": cli.main, made_up.__name__: made_up.main}[command[2]]
         with contextlib.chdir(log.parent), log.open("w") as out, contextlib.redirect_stdout(out):
-            main(command[3:])
+            job(command[3:])
         return log.stem
 
     monkeypatch.setattr(scale, "measure_usage", run_here)

@@ -6,8 +6,8 @@ from unittest import mock
 
 import pytest
 
-from benchmarks import soak
 from benchmarks.performance.soak import leaks, saboteur
+from benchmarks.performance.soak.run import Settings, soak
 
 
 def test_a_short_soak_survives_every_kind_of_fault(tmp_path, monkeypatch):
@@ -15,20 +15,18 @@ def test_a_short_soak_survives_every_kind_of_fault(tmp_path, monkeypatch):
     monkeypatch.setattr(saboteur, "_FAULTS", dict(reversed(saboteur._FAULTS.items())))
     monkeypatch.setattr(saboteur.Saboteur, "_gap", lambda self: 1 if self._untried else 10**6)
     monkeypatch.setattr(leaks, "_SHARED_MEMORY", tmp_path)  # Other tests' engines use the real one.
-    settings = soak.Settings(
-        episodes=60, task=("place_door",), step_limit=4, sample=3, patience_s=10
-    )
-    counts = soak.run(settings, tmp_path)
+    settings = Settings(episodes=60, task=("place_door",), step_limit=4, sample=3, patience_s=10)
+    counts = soak(settings, tmp_path)
     assert counts["episodes"] == 60 and list(counts["faults"].values()) == [1, 1, 1, 1]
     assert counts["workers replaced"] >= 1
     assert not {name: x for name, x in counts["problems"].items() if x and "growth" not in name}
 
     played = (tmp_path / "episodes.jsonl").read_bytes()
-    again = soak.run(settings, tmp_path)
+    again = soak(settings, tmp_path)
     assert (again["sittings"], again["faults"]) == (2, counts["faults"])
     assert (tmp_path / "episodes.jsonl").read_bytes() == played
     with pytest.raises(ValueError, match="other settings"):
-        soak.run(soak.Settings(), tmp_path)
+        soak(Settings(), tmp_path)
 
 
 def test_each_kind_of_leak_is_found(tmp_path, monkeypatch):

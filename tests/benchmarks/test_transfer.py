@@ -6,6 +6,8 @@ import pytest
 
 from benchmarks import transfer
 from benchmarks.core.episode import Episode
+from benchmarks.core.players import Player
+from benchmarks.experiments.transfer import navigation_headlines
 from policies import Rocket2Policy
 from policies.prompting import Segmenter
 from tests.envwrappers.dmlab import harness as dmlab
@@ -57,7 +59,7 @@ def test_only_intervals_that_do_not_overlap_are_called_clear():
         for task in ("navigate_ocean", "mine_coal")
         for n in range(50)
     ]
-    assert transfer.navigation_headlines(episodes) == [
+    assert navigation_headlines(episodes) == [
         "On the navigate tasks, dino wins 60% (46-72%).",
         "nano wins 50% (37-63%): dino is not clearly above.",
         "random wins 0% (0-7%): dino is clearly above.",
@@ -86,5 +88,5 @@ def test_a_checkpoints_settings_are_part_of_its_identity(tmp_path):
     folders = [str(tmp_path / name) for name in ("cold", "warm")]
     for temperature, folder in enumerate(folders):
         Rocket2Policy.load("nano", temperature=temperature).save(folder)
-    cold, warm = transfer._conditions(transfer.Settings(tuple(folders), controls=False)).values()
-    assert cold.sha256 == warm.sha256 and cold.identity != warm.identity
+    cold, warm = map(Player, folders)
+    assert cold.checkpoint_sha256 == warm.checkpoint_sha256 and cold.identity != warm.identity

@@ -144,7 +144,9 @@ def test_the_twelve_tasks_without_banners_show_none(monkeypatch):
             return [{}]
 
     monkeypatch.setattr(policies, "load", lambda source: Looks())
-    settings = interaction12.Settings("looks", ("mine_coal",), episodes=1, step_limit=1, workers=1)
+    settings = interaction12.Settings(
+        "looks", task=("mine_coal",), episodes=1, step_limit=1, workers=1
+    )
     interaction12.run(replace(settings, controls=False, landmarks=False))
     with gym.make("CrossView-Doom-v0", task="mine_coal") as env:
         bare, _ = env.reset(seed=SEED, options={"landmarks": False})
@@ -160,7 +162,9 @@ def test_the_overview_sets_both_agents_side_by_side_or_says_why_not(has_hub, tmp
 
     monkeypatch.setattr(policies, "load", load)
     monkeypatch.setattr(interaction12.Settings, "tasks", ("mine_coal",))
-    monkeypatch.setattr(overview, "WORLDS", {"basic-hunt": WORLDS["basic-hunt"]})
+    monkeypatch.setattr(
+        "benchmarks.experiments.overview.WORLDS", {"basic-hunt": WORLDS["basic-hunt"]}
+    )
     results = results_of(overview.main, "--episodes 1 --step-limit 2 --no-controls", tmp_path)
     players = ["small", "nano"] if has_hub else ["nano"]
     assert list(results["scores"]["mine_coal"]) == players

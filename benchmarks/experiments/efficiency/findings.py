@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 
+from benchmarks.core.charts import new_chart, png_of
 from benchmarks.core.scores import Score
 from benchmarks.core.sections import Figure, Section, Table
 from benchmarks.experiments.efficiency.costs import NetworkCosts, SamCosts, step_seconds
 from benchmarks.experiments.efficiency.pipeline import Pipeline
-from benchmarks.experiments.imitation.charts import new_chart, png_of
 from policies.rocket1.masks import MaskSource
 
 PAPER_SPEED_UP = (3, 6)

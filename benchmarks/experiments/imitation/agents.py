@@ -18,12 +18,10 @@ import torch
 
 import policies
 from benchmarks.core.journal import running_code
-from benchmarks.experiments.imitation.arenas import Arena
-from benchmarks.experiments.imitation.demonstrations import Lessons
-from benchmarks.experiments.imitation.encoders import EncoderFacts
-from benchmarks.experiments.imitation.logs import printing_to
+from benchmarks.experiments.imitation.demonstrations import DemoSet
+from benchmarks.experiments.imitation.envs import TaskEnvs
+from benchmarks.experiments.imitation.jobs import Timing, printing_to, read_timing, timed
 from benchmarks.experiments.imitation.settings import Method, Settings
-from benchmarks.experiments.imitation.stopwatch import Timing, read_timing, timed
 from envwrappers.runtime.identity import identity_of
 from envwrappers.workers import Workers
 from policies.checkpoints import digest_of
@@ -37,6 +35,38 @@ NAMES: dict[Method, str] = {
     "random": "random",
 }
 _SLOWEST_FIRST = ("gail", "bc", "sbc")
+
+
+@dataclass(frozen=True)
+class EncoderFacts:
+    """An encoder, as it was when the run began.
+
+    Attributes:
+        identity: changes with the weights, the action head's included.
+        latent_size: 1,024 in VPT 1x, and in no other released VPT.
+    """
+
+    source: str
+    identity: str
+    is_vpt: bool
+    latent_size: int
+
+    @classmethod
+    def of(cls, source: str) -> EncoderFacts:
+        encoder = load_encoder(source)
+        if not isinstance(encoder, policies.VPTEncoder):
+            return cls(source, encoder.identity, False, encoder.size)
+        weights = policies.VPTPolicy.load(source).checkpoint_sha256
+        identity = identity_of(weights, asdict(encoder.network.settings))
+        return cls(source, identity, True, encoder.size)
+
+    @property
+    def is_vpt_1x(self) -> bool:
+        return self.is_vpt and self.latent_size == 1024
+
+    def require_unchanged(self) -> None:
+        if self.of(self.source) != self:
+            raise ValueError(f"{self.source} changed during the run. Run the command again.")
 
 
 @dataclass(frozen=True)
@@ -84,18 +114,18 @@ class Learner:
         encoder: EncoderFacts,
         task: str,
         count: int,
-        lessons: Lessons,
+        demos: DemoSet,
         out: Path,
     ) -> Learner:
         identity = identity_of(
             running_code(),
             method_record(settings, method, encoder),
             encoder.identity,
-            lessons.fingerprints[:count],
-            Arena(settings, task).game if method == "gail" else None,
+            demos.fingerprints[:count],
+            TaskEnvs(settings, task).plain.identity if method == "gail" else None,
         )
         folder = out.absolute() / "agents" / task / f"{method}-{count}-{identity}"
-        return cls(settings, method, encoder, task, count, lessons.folder, folder)
+        return cls(settings, method, encoder, task, count, demos.folder, folder)
 
     @property
     def label(self) -> str:
@@ -156,7 +186,7 @@ class Learner:
         elif isinstance(chosen, policies.BCSettings):
             policies.train_bc(self.demos_folder, run, replace(chosen, limit=self.count), device)
         else:
-            make_env = Arena(self.settings, self.task).make_for_training
+            make_env = TaskEnvs(self.settings, self.task).make_for_training
             chosen = replace(chosen, limit=self.count)
             policies.train_gail(self.demos_folder, make_env, run, chosen, device)
 
@@ -170,7 +200,7 @@ def method_settings(
 ) -> policies.SBCSettings | policies.BCSettings | policies.GAILSettings:
     protocol = settings.protocol
     if method == "sbc":
-        as_published = settings.env != "doom" and encoder.is_vpt_1x
+        as_published = settings.is_minecraft and encoder.is_vpt_1x
         return policies.SBCSettings.authors() if as_published else policies.SBCSettings()
     if method == "bc":
         epochs = {"epochs": settings.bc_epochs} if settings.bc_epochs else {}

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 
-from benchmarks.experiments.imitation.arenas import Arena
-from benchmarks.experiments.imitation.logs import printing_to
+from benchmarks.experiments.imitation.envs import TaskEnvs
+from benchmarks.experiments.imitation.jobs import printing_to
 from benchmarks.experiments.imitation.settings import Settings
 from envwrappers.base import Agent
 from envwrappers.demos import Demo, Problem, record_episodes
-from envwrappers.runtime.identity import code_digest
+from envwrappers.runtime.identity import code_digest, identity_of
 from envwrappers.runtime.progress import track
 from envwrappers.workers import Workers
 from policies.selection import select_demos
@@ -25,7 +25,7 @@ _MOST_SEEDS_PER_WIN = 10
 
 
 @dataclass(frozen=True)
-class Lessons:
+class DemoSet:
     """A task's folder, and the first of its demonstrations, as many as any agent gets."""
 
     folder: Path
@@ -36,16 +36,16 @@ class Lessons:
         return [demo.fingerprint for demo in self.demos]
 
 
-def gather(settings: Settings, out: Path, workers: Workers) -> dict[str, Lessons]:
-    """Return the lessons of each task. Doom's are the teacher's wins on seeds 0, 1, 2, ..."""
+def gather(settings: Settings, out: Path, workers: Workers) -> dict[str, DemoSet]:
+    """Return the demonstrations of each task. The teacher's are its wins on seeds 0, 1, 2, ..."""
     if not settings.learners:
         return {}
     count = max(settings.counts)
     if settings.demos:
-        lessons = {task: _first(_users_folder(settings, task), count) for task in settings.tasks}
-        for each in track(list(lessons.values()), "Checking folders"):
+        demo_sets = {task: _first(_users_folder(settings, task), count) for task in settings.tasks}
+        for each in track(list(demo_sets.values()), "Checking folders"):
             _require_fair(each, {*settings.seeds, *settings.worlds})
-        return lessons
+        return demo_sets
     root = scripted_folder(settings, out)
     won: dict[str, list[Demo]] = {task: [] for task in settings.tasks}
     played = dict.fromkeys(settings.tasks, 0)
@@ -56,25 +56,27 @@ def gather(settings: Settings, out: Path, workers: Workers) -> dict[str, Lessons
             _require_unused(seeds, settings, task)
             played[task] = seeds.stop
             batches = (seeds[n : n + _SEEDS_PER_JOB] for n in range(0, len(seeds), _SEEDS_PER_JOB))
-            jobs += [_Batch(Arena(settings, task), batch, root) for batch in batches]
+            jobs += [_Batch(TaskEnvs(settings, task), batch, root) for batch in batches]
         for job, demos in workers.run("Batches of demonstrations", _record, jobs, writes=out):
-            won[job.arena.task] += [demo for demo in demos if demo.success]
+            won[job.envs.task] += [demo for demo in demos if demo.success]
     return {task: _scripted(root / task, demos) for task, demos in won.items()}
 
 
 def scripted_folder(settings: Settings, out: Path) -> Path:
     """Return where the teacher's recordings go. Another game or teacher gets another folder."""
     width, height = settings.frame_size
-    return out / "demos" / f"{width}x{height}-{code_digest('envwrappers')}"
+    adapters = sorted({settings.env_factory(task).code_digest for task in settings.tasks})
+    game = identity_of(code_digest("envwrappers"), adapters, settings.mapping, settings.env_options)
+    return out / "demos" / f"{width}x{height}-{game}"
 
 
 class _Batch(NamedTuple):
-    arena: Arena
+    envs: TaskEnvs
     seeds: range
     root: Path
 
     def __str__(self) -> str:
-        return f"The batch from seed {self.seeds[0]} of {self.arena.task}"
+        return f"The batch from seed {self.seeds[0]} of {self.envs.task}"
 
 
 def _require_unused(seeds: range, settings: Settings, task: str) -> None:
@@ -88,11 +90,11 @@ def _require_unused(seeds: range, settings: Settings, task: str) -> None:
 
 
 def _record(batch: _Batch) -> list[Demo]:
-    arena, seeds, root = batch
-    with printing_to(root / f"{arena.task}.log"):
+    envs, seeds, root = batch
+    with printing_to(root / f"{envs.task}.log"):
         details = {"agent": "teacher"}  # As crossview record names it, so each reuses the other's.
-        folder = root / arena.task
-        return record_episodes(arena.make_plain, _make_teacher, seeds, folder, details=details)
+        folder = root / envs.task
+        return record_episodes(envs.for_teacher, _make_teacher, seeds, folder, details=details)
 
 
 def _make_teacher(env: gym.Env[Any, Any]) -> Agent:
@@ -113,9 +115,9 @@ def _users_folder(settings: Settings, task: str) -> Path:
     return root
 
 
-def _require_fair(lessons: Lessons, played_seeds: set[int]) -> None:
+def _require_fair(demo_set: DemoSet, played_seeds: set[int]) -> None:
     """Refuse what would falsify a score: a scene that is evaluated, or a count that is too high."""
-    for demo in lessons.demos:
+    for demo in demo_set.demos:
         if isinstance(seed := demo.metadata.get("seed"), int) and seed in played_seeds:
             raise ValueError(
                 f"{demo.video} shows seed {seed}, which the agents are evaluated on. "
@@ -126,21 +128,21 @@ def _require_fair(lessons: Lessons, played_seeds: set[int]) -> None:
             raise ValueError(f"{problems[-1]} Move it out, so that it does not count as one.")
 
 
-def _scripted(folder: Path, won: Sequence[Demo]) -> Lessons:
+def _scripted(folder: Path, won: Sequence[Demo]) -> DemoSet:
     """Each method reads the folder for itself, so it must find these very ones first."""
-    lessons = _first(folder, len(won))
+    demo_set = _first(folder, len(won))
     wanted = sorted(won, key=lambda demo: demo.metadata["seed"])
-    for demo, teachers in zip(lessons.demos, wanted, strict=True):
+    for demo, teachers in zip(demo_set.demos, wanted, strict=True):
         if demo.name != teachers.name:
             raise ValueError(
                 f"{folder} should hold one recording for each seed, but {demo.name} stands where "
                 f"seed {teachers.metadata['seed']}'s belongs. Move the others out, or give your "
                 "own with --demos."
             )
-    return lessons
+    return demo_set
 
 
-def _first(folder: Path, count: int) -> Lessons:
+def _first(folder: Path, count: int) -> DemoSet:
     demos = select_demos(folder).demos
     if len(demos) < count:
         raise ValueError(
@@ -148,4 +150,4 @@ def _first(folder: Path, count: int) -> Lessons:
             "besides any that failed, were cut short or show an evaluation seed. "
             f"Add some, or give --demo-counts {len(demos)}."
         )
-    return Lessons(folder, demos[:count])
+    return DemoSet(folder, demos[:count])

@@ -8,10 +8,17 @@ from dataclasses import dataclass
 from benchmarks.core.episode import Episode
 from benchmarks.core.scores import ALL_TASKS, Score, score
 from benchmarks.experiments.imitation.agents import NAMES, Learner, label_of
-from benchmarks.experiments.imitation.demonstrations import Lessons
-from benchmarks.experiments.imitation.protocols import HELD_OUT_TASKS
-from benchmarks.experiments.imitation.settings import CONTROLS, Method, Settings
+from benchmarks.experiments.imitation.demonstrations import DemoSet
+from benchmarks.experiments.imitation.settings import CONTROLS, HELD_OUT_TASKS, Method, Settings
 from benchmarks.judges import CREATIVE_PROMPTS
+
+COLOURS: dict[Method, str] = {
+    "sbc": "#2a8a5a",
+    "bc": "#3b73b9",
+    "gail": "#e08a1e",
+    "vpt": "#7b7f87",
+    "random": "#b9bdc4",
+}
 
 
 @dataclass(frozen=True)
@@ -19,7 +26,7 @@ class Results:
     """Wherever a ``count`` of demonstrations is left out, the largest is meant."""
 
     settings: Settings
-    lessons: Mapping[str, Lessons]
+    demo_sets: Mapping[str, DemoSet]
     learners: Sequence[Learner]
     episodes: Sequence[Episode]
 

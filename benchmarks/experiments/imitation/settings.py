@@ -1,64 +1,139 @@
-"""The comparison's flags."""
+"""The comparison's flags, and what is played in each engine.
+
+Minecraft's figures are those of the S-BC paper's section 4.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
-from benchmarks.core.flags import require_at_least, require_known_tasks, workers_or
-from benchmarks.experiments.imitation.protocols import (
-    CAVE_TASK,
-    PROTOCOLS,
-    SWAP_TASKS,
-    Budget,
-    Protocol,
+from benchmarks.core.settings import (
+    EngineSettings,
+    WorkerSettings,
+    require_at_least,
 )
 from benchmarks.judges import CREATIVE_PROMPTS
-from envwrappers import FIRST_EVALUATION_SEED
-from envwrappers.base import checked_resolution
+from envwrappers import IMITATION5
+from envwrappers.base import DEFAULT_RESOLUTION, checked_resolution
+from envwrappers.minedojo import SBC_TASKS
+from envwrappers.registry import engine_name
 from envwrappers.tasks import seed_range
+
+CAVE_TASK = "find_cave"
+#: One seed gives these the same scene in Doom.
+SWAP_TASKS = {"harvest_log": "Log", "harvest_seed": "Seeds"}
+#: The task that a shipped encoder never saw.
+HELD_OUT_TASKS = {"vpt-nano": "combat_spider"}
+FIND_CAVE_WORLDS = 20
 
 Method = Literal["sbc", "bc", "gail", "vpt", "random"]
 
 METHODS: tuple[Method, ...] = get_args(Method)
 CONTROLS: tuple[Method, ...] = ("vpt", "random")
 
+_ENGINES_OF_FLAGS = {
+    "mineclip": ("minedojo",),
+    "worlds": ("minerl",),
+}
+
 
 @dataclass(frozen=True)
-class Settings:
+class Budget:
+    """The size of a run. ``gail_steps`` of ``None`` leaves GAIL its own default."""
+
+    episodes: int
+    demo_counts: tuple[int, ...]
+    gail_steps: int | None = None
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """How the comparison treats an engine.
+
+    Attributes:
+        usual, full: the budgets without and with ``--full``.
+        bc_options, gail_options: in place of the methods' defaults.
+    """
+
+    game: str
+    caveat: str
+    tasks: tuple[str, ...]
+    usual: Budget
+    full: Budget
+    resolution: tuple[int, int] = DEFAULT_RESOLUTION
+    bc_options: Mapping[str, Any] = field(default_factory=dict)
+    gail_options: Mapping[str, Any] = field(default_factory=dict)
+
+
+_APPENDIX_D_COUNTS = (10, 25, 50, 100)
+
+
+def _minecraft(caveat: str, tasks: tuple[str, ...], episodes: int) -> Protocol:
+    return Protocol(
+        "Minecraft",
+        caveat,
+        tasks,
+        Budget(episodes, (100,)),
+        Budget(episodes, _APPENDIX_D_COUNTS),
+        bc_options={"epochs": 2},
+        gail_options={"envs": 1, "rollout_steps": 512},  # Each game takes gigabytes.
+    )
+
+
+PROTOCOLS = {
+    "doom": Protocol(
+        "Doom",
+        "These are Doom counterparts of the S-BC paper's tasks, run in ViZDoom. Their scores do "
+        "not compare with the paper's Minecraft scores.",
+        IMITATION5,
+        Budget(episodes=5, demo_counts=(10,), gail_steps=4096),
+        Budget(episodes=50, demo_counts=_APPENDIX_D_COUNTS),
+        resolution=(256, 144),
+    ),
+    "minedojo": _minecraft(
+        "This is the S-BC paper's MineDojo protocol, with fast resets, which cannot be repeated. "
+        "The paper names no biome or equipment, so the combat variants are crossview's choice.",
+        tuple(SBC_TASKS),
+        episodes=100,
+    ),
+    "minerl": _minecraft(
+        "This is the S-BC paper's FindCave protocol: ESC is disabled, and a classifier must see a "
+        "cave in more than 100 frames in a row. The authors picked worlds with caves, which they "
+        "do not list, and checked the classifier's verdicts by hand.",
+        (CAVE_TASK,),
+        episodes=FIND_CAVE_WORLDS * 10 * 3,  # Ten episodes in each world, in each of three runs.
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Settings(EngineSettings, WorkerSettings):
     """Compare S-BC, BC and GAIL on the same demonstrations, beside untuned VPT and random play."""
 
     full: bool = False
     """Use 10, 25, 50 and 100 demonstrations. In Doom, also play 50 episodes and train GAIL out."""
     method: tuple[Method, ...] = METHODS
     """The agents to run. vpt is the encoder's own policy, untuned."""
-    task: tuple[str, ...] = ()
-    """The tasks to run; all of the engine's by default."""
     demo_counts: tuple[int, ...] = ()
     """How many demonstrations the agents get. The largest count fills the main table."""
     ablate: tuple[Literal["sbc", "bc", "gail"], ...] = ("sbc", "bc", "gail")
     """The methods that get every count. The others get only the largest, which saves training."""
-    episodes: int | None = None
-    """Episodes of each task for each agent."""
+    episodes: int | None = None  # type: ignore[assignment]
+    """Episodes of each task, for each player; by default as many as the budget has."""
     encoder: str | None = None
-    """The VPT behind every method, or dino for S-BC alone; vpt-nano by default in Doom."""
+    """The VPT behind every method, or dino for S-BC alone; vpt-nano outside Minecraft."""
     bc_epochs: int | None = None
     """BC's passes over the demonstrations."""
     gail_steps: int | None = None
     """GAIL's environment steps, for each agent."""
     swap: bool = True
     """In Doom, also give S-BC each harvest task with the other's folder."""
-    seed: int = FIRST_EVALUATION_SEED
-    """The first episode's seed. Those from 1000000 up are kept for evaluation."""
-    out: Path | None = None
-    """The folder of the run, whose earlier work is reused; a new one under runs/ by default."""
-    env: Literal["doom", "minedojo", "minerl"] = "doom"
-    """The engine."""
     demos: Path | None = None
-    """A folder with a folder of demonstrations for each task. Doom records its own without it."""
-    python: str | None = None
-    """Minecraft's interpreter, in place of the remembered one."""
+    """A folder with a folder of demonstrations for each task. By default a teacher's."""
     cave_classifier: Path | None = None
     """The checkpoint that judges find_cave in MineRL, and labels the map of latents."""
     mineclip: Path | None = None
@@ -66,22 +141,17 @@ class Settings:
     worlds: tuple[int, ...] = ()
     """MineRL's world seeds, which the episodes go round; the first 20 episodes' by default."""
     resolution: tuple[int, int] | None = None
-    """Width and height of the frames; 256 144 in Doom and 640 360 in Minecraft by default."""
-    step_limit: int | None = None
-    """Steps in an episode, in place of each task's own limit."""
-    device: str = "cpu"
-    """Where the networks run."""
-    workers: int | None = None
-    """Processes that record, train and play; 2 in Doom and 1 in Minecraft by default."""
+    """Width and height of the frames; by default 640 360 in Minecraft, and 256 144 elsewhere."""
     threads: int = 1
-    """Torch's threads in each of them."""
-    ray: str | None = None
-    """Run the workers on the Ray cluster at this HOST:PORT, or auto; by default all that fit."""
+    """Torch's threads in each worker."""
 
     def __post_init__(self) -> None:
-        require_known_tasks(self.env, self.task, self.protocol.tasks)
-        require_at_least(self, seed=0, episodes=1, bc_epochs=1, gail_steps=1, step_limit=1)
-        require_at_least(self, workers=1, threads=1)
+        object.__setattr__(self, "env", engine_name(self.env))
+        for flag, engines in _ENGINES_OF_FLAGS.items():
+            if getattr(self, flag) and self.env not in engines:
+                raise ValueError(f"--{flag} is for {' and '.join(engines)}, not {self.env}.")
+        super().__post_init__()
+        require_at_least(self, bc_epochs=1, gail_steps=1, threads=1)
         checked_resolution(self.frame_size)
         if not self.method or not set(self.method) <= set(METHODS):
             raise ValueError(f"Give one or more methods out of {', '.join(METHODS)}.")
@@ -89,10 +159,7 @@ class Settings:
             raise ValueError(f"demo_counts must be at least 1, not {min(self.counts)}.")
         if min(self.worlds, default=0) < 0:
             raise ValueError(f"worlds must be at least 0, not {min(self.worlds)}.")
-        for flag, engines in _ENGINES_OF_FLAGS.items():
-            if getattr(self, flag) and self.env not in engines:
-                raise ValueError(f"--{flag} is for {' and '.join(engines)}, not {self.env}.")
-        if self.env != "doom" and (needs := self._missing_for_minecraft()):
+        if self.is_minecraft and (needs := self._missing_for_minecraft()):
             raise ValueError(f"--env {self.env} needs:" + "".join(f"\n  {x}" for x in needs))
 
     def _missing_for_minecraft(self) -> list[str]:
@@ -108,8 +175,27 @@ class Settings:
         return needs
 
     @property
+    def is_minecraft(self) -> bool:
+        """Whether the paper's own protocol is followed, with its resets and its judges."""
+        return self.env in ("minedojo", "minerl")
+
+    @functools.cached_property
     def protocol(self) -> Protocol:
-        return PROTOCOLS[self.env]
+        if self.env in PROTOCOLS:
+            return PROTOCOLS[self.env]
+        caveat = "These are not the S-BC paper's tasks, so the scores do not compare with its own."
+        tasks = tuple(super().usual_tasks)
+        return replace(PROTOCOLS["doom"], game=self.profile.game, caveat=caveat, tasks=tasks)
+
+    @property
+    def known_tasks(self) -> Sequence[str] | None:
+        if self.is_minecraft:
+            return [*self.protocol.tasks, *self.engine.outside_tasks()]
+        return super().known_tasks
+
+    @property
+    def usual_tasks(self) -> Sequence[str]:
+        return self.protocol.tasks
 
     @property
     def budget(self) -> Budget:
@@ -133,10 +219,6 @@ class Settings:
         return self.encoder or "vpt-nano"
 
     @property
-    def tasks(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(self.task)) or self.protocol.tasks
-
-    @property
     def counts(self) -> tuple[int, ...]:
         return tuple(sorted(set(self.demo_counts or self.budget.demo_counts)))
 
@@ -152,17 +234,6 @@ class Settings:
         return self.resolution or self.protocol.resolution
 
     @property
-    def worker_count(self) -> int | None:
-        return workers_or(self.protocol.workers, self.workers, self.ray)
-
-    @property
     def swaps_folders(self) -> bool:
         has_both = SWAP_TASKS.keys() <= set(self.tasks)
         return self.swap and self.env == "doom" and "sbc" in self.method and has_both
-
-
-_ENGINES_OF_FLAGS = {
-    "python": ("minedojo", "minerl"),
-    "mineclip": ("minedojo",),
-    "worlds": ("minerl",),
-}

@@ -8,11 +8,11 @@ from statistics import fmean
 
 import numpy as np
 
+from benchmarks.core.charts import add_legend, new_chart, png_of
 from benchmarks.core.scores import Score, completion_seconds
 from benchmarks.core.sections import Figure, Section, Table
 from benchmarks.experiments.imitation.agents import NAMES
-from benchmarks.experiments.imitation.charts import COLOURS, add_legend, new_chart, png_of
-from benchmarks.experiments.imitation.results import Results
+from benchmarks.experiments.imitation.results import COLOURS, Results
 from benchmarks.experiments.imitation.settings import Method
 
 

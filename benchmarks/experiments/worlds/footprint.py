@@ -14,8 +14,8 @@ import cv2
 import psutil
 import torch
 
+from benchmarks.core.results import describe_processor
 from benchmarks.core.sections import Section, Table
-from benchmarks.core.system import describe_processor
 from benchmarks.evaluator import Trial
 from envwrappers.rollout import Rollout
 from envwrappers.workers import Workers

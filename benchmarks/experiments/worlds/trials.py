@@ -22,7 +22,7 @@ _SEEDS_TO_TRY = 3
 
 
 @dataclass(frozen=True)
-class Stage:
+class MapFactory:
     """One map of a world. Calling it makes the environment."""
 
     world: World
@@ -69,9 +69,9 @@ def plan_trials(
 ) -> list[Trial]:
     """Return a trial for each map, viewpoint and column that suits."""
     dealt = world.seeds_by_map(seeds)
-    stage_of = functools.partial(_stage, world, step_limit)
+    factory_of = functools.partial(_factory, world, step_limit)
     playable = _map_with_a_scene(world, dealt)
-    columns = [column for column in columns if _suits(column, stage_of(playable, column))]
+    columns = [column for column in columns if _suits(column, factory_of(playable, column))]
     trials = []
     for map, its_seeds in dealt.items():
         rules = world.file_digests(map), map, world.task, world.target, step_limit
@@ -79,7 +79,7 @@ def plan_trials(
             for column in columns:
                 trial = column.trial(
                     world.row(viewpoint),
-                    stage_of(map, column),
+                    factory_of(map, column),
                     its_seeds,
                     body=DOOM_LEVEL_BODY,
                     rules=rules,
@@ -89,11 +89,11 @@ def plan_trials(
     return trials
 
 
-def _stage(world: World, step_limit: int | None, map: str, column: Column) -> Stage:
+def _factory(world: World, step_limit: int | None, map: str, column: Column) -> MapFactory:
     needs_masks = column.player.needs_masks and not column.is_blind
     if needs_masks and not world.task:
         raise ValueError("ROCKET-1 needs a target's mask, and a scenario's own game has none.")
-    return Stage(world, map, step_limit, needs_masks)
+    return MapFactory(world, map, step_limit, needs_masks)
 
 
 def _map_with_a_scene(world: World, dealt: Mapping[str, Sequence[int]]) -> str:
@@ -101,7 +101,7 @@ def _map_with_a_scene(world: World, dealt: Mapping[str, Sequence[int]]) -> str:
     for map, seeds in dealt.items():
         for seed in seeds[:_SEEDS_TO_TRY]:
             try:
-                with Stage(world, map, None, has_engine_masks=False)() as env:
+                with MapFactory(world, map, None, has_engine_masks=False)() as env:
                     env.reset(seed=seed)
                 return map
             except SceneSkipped as error:
@@ -109,8 +109,6 @@ def _map_with_a_scene(world: World, dealt: Mapping[str, Sequence[int]]) -> str:
     raise ValueError(f"{world.name} cannot be played. {cause}")
 
 
-def _suits(column: Column, stage: Stage) -> bool:
-    with stage() as env:
-        if suits := column.suits(env, stage.has_engine_masks):
-            column.make_agent(DOOM_LEVEL_BODY, env)  # What is wrong should show before the run.
-    return suits
+def _suits(column: Column, factory: MapFactory) -> bool:
+    with contextlib.closing(factory()) as env:
+        return column.suits(env, DOOM_LEVEL_BODY, factory.has_engine_masks)

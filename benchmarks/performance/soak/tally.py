@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from collections import Counter
 from pathlib import Path
-from typing import Literal
 
 import pydantic
 
-from envwrappers.runtime.files import write_atomically
+from benchmarks.core.results import read_json, write_json
 
 
 class Tally(pydantic.BaseModel):
     """``rules`` names the settings, which a later sitting must share."""
 
-    format_version: Literal[1] = 1
     rules: str
     sittings: int = 0
     seconds: float = 0.0
@@ -26,13 +24,10 @@ class Tally(pydantic.BaseModel):
     def read(cls, file: Path, rules: str) -> Tally:
         if not file.exists():
             return cls(rules=rules)
-        try:
-            tally = cls.model_validate_json(file.read_bytes())
-        except pydantic.ValidationError as error:
-            raise ValueError(f"{file} is damaged. Choose another --out.") from error
+        tally = read_json(file, cls, "Choose another --out.")
         if tally.rules != rules:
             raise ValueError(f"{file.parent} holds a soak of other settings. Choose another --out.")
         return tally
 
     def write(self, file: Path) -> None:
-        write_atomically(file, self.model_dump_json().encode())
+        write_json(file, self.model_dump())

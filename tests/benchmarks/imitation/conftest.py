@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks.experiments.imitation.protocols import PROTOCOLS
+from benchmarks.experiments.imitation.settings import PROTOCOLS
 from tests.policies.tuning.harness import save_tiny_vpt
 
 

@@ -9,15 +9,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.core.episode import Episode
-from benchmarks.experiments.imitation.ablation import ablation_section
-from benchmarks.experiments.imitation.creative import creative_section
-from benchmarks.experiments.imitation.latent_map import spread_out
-from benchmarks.experiments.imitation.ranking import ranking_headlines, ranking_section
 from benchmarks.experiments.imitation.results import Results
+from benchmarks.experiments.imitation.searches import spread_out, trace_section
 from benchmarks.experiments.imitation.settings import Settings
-from benchmarks.experiments.imitation.swap import swap_headlines, swap_section
+from benchmarks.experiments.imitation.success import (
+    ablation_section,
+    creative_section,
+    ranking_headlines,
+    ranking_section,
+    swap_headlines,
+    swap_section,
+)
 from benchmarks.experiments.imitation.times import completion_section
-from benchmarks.experiments.imitation.traces import trace_section
 
 LOG, SEED, SPIDER = "harvest_log", "harvest_seed", "combat_spider"
 

@@ -5,9 +5,10 @@ import io
 
 import pytest
 
+from benchmarks.core.episode import Episode
 from benchmarks.core.journal import Journal
-from benchmarks.experiments.imitation.encoders import EncoderFacts
-from benchmarks.experiments.imitation.stopwatch import read_timing
+from benchmarks.experiments.imitation.agents import EncoderFacts
+from benchmarks.experiments.imitation.jobs import read_timing
 from envwrappers.runtime.files import locked
 from envwrappers.runtime.outputs import LOCK_FILE
 from tests.benchmarks.imitation.harness import compare, write_demos
@@ -72,7 +73,7 @@ def test_a_folder_that_is_a_file_or_in_use(tmp_path):
         assert "Another command is running" in refusal(tmp_path, "--method random")
 
 
-@pytest.mark.parametrize("read", [lambda file: list(Journal(file).read()), read_timing])
+@pytest.mark.parametrize("read", [lambda file: list(Journal(file, Episode).read()), read_timing])
 def test_files_of_a_later_version(read, tmp_path):
     (tmp_path / "kept").write_text('{"format_version": 2}\n')
     with pytest.raises(ValueError, match=r"kept.*format version (is )?2"):

@@ -4,6 +4,7 @@ import gymnasium as gym
 import pytest
 
 from benchmarks import cave_classifier
+from benchmarks.experiments.cave_classifier import make_find_cave
 from benchmarks.judges import CaveClassifier
 from benchmarks.judges.cave_judge import winning_step
 from benchmarks.judges.cave_play import play
@@ -19,7 +20,7 @@ def test_the_rule_on_the_truth_wins_when_doom_does_and_the_script_plays_a_second
         while not info["success"]:
             obs, _, _, _, info = env.step(teacher.act(obs))
             steps += 1
-    with cave_classifier.make_find_cave(RESOLUTION) as env:
+    with make_find_cave(RESOLUTION) as env:
         truth = [in_cave for _, in_cave in play(env, "teacher", SHORT_SEED)]
     assert winning_step(truth) == steps == len(truth) - 20
 

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 import vizdoom
 
-from crossview.commands.playing import Game, Player, parse_options
+from benchmarks.core.settings import parse_options
+from crossview.commands.playing import Game, Player
 from crossview.commands.ui import FirstPlayer
 from crossview.ui import levels
 from crossview.ui.aims import aim_of

@@ -12,7 +12,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from benchmarks import ui_speed
-from benchmarks.goal_masks import innermost_point
+from benchmarks.experiments.goal_masks import innermost_point
 from crossview.cli import main
 from crossview.ui.messages import MAX_UPLOAD_BYTES
 from crossview.ui.pairs import agent_of

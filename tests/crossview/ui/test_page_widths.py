@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from benchmarks.goal_masks import innermost_point
+from benchmarks.experiments.goal_masks import innermost_point
 from crossview.commands.playing import Game
 from crossview.ui import pictures
 from crossview.ui.votes import add_vote, read_votes

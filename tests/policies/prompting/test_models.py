@@ -11,7 +11,7 @@ import torch
 import transformers
 
 from benchmarks import goal_masks
-from benchmarks.goal_masks import innermost_point, iou
+from benchmarks.experiments.goal_masks import innermost_point, iou
 from envwrappers import GoalNotFound
 from envwrappers.minestudio.scenes import SCENES
 from policies import CheckpointError
@@ -89,14 +89,15 @@ def test_the_longest_task_prompt_fits_and_a_story_is_refused(prompter, scene, mo
 
 
 def test_the_benchmark_writes_its_measures(prompter, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(goal_masks, "GoalPrompter", lambda settings: prompter)
-    flags = ["--task", TASK, "--frames", "1", "--seed", str(SEED + 1), "--out", str(tmp_path)]
+    monkeypatch.setattr("benchmarks.experiments.goal_masks.GoalPrompter", lambda _: prompter)
+    flags = ["--task", TASK, "--episodes", "1", "--seed", str(SEED + 1), "--out", str(tmp_path)]
     goal_masks.main(flags)
     (measure,) = json.loads((tmp_path / "goal-masks.json").read_text())["measures"]
     assert min(measure[name] for name in ("click_iou", "box_iou", "text_iou")) > 0.7
     assert f"{measure['box_iou']:.2f}" in capsys.readouterr().out
-    with pytest.raises(SystemExit, match="Choose another --out"):
-        goal_masks.main(flags)
+    goal_masks.main(flags)
+    (earlier,) = tmp_path.glob("earlier/*/goal-masks.json")
+    assert json.loads(earlier.read_text())["measures"] == [measure]
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from benchmarks.relabelling import episode_ious
+from benchmarks.experiments.relabelling import episode_ious
 from envwrappers import Interaction
 from envwrappers.demos.step_events import CENTRE, InteractionEvent
 from policies.relabelling import RelabelSettings

@@ -60,7 +60,7 @@ def test_run_gives_it_the_engines_masks_or_a_trackers(tmp_path, capsys, monkeypa
 
 def test_the_benchmark_says_whose_masks_they_are_and_leaves_out_the_decoy():
     settings = interaction12.Settings(
-        "rocket1-nano", ("interact_chest",), episodes=1, step_limit=2, workers=1
+        "rocket1-nano", task=("interact_chest",), episodes=1, step_limit=2, workers=1
     )
     report = interaction12.run(settings)
     names = ["policy", "mask-only", "random", "wrong interaction", "other interaction"]

@@ -1,20 +1,17 @@
-"""Times work that may be interrupted and resumed, and remembers the total."""
+"""Times and logs the jobs that run side by side, which may be interrupted and resumed."""
 
 from __future__ import annotations
 
 import contextlib
-import json
 import threading
 import time
+import warnings
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-import pydantic
+from benchmarks.core.results import read_json, write_json
 
-from envwrappers.runtime.files import write_atomically
-
-FORMAT_VERSION = 1
 _SECONDS_BETWEEN_SAVES = 1.0  # What a kill can leave uncounted.
 
 
@@ -35,15 +32,7 @@ class Timing:
 def read_timing(file: Path) -> Timing:
     if not file.exists():
         return Timing()
-    try:
-        saved = json.loads(file.read_bytes())
-        if (version := saved["format_version"]) != FORMAT_VERSION:
-            raise ValueError(f"its format version is {version!r}, not {FORMAT_VERSION}")
-        return pydantic.TypeAdapter(Timing).validate_python(saved)
-    except (ValueError, KeyError, TypeError) as error:
-        raise ValueError(
-            f"Cannot read {file}: {error}. Delete its folder to have that agent made again."
-        ) from error
+    return read_json(file, Timing, "Delete its folder to have that agent made again.")
 
 
 @contextlib.contextmanager
@@ -54,8 +43,7 @@ def timed(file: Path, conditions: str) -> Iterator[None]:
 
     def save(finished: bool = False) -> None:
         seconds = before.seconds + time.monotonic() - started
-        timing = asdict(replace(sitting, seconds=seconds, finished=finished))
-        write_atomically(file, json.dumps({"format_version": FORMAT_VERSION, **timing}).encode())
+        write_json(file, asdict(replace(sitting, seconds=seconds, finished=finished)))
 
     def keep_saving() -> None:
         while not over.wait(_SECONDS_BETWEEN_SAVES):
@@ -73,3 +61,21 @@ def timed(file: Path, conditions: str) -> Iterator[None]:
         over.set()
         saver.join()
         save(finished)
+
+
+@contextlib.contextmanager
+def printing_to(log: Path) -> Iterator[None]:
+    """Append what is printed to a file. Warnings, such as of damaged files, still show."""
+    log.parent.mkdir(parents=True, exist_ok=True)
+    caught: list[warnings.WarningMessage] = []
+    try:
+        with (
+            log.open("a", encoding="utf-8", errors="replace", buffering=1) as lines,
+            contextlib.redirect_stdout(lines),
+            contextlib.redirect_stderr(lines),
+            warnings.catch_warnings(record=True) as caught,
+        ):
+            yield
+    finally:
+        for each in caught:
+            warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)

@@ -1,29 +1,38 @@
-"""Puts a finished comparison's sections together in a report."""
+"""Records, trains and plays, and puts the comparison's sections together in a report."""
 
 from __future__ import annotations
 
-from dataclasses import asdict
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from benchmarks.experiments.imitation.ablation import ablation_section
-from benchmarks.experiments.imitation.agents import method_record
-from benchmarks.experiments.imitation.copy_clips import ABOUT_CLIPS
-from benchmarks.experiments.imitation.creative import creative_section
-from benchmarks.experiments.imitation.encoders import EncoderFacts
-from benchmarks.experiments.imitation.latent_map import map_section
-from benchmarks.experiments.imitation.ranking import ranking_headlines, ranking_section
+from benchmarks.core.command import output_folder
+from benchmarks.core.journal import journal_in
+from benchmarks.evaluator import evaluate
+from benchmarks.experiments.imitation.agents import EncoderFacts, Learner, get_ready, method_record
+from benchmarks.experiments.imitation.demonstrations import gather
+from benchmarks.experiments.imitation.envs import TaskEnvs
 from benchmarks.experiments.imitation.results import Results
-from benchmarks.experiments.imitation.settings import Method
-from benchmarks.experiments.imitation.swap import swap_headlines, swap_section
+from benchmarks.experiments.imitation.searches import map_section, trace_section
+from benchmarks.experiments.imitation.settings import Method, Settings
+from benchmarks.experiments.imitation.success import (
+    ablation_section,
+    creative_section,
+    ranking_headlines,
+    ranking_section,
+    swap_headlines,
+    swap_section,
+)
 from benchmarks.experiments.imitation.times import (
     completion_section,
     readiness_headlines,
     readiness_section,
 )
-from benchmarks.experiments.imitation.traces import trace_section
+from benchmarks.experiments.imitation.trials import ABOUT_CLIPS, plan_trials
+from benchmarks.judges import CaveClassifier
 from benchmarks.report import Report
-from envwrappers.registry import find_engine
 from envwrappers.runtime.progress import track
+from policies.fast.precision import checked_device
 
 _SECTIONS = (
     ranking_section,
@@ -35,6 +44,39 @@ _SECTIONS = (
     trace_section,
     map_section,
 )
+
+
+def run(settings: Settings, out: str | Path) -> Report:
+    """Record, get the agents ready and play, doing only what the folder lacks."""
+    encoder = _check_before_the_run(settings)
+    out = output_folder(out, "imitation")
+    with settings.make_workers(settings.threads) as workers:
+        demo_sets = gather(settings, out, workers)
+        learners = [
+            Learner.plan(settings, method, encoder, task, count, demo_sets[task], out)
+            for task in settings.tasks
+            for method in settings.learners
+            for count in settings.counts_of(method)
+            if encoder
+        ]
+        get_ready(learners, workers, out)
+        trials = plan_trials(settings, learners, encoder)
+        episodes = evaluate(trials, workers, journal_in(out))
+    settings = replace(settings, workers=workers.count)
+    return summarise(Results(settings, demo_sets, learners, episodes), encoder)
+
+
+def _check_before_the_run(settings: Settings) -> EncoderFacts | None:
+    """Open the encoder, the engine and the judges, so that no fault waits until hours in."""
+    checked_device(settings.device)
+    encoder = EncoderFacts.of(settings.encoder_source) if settings.uses_encoder else None
+    if encoder and not encoder.is_vpt and not set(settings.methods) <= {"sbc", "random"}:
+        raise ValueError(f"{encoder.source} is no VPT, so it serves only --method sbc random.")
+    if settings.cave_classifier:  # In Doom nothing else opens it until the report is drawn.
+        CaveClassifier.load(settings.cave_classifier)
+    for task in settings.tasks:
+        TaskEnvs(settings, task).check()
+    return encoder
 
 
 def summarise(results: Results, encoder: EncoderFacts | None) -> Report:
@@ -59,7 +101,7 @@ def summarise(results: Results, encoder: EncoderFacts | None) -> Report:
 def _caveat(results: Results) -> str:
     settings = results.settings
     sentences = [settings.protocol.caveat, "Frames are {}x{}.".format(*settings.frame_size)]
-    if results.lessons and not settings.demos:
+    if results.demo_sets and not settings.demos:
         sentences.append("The demonstrations are the scripted teacher's wins, on training seeds.")
     if settings.step_limit:
         sentences.append(f"Episodes end at {settings.step_limit} steps, not the tasks' own limits.")
@@ -92,10 +134,8 @@ def _describe(results: Results, method: Method, encoder: EncoderFacts | None) ->
 
 def _record(results: Results, encoder: EncoderFacts | None) -> dict[str, Any]:
     settings = results.settings
-    paths = {name: getattr(settings, name) for name in ("demos", "cave_classifier", "mineclip")}
     return {
-        **{name: value for name, value in asdict(settings).items() if name != "out"},
-        **{name: path and str(path) for name, path in paths.items()},
+        **settings.record(),
         "method": settings.methods,
         "task": settings.tasks,
         "demo_counts": settings.counts,
@@ -105,7 +145,7 @@ def _record(results: Results, encoder: EncoderFacts | None) -> dict[str, Any]:
         "workers": settings.worker_count,
         "encoder": encoder and encoder.source,
         "encoder_identity": encoder and encoder.identity,
-        "env_id": find_engine(settings.env).id,
+        "env_id": settings.engine.id,
         "methods": {x: method_record(settings, x, encoder) for x in settings.learners if encoder},
         "checkpoints": {
             task: {x.label: str(x.checkpoint) for x in results.learners if x.task == task}

@@ -1,22 +1,13 @@
-"""The look that the report's figures share."""
+"""The look that the reports' figures share."""
 
 from __future__ import annotations
 
 import io
 from typing import TYPE_CHECKING, Any
 
-from benchmarks.experiments.imitation.settings import Method
-
 if TYPE_CHECKING:
     import matplotlib.figure
 
-COLOURS: dict[Method, str] = {
-    "sbc": "#2a8a5a",
-    "bc": "#3b73b9",
-    "gail": "#e08a1e",
-    "vpt": "#7b7f87",
-    "random": "#b9bdc4",
-}
 _WIDTH_INCHES = 11
 _DOTS_PER_INCH = 150
 

@@ -1,0 +1,127 @@
+"""Measures relabelled masks against Doom's exact ones, on the scripted teachers' play."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import tyro
+
+from benchmarks.core.scores import students_interval
+from benchmarks.core.settings import (
+    EngineSettings,
+    WorkerSettings,
+)
+from envwrappers.demos import Demo, record_episodes
+from envwrappers.runtime.files import write_atomically
+from envwrappers.runtime.identity import code_digest
+from envwrappers.runtime.outputs import set_aside
+from policies.prompting.pretrained import PromptPrecision
+from policies.relabelling import RelabelSettings, relabel
+from policies.relabelling.origin import Origin
+
+
+@dataclass(frozen=True)
+class Settings(EngineSettings, WorkerSettings):
+    """Record, relabel and print each task's mean IoU. Run it again to resume."""
+
+    relabelling: tyro.conf.OmitArgPrefixes[RelabelSettings] = RelabelSettings()
+    episodes: int = 1
+    """Episodes of each task."""
+    precision: PromptPrecision = "float32"
+    """What SAM 2 computes in."""
+    out: Path | None = Path("runs/relabelling")
+    """The folder for the recordings, the clips and the contact sheet."""
+    workers: int | None = None
+    """Processes that share the work; 1 by default."""
+    scenario: str | None = None
+    """Play in this Doom level, with a --task such as any."""
+    map: str | None = None
+    """One of the scenario's maps."""
+
+    @property
+    def engine_options(self) -> dict[str, Any]:
+        level = {"scenario": self.scenario, "map": self.map} if self.scenario else {}
+        return super().engine_options | level
+
+    @property
+    def usual_tasks(self) -> Sequence[str]:
+        return ("any",) if self.scenario else super().usual_tasks
+
+    @property
+    def usual_workers(self) -> int:
+        return 1  # Each holds a SAM 2.
+
+
+def run(settings: Settings, out: Path) -> None:
+    """Record and relabel what the folder lacks, and print the table."""
+    games = {task: settings.env_factory(task, target_mask=True) for task in settings.tasks}
+    play = out / "recordings"
+    with settings.make_workers() as workers:
+        _set_aside_what_other_code_made(out)
+        demos = {
+            task: record_episodes(
+                make_env,
+                lambda env: env.get_wrapper_attr("make_teacher")(),
+                settings.seeds,
+                play,
+                workers=workers,
+            )
+            for task, make_env in games.items()
+        }
+        made = relabel(
+            play,
+            out / "clips",
+            settings.relabelling,
+            device=settings.device,
+            precision=settings.precision,
+            workers=workers,
+        )
+
+    scores = {task: [episode_ious(x, made.clips) for x in each] for task, each in demos.items()}
+    print("| Task | Episodes | Masks | Mean IoU |\n| --- | --- | --- | --- |")
+    for task, ious in scores.items():
+        print(_row(f"`{task}`", ious))
+    everything = [each for ious in scores.values() for each in ious]
+    print(_row("All", everything))
+    if len(everything) > 1:
+        # The episode is the unit, since its frames fail together.
+        low, high = students_interval([_episode_mean(each) for each in everything])
+        print(f"\n95% interval of the mean: {low:.2f} to {high:.2f}")
+    if 0 < len(kept := [each for each in everything if each]) < len(everything):
+        mean = fmean(fmean(each) for each in kept)
+        print(f"{len(everything) - len(kept)} gave no clip, and count as 0. The rest: {mean:.2f}")
+    print(f"Check the masks in {made.contact_sheet}")
+
+
+def _set_aside_what_other_code_made(out: Path) -> None:
+    stamp, code = out / "code.txt", code_digest("envwrappers", "policies.relabelling")
+    if not stamp.exists() or stamp.read_text() != code:
+        set_aside(out, ("recordings", "clips"))
+        write_atomically(stamp, code.encode())
+
+
+def _row(name: str, episodes: list[list[float]]) -> str:
+    mean = fmean(_episode_mean(each) for each in episodes)
+    return f"| {name} | {len(episodes)} | {sum(len(each) for each in episodes)} | {mean:.2f} |"
+
+
+def _episode_mean(ious: list[float]) -> float:
+    return fmean(ious or [0])  # An episode that gave no clip is a failure.
+
+
+def episode_ious(demo: Demo, clips: list[Demo]) -> list[float]:
+    """Score each of an episode's tracked frames, except where both masks are empty."""
+    exact = [note.info["target_mask"] for note in demo.annotations()]
+    pairs = [
+        (note.info["target_mask"], exact[origin.first_step + note.index])
+        for clip in clips
+        if (origin := Origin.of(clip)).source == demo.name
+        for note in clip.annotations()
+        if "target_mask" in note.info
+    ]
+    return [float(np.sum(a & b) / union) for a, b in pairs if (union := np.sum(a | b))]
