@@ -15,11 +15,11 @@ from starlette.exceptions import HTTPException as AnyHTTPException
 from starlette.requests import ClientDisconnect
 
 from crossview.ui import messages, pictures
-from crossview.ui.contests import Contests
+from crossview.ui.connection import Connection
 from crossview.ui.judging import Judging
+from crossview.ui.matches import MatchRecorder
 from crossview.ui.messages import MAX_LEVEL_BYTES, MAX_MESSAGE_BYTES, MAX_UPLOAD_BYTES, PersonsName
 from crossview.ui.playback import playable_copy
-from crossview.ui.seat import Seat
 from crossview.ui.session import Session
 from crossview.ui.votes import first_problem
 from policies import SBCPolicy
@@ -28,7 +28,7 @@ _STATIC = Path(__file__).resolve().with_name("static")
 _Message = TypeVar("_Message", bound=messages.Message)
 
 
-def make_app(session: Session, judging: Judging, contests: Contests, token: str) -> FastAPI:
+def make_app(session: Session, judging: Judging, matches: MatchRecorder, token: str) -> FastAPI:
     # FastAPI's own docs load from another site, and its telemetry would record the token.
     app = FastAPI(openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False})
     app.mount(f"/static/{token}", StaticFiles(directory=_STATIC))
@@ -38,20 +38,20 @@ def make_app(session: Session, judging: Judging, contests: Contests, token: str)
     app.get("/")(lambda: HTMLResponse(page))
     _add_game_routes(app, session)
     _add_judging_routes(app, judging)
-    _add_contest_routes(app, contests)
+    _add_match_routes(app, matches)
     return app
 
 
 def _add_game_routes(app: FastAPI, session: Session) -> None:
-    seat, choices, folders = Seat(session), session.choices, session.folders
+    connection, choices, folders = Connection(session), session.choices, session.folders
 
     @app.websocket("/ws")
     async def control(socket: WebSocket) -> None:
-        await seat.serve(socket)
+        await connection.serve(socket)
 
     @app.get("/api/choices")
     def list_choices() -> dict[str, Any]:
-        setup = session.studio.setup
+        setup = session.controller.setup
         return {
             "setup": setup,
             "menus": choices.menus(setup),
@@ -70,11 +70,11 @@ def _add_game_routes(app: FastAPI, session: Session) -> None:
 
     @app.get("/api/recordings")
     def list_recordings() -> list[dict[str, Any]]:
-        return session.studio.rows
+        return session.controller.rows
 
     @app.get("/api/recording")
     def recording(name: str, place: messages.Place) -> Response:
-        demo = session.studio.recordings.named(name, place)
+        demo = session.controller.recordings.named(name, place)
         return FileResponse(playable_copy(demo, folders.cache))
 
     @app.post("/api/upload")
@@ -91,7 +91,7 @@ def _add_game_routes(app: FastAPI, session: Session) -> None:
 
     @app.get("/api/demo-frame")
     def demo_frame(demo: str, frame: Annotated[int, Query(ge=0, lt=2**31)]) -> Response:
-        policy = session.studio.policy
+        policy = session.controller.policy
         demos = policy.demos if isinstance(policy, SBCPolicy) else []
         copied = next((each for each in demos if each.name == demo), None)
         if copied is None or not (copied.video.exists() and folders.hold(copied.video)):
@@ -123,18 +123,18 @@ def _add_judging_routes(app: FastAPI, judging: Judging) -> None:
         return judging.ratings()
 
 
-def _add_contest_routes(app: FastAPI, contests: Contests) -> None:
-    @app.post("/api/contest")
-    async def start_contest(request: Request) -> None:
-        await run_in_threadpool(contests.start, await _message(request, messages.Contest))
+def _add_match_routes(app: FastAPI, matches: MatchRecorder) -> None:
+    @app.post("/api/match")
+    async def start_match(request: Request) -> None:
+        await run_in_threadpool(matches.start, await _message(request, messages.Match))
 
-    @app.get("/api/contest")
-    def contest_progress() -> dict[str, Any]:
-        return contests.progress
+    @app.get("/api/match")
+    def match_progress() -> dict[str, Any]:
+        return matches.progress
 
-    @app.post("/api/contest/stop")
-    def stop_contest() -> None:
-        contests.stop()
+    @app.post("/api/match/stop")
+    def stop_match() -> None:
+        matches.stop()
 
 
 async def _body(request: Request, limit_bytes: int) -> bytes:

@@ -12,9 +12,8 @@ import numpy as np
 
 from crossview.ui import pictures
 from crossview.ui.agent import PageAgent, objects_in
+from crossview.ui.history import DiskList, FrameHistory
 from crossview.ui.recordings import agent_name, amend
-from crossview.ui.reel import Reel
-from crossview.ui.spool import Spool
 from envwrappers import BUTTONS, CrossViewEnv, Goal, noop_action
 from envwrappers.actions import Action
 from envwrappers.demos import RecordDemos
@@ -46,8 +45,8 @@ class Episode(Rollout):
         assert isinstance(env.unwrapped, CrossViewEnv)
         self.adapter = env.unwrapped
         self.serial = next(_SERIALS)
-        self.actions: Spool[Action] = Spool()
-        self.trail: Spool[dict[str, Any]] = Spool()
+        self.actions: DiskList[Action] = DiskList()
+        self.trail: DiskList[dict[str, Any]] = DiskList()
         self.outcome: str | None = None
         self._shown_action = noop_action()
         super().__init__(env, seed)
@@ -159,7 +158,7 @@ class AgentEpisode(Episode):
         self, env: gym.Env[Any, Any], seed: int, agent: PageAgent, goal: MarkedGoal | None = None
     ) -> None:
         self.agent, self.own_goal = agent, goal
-        self.reel = Reel()
+        self.frames = FrameHistory()
         super().__init__(env, seed)
 
     @property
@@ -215,7 +214,7 @@ class AgentEpisode(Episode):
             self._shown_action, self._thoughts = noop_action(), {}
         sees_it = self._thoughts.get("visibility", 0) > 0.5
         point = self._thoughts["point"] if sees_it else None
-        self.reel.add(self.jpeg, self.objects, self.adapter.goal, point)
+        self.frames.add(self.jpeg, self.objects, self.adapter.goal, point)
         return {name: self._thoughts[name] for name in _TRACED if name in self._thoughts}
 
 

@@ -164,7 +164,7 @@ class Ballot(Message, frozen=True):
     human: Answer
 
 
-class Contest(GameChoice, frozen=True):
+class Match(GameChoice, frozen=True):
     """Episodes to record for judging: each agent on so many new seeds."""
 
     agents: Annotated[tuple[_Choice, ...], Field(min_length=1, max_length=2)]

@@ -16,10 +16,10 @@ from crossview.commands.playing import Game, Player
 from crossview.ui.address import Address
 from crossview.ui.app import make_app
 from crossview.ui.choices import Choices
-from crossview.ui.contests import Contests
 from crossview.ui.folders import Folders
 from crossview.ui.guard import LOOPBACK_NAMES, Guard
 from crossview.ui.judging import Judging
+from crossview.ui.matches import MatchRecorder
 from crossview.ui.messages import MAX_MESSAGE_BYTES
 from crossview.ui.session import Session
 from envwrappers.runtime.files import locked
@@ -38,7 +38,7 @@ class PageServer(uvicorn.Server):
         address: Address,
         session: Session,
         judging: Judging,
-        contests: Contests,
+        matches: MatchRecorder,
     ) -> None:
         self.listener, self.session = listener, session
         self._host, self._port = address.host, listener.getsockname()[1]
@@ -48,7 +48,7 @@ class PageServer(uvicorn.Server):
         self.link = f"http://{in_link}:{self._port}/?token={token}"
         names = (*LOOPBACK_NAMES, own_name, *address.allow_host)
         config = uvicorn.Config(
-            Guard(make_app(session, judging, contests, token), token, names),
+            Guard(make_app(session, judging, matches, token), token, names),
             log_level="warning",
             access_log=False,  # Each address holds the token.
             proxy_headers=False,
@@ -104,8 +104,8 @@ def open_server(
         choices, judging = Choices(game, player, folders), Judging(folders)
         session = Session(choices, GoalPrompter(models), notice)
         parts.callback(session.close)
-        contests = parts.enter_context(contextlib.closing(Contests(choices)))
-        yield PageServer(listener, address, session, judging, contests)
+        matches = parts.enter_context(contextlib.closing(MatchRecorder(choices)))
+        yield PageServer(listener, address, session, judging, matches)
 
 
 def _listen(address: Address) -> socket.socket:

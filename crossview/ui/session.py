@@ -1,4 +1,4 @@
-"""Runs the studio on a thread of its own, at 20 steps a second, whatever the browser does."""
+"""Runs the controller on a thread of its own, at 20 steps a second, whatever the browser does."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from gymnasium.error import ResetNeeded
 
 from crossview.ui import messages
 from crossview.ui.choices import Choices
-from crossview.ui.studio import Studio
+from crossview.ui.controller import Controller
 from envwrappers import EngineCrashed, EngineUnavailable
 from envwrappers.actions import STEPS_PER_SECOND
 from policies.prompting import GoalPrompter
@@ -61,11 +61,11 @@ class Session:
         self._orders: queue.SimpleQueue[messages.Order | np.ndarray | None] = queue.SimpleQueue()
         self._problem = notice
         self._problem_count = int(notice is not None)
-        self.studio = Studio(choices, prompter, announce=self._publish)
+        self.controller = Controller(choices, prompter, announce=self._publish)
         try:
-            self.studio.open(self.studio.setup)
+            self.controller.open(self.controller.setup)
         except BaseException:
-            self.studio.close()
+            self.controller.close()
             raise
         self._publish()
         self._thread = threading.Thread(target=self._work, name="crossview-session", daemon=True)
@@ -74,7 +74,7 @@ class Session:
     def submit(self, order: messages.Order | np.ndarray) -> None:
         """Take an order from any thread. Keys and the mouse do not wait in line."""
         if isinstance(order, messages.Controls) and order.type == "controls":
-            self.studio.hands.update(order.held, order.turn)
+            self.controller.inputs.update(order.held, order.turn)
         elif isinstance(order, messages.Plain) and order.type == "pause":
             self.pause()
         elif self._orders.qsize() >= MAX_WAITING_ORDERS:
@@ -84,7 +84,7 @@ class Session:
 
     def pause(self) -> None:
         """Release every key and stop. This is never refused."""
-        self.studio.hands.release()
+        self.controller.inputs.release()
         if self._orders.qsize() <= MAX_WAITING_ORDERS:  # Beyond that, the last one is a pause.
             self._orders.put(_PAUSE)
 
@@ -96,7 +96,7 @@ class Session:
     def _work(self) -> None:
         due = time.monotonic()
         while True:
-            wait_s = max(due - time.monotonic(), 0) if self.studio.running else None
+            wait_s = max(due - time.monotonic(), 0) if self.controller.running else None
             try:
                 order = self._orders.get(timeout=wait_s)
             except queue.Empty:
@@ -105,39 +105,39 @@ class Session:
                 continue
             if order is None:
                 self._problem = None
-                self._attempt(self.studio.close)
+                self._attempt(self.controller.close)
                 if self._problem:  # No page is left to show it.
                     logging.getLogger(__name__).error("While stopping: %s", self._problem)
                 return
-            was_running = self.studio.running
+            was_running = self.controller.running
             # A reload sends these two, and should still show what went wrong.
             if order is not _PAUSE and not isinstance(order, messages.Sign):
                 self._problem = None
-            self._attempt(self.studio.obey, order)
+            self._attempt(self.controller.handle, order)
             if not was_running:
                 due = time.monotonic()
 
     @property
     def _waits_for_page(self) -> bool:
-        unseen_steps = self.studio.steps - self.steps_seen
-        return self.studio.setup.mode == "play" and unseen_steps >= MAX_UNSEEN_STEPS
+        unseen_steps = self.controller.steps - self.steps_seen
+        return self.controller.setup.mode == "play" and unseen_steps >= MAX_UNSEEN_STEPS
 
     def _step_unless_unseen(self) -> None:
         if not self._waits_for_page:
-            self.studio.step()
+            self.controller.step()
 
     def _attempt(self, work: Callable[..., None], *arguments: Any) -> None:
         try:
             work(*arguments)
         except Exception as error:
-            self.studio.pause()
+            self.controller.pause()
             self._problem = explain(error)
             self._problem_count += 1
         self._publish()
 
     def _publish(self, busy: str | None = None) -> None:
-        studio = self.studio
-        episode, goal_view = studio.episode, studio.steering.shown
+        controller = self.controller
+        episode, goal_view = controller.episode, controller.steering.shown
         notes = {
             "busy": busy,
             "problem": self._problem,
@@ -148,7 +148,7 @@ class Session:
         pictures |= {"goal": goal_view.jpeg} if goal_view else {}
         trail: Sequence[dict[str, Any]] = episode.trail if episode else []
         self.snapshot = Snapshot(
-            studio.describe() | notes, pictures, trail, len(trail), studio.steps
+            controller.describe() | notes, pictures, trail, len(trail), controller.steps
         )
         self.on_change()
 

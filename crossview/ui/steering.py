@@ -168,4 +168,4 @@ def _frame_of(episode: AgentEpisode, step: int | None) -> GoalView:
     present = len(episode.actions)
     if step is None or step == present:
         return GoalView("frame", episode.obs["pov"], episode.objects, present)
-    return GoalView("frame", *episode.reel.frame(step), step)
+    return GoalView("frame", *episode.frames.frame(step), step)

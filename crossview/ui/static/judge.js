@@ -1,7 +1,7 @@
 // Blind pairs, votes and ratings. This part needs no WebSocket, so any number of tabs may judge.
 
 import { address, get, post } from "./api.js";
-import { openContest } from "./contest.js";
+import { openMatch } from "./match.js";
 import { $, element, person, setText, showProblem, showStatus } from "./dom.js";
 import { playPair, stopPair } from "./videos.js";
 
@@ -13,7 +13,7 @@ let requests = 0;
 
 export async function openJudging() {
   showStatus("Votes are saved at once");
-  await Promise.all([refresh(), openContest(refresh)]);
+  await Promise.all([refresh(), openMatch(refresh)]);
 }
 
 export const closeJudging = () => showNoPair("Asking for your next pair…");
@@ -44,7 +44,7 @@ function showNoPair(reason) {
 
 function showPair({ pair, total }, judge) {
   if (!total) {
-    $("contest-box").open = true;
+    $("match-box").open = true;
     return showNoPair("There are no pairs yet.\nA pair is two agents on the same task and seed.");
   }
   // A name counts once for a pair, so judges who shared a default would lose each other's votes.

@@ -1,4 +1,4 @@
-// The WebSocket to the game. seat.py describes its updates.
+// The WebSocket to the game. connection.py describes its updates.
 
 import { address } from "./api.js";
 import { $, setText, showProblem, showStatus } from "./dom.js";

@@ -14,7 +14,7 @@ _WAIT_FOR_STEPS = """(counter, [count, patience]) => new Promise((resolve, rejec
 
 def open_game(page, server, tab, **fields):
     choose(page, tab, **{"step_limit": "", **fields})
-    return server.session.studio
+    return server.session.controller
 
 
 def on_screen(page, canvas, x, y):

@@ -76,9 +76,9 @@ def test_a_spoilt_ballot_is_refused_or_reads_back(server, data):
 
 
 @given(altered({"engine": "doom", "task": "", "agents": ["a"], "first_seed": 0, "seeds": 1}))
-def test_a_spoilt_contest_is_refused_or_small(contest):
+def test_a_spoilt_match_is_refused_or_small(match):
     try:
-        taken = messages.Contest.model_validate_json(json.dumps(contest))
+        taken = messages.Match.model_validate_json(json.dumps(match))
     except ValidationError:
         return
     assert 1 <= len(taken.agents) * taken.seeds <= 2 * messages.MAX_SEEDS_AT_ONCE

@@ -110,7 +110,7 @@ def test_a_persons_own_hands_are_recorded_and_kept_after_a_restart(firefox, tmp_
         press_w, release_w = firefox.key("w")
         firefox.send(press_w, *firefox.key("space"), *button(RIGHT_BUTTON))
         firefox.send((X.MotionNotify, True), x=40, y=0)
-        actions = server.session.studio.episode.actions
+        actions = server.session.controller.episode.actions
         wait_until(lambda: sum(x["forward"] for x in actions) >= 8, "W is held", PATIENCE_S)
         firefox.send(*firefox.key("Escape"), release_w)
         firefox.until("!document.pointerLockElement && $('#status').textContent !== 'Recording'")

@@ -90,17 +90,17 @@ def test_the_agent_acts_on_the_look_alike_that_is_clicked(page, server):
         with gym.make("CrossView-Doom-v0", task=task, resolution=RESOLUTION) as env:
             look_alike = env.reset(seed=seed, options={"decoy": True})[0]["goal_mask"]
             scene = env.unwrapped.level.world.scene
-        studio = open_game(page, server, "steer", task=task, seed=seed, policy="nano")
-        assert not (studio.episode.obs["goal_mask"] & look_alike).any()
+        controller = open_game(page, server, "steer", task=task, seed=seed, policy="nano")
+        assert not (controller.episode.obs["goal_mask"] & look_alike).any()
         click_picture(page, "#goal", *innermost_point(look_alike))
         expect(page.locator("#goal-note")).to_contain_text("Masked by the engine")
         page.click("[data-interaction=use]")
         expect_status(page, "Ended")
-        np.testing.assert_array_equal(studio.episode.obs["goal_mask"], look_alike)
+        np.testing.assert_array_equal(controller.episode.obs["goal_mask"], look_alike)
         if page.inner_text("#outcome") == "Success":
             break
     expect(page.locator("#outcome")).to_have_text("Success")
-    [event] = studio.episode.info["events"]
+    [event] = controller.episode.info["events"]
     gaps = [math.dist((event["x"], event["y"]), (site.x, site.y)) for site in scene.sites]
     assert (event["event"], np.argmin(gaps)) == ("finished", scene.decoy)
 
@@ -110,7 +110,7 @@ def test_the_agent_acts_on_the_look_alike_that_is_clicked(page, server):
     frames = list(read_frames(download.value.path()))
     assert len(frames) == step_shown(page) + 1
     last_view = frames[-1][:, : RESOLUTION[0]].astype(int)
-    assert np.abs(last_view - studio.episode.obs["pov"]).mean() < 10
+    assert np.abs(last_view - controller.episode.obs["pov"]).mean() < 10
 
 
 def test_the_goal_view_comes_from_any_frame_a_camera_or_a_file(page, server, tmp_path, monkeypatch):
@@ -122,8 +122,8 @@ def test_the_goal_view_comes_from_any_frame_a_camera_or_a_file(page, server, tmp
 
     monkeypatch.setattr(Segmenter, "load", MarksAsMask)
     monkeypatch.setattr(OwlPointer, "load", lambda *_: Pointer())
-    studio = open_game(page, server, "steer", task="interact_chest", seed=0, policy="nano")
-    episode, note = studio.episode, page.locator("#goal-note")
+    controller = open_game(page, server, "steer", task="interact_chest", seed=0, policy="nano")
+    episode, note = controller.episode, page.locator("#goal-note")
     first_frame, first_objects = episode.obs["pov"], episode.objects
     for _ in range(4):
         page.click("#step")
@@ -133,16 +133,16 @@ def test_the_goal_view_comes_from_any_frame_a_camera_or_a_file(page, server, tmp
 
     page.fill("#history", "0")
     expect(note).to_contain_text("Step 0.")
-    assert np.abs(studio.steering.shown.view.astype(int) - first_frame).mean() < 6
+    assert np.abs(controller.steering.shown.view.astype(int) - first_frame).mean() < 6
     chest = max((first_objects == number for number in (1, 2, 3)), key=np.sum)
     click_picture(page, "#goal", *innermost_point(chest))
     expect(note).to_contain_text("the engine")
-    np.testing.assert_array_equal(studio.steering.shown.mask, chest)
+    np.testing.assert_array_equal(controller.steering.shown.mask, chest)
 
     click_picture(page, "#view", 5, 3)  # The sky, which is no object of the engine's.
     expect(note).to_contain_text("Masked by SAM 2")
-    np.testing.assert_array_equal(studio.steering.shown.view, episode.obs["pov"])
-    assert np.argwhere(studio.steering.shown.mask).tolist() == [[3, 5]]
+    np.testing.assert_array_equal(controller.steering.shown.view, episode.obs["pov"])
+    assert np.argwhere(controller.steering.shown.mask).tolist() == [[3, 5]]
 
     page.click("[data-source=camera]")
     expect(note).to_contain_text("Move with")
@@ -151,7 +151,7 @@ def test_the_goal_view_comes_from_any_frame_a_camera_or_a_file(page, server, tmp
     camera_yaw = lambda: server.session.snapshot.state["goal"]["camera_place"][2] % 360  # noqa: E731
     wait_until(lambda: abs(camera_yaw() - turned) < 0.1, "the camera has turned")
     assert len(episode.actions) == 4
-    camera_view = studio.steering.shown
+    camera_view = controller.steering.shown
     chest = max((camera_view.objects == number for number in (1, 2, 3)), key=np.sum)
     click_picture(page, "#goal", *innermost_point(chest))
     expect(note).to_contain_text("the engine")
@@ -159,14 +159,14 @@ def test_the_goal_view_comes_from_any_frame_a_camera_or_a_file(page, server, tmp
     expect(note).to_contain_text("Goal: use this. Click")
     page.keyboard.press("ArrowRight")  # The camera now stands still.
     take_steps(page, 1)
-    assert studio.steering.shown.view is camera_view.view and page.is_hidden("#camera-pad")
+    assert controller.steering.shown.view is camera_view.view and page.is_hidden("#camera-pad")
     np.testing.assert_array_equal(episode.obs["goal_mask"], chest)
 
     photo = np.random.default_rng(0).integers(256, size=(18, 32, 3), dtype=np.uint8)
     Image.fromarray(photo).save(tmp_path / "photo.png")
     page.set_input_files("#upload", tmp_path / "photo.png")
     expect(page.locator("[data-source=upload]")).to_have_attribute("aria-pressed", "true")
-    np.testing.assert_array_equal(studio.steering.shown.view, photo)
+    np.testing.assert_array_equal(controller.steering.shown.view, photo)
     page.fill("#describe input", MARKUP)
     page.press("#describe input", "Enter")
     expect(page.locator("#problem-text")).to_have_text(f"Nothing is called {MARKUP}")
@@ -177,7 +177,7 @@ def test_the_goal_view_comes_from_any_frame_a_camera_or_a_file(page, server, tmp
     expect(note).to_contain_text("Nothing can judge it")
     page.click("#run")
     expect(page.locator("#step-count")).not_to_contain_text("step 6 of")
-    assert studio.episode is episode  # The goal changed mid-episode.
+    assert controller.episode is episode  # The goal changed mid-episode.
     assert (episode.obs["interaction"], episode.obs["goal_mask"].sum()) == (6, 4 * 5 * 8 * 8)
 
     with (tmp_path / "large.png").open("wb") as large:
@@ -189,7 +189,7 @@ def test_the_goal_view_comes_from_any_frame_a_camera_or_a_file(page, server, tmp
 
 def test_a_person_plays_keeps_and_indexes_and_the_agent_copies_them(page, server):
     task, folders = "harvest_log", server.session.folders
-    studio = open_game(page, server, "play", task=task, seed=7, step_limit=100_000)
+    controller = open_game(page, server, "play", task=task, seed=7, step_limit=100_000)
     page.evaluate(PLAY_ONCE_LOCKED)
     page.click("#view")
     page.evaluate("played")
@@ -229,12 +229,12 @@ def test_a_person_plays_keeps_and_indexes_and_the_agent_copies_them(page, server
     expect(page.locator("#left-out")).to_contain_text("left out: 1 cop")
     expect(page.locator("#trace-title")).to_contain_text("Distance")
     assert page.input_value("#setup [name=policy]") == "sbc-doom-harvest_log"
-    copied = [actions[each.frame]["forward"] for each in studio.policy.trace]
-    assert [x["forward"] for x in studio.episode.actions] == copied and any(copied)
+    copied = [actions[each.frame]["forward"] for each in controller.policy.trace]
+    assert [x["forward"] for x in controller.episode.actions] == copied and any(copied)
 
 
 def test_a_reload_a_second_tab_and_a_crash_lose_no_step_of_a_recording(page, server):
-    studio = open_game(page, server, "play", task="harvest_log", seed=3, step_limit=100_000)
+    controller = open_game(page, server, "play", task="harvest_log", seed=3, step_limit=100_000)
     run_without_the_mouse(page)
     wait_for_steps(page, 2)
     page.evaluate(PRESS_COMMAND_AS_IF_LOCKED)
@@ -244,7 +244,7 @@ def test_a_reload_a_second_tab_and_a_crash_lose_no_step_of_a_recording(page, ser
     page.reload()
     expect_status(page, "Paused")
     expect(page.locator("#invitation")).to_contain_text("Click to go on")
-    assert step_shown(page) == len(studio.episode.actions) >= 2
+    assert step_shown(page) == len(controller.episode.actions) >= 2
 
     with page.context.new_page() as second:
         second.goto(server.link)
@@ -254,7 +254,7 @@ def test_a_reload_a_second_tab_and_a_crash_lose_no_step_of_a_recording(page, ser
         expect(second.locator("#disconnected")).to_be_visible()
 
     steps = step_shown(page)
-    os.kill(studio.episode.adapter.engine_pid, signal.SIGKILL)
+    os.kill(controller.episode.adapter.engine_pid, signal.SIGKILL)
     run_without_the_mouse(page)
     expect(page.locator("#problem")).to_contain_text("The engine failed during step")
     expect(page.locator("#recordings")).to_contain_text(f"harvest_log-0000003{steps} steps")
@@ -274,18 +274,18 @@ def test_a_dropped_wad_is_played_under_a_judge_that_follows_the_click(page, serv
     page.evaluate(DROP_FILE, ["my level.wad", list(MY_WAY_HOME)])
     expect(page.locator("#setup [name=scenario]")).to_have_value("my_level.wad")
     expect(page.locator("#setup [name=task]")).to_have_value("any")
-    studio = open_game(page, server, "steer", scenario="freedoom1", map="E1M2")
-    objects = studio.episode.objects
+    controller = open_game(page, server, "steer", scenario="freedoom1", map="E1M2")
+    objects = controller.episode.objects
     click_picture(page, "#view", *innermost_point(objects == 1))
     expect(page.locator("#goal-note")).to_contain_text("Masked by the engine")
     page.click("[data-source=camera]")
     expect(page.locator("#goal-note")).to_contain_text("Move with")
-    np.testing.assert_array_equal(studio.steering.shown.objects, objects)
+    np.testing.assert_array_equal(controller.steering.shown.objects, objects)
     click_picture(page, "#goal", *innermost_point(objects == 1))
     page.click("[data-interaction=approach]")
-    wait_until(lambda: studio.episode and studio.episode.actions, "the agent goes")
-    judge = studio.episode.adapter.level.judge
-    assert studio.episode.judged and judge.verb.name == "APPROACH"
+    wait_until(lambda: controller.episode and controller.episode.actions, "the agent goes")
+    judge = controller.episode.adapter.level.judge
+    assert controller.episode.judged and judge.verb.name == "APPROACH"
     open_game(page, server, "steer", scenario="", policy="nano")
 
 
@@ -313,10 +313,10 @@ def test_a_blind_vote_is_saved_and_moves_the_ratings(page, server, capsys):
     page.click("[data-tab=judge]")
     expect(page.locator("#no-pair")).to_be_visible()
     for name, value in {"task": "interact_chest", "one": "nano", "other": "teacher"}.items():
-        page.select_option(f"#contest [name={name}]", value)
-    page.fill("#contest [name=first_seed]", "0")
-    page.fill("#contest [name=seeds]", "2")
-    page.click("#contest .primary")
+        page.select_option(f"#match [name={name}]", value)
+    page.fill("#match [name=first_seed]", "0")
+    page.fill("#match [name=seeds]", "2")
+    page.click("#match .primary")
     expect(page.locator("#no-pair")).to_contain_text("Type your name")
     page.click("#ratings-box summary")
     page.fill("#judge-name", MARKUP)
@@ -361,11 +361,11 @@ def test_a_blind_vote_is_saved_and_moves_the_ratings(page, server, capsys):
 
 
 def test_the_benchmark_counts_the_steps_that_the_page_draws(page, server):
-    studio = open_game(page, server, "steer", task="harvest_log", policy="random")
-    before = studio.steps
+    controller = open_game(page, server, "steer", task="harvest_log", policy="random")
+    before = controller.steps
     speed = ui_speed.measure(page, lambda: page.click("#run"), steps=5)
     server.session.pause()
-    assert 0 < speed.frames <= speed.steps < studio.steps - before
+    assert 0 < speed.frames <= speed.steps < controller.steps - before
     assert speed.steps >= 5 and speed.seconds > 0
 
 

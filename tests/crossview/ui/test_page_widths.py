@@ -93,13 +93,13 @@ def run_to_the_end(page):
 
 
 def test_the_goal_that_is_shown_is_the_one_in_force(page, server, seen):
-    studio = open_game(page, server, "steer", seed=0, step_limit=2)
-    note, tasks_mask = page.locator("#goal-note"), studio.episode.obs["goal_mask"]
-    look_alike = studio.steering.shown.objects == 2
+    controller = open_game(page, server, "steer", seed=0, step_limit=2)
+    note, tasks_mask = page.locator("#goal-note"), controller.episode.obs["goal_mask"]
+    look_alike = controller.steering.shown.objects == 2
 
     def assert_in_force(mask):
         np.testing.assert_array_equal(seen[-1]["goal_mask"], mask)
-        np.testing.assert_array_equal(studio.steering.shown.mask, mask)
+        np.testing.assert_array_equal(controller.steering.shown.mask, mask)
         expect(page.locator("[data-interaction=hunt]")).to_have_attribute("aria-pressed", "true")
 
     run_to_the_end(page)
@@ -120,14 +120,14 @@ def test_the_goal_that_is_shown_is_the_one_in_force(page, server, seen):
 
 
 def test_the_outcome_is_that_of_the_clicked_object_and_interaction(page, server, monkeypatch):
-    studio = open_game(page, server, "steer", seed=0, step_limit="")
+    controller = open_game(page, server, "steer", seed=0, step_limit="")
     note, outcome = page.locator("#goal-note"), page.locator("#outcome")
-    objects, adapter = studio.steering.shown.objects, studio.episode.adapter
+    objects, adapter = controller.steering.shown.objects, controller.episode.adapter
     teacher = adapter.make_teacher()
     teacher.reset(0)
     hunt = []
     while not hunt or not adapter.step(hunt[-1])[2]:
-        hunt.append(teacher.act(studio.episode.obs))
+        hunt.append(teacher.act(controller.episode.obs))
     moves = []
     monkeypatch.setattr(RandomPolicy, "reset", lambda *_, **__: moves.insert(0, iter(hunt)))
     monkeypatch.setattr(RandomPolicy, "act", lambda *_, **__: next(moves[0], {}))
@@ -144,10 +144,12 @@ def test_the_outcome_is_that_of_the_clicked_object_and_interaction(page, server,
     expect(outcome).to_have_text("Success")
     hunt_the_sheep_when_asked_to("approach", LANDMARK_OFFSET + 2)  # Another sheep's banner.
     expect_status(page, "Ended")
-    assert studio.episode.judged and outcome.inner_text() != "Success"
+    assert controller.episode.judged and outcome.inner_text() != "Success"
     hunt_the_sheep_when_asked_to("approach", 1)
     expect_status(page, "Ended")
-    assert studio.episode.judged and len(studio.episode.actions) < len(hunt)  # Before the kill.
+    assert controller.episode.judged and len(controller.episode.actions) < len(
+        hunt
+    )  # Before the kill.
     hunt_the_sheep_when_asked_to("craft", 1)
     expect(note).to_contain_text("Nothing can judge it")
     expect_status(page, "Ready")
@@ -156,17 +158,17 @@ def test_the_outcome_is_that_of_the_clicked_object_and_interaction(page, server,
 
 
 def test_boxes_and_refining_clicks_work_on_any_view_and_mask(page, server, seen):
-    studio = open_game(page, server, "steer", seed=0, step_limit=2)
-    tasks_mask = studio.steering.shown.mask
+    controller = open_game(page, server, "steer", seed=0, step_limit=2)
+    tasks_mask = controller.steering.shown.mask
 
     def mask_after(key, canvas, x, y):
-        before = studio.steering.shown
+        before = controller.steering.shown
         page.keyboard.down(key)
         click_picture(page, canvas, x, y)
         page.keyboard.up(key)
-        wait_until(lambda: studio.steering.shown is not before, "the click is taken")
+        wait_until(lambda: controller.steering.shown is not before, "the click is taken")
         expect(page.locator("#goal-note")).to_contain_text("Masked by SAM 2")
-        return studio.steering.shown.mask
+        return controller.steering.shown.mask
 
     added = mask_after("Shift", "#goal", 30, 20)
     assert (added.sum(), added[20, 30], (added & tasks_mask).sum()) == (2, 1, 1)
@@ -182,19 +184,19 @@ def test_boxes_and_refining_clicks_work_on_any_view_and_mask(page, server, seen)
     expect(page.locator("#goal-note")).to_contain_text("Masked by SAM 2")
     box = np.zeros_like(tasks_mask)
     box[10:50, 20:60] = 1
-    np.testing.assert_array_equal(studio.steering.shown.mask, box)
+    np.testing.assert_array_equal(controller.steering.shown.mask, box)
     box[30, 40] = 0
     np.testing.assert_array_equal(mask_after("Alt", "#view", 40, 30), box)
 
 
 def test_a_refused_number_or_upload_leaves_no_trace(page, server, seen, tmp_path):
-    studio = open_game(page, server, "steer", seed=0, step_limit=2)
-    episode, problem = studio.episode, page.locator("#problem")
+    controller = open_game(page, server, "steer", seed=0, step_limit=2)
+    episode, problem = controller.episode, page.locator("#problem")
     for field, text in [(SEED, "-5"), (SEED, "1.5"), (SEED, ""), (LIMIT, "0"), (LIMIT, "1e9")]:
         type_into(page, field, text)
         expect(problem).to_contain_text("seed" if field == SEED else "step limit")
         assert (page.input_value(SEED), page.input_value(LIMIT)) == ("0", "2")
-    assert studio.episode is episode
+    assert controller.episode is episode
 
     (tmp_path / "notes.png").write_text("no picture")
     page.set_input_files("#upload", tmp_path / "notes.png")
@@ -224,7 +226,7 @@ def test_saving_a_video_moves_no_button_and_writes_one_file(page, server, seen, 
 
 
 def test_no_tab_engine_or_limit_ends_an_episode(page, server, seen, folders, monkeypatch):
-    studio, make = open_game(page, server, "steer", seed=0, step_limit=2), Game.make
+    controller, make = open_game(page, server, "steer", seed=0, step_limit=2), Game.make
 
     def make_only_doom(game):
         if game.env != "doom":
@@ -233,10 +235,10 @@ def test_no_tab_engine_or_limit_ends_an_episode(page, server, seen, folders, mon
 
     monkeypatch.setattr(Game, "make", make_only_doom)
     take_steps(page, 1)
-    agents = studio.episode
+    agents = controller.episode
     open_game(page, server, "play", step_limit=2)
     take_steps(page, 1)
-    for tab, episode in [("play", studio.episode), ("steer", agents)]:
+    for tab, episode in [("play", controller.episode), ("steer", agents)]:
         page.click("nav [data-tab=judge]")
         page.click(f"nav [data-tab={tab}]")
         expect(page.locator("#game")).to_have_attribute("data-mode", tab)
@@ -248,7 +250,7 @@ def test_no_tab_engine_or_limit_ends_an_episode(page, server, seen, folders, mon
         type_into(page, LIMIT, 3)
         take_steps(page, 2)
         expect(page.locator("#outcome")).to_have_text("Out of steps")
-        assert studio.episode is episode
+        assert controller.episode is episode
     [demo] = find_demos(folders.undecided, pytest.fail)
     assert (demo.metadata["steps"], demo.metadata["engine_options"]["step_limit"]) == (3, 3)
 
@@ -347,12 +349,12 @@ def test_a_judge_sees_both_endings_may_skip_and_votes_by_their_own_name(page, fo
     assert page.locator("#pair video").evaluate_all(times) == [0.05, 0.05]
     page.click("#ratings-box summary")
     expect(page.locator("th").nth(1)).to_have_text("Average")
-    page.locator("#contest-box").evaluate("box => box.open = true")
+    page.locator("#match-box").evaluate("box => box.open = true")
     assert page.evaluate(CLIPPED) == []
-    page.select_option("#contest [name=one]", "teacher")
-    page.click("#contest .primary")
+    page.select_option("#match [name=one]", "teacher")
+    page.click("#match .primary")
     expect(page.locator("#problem")).to_contain_text("two different agents")
-    page.click("#contest-box summary")
+    page.click("#match-box summary")
 
     page.route("**/api/pair?*", lambda route: route.abort(), times=1)
     type_into(page, "#judge-name", "Eve")

@@ -20,9 +20,9 @@ from websockets.exceptions import ConnectionClosedError, InvalidStatus
 
 from crossview.cli import main
 from crossview.ui import pictures
-from crossview.ui.hands import Hands
+from crossview.ui.connection import MAX_UPDATES_IN_FLIGHT
+from crossview.ui.inputs import InputState
 from crossview.ui.messages import MAX_MESSAGE_BYTES, MAX_UPLOAD_BYTES
-from crossview.ui.seat import MAX_UPDATES_IN_FLIGHT
 from crossview.ui.session import MAX_UNSEEN_STEPS
 from crossview.ui.votes import read_votes
 from envwrappers import engines
@@ -226,12 +226,12 @@ def test_bad_messages_are_refused_and_a_huge_one_ends_the_connection(tab):
 def test_a_slow_page_skips_an_agents_frames_and_misses_none_of_its_path(server, tab):
     tab.open(policy="random", task="harvest_log", step_limit=3 * MAX_UPDATES_IN_FLIGHT)
     tab.send("run")
-    wait_until(lambda: server.session.studio.episode.outcome, "the agent has played on alone")
+    wait_until(lambda: server.session.controller.episode.outcome, "the agent has played on alone")
     updates = 0
     while not tab.state["episode"]["outcome"]:
         updates += tab.receive() is None
     assert updates <= MAX_UPDATES_IN_FLIGHT + 2
-    assert tab.trail == list(server.session.studio.episode.trail) and len(tab.trail) == 13
+    assert tab.trail == list(server.session.controller.episode.trail) and len(tab.trail) == 13
 
 
 def test_a_persons_game_waits_for_a_slow_page(server, tab):
@@ -240,13 +240,13 @@ def test_a_persons_game_waits_for_a_slow_page(server, tab):
     wait_until(lambda: server.session.snapshot.state["waiting"], "the game waits")
     waiting = server.session.snapshot
     wait_until(lambda: server.session.snapshot is not waiting, "another step is due")
-    assert len(server.session.studio.episode.actions) == MAX_UNSEEN_STEPS
+    assert len(server.session.controller.episode.actions) == MAX_UNSEEN_STEPS
     tab.until(lambda state: state["episode"]["step"] > MAX_UNSEEN_STEPS)
     tab.open("play")
     [waiting] = Site(server.link).json("/api/recordings")  # A new episode does not lose it.
     assert waiting["steps"] > MAX_UNSEEN_STEPS
     tab.send("discard", name=waiting["name"])
-    tab.until(lambda _: server.session.studio.rows[0]["place"] == "discarded")
+    tab.until(lambda _: server.session.controller.rows[0]["place"] == "discarded")
 
 
 def test_a_recording_that_cannot_be_saved_at_the_end_is_reported(tmp_path, caplog, monkeypatch):
@@ -259,29 +259,31 @@ def test_a_recording_that_cannot_be_saved_at_the_end_is_reported(tmp_path, caplo
 
 
 def test_a_tap_counts_once_and_a_released_key_stops_at_once():
-    hands, pressed = Hands(), []
+    inputs, pressed = InputState(), []
     for changes in ([["jump"], []], [], [["jump"]], [["jump"], []], [["jump"]], []):
         for held in changes:
-            hands.update(held, (0, 0))
-        pressed.append(hands.take()["jump"])
+            inputs.update(held, (0, 0))
+        pressed.append(inputs.take()["jump"])
     assert pressed == [1, 0, 1, 0, 1, 1]
-    hands.update(["use"], (5, 5))
-    hands.release()
-    assert not any(np.any(value) for value in hands.take().values())
+    inputs.update(["use"], (5, 5))
+    inputs.release()
+    assert not any(np.any(value) for value in inputs.take().values())
 
 
 @pytest.mark.filterwarnings("error:ROCKET-1 needs")
 def test_rocket1_is_given_its_objects_mask_in_every_frame(server, tab, monkeypatch):
     tab.open(policy="given/rocket1", task="hunt_fence", seed=0, step_limit=None)
-    studio, seen = server.session.studio, []
-    monkeypatch.setattr(studio.policy, "act", lambda obs, prev_action: seen.append(obs) or {})
+    controller, seen = server.session.controller, []
+    monkeypatch.setattr(controller.policy, "act", lambda obs, prev_action: seen.append(obs) or {})
     tab.send("step")
     tab.until(lambda state: state["episode"]["step"] == 1)
-    target = studio.episode.adapter.level.instance_map() == 1
+    target = controller.episode.adapter.level.instance_map() == 1
     assert target.any()
     np.testing.assert_array_equal(seen[0]["goal_mask"], target)
     # As on an upload, the engine does not know this mask's object.
-    studio.steering.shown = replace(studio.steering.shown, objects=None, number=None, is_goal=False)
+    controller.steering.shown = replace(
+        controller.steering.shown, objects=None, number=None, is_goal=False
+    )
     assert "ROCKET-1 needs" in tab.problem("go", interaction="hunt")
     assert not tab.state["goal"]["is_goal"] and "ROCKET-1 needs" in tab.problem("step")
     tab.send("look", source="task")

@@ -5,7 +5,7 @@ import { $, fillSelect, setText, showProblem } from "./dom.js";
 
 const PROGRESS_EVERY_MS = 700;
 const GAME = ["engine", "scenario", "map", "task"];
-const fields = $("contest").elements;
+const fields = $("match").elements;
 let onRecorded = null;
 let following = false;
 
@@ -15,14 +15,14 @@ function showGame(menus, chosen) {
 
 const chosenGame = () => Object.fromEntries(GAME.map((name) => [name, fields[name].value]));
 
-export async function openContest(whenRecorded) {
+export async function openMatch(whenRecorded) {
   onRecorded = whenRecorded;
   const { setup, menus } = await get("api/choices");
   showGame(menus, setup);
   fillSelect(fields.one, menus.policy, setup.policy);
   fillSelect(fields.other, menus.policy, setup.policy === "teacher" ? "random" : "teacher");
   fields.first_seed.value = setup.seed;
-  if ((await get("api/contest")).running) await follow();
+  if ((await get("api/match")).running) await follow();
 }
 
 fields.engine.onchange = fields.scenario.onchange = async ({ target }) => {
@@ -30,9 +30,9 @@ fields.engine.onchange = fields.scenario.onchange = async ({ target }) => {
   showGame(await get("api/menus", { engine: chosen.engine, scenario: chosen.scenario }), chosen);
 };
 
-$("contest").onsubmit = async (event) => {
+$("match").onsubmit = async (event) => {
   event.preventDefault();
-  await post("api/contest", {
+  await post("api/match", {
     ...chosenGame(),
     agents: [fields.one.value, fields.other.value],
     first_seed: fields.first_seed.valueAsNumber,
@@ -41,24 +41,24 @@ $("contest").onsubmit = async (event) => {
   await follow();
 };
 
-$("contest-stop").onclick = () => post("api/contest/stop", {});
+$("match-stop").onclick = () => post("api/match/stop", {});
 
 async function follow() {
   if (following) return;
-  following = $("contest-box").open = true;
-  $("contest-stop").disabled = false;
+  following = $("match-box").open = true;
+  $("match-stop").disabled = false;
   let progress;
   try {
-    while ((progress = await get("api/contest")).running) {
-      setText($("contest-progress"), `Recorded ${progress.done} of ${progress.total} episodes…`);
+    while ((progress = await get("api/match")).running) {
+      setText($("match-progress"), `Recorded ${progress.done} of ${progress.total} episodes…`);
       await new Promise((resolve) => setTimeout(resolve, PROGRESS_EVERY_MS));
     }
   } finally {
     following = false;
-    $("contest-stop").disabled = true;
+    $("match-stop").disabled = true;
   }
-  setText($("contest-progress"), `Added ${progress.added} ${progress.added === 1 ? "pair" : "pairs"}.`);
+  setText($("match-progress"), `Added ${progress.added} ${progress.added === 1 ? "pair" : "pairs"}.`);
   showProblem(progress.problem);
-  $("contest-box").open = Boolean(progress.problem);
+  $("match-box").open = Boolean(progress.problem);
   await onRecorded();
 }

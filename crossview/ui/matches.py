@@ -16,7 +16,7 @@ from crossview.ui import pairs
 from crossview.ui.agent import PageAgent, objects_in
 from crossview.ui.choices import Choices
 from crossview.ui.folders import file_name
-from crossview.ui.messages import MAX_SEED, Contest
+from crossview.ui.messages import MAX_SEED, Match
 from crossview.ui.session import explain
 from crossview.ui.votes import agent_key
 from envwrappers import CrossViewEnv
@@ -32,7 +32,7 @@ class _Stopped(Exception):
     pass
 
 
-class Contests:
+class MatchRecorder:
     """One runs at a time, in an engine of its own."""
 
     def __init__(self, choices: Choices) -> None:
@@ -47,20 +47,20 @@ class Contests:
         """How many episodes the latest has recorded, and at its end how many pairs it added."""
         return dict(self._progress)
 
-    def start(self, contest: Contest) -> None:
+    def start(self, match: Match) -> None:
         """Record new pairs, passing over the seeds on which these agents have met."""
-        game = self._choices.game(contest, self._choices.flagged_step_limit(contest.engine))
-        players = {name: self._choices.player(name) for name in contest.agents}
-        if len(players) < len(contest.agents):
+        game = self._choices.game(match, self._choices.flagged_step_limit(match.engine))
+        players = {name: self._choices.player(name) for name in match.agents}
+        if len(players) < len(match.agents):
             raise ValueError(_SAME_AGENT)
         with self._lock:
             if self._progress["running"]:
                 raise ValueError("Episodes are still being recorded. Wait, or stop those first.")
-            total = len(players) * contest.seeds
+            total = len(players) * match.seeds
             self._progress = _no_progress() | {"running": True, "total": total}
             self._stopping.clear()
             self._thread = threading.Thread(
-                target=self._hold, args=(contest, game, players), daemon=True
+                target=self._run, args=(match, game, players), daemon=True
             )
             self._thread.start()
 
@@ -73,12 +73,12 @@ class Contests:
         if self._thread:
             self._thread.join()
 
-    def _hold(self, contest: Contest, game: Game, players: dict[str, Player]) -> None:
+    def _run(self, match: Match, game: Game, players: dict[str, Player]) -> None:
         folders = self._choices.folders
         try:
             before = list(folders.demos_to_judge())
             try:
-                self._record(contest, game, players, before)
+                self._record(match, game, players, before)
             finally:
                 after = pairs.find_pairs(folders.demos_to_judge())
                 self._progress["added"] = len(after) - len(pairs.find_pairs(before))
@@ -90,15 +90,15 @@ class Contests:
             self._progress["running"] = False
 
     def _record(
-        self, contest: Contest, game: Game, players: dict[str, Player], recorded: list[Demo]
+        self, match: Match, game: Game, players: dict[str, Player], recorded: list[Demo]
     ) -> None:
         # If the second cannot play, nobody should first wait for the other's episodes.
         policies = {name: player.load() for name, player in players.items()}
-        folder = self._choices.folders.episodes / file_name(game.env, contest.full_task)
+        folder = self._choices.folders.episodes / file_name(game.env, match.full_task)
         with game.make() as engine:
             env = _Watched(engine, self._stopping)
-            contestants = [
-                _Contestant(
+            agents = [
+                _MatchAgent(
                     PageAgent(policy, env),
                     env,
                     folder / file_name(name),
@@ -106,13 +106,13 @@ class Contests:
                 )
                 for name, policy in policies.items()
             ]
-            if len({each.key for each in contestants}) < len(contestants):
+            if len({each.key for each in agents}) < len(agents):
                 raise ValueError(_SAME_AGENT)
-            wanted = _missing(contestants, contest.first_seed, recorded)
-            turns = [*itertools.chain(*itertools.islice(wanted, contest.seeds))]
+            wanted = _missing(agents, match.first_seed, recorded)
+            turns = [*itertools.chain(*itertools.islice(wanted, match.seeds))]
             self._progress["total"] = len(turns)
-            for contestant, seed in turns:
-                contestant.record(seed)
+            for agent, seed in turns:
+                agent.record(seed)
                 self._progress["done"] += 1
 
 
@@ -121,12 +121,12 @@ def _no_progress() -> dict[str, Any]:
 
 
 def _missing(
-    contestants: list[_Contestant], first_seed: int, recorded: list[Demo]
-) -> Iterator[list[tuple[_Contestant, int]]]:
+    agents: list[_MatchAgent], first_seed: int, recorded: list[Demo]
+) -> Iterator[list[tuple[_MatchAgent, int]]]:
     """Yield each seed's missing episodes together, so that a stop leaves whole pairs."""
-    first = contestants[0]
+    first = agents[0]
     game = RecordDemos(first.env, first.folder).description
-    keys = {each.key for each in contestants}
+    keys = {each.key for each in agents}
     theirs = [x for x in recorded if pairs.can_be_judged(x) and _key_of(x) in keys]
     met = {pairs.scene_of(pair.demos[0].metadata) for pair in pairs.find_pairs(theirs)}
     played = {
@@ -136,7 +136,7 @@ def _missing(
     }
     for seed in range(first_seed, MAX_SEED + 1):
         scene = pairs.scene_of({**game, "seed": seed})
-        missing = [(each, seed) for each in contestants if (scene, each.key) not in played]
+        missing = [(each, seed) for each in agents if (scene, each.key) not in played]
         if missing and scene not in met:
             yield missing
 
@@ -168,7 +168,7 @@ class _Watched(gym.Wrapper):
 
 
 @dataclass
-class _Contestant:
+class _MatchAgent:
     """Sees what it would in the Steer tab, while the recording keeps the task's own goal."""
 
     agent: PageAgent

@@ -12,13 +12,13 @@ from envwrappers.actions import Action, noop_action
 _MAX_TURN_DEGREES = 179.0  # Half a turn or more could be read as one the other way.
 
 
-class Hands:
+class InputState:
     """Safe to use from several threads.
 
-    >>> hands = Hands()
-    >>> hands.update(["jump"], (0, 1)), hands.update([], (0, 2))
+    >>> inputs = InputState()
+    >>> inputs.update(["jump"], (0, 1)), inputs.update([], (0, 2))
     (None, None)
-    >>> [(action["jump"], float(action["camera"][1])) for action in (hands.take(), hands.take())]
+    >>> [(action["jump"], float(action["camera"][1])) for action in (inputs.take(), inputs.take())]
     [(1, 3.0), (0, 0.0)]
     """
 

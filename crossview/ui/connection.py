@@ -19,13 +19,13 @@ from crossview.ui.messages import ORDER
 from crossview.ui.session import Session, Snapshot
 from crossview.ui.votes import first_problem
 
-#: The close code that tells a tab that a newer one has the seat.
+#: The close code that tells a tab that a newer one has the controls.
 TAKEN_OVER = 4001
 #: Enough for 20 frames a second over a round trip of 200 ms. A slower page skips frames.
 MAX_UPDATES_IN_FLIGHT = 4
 
 
-class Seat:
+class Connection:
     """The newest tab gets the controls. Whenever they change hands, the game pauses."""
 
     def __init__(self, session: Session) -> None:

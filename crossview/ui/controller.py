@@ -17,7 +17,7 @@ from crossview.ui.choices import Choices
 from crossview.ui.episode import AgentEpisode, Episode, MarkedGoal, PersonsEpisode
 from crossview.ui.folders import file_name
 from crossview.ui.game_tab import GameTab
-from crossview.ui.hands import Hands
+from crossview.ui.inputs import InputState
 from crossview.ui.messages import Mode, Setup
 from crossview.ui.recordings import NOBODY, Recordings
 from crossview.ui.steering import Steering
@@ -31,7 +31,7 @@ _FRAMES_BETWEEN_REPORTS = 20
 _SBC_STEPS_PER_DEMO_STEP = 2
 
 
-class Studio:
+class Controller:
     """An agent's game and a person's, of which one is on the screen.
 
     Args:
@@ -45,7 +45,7 @@ class Studio:
     def __init__(
         self, choices: Choices, prompter: GoalPrompter, announce: Callable[[str], None]
     ) -> None:
-        self.hands = Hands()
+        self.inputs = InputState()
         self.recordings = Recordings(choices.folders)
         self.rows: list[dict[str, Any]] = []
         self.running = False
@@ -77,7 +77,7 @@ class Studio:
     def policy(self) -> Policy | None:
         return self._tab.policy
 
-    def obey(self, order: messages.Order | np.ndarray) -> None:
+    def handle(self, order: messages.Order | np.ndarray) -> None:
         """Carry out an order, or take an uploaded image as the goal view."""
         match order:
             case messages.Open():
@@ -174,7 +174,7 @@ class Studio:
             if isinstance(episode, AgentEpisode):
                 episode.advance()
             else:
-                episode.step(self.hands.take())
+                episode.step(self.inputs.take())
         except Exception:
             self.stop("crashed")
             raise
@@ -340,7 +340,7 @@ class Studio:
 
         def report(step: int) -> None:
             if step % _FRAMES_BETWEEN_REPORTS == 0:
-                self._announce(f"Saving the video: frame {step:,} of {len(episode.reel):,}.")
+                self._announce(f"Saving the video: frame {step:,} of {len(episode.frames):,}.")
 
         self.pause()
         folder, setup = self._choices.folders.videos, self.setup
@@ -348,7 +348,7 @@ class Studio:
             return
         wanted = folder / f"{file_name(setup.engine, setup.full_task, setup.seed)}.mp4"
         file = next(x for x in numbered(wanted, ".mp4") if not x.exists())
-        episode.reel.save_video(file, report)
+        episode.frames.save_video(file, report)
         self._tab.saved_video = file.name
 
     # Recording

@@ -1,19 +1,73 @@
-"""Keeps every frame of an episode on disk, for going back to one and for the video."""
+"""Keeps an episode's history on the disk, so that a long one takes no more memory."""
 
 from __future__ import annotations
 
+import os
+import pickle
+import struct
+import tempfile
+import weakref
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar
 
 import cv2
 import numpy as np
 
 from crossview.ui import pictures
-from crossview.ui.spool import Spool
 from envwrappers import Goal, Interaction
 from envwrappers.demos import VideoWriter
+from envwrappers.runtime.files import naming
+
+Item = TypeVar("Item")
+
+_SPAN = struct.Struct("<QQ")  # An item's length and offset.
+
+
+class DiskList(Sequence[Item]):
+    """A list that only grows. One thread may append while others read.
+
+    Its files have no names, so no kill leaves them.
+
+    >>> items = DiskList()
+    >>> items.append({"step": 0}), items.append(None)
+    (None, None)
+    >>> list(items), items[-2], items[1:]
+    ([{'step': 0}, None], {'step': 0}, [None])
+    """
+
+    def __init__(self) -> None:
+        self._items = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self._spans = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self._length = self._end = 0
+        for file in (self._items, self._spans):
+            weakref.finalize(self, file.close)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, index: Any) -> Any:
+        position = range(self._length)[index]
+        if isinstance(position, range):
+            return [self[each] for each in position]
+        span = os.pread(self._spans.fileno(), _SPAN.size, position * _SPAN.size)
+        return pickle.loads(os.pread(self._items.fileno(), *_SPAN.unpack(span)))
+
+    def append(self, item: Item) -> None:
+        packed = pickle.dumps(item)
+        _write(self._items.fileno(), packed, self._end)
+        _write(self._spans.fileno(), _SPAN.pack(len(packed), self._end), self._length * _SPAN.size)
+        self._end += len(packed)
+        self._length += 1
+
+
+def _write(file: int, content: bytes, offset: int) -> None:
+    with naming(Path(tempfile.gettempdir())):
+        while content:  # As the disk fills, a write is cut short before one fails.
+            written = os.pwrite(file, content, offset)
+            content, offset = content[written:], offset + written
 
 
 @dataclass(frozen=True)
@@ -24,11 +78,14 @@ class _Entry:
     point: tuple[float, float] | None
 
 
-class Reel:
-    """Frames are the JPEGs that the page was sent. Object maps are exact."""
+class FrameHistory:
+    """Every frame of an episode, for going back to one and for the video.
+
+    Frames are the JPEGs that the page was sent. Object maps are exact.
+    """
 
     def __init__(self) -> None:
-        self._entries: Spool[_Entry] = Spool()
+        self._entries: DiskList[_Entry] = DiskList()
         self._goals: list[Goal] = []
 
     def __len__(self) -> int:

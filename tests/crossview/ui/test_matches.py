@@ -7,9 +7,9 @@ import pytest
 
 from crossview.commands.playing import Game, Player
 from crossview.ui.choices import Choices
-from crossview.ui.contests import Contests
 from crossview.ui.folders import Folders
-from crossview.ui.messages import Contest
+from crossview.ui.matches import MatchRecorder
+from crossview.ui.messages import Match
 from envwrappers.demos import find_demos
 from policies import RandomPolicy, Rocket1Policy
 from tests.crossview.ui.harness import PATIENCE_S
@@ -18,29 +18,29 @@ from tests.processes import wait_until
 
 
 @pytest.fixture
-def contests(tmp_path):
+def matches(tmp_path):
     tiny_policy().save(tmp_path / "agents/rocket1")
     choices = Choices(Game(resolution=(160, 90), step_limit=2), Player("random"), Folders(tmp_path))
-    with contextlib.closing(Contests(choices)) as contests:
-        yield contests
+    with contextlib.closing(MatchRecorder(choices)) as matches:
+        yield matches
 
 
-def start(contests, *agents, seeds=1):
-    contest = Contest(engine="doom", task="hunt_fence", agents=agents, first_seed=0, seeds=seeds)
-    contests.start(contest)
+def start(matches, *agents, seeds=1):
+    match = Match(engine="doom", task="hunt_fence", agents=agents, first_seed=0, seeds=seeds)
+    matches.start(match)
 
 
-def result(contests):
-    wait_until(lambda: not contests.progress["running"], "the contest has ended", PATIENCE_S)
-    return contests.progress
+def result(matches):
+    wait_until(lambda: not matches.progress["running"], "the match has ended", PATIENCE_S)
+    return matches.progress
 
 
 @pytest.mark.filterwarnings("error:ROCKET-1 needs")
-def test_rocket1_gets_each_frames_mask_and_the_commands_step_limit(contests, tmp_path, monkeypatch):
+def test_rocket1_gets_each_frames_mask_and_the_commands_step_limit(matches, tmp_path, monkeypatch):
     seen = []
     monkeypatch.setattr(Rocket1Policy, "act", lambda _, obs, prev_action: seen.append(obs) or {})
-    start(contests, "rocket1")
-    assert result(contests)["problem"] is None
+    start(matches, "rocket1")
+    assert result(matches)["problem"] is None
     assert [(obs["goal_view"] == obs["pov"]).all() for obs in seen] == [True, True]
     assert seen[0]["goal_mask"].any()
     [demo] = find_demos(tmp_path / "episodes", pytest.fail)
@@ -49,33 +49,33 @@ def test_rocket1_gets_each_frames_mask_and_the_commands_step_limit(contests, tmp
     ).any()  # The judge's is the task's.
 
 
-def test_a_policy_that_cannot_load_is_reported_before_anything_is_played(contests, tmp_path):
+def test_a_policy_that_cannot_load_is_reported_before_anything_is_played(matches, tmp_path):
     (tmp_path / "agents/rocket1/model.safetensors").unlink()
-    start(contests, "random", "rocket1")
-    assert "the file is missing" in result(contests)["problem"]
+    start(matches, "random", "rocket1")
+    assert "the file is missing" in result(matches)["problem"]
     assert not (tmp_path / "episodes").exists()
 
 
-def test_agents_take_turns_so_that_a_stop_leaves_whole_pairs(contests, tmp_path, monkeypatch):
+def test_agents_take_turns_so_that_a_stop_leaves_whole_pairs(matches, tmp_path, monkeypatch):
     third_began, stopped = threading.Event(), threading.Event()
 
     def act(*_, **__):
-        if contests.progress["done"] == 2:
+        if matches.progress["done"] == 2:
             third_began.set()
             stopped.wait(PATIENCE_S)
         return {}
 
     monkeypatch.setattr(RandomPolicy, "act", act)
-    start(contests, "random", "teacher", seeds=3)
+    start(matches, "random", "teacher", seeds=3)
     assert third_began.wait(PATIENCE_S)
     with pytest.raises(ValueError, match="still being recorded"):
-        start(contests, "random")
-    contests.stop()
+        start(matches, "random")
+    matches.stop()
     stopped.set()
     expected = {"running": False, "done": 2, "total": 6, "added": 1, "problem": None}
-    assert result(contests) == expected
+    assert result(matches) == expected
 
-    start(contests, "teacher", "random")  # From the same first seed.
-    assert result(contests) == expected | {"total": 2}
+    start(matches, "teacher", "random")  # From the same first seed.
+    assert result(matches) == expected | {"total": 2}
     played = [(x.metadata["agent"], x.metadata["seed"]) for x in find_demos(tmp_path, pytest.fail)]
     assert played == [("random", 0), ("random", 1), ("teacher", 0), ("teacher", 1)]
