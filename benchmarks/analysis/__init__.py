@@ -1,1 +1,1 @@
-"""The parts of ``benchmarks/analyses.py``."""
+"""The public calls of ``benchmarks/analyses.py``."""

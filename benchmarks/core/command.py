@@ -11,8 +11,8 @@ from typing import TypeVar
 
 import tyro
 
+from benchmarks.core.report import Report
 from benchmarks.core.settings import OutputSettings
-from benchmarks.report import Report
 from envwrappers.runtime.commands import reporting_errors, resumable_work, without_repeats
 from envwrappers.runtime.outputs import new_folder, owning
 

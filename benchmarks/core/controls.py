@@ -11,9 +11,9 @@ import gymnasium as gym
 import numpy as np
 
 import policies
+from benchmarks.core.evaluator import TAGS_KEY, SceneSkipped, Trial
 from benchmarks.core.mask_only import Body, MaskOnlyScript
 from benchmarks.core.players import Player
-from benchmarks.evaluator import TAGS_KEY, SceneSkipped, Trial
 from envwrappers import CrossViewEnv, Goal, Interaction
 from envwrappers.actions import Action
 from envwrappers.base import Agent, Info, Observation

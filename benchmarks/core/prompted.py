@@ -9,8 +9,8 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 
 from benchmarks.core.episode import Episode
+from benchmarks.core.evaluator import Event
 from benchmarks.core.sections import Section, Table
-from benchmarks.evaluator import Event
 from envwrappers import Interaction, RenewGoal
 from envwrappers.actions import Action
 from envwrappers.base import Info, Observation

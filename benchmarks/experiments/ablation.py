@@ -14,7 +14,10 @@ import torch
 
 import policies
 from benchmarks.core.command import output_folder
+from benchmarks.core.episode import Episode
+from benchmarks.core.evaluator import Trial, evaluate
 from benchmarks.core.journal import journal_in
+from benchmarks.core.report import Report
 from benchmarks.core.scores import percent, score, students_interval
 from benchmarks.core.sections import Section, Table
 from benchmarks.core.settings import (
@@ -23,8 +26,6 @@ from benchmarks.core.settings import (
     require_at_least,
     require_known_tasks,
 )
-from benchmarks.evaluator import Episode, Trial, evaluate
-from benchmarks.report import Report
 from envwrappers import INTERACTION12
 from envwrappers.base import DEFAULT_RESOLUTION
 from envwrappers.doom.practice import practice_world

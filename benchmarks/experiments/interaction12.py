@@ -12,17 +12,17 @@ import tyro
 
 from benchmarks.core.clips import ABOUT_CLIPS
 from benchmarks.core.controls import CONTROLS, Column, Control, Controlled
+from benchmarks.core.evaluator import Trial, evaluate
 from benchmarks.core.journal import journal_in
 from benchmarks.core.players import Player, model_identity, network_options
 from benchmarks.core.prompted import note_searches, search_section, with_prompted_goals
+from benchmarks.core.report import Report
 from benchmarks.core.settings import (
     EngineSettings,
     NetworkSettings,
     WorkerSettings,
     require_at_least,
 )
-from benchmarks.evaluator import Trial, evaluate
-from benchmarks.report import Report
 from envwrappers.base import DEFAULT_RESOLUTION
 from envwrappers.registry import EnvFactory
 from envwrappers.tasks import Viewpoint

@@ -9,20 +9,21 @@ from pathlib import Path
 
 from benchmarks.core.clips import ABOUT_CLIPS
 from benchmarks.core.controls import Control, columns_of
+from benchmarks.core.episode import Episode
+from benchmarks.core.evaluator import evaluate
 from benchmarks.core.journal import journal_in
 from benchmarks.core.players import Player, network_options
+from benchmarks.core.report import Report
 from benchmarks.core.scores import score
 from benchmarks.core.settings import (
     EpisodeSettings,
     WorkerSettings,
 )
-from benchmarks.evaluator import Episode, evaluate
 from benchmarks.experiments import interaction12
 from benchmarks.experiments.worlds import trials as level_trials
 from benchmarks.experiments.worlds.catalogue import WORLDS
 from benchmarks.experiments.worlds.findings import failure_section, left_out, success_section
 from benchmarks.experiments.worlds.run import CAVEAT as WORLDS_CAVEAT
-from benchmarks.report import Report
 from envwrappers import INTERACTION12
 from envwrappers.tasks import Viewpoint, seed_range
 from policies import CheckpointError

@@ -13,7 +13,9 @@ import torch
 from scipy.stats import norm
 
 from benchmarks.core.episode import Episode
+from benchmarks.core.evaluator import Trial, evaluate
 from benchmarks.core.journal import journal_in
+from benchmarks.core.report import print_table
 from benchmarks.core.results import describe_processor, describe_system, write_results
 from benchmarks.core.scores import score
 from benchmarks.core.sections import Table
@@ -22,10 +24,8 @@ from benchmarks.core.settings import (
     WorkerSettings,
     require_at_least,
 )
-from benchmarks.evaluator import Trial, evaluate
 from benchmarks.performance.drift import Drift, Outputs, drift
 from benchmarks.performance.speed.release_weights import Size, load_policies, random_tensors
-from benchmarks.report import print_table
 from envwrappers.registry import EnvFactory
 from envwrappers.rollout import Rollout
 from envwrappers.runtime.identity import identity_of

@@ -11,9 +11,12 @@ import gymnasium as gym
 import tyro
 
 from benchmarks.core.controls import Column, Control, Controlled, columns_of
+from benchmarks.core.episode import Episode
+from benchmarks.core.evaluator import Trial, evaluate
 from benchmarks.core.journal import journal_in
 from benchmarks.core.players import Player, model_identity, network_options
 from benchmarks.core.prompted import note_searches, search_section, with_goals_from_words
+from benchmarks.core.report import Report
 from benchmarks.core.scores import score
 from benchmarks.core.sections import Section, Table
 from benchmarks.core.settings import (
@@ -22,9 +25,7 @@ from benchmarks.core.settings import (
     WorkerSettings,
     require_at_least,
 )
-from benchmarks.evaluator import Episode, Trial, evaluate
 from benchmarks.experiments.analyses.estimates import rate
-from benchmarks.report import Report
 from envwrappers.current_mask import CurrentMask
 from envwrappers.goals import Interaction, as_interaction
 from envwrappers.registry import EnvFactory

@@ -12,7 +12,7 @@ import tyro
 
 from benchmarks.core.settings import parse_options
 from crossview.commands.demos import printable
-from crossview.commands.playing import Game, Player, make_agent
+from crossview.playing import Game, Player, make_agent
 from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.demos import record_episodes
 from envwrappers.runtime.commands import resumable_work

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from benchmarks.core.settings import parse_options
-from crossview.commands.playing import Game
+from crossview.playing import Game
 from envwrappers.base import DEFAULT_RESOLUTION, checked_resolution
 from envwrappers.demos import Demo
 from envwrappers.tasks import TASK_OPTIONS

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from statistics import fmean
 
+from benchmarks.core.evaluator import Trial, evaluate
 from benchmarks.core.scores import score
 from benchmarks.core.settings import require_at_least
-from benchmarks.evaluator import Trial, evaluate
-from crossview.commands.playing import Game
+from crossview.playing import Game
 from envwrappers.tasks import seed_range
 from policies import Policy
 

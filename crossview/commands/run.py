@@ -14,8 +14,8 @@ import tyro
 
 from crossview.commands.goal_flags import GoalFlags
 from crossview.commands.goal_log import GOAL_SUFFIX, GoalLog
-from crossview.commands.playing import TEACHER, Game, Player, make_agent
 from crossview.commands.trace_log import TRACE_SUFFIX, TraceLog
+from crossview.playing import TEACHER, Game, Player, make_agent
 from envwrappers import FIRST_EVALUATION_SEED, GoalNotFound
 from envwrappers.demos import VideoWriter
 from envwrappers.rollout import Observer, Rollout, Step

@@ -15,9 +15,9 @@ import tyro
 from tyro.conf import OmitArgPrefixes, Positional
 
 import policies
-from crossview.commands.playing import Game
 from crossview.commands.recorded_game import RecordedGame
 from crossview.commands.round_evaluation import RoundEvaluation
+from crossview.playing import Game
 from envwrappers.doom import training_envs
 from envwrappers.doom.practice import practice_world
 from envwrappers.runtime.commands import resumable_work

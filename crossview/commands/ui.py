@@ -8,7 +8,7 @@ from pathlib import Path
 
 import tyro
 
-from crossview.commands.playing import Game, Player
+from crossview.playing import Game, Player
 from crossview.ui import DEFAULT_FOLDER
 from crossview.ui.address import Address
 from policies import checkpoints

@@ -12,7 +12,7 @@ import gymnasium as gym
 import numpy as np
 
 from benchmarks.core.players import PolicyInEngine
-from crossview.commands.playing import make_agent
+from crossview.playing import make_agent
 from envwrappers import CrossViewEnv
 from envwrappers.actions import Action
 from envwrappers.base import Info, Observation

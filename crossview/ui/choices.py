@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.core.settings import parse_options
-from crossview.commands.playing import TEACHER, Game, Player
+from crossview.playing import TEACHER, Game, Player
 from crossview.ui.folders import Folders
 from crossview.ui.levels import TASKS_IN_A_LEVEL, Levels
 from crossview.ui.messages import MAX_STEPS, GameChoice, Setup

@@ -7,7 +7,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from crossview.commands.playing import Game
+from crossview.playing import Game
 from crossview.ui.episode import AgentEpisode, Episode
 from crossview.ui.messages import Setup
 from crossview.ui.steering import Steering

@@ -11,7 +11,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from crossview.commands.playing import Game, Player
+from crossview.playing import Game, Player
 from crossview.ui import pairs
 from crossview.ui.agent import PageAgent, objects_in
 from crossview.ui.choices import Choices

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import uvicorn
 
-from crossview.commands.playing import Game, Player
+from crossview.playing import Game, Player
 from crossview.ui.address import Address
 from crossview.ui.app import make_app
 from crossview.ui.choices import Choices

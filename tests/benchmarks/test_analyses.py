@@ -201,7 +201,7 @@ def brief_episodes(monkeypatch):
     def brief_env(task, **options):
         return DoomEnv(task, resolution=SMALL, step_limit=3, **options)
 
-    monkeypatch.setattr(figures, "DoomEnv", brief_env)
+    monkeypatch.setattr("benchmarks.experiments.analyses.figures.DoomEnv", brief_env)
     monkeypatch.setattr("benchmarks.core.charts._DOTS_PER_INCH", 40)
 
 

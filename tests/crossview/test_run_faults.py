@@ -36,7 +36,7 @@ class Tracer(policies.RandomPolicy):
 def traced_noise(monkeypatch):
     monkeypatch.setattr(policies, "load", lambda *_: Tracer())
     monkeypatch.setattr(
-        "crossview.commands.playing.Game.make",
+        "crossview.playing.Game.make",
         lambda game, target_mask: NoiseEnv(length=game.step_limit, resolution=(16, 16)),
     )
 
@@ -71,7 +71,7 @@ def test_a_game_with_no_judge_is_summed_up_by_its_return(tmp_path, monkeypatch, 
             return dataclasses.replace(super()._advance(action), reward=1.5)
 
     monkeypatch.setattr(
-        "crossview.commands.playing.Game.make",
+        "crossview.playing.Game.make",
         lambda *_, **__: Unjudged(length=4, resolution=(16, 16)),
     )
     main(["run", "--policy", "random", "--episodes", "2", "--out", str(tmp_path)])

@@ -8,8 +8,8 @@ import pytest
 
 import policies
 from crossview.cli import main
-from crossview.commands.playing import Game
 from crossview.commands.recorded_game import RecordedGame
+from crossview.playing import Game
 from envwrappers.demos import Demo
 from tests.policies.tuning.harness import interrupt_second_round, save_tiny_vpt
 

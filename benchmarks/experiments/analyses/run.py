@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmarks.analysis import figures
+from benchmarks.core.evaluator import Trial, evaluate
 from benchmarks.core.journal import journal_in
 from benchmarks.core.players import player_identity
+from benchmarks.core.report import Report
 from benchmarks.core.sections import Section
 from benchmarks.core.settings import (
     SeedSettings,
@@ -18,10 +19,8 @@ from benchmarks.core.settings import (
     require_at_least,
     require_known_tasks,
 )
-from benchmarks.evaluator import Trial, evaluate
-from benchmarks.experiments.analyses import findings
+from benchmarks.experiments.analyses import figures, findings
 from benchmarks.experiments.analyses.tracer import Tracer
-from benchmarks.report import Report
 from envwrappers import INTERACTION12
 from envwrappers.base import DEFAULT_RESOLUTION, checked_resolution
 from envwrappers.doom import DoomEnv

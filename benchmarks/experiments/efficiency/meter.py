@@ -8,7 +8,7 @@ from typing import Any, SupportsFloat
 
 import gymnasium as gym
 
-from benchmarks.evaluator import Event
+from benchmarks.core.evaluator import Event
 from envwrappers.actions import Action
 from envwrappers.base import Info, Observation
 

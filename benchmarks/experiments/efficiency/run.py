@@ -11,8 +11,10 @@ from typing import Any
 import gymnasium as gym
 import torch
 
+from benchmarks.core.evaluator import Trial, evaluate
 from benchmarks.core.journal import journal_in
 from benchmarks.core.players import model_identity, player_identity
+from benchmarks.core.report import Report
 from benchmarks.core.scores import score
 from benchmarks.core.sections import Section
 from benchmarks.core.settings import (
@@ -20,12 +22,10 @@ from benchmarks.core.settings import (
     EngineSettings,
     require_at_least,
 )
-from benchmarks.evaluator import Trial, evaluate
 from benchmarks.experiments.efficiency import costs
 from benchmarks.experiments.efficiency.findings import Row, played_section, timed_findings, verdicts
 from benchmarks.experiments.efficiency.meter import Meter, clock_for, note_seconds
 from benchmarks.experiments.efficiency.pipeline import TABLE_6, Pipeline
-from benchmarks.report import Report
 from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.registry import EnvFactory
 from envwrappers.runtime.identity import identity_of

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.core.command import output_folder
+from benchmarks.core.evaluator import evaluate
 from benchmarks.core.journal import journal_in
-from benchmarks.evaluator import evaluate
+from benchmarks.core.report import Report
 from benchmarks.experiments.imitation.agents import EncoderFacts, Learner, get_ready, method_record
 from benchmarks.experiments.imitation.demonstrations import gather
 from benchmarks.experiments.imitation.envs import TaskEnvs
@@ -30,7 +31,6 @@ from benchmarks.experiments.imitation.times import (
 )
 from benchmarks.experiments.imitation.trials import ABOUT_CLIPS, plan_trials
 from benchmarks.judges import CaveClassifier
-from benchmarks.report import Report
 from envwrappers.runtime.progress import track
 from policies.fast.precision import checked_device
 

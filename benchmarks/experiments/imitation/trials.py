@@ -15,7 +15,7 @@ from PIL import ImageColor
 
 from benchmarks.core.clips import ClipRecorder, caption, panel_of, side_by_side
 from benchmarks.core.episode import Episode
-from benchmarks.evaluator import Event, Trial
+from benchmarks.core.evaluator import Event, Trial
 from benchmarks.experiments.imitation.agents import Control, EncoderFacts, Learner
 from benchmarks.experiments.imitation.envs import TaskEnvs
 from benchmarks.experiments.imitation.results import swapped_label

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 
 from benchmarks.core.episode import Episode
+from benchmarks.core.evaluator import Trial
 from benchmarks.core.scores import Score, score
 from benchmarks.core.sections import Section, Table
-from benchmarks.evaluator import Trial
 
 
 def success_section(episodes: Sequence[Episode], title: str = "Success in each row") -> Section:

@@ -14,9 +14,9 @@ import cv2
 import psutil
 import torch
 
+from benchmarks.core.evaluator import Trial
 from benchmarks.core.results import describe_processor
 from benchmarks.core.sections import Section, Table
-from benchmarks.evaluator import Trial
 from envwrappers.rollout import Rollout
 from envwrappers.workers import Workers
 

@@ -9,8 +9,11 @@ from typing import Literal
 
 from benchmarks.core.clips import ABOUT_CLIPS
 from benchmarks.core.controls import CONTROLS, Control, columns_of
+from benchmarks.core.episode import Episode
+from benchmarks.core.evaluator import Trial, evaluate
 from benchmarks.core.journal import journal_in
 from benchmarks.core.players import Player, network_options
+from benchmarks.core.report import Report
 from benchmarks.core.sections import Section
 from benchmarks.core.settings import (
     EpisodeSettings,
@@ -18,7 +21,6 @@ from benchmarks.core.settings import (
     WorkerSettings,
     require_at_least,
 )
-from benchmarks.evaluator import Episode, Trial, evaluate
 from benchmarks.experiments.worlds.catalogue import WORLDS, World
 from benchmarks.experiments.worlds.findings import (
     failure_section,
@@ -29,7 +31,6 @@ from benchmarks.experiments.worlds.findings import (
 )
 from benchmarks.experiments.worlds.footprint import measure_footprint, speed_section
 from benchmarks.experiments.worlds.trials import plan_trials
-from benchmarks.report import Report
 from envwrappers.base import DEFAULT_RESOLUTION
 from envwrappers.tasks import Viewpoint
 from policies.rocket1.masks import describe_masks

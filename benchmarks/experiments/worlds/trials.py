@@ -11,8 +11,8 @@ from typing import Any
 import gymnasium as gym
 
 from benchmarks.core.controls import Column, Controlled
+from benchmarks.core.evaluator import SceneSkipped, Trial
 from benchmarks.core.mask_only import DOOM_LEVEL_BODY
-from benchmarks.evaluator import SceneSkipped, Trial
 from benchmarks.experiments.worlds.catalogue import World
 from envwrappers.base import Info, Observation
 from envwrappers.current_mask import CurrentMask

@@ -38,7 +38,7 @@ def search() -> None:
 def report(episodes: int) -> None:
     """Score this many episodes of the twelve tasks, and write their report."""
     from benchmarks.core.episode import Episode
-    from benchmarks.report import Report
+    from benchmarks.core.report import Report
 
     cells = [(condition, task) for condition in _CONDITIONS for task in INTERACTION12]
     wins = np.random.default_rng(0).random(episodes) < 0.5

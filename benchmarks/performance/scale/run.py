@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, get_args
 
+from benchmarks.core.report import print_table
 from benchmarks.core.results import describe_processor, write_results
 from benchmarks.core.sections import Table
 from benchmarks.core.settings import (
     OutputSettings,
 )
 from benchmarks.performance.scale.usage import Usage, measure_usage
-from benchmarks.report import print_table
 
 Dimension = Literal["recordings", "index", "episode", "report"]
 

@@ -14,6 +14,8 @@ from typing import Any
 
 import gymnasium as gym
 
+from benchmarks.core.episode import Episode
+from benchmarks.core.evaluator import Trial, evaluate
 from benchmarks.core.journal import JOURNAL_FILE, Journal, running_code
 from benchmarks.core.results import write_results
 from benchmarks.core.settings import (
@@ -21,7 +23,6 @@ from benchmarks.core.settings import (
     require_at_least,
     require_known_tasks,
 )
-from benchmarks.evaluator import Episode, Trial, evaluate
 from benchmarks.performance.soak.leaks import Gauge, watching_for_leaks
 from benchmarks.performance.soak.saboteur import Saboteur
 from benchmarks.performance.soak.tally import Tally

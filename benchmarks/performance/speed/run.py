@@ -11,6 +11,7 @@ import cv2
 import threadpoolctl
 import torch
 
+from benchmarks.core.report import print_table
 from benchmarks.core.results import describe_processor, write_results
 from benchmarks.core.sections import Table
 from benchmarks.core.settings import (
@@ -18,7 +19,6 @@ from benchmarks.core.settings import (
     require_at_least,
 )
 from benchmarks.performance.speed.timing import Conditions, Row
-from benchmarks.report import print_table
 from policies.fast.precision import checked_device
 
 # Each is a module of ``benchmarks.performance.speed``, with ``measure(conditions)``.

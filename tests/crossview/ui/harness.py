@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, urlencode, urlsplit
 
 import websockets.sync.client
 
-from crossview.commands.playing import Game, Player
+from crossview.playing import Game, Player
 from crossview.ui.address import Address
 from crossview.ui.server import open_server
 from policies.prompting import PromptSettings

@@ -8,8 +8,8 @@ import pytest
 import vizdoom
 
 from benchmarks.core.settings import parse_options
-from crossview.commands.playing import Game, Player
 from crossview.commands.ui import FirstPlayer
+from crossview.playing import Game, Player
 from crossview.ui import levels
 from crossview.ui.aims import aim_of
 from crossview.ui.choices import Choices

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from crossview.commands.playing import Game, Player
+from crossview.playing import Game, Player
 from crossview.ui.choices import Choices
 from crossview.ui.folders import Folders
 from crossview.ui.matches import MatchRecorder

@@ -8,7 +8,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from benchmarks.experiments.goal_masks import innermost_point
-from crossview.commands.playing import Game
+from crossview.playing import Game
 from crossview.ui import pictures
 from crossview.ui.votes import add_vote, read_votes
 from envwrappers import INTERACTION12, EngineUnavailable

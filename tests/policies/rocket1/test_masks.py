@@ -7,7 +7,7 @@ import pytest
 import policies
 from benchmarks import interaction12
 from crossview.cli import main
-from crossview.commands.playing import make_agent
+from crossview.playing import make_agent
 from envwrappers.current_mask import CurrentMask
 from policies.rocket1 import masks
 from policies.rocket1.masks import GoalTracker, MaskSettings

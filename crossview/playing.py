@@ -1,4 +1,4 @@
-"""The flags that ``record`` and ``run`` share: which game is played, and by whom."""
+"""The flags that the commands and the page share: which game is played, and by whom."""
 
 from __future__ import annotations
 
