@@ -30,6 +30,7 @@ from benchmarks.judges.cave_play import RANDOM, TEACHER, WANDERER
 from benchmarks.judges.spaces import require_pov
 from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.demos import Demo, find_demos
+from envwrappers.runtime.identity import identity_of
 from envwrappers.runtime.progress import track
 from policies.training.cache import cached
 from policies.training.distributed import single_process_device
@@ -95,24 +96,29 @@ def train_cave_classifier(
     """
     place = single_process_device(device, "The cave classifier")
     identity, gather = _open_source(source, settings)
-    return fit(_CaveTrainer(gather, settings, place), out, {**asdict(settings), "source": identity})
+    return fit(_CaveTrainer(gather, settings, place), out, asdict(settings) | identity)
 
 
 def _open_source(
     source: Source, settings: CaveSettings
-) -> tuple[str, Callable[[Path], list[Examples]]]:
+) -> tuple[dict[str, str], Callable[[Path], list[Examples]]]:
     """Return what a resumed run must find unchanged, and what gathers examples, given a cache."""
     if isinstance(source, LabelledFrames):
         pictures = source.read(settings.episodes)
-        return _digest(part.tobytes() for each in pictures for part in each), lambda _: pictures
+        digest = _digest(part.tobytes() for each in pictures for part in each)
+        return {"source": digest}, lambda _: pictures
     if callable(source):
         with source() as env:
             require_pov(env)
             height, width, _ = cast(Any, env.observation_space)["pov"].shape
-            identity = f"{type(env.unwrapped).__name__} at {width}x{height}"
+            identity = {"source": f"{type(env.unwrapped).__name__} at {width}x{height}"}
         return identity, functools.partial(_play_episodes, source, settings)
     demos = find_demos(source)[: settings.episodes]
-    identity = _digest(demo.fingerprint.encode() for demo in demos)
+    identity = {
+        # Some finished runs know their recordings only by this sample of each.
+        "source": _digest(demo.sampled_fingerprint.encode() for demo in demos),
+        "source_contents": identity_of([demo.fingerprint for demo in demos]),
+    }
     return identity, functools.partial(_read_demos, demos, settings)
 
 

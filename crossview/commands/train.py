@@ -15,6 +15,7 @@ import tyro
 from tyro.conf import OmitArgPrefixes, Positional
 
 import policies
+from benchmarks.core.settings import DeviceSettings, require_at_least
 from crossview.commands.recorded_game import RecordedGame
 from crossview.commands.round_evaluation import RoundEvaluation
 from crossview.playing import Game
@@ -30,19 +31,16 @@ from policies.training.distributed import launched_group
 from policies.vpt.train import PretrainingSettings, pretrain
 
 
-@dataclass(frozen=True)
-class RunFlags:
-    out: Path
+@dataclass(frozen=True, kw_only=True)
+class RunFlags(DeviceSettings):
+    out: Path = Path("runs")
     """The run's folder. The checkpoint is its policy/ folder."""
-    device: str = "cpu"
-    """Where the network runs. Games stay on the CPU."""
     threads: int = 1
     """CPU threads for learning. A worker that plays meanwhile takes one more core."""
 
     @contextlib.contextmanager
     def training(self) -> Iterator[None]:
-        if self.threads < 1:
-            raise ValueError(f"threads must be above zero, not {self.threads}.")
+        require_at_least(self, threads=1)
         torch.set_num_threads(self.threads)
         with resumable_work():
             yield
@@ -50,7 +48,7 @@ class RunFlags:
 
 def train_rocket2(
     settings: OmitArgPrefixes[policies.Rocket2TrainingSettings],
-    run: OmitArgPrefixes[RunFlags] = RunFlags(Path("runs/rocket2")),
+    run: OmitArgPrefixes[RunFlags] = RunFlags(out=Path("runs/rocket2")),
 ) -> None:
     """Train a small ROCKET-2 from the scripted Doom teachers. Run it again to resume.
 
@@ -67,7 +65,7 @@ def train_rocket2_on_clips(
     folders: Positional[tuple[Path, ...]],
     settings: OmitArgPrefixes[ClipSettings],
     evaluation: OmitArgPrefixes[RoundEvaluation],
-    run: OmitArgPrefixes[RunFlags] = RunFlags(Path("runs/rocket2-clips")),
+    run: OmitArgPrefixes[RunFlags] = RunFlags(out=Path("runs/rocket2-clips")),
 ) -> None:
     """Train any ROCKET-2 on clips, from scratch or from a checkpoint. Run it again to resume.
 
@@ -83,7 +81,7 @@ def train_rocket2_on_clips(
 def train_general_rocket2(
     settings: OmitArgPrefixes[policies.GeneralSettings],
     earlier: tuple[Path, ...] = (),
-    run: OmitArgPrefixes[RunFlags] = RunFlags(Path("runs/general")),
+    run: OmitArgPrefixes[RunFlags] = RunFlags(out=Path("runs/general")),
 ) -> None:
     """Run a stage of training small or paper, in many Doom worlds. Run it again to resume.
 
@@ -96,7 +94,7 @@ def train_general_rocket2(
 
 def train_small_rocket1(
     settings: OmitArgPrefixes[Rocket1TrainingSettings],
-    run: OmitArgPrefixes[RunFlags] = RunFlags(Path("runs/rocket1")),
+    run: OmitArgPrefixes[RunFlags] = RunFlags(out=Path("runs/rocket1")),
 ) -> None:
     """Train rocket1-nano from the scripted Doom teachers. Run it again to resume."""
     with run.training():
@@ -105,7 +103,7 @@ def train_small_rocket1(
 
 def train_vpt(
     settings: OmitArgPrefixes[PretrainingSettings],
-    run: OmitArgPrefixes[RunFlags] = RunFlags(Path("runs/vpt-nano")),
+    run: OmitArgPrefixes[RunFlags] = RunFlags(out=Path("runs/vpt-nano")),
 ) -> None:
     """Pre-train vpt-nano on mixed scripted play in Doom. Run it again to resume."""
     with run.training():
@@ -116,7 +114,7 @@ def train_vpt(
 def train_bc(
     folder: Positional[Path],
     settings: OmitArgPrefixes[policies.BCSettings],
-    run: OmitArgPrefixes[RunFlags] = RunFlags(Path("runs/bc")),
+    run: OmitArgPrefixes[RunFlags] = RunFlags(out=Path("runs/bc")),
 ) -> None:
     """Fine-tune a VPT on demonstrations. Run it again to resume.
 
@@ -131,7 +129,7 @@ def train_gail(
     folder: Positional[Path],
     game: OmitArgPrefixes[RecordedGame],
     settings: OmitArgPrefixes[policies.GAILSettings],
-    run: OmitArgPrefixes[RunFlags] = RunFlags(Path("runs/gail")),
+    run: OmitArgPrefixes[RunFlags] = RunFlags(out=Path("runs/gail")),
 ) -> None:
     """Train a VPT's head by GAIL, in the game that the demonstrations show. Run it again to resume.
 
@@ -159,7 +157,7 @@ def train_registered(arguments: list[str], program: str) -> None:
         raise ValueError(f"crossview train has its own {taken[0]}, so rename {name}'s setting.")
 
     fields: list[Any] = [("demos", Positional[Path])] if reads_demos else []
-    fields += [*groups.items(), ("run", RunFlags, RunFlags(Path("runs", name)))]
+    fields += [*groups.items(), ("run", RunFlags, RunFlags(out=Path("runs", name)))]
     flags: Any = tyro.cli(
         dataclasses.make_dataclass("Flags", fields, frozen=True),
         prog=program,

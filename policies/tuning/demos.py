@@ -42,6 +42,7 @@ def describe_run(
     weights = hashlib.sha256()
     for tensor in base.state_dict().values():
         weights.update(tensor.cpu().contiguous().numpy().data)
+    # Some finished runs know their demonstrations only by this sample of each.
     recordings = hashlib.sha256("\n".join(demo.sampled_fingerprint for demo in demos).encode())
     return {
         # The digests say what ``keep`` came to, so giving it need not stop a run from resuming.

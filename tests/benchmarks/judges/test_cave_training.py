@@ -20,7 +20,7 @@ from benchmarks.judges.cave_examples import (
 from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.demos import Demo, DemoWarning, find_demos
 from policies import RandomPolicy
-from policies.checkpoints import CheckpointError
+from policies.checkpoints import CheckpointError, read_config, write_checkpoint
 from tests.benchmarks.judges.harness import Film, picture, pictures, write_pictures
 from tests.envwrappers.demos.harness import basalt_line
 
@@ -91,7 +91,7 @@ def test_frames_are_checked_and_judged_alone(trained):
 
 def spoil_weights(folder, change):
     tensors = safetensors.torch.load((folder / "model.safetensors").read_bytes())
-    (folder / "model.safetensors").write_bytes(safetensors.torch.save(tensors | change))
+    write_checkpoint(folder, (config := read_config(folder))["policy"], config, tensors | change)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def spoil_weights(folder, change):
         (lambda folder: (folder / "model.safetensors").write_bytes(b"\1" * 99), "truncated"),
         (lambda folder: CaveNetwork().save(folder, {"rounds_done": 0}), "not finished a round"),
         (lambda folder: spoil_weights(folder, {"layers.0.bias": torch.ones(3)}), r"is \[3\]"),
-        (lambda folder: spoil_weights(folder, {"layers.0.bias": torch.ones(64) / 0}), "finite"),
+        (lambda folder: spoil_weights(folder, {"layers.0.bias": torch.ones(64) / 0}), "NaN or"),
     ],
 )
 def test_a_bad_checkpoint_is_explained(tmp_path, trained, spoil, cause):

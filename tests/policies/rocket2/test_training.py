@@ -131,6 +131,6 @@ def test_other_settings_or_files_are_never_overwritten(unbroken_run, tmp_path):
 
 
 def test_a_mistyped_task_leaves_no_run_behind(tmp_path):
-    with pytest.raises(ValueError, match="Unknown task 'hunt'"):
-        train_rocket2(task_with_teacher, replace(TINY, tasks=("hunt",)), tmp_path / "run")
+    with pytest.raises(ValueError, match="Unknown task 'hnut'"):
+        train_rocket2(task_with_teacher, replace(TINY, tasks=("hnut",)), tmp_path / "run")
     assert not (tmp_path / "run").exists()

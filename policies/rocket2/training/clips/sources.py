@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -56,6 +57,13 @@ def split_clips(clips: Sequence[Demo], share: float, seed: int) -> tuple[list[De
     return [x for x, of in pairs if of not in held], [x for x, of in pairs if of in held]
 
 
-def digest_of(clips: Sequence[Demo]) -> str:
+def describe_clips(clips: Sequence[Demo]) -> dict[str, int | str]:
     """Return what tells a resumed run that the clips or their masks have changed."""
-    return identity_of([(clip.fingerprint, file_digest(clip.annotations_file)) for clip in clips])
+    masks = [file_digest(clip.annotations_file) for clip in clips]
+    # Some finished runs know their clips only by this sample of each.
+    sampled = "".join(x.sampled_fingerprint + mask for x, mask in zip(clips, masks, strict=True))
+    return {
+        "clips": len(clips),
+        "clips_digest": hashlib.sha256(sampled.encode()).hexdigest()[:16],
+        "clips_contents": identity_of([clip.fingerprint for clip in clips], masks),
+    }

@@ -32,7 +32,7 @@ from policies.rocket2.network import Rocket2Network
 from policies.rocket2.pointer import PointerVision
 from policies.rocket2.policy import Rocket2Policy, save_network
 from policies.rocket2.training.clips.settings import ClipSettings
-from policies.rocket2.training.clips.sources import digest_of, find_clips, split_clips
+from policies.rocket2.training.clips.sources import describe_clips, find_clips, split_clips
 from policies.rocket2.training.clips.store import Batch, ClipStore, Excerpt, cache_clips
 from policies.rocket2.training.objective import Labels, step_losses
 from policies.training.distributed import SINGLE_PROCESS, ProcessGroup, process_group
@@ -66,7 +66,7 @@ def train_on_clips(
         resumes = holds_a_run(out) and all((own / x).exists() for x in (CONFIG_FILE, WEIGHTS_FILE))
         network = load_network(own)[0] if resumes else settings.starting_network()
         trainer = ClipTrainer(network, clips, settings, place, group, play, on_problem)
-        data = {"clips": len(clips), "clips_digest": group.on_main(lambda: digest_of(clips))}
+        data = group.on_main(lambda: describe_clips(clips))
         return fit(trainer, out, asdict(settings) | asdict(trainer.recipe) | data)
 
 
