@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,16 +34,20 @@ class Game:
     env_options: tuple[str, ...] = ()
     """More options for the engine, each NAME=VALUE: viewpoint=first target_mask=true"""
 
+    @functools.cached_property  # Kept for the workers, where nothing may have been registered.
+    def _plain_factory(self) -> EnvFactory:
+        return EnvFactory.of(self.env, self.task)
+
     @property
     def has_target_masks(self) -> bool:
-        return EnvFactory.of(self.env, self.task).takes("target_mask")
+        return self._plain_factory.takes("target_mask")
 
     def factory(self, target_mask: bool = False) -> EnvFactory:
         flagged: dict[str, Any] = {"resolution": self.resolution}
         if self.step_limit is not None:
             flagged["step_limit"] = self.step_limit
         options = parse_options(self.env_options) | ({"target_mask": True} if target_mask else {})
-        return EnvFactory.of(self.env, self.task).with_options(flagged).with_options(options)
+        return self._plain_factory.with_options(flagged).with_options(options)
 
     def make(self, target_mask: bool = False) -> gym.Env[Any, Any]:
         return self.factory(target_mask)()

@@ -152,7 +152,9 @@ class EngineSettings(EpisodeSettings):
     def usual_tasks(self) -> Sequence[str]:
         if self._options_choose_game:
             return (DEFAULT_TASK,)
-        return self.engine.load().interaction_tasks or self.engine.tasks() or (DEFAULT_TASK,)
+        engine = self.engine
+        own = engine.own_tasks() or [DEFAULT_TASK]
+        return engine.load().interaction_tasks or [*own, *engine.outside_tasks()]
 
     @functools.cached_property
     def tasks(self) -> tuple[str, ...]:

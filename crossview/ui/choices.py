@@ -6,6 +6,7 @@ import contextlib
 import json
 from collections.abc import Iterator
 from dataclasses import replace
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from envwrappers import FIRST_EVALUATION_SEED, EngineUnavailable, engines
 from envwrappers.registry import engine_name
 from envwrappers.tasks import TASK_OPTIONS
 from policies import checkpoints
+from policies.registry import ENTRY_POINT_GROUP
 
 _CHECKPOINT_DEPTH = 3
 _ENGINE_WITH_LEVELS = "doom"
@@ -104,8 +106,9 @@ class Choices:
 
     def players(self) -> dict[str, Player]:
         """Return the policies by name, looking through the folders afresh."""
-        built_in = (*checkpoints.shipped_names(), TEACHER, "random")
-        players = {name: Player(name) for name in built_in} | {self._player_name: self._player}
+        outside = sorted(metadata.entry_points(group=ENTRY_POINT_GROUP).names)
+        named = (*checkpoints.shipped_names(), TEACHER, "random", *outside)
+        players = {name: Player(name) for name in named} | {self._player_name: self._player}
         for root in self.folders.roots:
             for folder in self._checkpoints_in(root):
                 name = self.name_of(folder, root)
@@ -141,7 +144,9 @@ class Choices:
     def _tasks_of(self, engine: str) -> list[str]:
         tasks: list[str] = []
         with contextlib.suppress(EngineUnavailable, ImportError):  # Choosing it will say why.
-            tasks = engines()[engine].tasks()
+            entry = engines()[engine]
+            own, outside = entry.own_tasks(), list(entry.outside_tasks())
+            tasks = [*own, *outside] if own or not outside else ["", *outside]
         if engine == self._game.env and not self._scenario:
             if self._options.keys() & set(TASK_OPTIONS):
                 tasks = []
