@@ -191,7 +191,7 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
         self._in_episode = True
         success = False if self.judges and frame.success is not None else None
         info = {"success": success, "failure": None, "seed": seed, **frame.info}
-        return {"pov": pov, **self._copied_goal()}, info
+        return {"pov": pov, **goal_observation(self._goal)}, info
 
     def step(self, action: Action) -> tuple[Observation, float, bool, bool, Info]:
         action = complete_action(action)
@@ -270,19 +270,21 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
         self._seen.add(pov, frame.identify)
         # Callers may draw on an observation, or keep it while the adapter refills its buffer.
         is_needed_here = self.render_mode is not None or not is_private
-        goal, self._next_goal = self._next_goal or self._copied_goal(), None
+        goal, self._next_goal = self._next_goal or goal_observation(self._goal), None
         return {"pov": pov.copy() if is_needed_here else pov, **goal}
 
     def _prepare_observation(self) -> None:
         """Copy the goal ahead of time. An adapter may call this while it waits for its engine."""
-        self._next_goal = self._copied_goal()
+        self._next_goal = goal_observation(self._goal)
 
-    def _copied_goal(self) -> Observation:
-        return {
-            "goal_view": self._goal.view.copy(),
-            "goal_mask": self._goal.mask.copy(),
-            "interaction": np.int64(self._goal.interaction),
-        }
+
+def goal_observation(goal: Goal) -> Observation:
+    """Return a copy of the part of an observation that shows the goal."""
+    return {
+        "goal_view": goal.view.copy(),
+        "goal_mask": goal.mask.copy(),
+        "interaction": np.int64(goal.interaction),
+    }
 
 
 def make_observation_space(width: int, height: int) -> spaces.Dict:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 import gymnasium as gym
-import numpy as np
 
 import policies
 from benchmarks.core.evaluator import TAGS_KEY, SceneSkipped, Trial
@@ -16,7 +15,7 @@ from benchmarks.core.mask_only import Body, MaskOnlyScript
 from benchmarks.core.players import Player
 from envwrappers import CrossViewEnv, Goal, Interaction
 from envwrappers.actions import Action
-from envwrappers.base import Agent, Info, Observation
+from envwrappers.base import Agent, Info, Observation, goal_observation
 from envwrappers.goals import as_interaction
 from envwrappers.runtime.identity import identity_of
 
@@ -164,12 +163,7 @@ class Controlled(gym.Wrapper[Observation, Action, Observation, Action]):
 
     def _showing(self, obs: Observation, goal: Goal | None) -> Observation:
         self._adapter.show_goal(goal)
-        shown = self._adapter.goal
-        return obs | {
-            "goal_view": shown.view.copy(),
-            "goal_mask": shown.mask.copy(),
-            "interaction": np.int64(shown.interaction),
-        }
+        return obs | goal_observation(self._adapter.goal)
 
 
 def _another_interaction(obs: Observation, info: Info) -> Interaction:

@@ -64,7 +64,7 @@ _CONSISTENCIES = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Settings(EpisodeSettings, WorkerSettings):
     """Train a network with one, two and three of ROCKET-2's losses, and play each."""
 

@@ -45,7 +45,7 @@ _ROWS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Settings(SeedSettings, DeviceSettings):
     """Train the cave classifier on Doom's training seeds, and measure it on evaluation seeds.
 

@@ -39,7 +39,7 @@ _WORDS = {task: scene.prompt for task, scene in SCENES.items()} | {
 _ABSENT_WORDS = ("the giraffe", "the bicycle", "the dog", "the stretcher")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Settings(SeedSettings):
     """Measure the masks from clicks, boxes and words against Doom's exact ones."""
 

@@ -40,7 +40,7 @@ _CAVEAT = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Settings(EpisodeSettings, WorkerSettings):
     """Show small and nano side by side, in the twelve tasks and in unseen levels."""
 

@@ -36,7 +36,7 @@ from policies.fast.precision import Precision, checked_device
 _FULL_SIZE = "full size, random"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Settings(EngineSettings, WorkerSettings):
     """Compare bfloat16 and int8 with float32."""
 

@@ -25,7 +25,7 @@ from policies.relabelling import RelabelSettings, relabel
 from policies.relabelling.origin import Origin
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Settings(EngineSettings, WorkerSettings):
     """Record, relabel and print each task's mean IoU. Run it again to resume."""
 

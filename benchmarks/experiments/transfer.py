@@ -47,7 +47,7 @@ _WORDS_CAVEAT = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Settings(EngineSettings, NetworkSettings, WorkerSettings):
     """Run policies in a game that they were not trained in. Give --out again to resume."""
 

@@ -16,6 +16,7 @@ from crossview.ui.history import DiskList, FrameHistory
 from crossview.ui.recordings import agent_name, amend
 from envwrappers import BUTTONS, CrossViewEnv, Goal, noop_action
 from envwrappers.actions import Action
+from envwrappers.base import goal_observation
 from envwrappers.demos import RecordDemos
 from envwrappers.rollout import Rollout, Step
 from policies import Policy, SBCPolicy
@@ -195,11 +196,7 @@ class AgentEpisode(Episode):
             and np.array_equal(goal.view, tasks.view)
         )
         self.own_goal = None if is_the_tasks else marked
-        self.obs = self.obs | {
-            "goal_view": goal.view.copy(),
-            "goal_mask": goal.mask.copy(),
-            "interaction": np.int64(goal.interaction),
-        }
+        self.obs = self.obs | goal_observation(goal)
 
     def _plan(self) -> None:
         followed = self.own_goal.number if self.own_goal else _TASKS_TARGET

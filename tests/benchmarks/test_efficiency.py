@@ -6,6 +6,7 @@ import json
 import gymnasium as gym
 import pytest
 
+import policies
 from benchmarks import efficiency
 from benchmarks.experiments.efficiency.costs import NetworkCosts, SamCosts, step_seconds, time_sam
 from benchmarks.experiments.efficiency.findings import verdicts
@@ -61,10 +62,8 @@ def test_the_report_names_each_rows_masks_and_a_rerun_plays_only_new_rows(tmp_pa
     monkeypatch.setattr(
         "benchmarks.experiments.efficiency.run.clock_for", lambda _: lambda: next(ticks)
     )
-    for rocket in "12":
-        monkeypatch.setattr(
-            untrained, f"rocket{rocket}_with_random_weights", lambda _: tiny_policy()
-        )
+    monkeypatch.setattr(untrained, "rocket1_with_random_weights", lambda _: tiny_policy())
+    monkeypatch.setattr(untrained, "rocket2_with_random_weights", lambda _: policies.load("nano"))
     flags = ["--task", "mine_coal", "--episodes", "1", "--step-limit", "2", "--out", str(tmp_path)]
     efficiency.main(
         [*flags, "--pipelines", "r1-3", "r2-60", "--masks", "sam2", "--timed-sizes", "512"]
@@ -79,7 +78,7 @@ def test_the_report_names_each_rows_masks_and_a_rerun_plays_only_new_rows(tmp_pa
     sam.calls.clear()
     report = efficiency.run(
         efficiency.Settings(
-            ("r1-3",), task=("mine_coal",), episodes=1, step_limit=2, timed_sizes=()
+            pipelines=("r1-3",), task=("mine_coal",), episodes=1, step_limit=2, timed_sizes=()
         ),
         tmp_path,
     )
@@ -90,4 +89,4 @@ def test_the_report_names_each_rows_masks_and_a_rerun_plays_only_new_rows(tmp_pa
 @pytest.mark.parametrize("name", ["r2-30-track", "r1-0", "r3-3", ""])
 def test_a_bad_pipeline_is_refused(name):
     with pytest.raises(ValueError, match="r1-N, r1-N-track or r2-N"):
-        efficiency.Settings((name,))
+        efficiency.Settings(pipelines=(name,))

@@ -16,8 +16,8 @@ from benchmarks.core.charts import new_chart, png_of
 from benchmarks.core.clips import draw_frame
 from benchmarks.core.sections import Figure
 from benchmarks.experiments.analyses.tracer import Step, Tracer
-from envwrappers import FIRST_EVALUATION_SEED
-from envwrappers.base import Info, Observation
+from envwrappers import FIRST_EVALUATION_SEED, Goal
+from envwrappers.base import Info, Observation, goal_observation
 from envwrappers.doom import DoomEnv
 from envwrappers.doom.tasks.scene import Camera, Scene
 from envwrappers.rollout import Rollout
@@ -130,7 +130,7 @@ def other_episode_figure(
         env.reset(seed=goal_seed)
         goal = env.goal
     with DoomEnv(task, viewpoint=viewpoint) as env:
-        run = _play(policy, env, seed, seed, goal=goal)
+        run = _play(policy, env, seed, seed, shown=goal)
     figure, (first, *rest) = new_chart(4.6, 2, 3)
     _show(first, goal.view, f"goal from {goal_task}, seed {goal_seed}", goal.mask, _MAGENTA)
     shown = np.linspace(0, len(run.frames) - 1, _STRIP_FRAMES).round().astype(int)
@@ -151,9 +151,14 @@ def _loaded(policy: Rocket2Policy | str | Path) -> Rocket2Policy:
     return Rocket2Policy.load(policy) if isinstance(policy, str | Path) else policy
 
 
-def _play(policy: Rocket2Policy, env: DoomEnv, seed: int, policy_seed: int, **options: Any) -> _Run:
+def _play(
+    policy: Rocket2Policy, env: DoomEnv, seed: int, policy_seed: int, shown: Goal | None = None
+) -> _Run:
     tracer = Tracer(policy, env)
-    rollout = Rollout(env, seed, options)
+    rollout = Rollout(env, seed)
+    if shown:  # Only the picture changes, since no judge could follow a goal from elsewhere.
+        env.show_goal(shown)
+        rollout.obs |= goal_observation(env.goal)
     tracer.reset(seed=policy_seed)
     first_obs = rollout.obs
     frames = [

@@ -39,7 +39,7 @@ _CONDITIONS = {
 _CAVEAT = "These are Doom counterparts of the ROCKET-2 paper's analyses, run in ViZDoom."
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Settings(SeedSettings, WorkerSettings):
     """Draw a ROCKET-2 policy's attention and paths, run two controls, and sort its failures."""
 

@@ -43,7 +43,7 @@ _CAVEAT = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Settings(EngineSettings, DeviceSettings):
     """Run the pipelines of the ROCKET-2 paper's Table 6. Run it again to resume."""
 

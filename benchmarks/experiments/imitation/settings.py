@@ -110,7 +110,7 @@ PROTOCOLS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Settings(EngineSettings, WorkerSettings):
     """Compare S-BC, BC and GAIL on the same demonstrations, beside untuned VPT and random play."""
 

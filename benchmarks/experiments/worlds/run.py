@@ -45,7 +45,7 @@ _OWN_GAME_CAVEAT = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Settings(EpisodeSettings, NetworkSettings, WorkerSettings):
     """Score policies in Doom levels that they have never seen. Give --out again to resume."""
 

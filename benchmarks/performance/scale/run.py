@@ -82,7 +82,7 @@ _SERIES: Mapping[Dimension, _Series] = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Settings(OutputSettings):
     """Measure long jobs at their usual size and at ten times that. It needs Linux."""
 

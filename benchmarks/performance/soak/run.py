@@ -34,7 +34,7 @@ from envwrappers.runtime.identity import identity_of
 from envwrappers.workers import Workers
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Settings(EpisodeSettings):
     """Play Doom while this run's own engines and workers are killed, and check what comes of it."""
 

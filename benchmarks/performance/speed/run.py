@@ -25,7 +25,7 @@ from policies.fast.precision import checked_device
 Work = Literal["rocket2", "search", "encoding", "doom", "batching"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Settings(DeviceSettings):
     """Time each fast path beside its baseline."""
 
