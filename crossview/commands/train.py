@@ -16,8 +16,7 @@ from tyro.conf import OmitArgPrefixes, Positional
 
 import policies
 from benchmarks.core.settings import DeviceSettings, require_at_least
-from crossview.commands.recorded_game import RecordedGame
-from crossview.commands.round_evaluation import RoundEvaluation
+from crossview.commands.train_flags import RecordedGame, RoundEvaluation
 from crossview.playing import Game
 from envwrappers.doom import training_envs
 from envwrappers.doom.practice import practice_world

@@ -20,8 +20,7 @@ from envwrappers.workers import Workers
 from policies.prompting.pretrained import PromptPrecision
 from policies.relabelling.contact_sheet import write_contact_sheet
 from policies.relabelling.cutting import Cuts, Cutting
-from policies.relabelling.earlier import names_of, whole_clips
-from policies.relabelling.ledger import LEDGER_FOLDER, Ledger
+from policies.relabelling.ledger import LEDGER_FOLDER, Ledger, names_of, whole_clips
 from policies.relabelling.settings import RelabelSettings
 from policies.relabelling.spans import Span, find_spans
 from policies.relabelling.tracker import Tracker

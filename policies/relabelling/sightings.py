@@ -1,4 +1,7 @@
-"""Tells where a tracked object can be after the camera has turned, so that no other takes over."""
+"""Keeps a tracked mask on one object, where SAM 2 also marks its look-alikes.
+
+A ``Sighting`` tells where the object can be after the camera has turned.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +9,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Self
 
+import cv2
 import numpy as np
 
 # Recordings do not tell it. Minecraft's is 70, Minetest's 72 and Doom's 74.
@@ -18,6 +22,10 @@ _SLACK_SHARE_OF_TURN = 0.2  # A player's mouse sensitivity and field of view may
 _MOST_GROWTH = 1.6
 # An object that seems to shrink faster is passing behind something.
 _LEAST_SIZE_KEPT_PER_STEP = 0.95
+
+# A fence's rail or a pole may cut an object by this share of the frame's width.
+_GAP_WITHIN_AN_OBJECT = 0.015
+_SPECK_SHARE = 0.1  # Of the largest piece.
 
 
 @dataclass(frozen=True)
@@ -74,3 +82,27 @@ class Sighting:
         slack = self.slack_degrees
         is_near = self.degrees_to(other) < self.radius_degrees + slack
         return is_near and other.radius_degrees < _MOST_GROWTH * self.radius_degrees + slack / 2
+
+
+def pieces_of(mask: np.ndarray) -> list[np.ndarray]:
+    """Return a 0/1 mask's separate parts, without its specks."""
+    gap = max(round(_GAP_WITHIN_AN_OBJECT * mask.shape[1]), 1) + 1
+    _, pieces = cv2.connectedComponents(cv2.dilate(mask, np.ones((gap, gap), np.uint8)))
+    areas = np.bincount(pieces[mask > 0], minlength=1)
+    return [mask * (pieces == each) for each in np.flatnonzero(areas > _SPECK_SHARE * areas.max())]
+
+
+def nearest_piece(mask: np.ndarray, previous: np.ndarray) -> np.ndarray:
+    """Return the piece of a 0/1 mask whose centre is nearest to that of one that is not empty."""
+    was_at = np.argwhere(previous).mean(0)
+    return min(
+        pieces_of(mask), key=lambda x: math.dist(np.argwhere(x).mean(0), was_at), default=mask
+    )
+
+
+def expected_pieces(mask: np.ndarray, expected: Sighting) -> np.ndarray:
+    """Return what could be the object: the nearest piece, and any other within its old bounds."""
+    seen = [(Sighting.of(piece), piece) for piece in pieces_of(mask)]
+    possible = [(expected.degrees_to(at), piece) for at, piece in seen if expected.could_be(at)]
+    reach = max(min((away for away, _ in possible), default=0), expected.radius_degrees)
+    return sum((piece for away, piece in possible if away <= reach), np.zeros_like(mask))

@@ -25,8 +25,7 @@ from policies.relabelling.candidates import (
     changes_between,
     standing_object,
 )
-from policies.relabelling.pieces import expected_pieces, nearest_piece
-from policies.relabelling.sightings import Sighting
+from policies.relabelling.sightings import Sighting, expected_pieces, nearest_piece
 
 _FEATURE_STRIDES = (4, 8, 16)
 _ON_OBJECT, _TOP_LEFT, _BOTTOM_RIGHT = 1, 2, 3  # SAM 2's labels for a prompt's points.

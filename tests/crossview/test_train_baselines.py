@@ -8,7 +8,7 @@ import pytest
 
 import policies
 from crossview.cli import main
-from crossview.commands.recorded_game import RecordedGame
+from crossview.commands.train_flags import RecordedGame
 from crossview.playing import Game
 from envwrappers.demos import Demo
 from tests.policies.tuning.harness import interrupt_second_round, save_tiny_vpt

@@ -41,7 +41,7 @@ def load_and_act(folder, config):
     )
     policy = policies.load(folder)
     policy.reset(seed=0)
-    return policy.act(OBS)
+    return policy.act(OBS | {"goal_view": OBS["pov"]})  # ROCKET-1 takes no other view.
 
 
 @pytest.mark.parametrize("name", ["nano", "rocket1-nano", "vpt-nano", "sbc"])

@@ -10,8 +10,7 @@ from envwrappers.demos.step_events import CENTRE, InteractionEvent
 from policies.relabelling import RelabelSettings
 from policies.relabelling.candidates import Answer, aimed_object, best_answer, changes_between
 from policies.relabelling.clips import read_footage, write_clip
-from policies.relabelling.pieces import expected_pieces, nearest_piece
-from policies.relabelling.sightings import Sighting
+from policies.relabelling.sightings import Sighting, expected_pieces, nearest_piece
 from policies.relabelling.spans import Span
 from tests.envwrappers.demos.harness import record_noise
 

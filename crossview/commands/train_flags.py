@@ -1,0 +1,89 @@
+"""Flags of ``crossview train`` that choose games: to learn in, and to be scored in."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from benchmarks.core.evaluator import Trial, evaluate
+from benchmarks.core.scores import score
+from benchmarks.core.settings import parse_options, require_at_least
+from crossview.playing import Game
+from envwrappers.base import DEFAULT_RESOLUTION, checked_resolution
+from envwrappers.demos import Demo
+from envwrappers.tasks import TASK_OPTIONS, seed_range
+from policies import Policy
+
+# Not the benchmarks' default seeds, so that picking the best round does not flatter their scores.
+_FIRST_SEED = 9_000_000
+
+
+@dataclass(frozen=True)
+class RecordedGame:
+    """The game to learn in. By default, the one that the demonstrations were recorded in."""
+
+    env: str | None = None
+    """The engine. By default, the one that the recordings name."""
+    task: str | None = None
+    """The task. By default, the one that the recordings name."""
+    resolution: tuple[int, int] | None = None
+    """Width and height of the frames. By default, those of the recordings."""
+    env_options: tuple[str, ...] = ()
+    """More options for the engine, each NAME=VALUE. None is taken from the recordings."""
+
+    def of(self, demos: Sequence[Demo]) -> Game:
+        """Fill in what the flags leave out. Options may name programs, so no folder sets them."""
+        if (env := self.env or _agreed(demos, "engine", "--env")) is None:
+            raise ValueError("The recordings do not name their game. Give --env and --task.")
+        chosen_by_option = parse_options(self.env_options).keys() & set(TASK_OPTIONS)
+        task = self.task or (None if chosen_by_option else _agreed(demos, "task", "--task"))
+        size = self.resolution or _agreed(demos, "resolution", "--resolution") or DEFAULT_RESOLUTION
+        return Game(
+            str(env), task and str(task), checked_resolution(size), env_options=self.env_options
+        )
+
+
+def _agreed(demos: Sequence[Demo], key: str, flag: str) -> Any:
+    named = {str(value): value for demo in demos if (value := demo.metadata.get(key)) is not None}
+    if len(named) > 1:
+        choices = ", ".join(sorted(named))
+        raise ValueError(f"The recordings differ in their {key} ({choices}). Choose with {flag}.")
+    return next(iter(named.values()), None)
+
+
+@dataclass(frozen=True)
+class RoundEvaluation:
+    """Has the policy play after each round of its training."""
+
+    eval_tasks: tuple[str, ...] = ()
+    """Play these tasks after each round, and log the success rates."""
+    eval_episodes: int = 8
+    """Episodes of each task, on the same evaluation seeds each time."""
+    eval_env: str = "doom"
+    """The engine of those tasks, as crossview doctor lists it."""
+    eval_step_limit: int | None = None
+    """End each episode after this many steps, in place of the task's own limit."""
+
+    def check(self) -> None:
+        """Fail now on a mistake that would otherwise cost the first round."""
+        require_at_least(self, eval_episodes=1, eval_step_limit=1)
+        for task in self.eval_tasks:
+            self._game(task).make().close()
+
+    def play(self, policy: Policy) -> dict[str, float]:
+        """Return each task's success rate and their mean, or its return where nothing judges."""
+        seeds = seed_range(_FIRST_SEED, self.eval_episodes)
+        rates, returns = {}, {}
+        for task in self.eval_tasks:
+            trial = Trial("learner", task, self._game(task).make, lambda _: policy, seeds)
+            result = score(evaluate([trial]))
+            if result.rate is not None:
+                rates[f"success_{task}"] = result.rate
+            elif result.mean_return is not None:
+                returns[f"return_{task}"] = result.mean_return
+        return ({"success": fmean(rates.values())} if rates else {}) | rates | returns
+
+    def _game(self, task: str) -> Game:
+        return Game(self.eval_env, task, step_limit=self.eval_step_limit)
