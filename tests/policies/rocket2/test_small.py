@@ -18,8 +18,8 @@ from policies.rocket2.heat_map import HeatMap
 from policies.rocket2.network import ACTION_VECTOR_SIZE, Rocket2Network
 from policies.rocket2.policy import save_network
 from policies.rocket2.similarity import patch_centres
-from policies.rocket2.training.general.batches import draw_pairs
-from policies.rocket2.training.general.store import read_round
+from policies.rocket2.training.general.batches import draw_pairs, draw_scenes
+from policies.rocket2.training.general.store import Scene, read_round
 from policies.rocket2.training.general.train import GeneralTrainer
 from policies.rocket2.training.start import MASK_BACKBONE, starting_network
 from tests import hub
@@ -120,6 +120,13 @@ def test_pairs_show_their_object_in_the_goal_and_a_copy_has_no_actions(stage):
         pairs = draw_pairs(scenes, np.random.default_rng(seed), CPU)
         assert pairs.goal_masks.sum((1, 2)).min() > 0
         assert torch.equal(pairs.labels.masks.sum((1, 2, 3)) > 0, pairs.labels.visible[:, 0])
+
+
+def test_a_scene_is_drawn_by_the_root_of_its_frames_up_to_a_limit():
+    scenes = [Scene(np.zeros(1 + steps), 1, 0, True, -1, "rooms") for steps in (3, 12, 48, 400)]
+    drawn = [len(x.rows) - 1 for x in draw_scenes(scenes, 4000, np.random.default_rng(0))]
+    shares = np.unique(drawn, return_counts=True)[1] / 4000
+    np.testing.assert_allclose(shares, np.array([1, 2, 4, 4]) / 11, atol=0.02)
 
 
 def test_it_learns_to_point_and_act_in_a_few_scenes(stage):

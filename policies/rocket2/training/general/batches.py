@@ -18,6 +18,8 @@ _VIEWS, _FRAMES = 2, 3
 _TARGET_PAIRS, _OTHER_PAIRS = 3, 2
 _SAME_PICTURE_SHARE = 0.06
 _OPENING_SHARE, _OPENING_STEPS = 0.3, 10
+_CLOSE_UP_SHARE = 0.7
+_MOST_TELLING_STEPS = 48
 _SHOWN_ODDS = 3.0  # Of a picture that shows the object, against one that does not.
 _ANY_VERB_SHARE = 0.5
 _FRAMES_PER_PASS = 32
@@ -42,6 +44,12 @@ class Pairs:
     verbs: Tensor
     acts: Tensor
     labels: Labels
+
+
+def draw_scenes(scenes: Sequence[Scene], count: int, rng: np.random.Generator) -> list[Scene]:
+    """Favour those with many frames: an episode has more to teach than a few stills."""
+    odds = np.sqrt([min(len(scene.rows) - scene.views, _MOST_TELLING_STEPS) for scene in scenes])
+    return [scenes[x] for x in rng.choice(len(scenes), count, p=odds / odds.sum())]
 
 
 def draw_pairs(scenes: Sequence[Scene], rng: np.random.Generator, device: torch.device) -> Pairs:
@@ -75,12 +83,15 @@ def draw_pairs(scenes: Sequence[Scene], rng: np.random.Generator, device: torch.
 def _pictures_of(scene: Scene, rng: np.random.Generator) -> np.ndarray:
     steps = len(scene.rows) - scene.views
     views = rng.choice(scene.views, _VIEWS, replace=scene.views < _VIEWS)
-    # Late in an episode the target is large and in the middle, which teaches little.
+    # Late in an episode the target is large and in the middle, which teaches little pointing.
     odds = 1 / (np.arange(steps) + _OPENING_STEPS)
     frames = rng.choice(steps, _FRAMES, replace=steps < _FRAMES, p=odds / odds.sum())
     if rng.random() < _OPENING_SHARE:  # The first frame is the usual goal view.
         soon = rng.integers(1, _OPENING_STEPS) if scene.is_episode else 1
         frames[:2] = 0, min(soon, steps - 1)
+    if rng.random() < _CLOSE_UP_SHARE:  # But it is there that the agent must stop, aim and press.
+        boxes = scene.rows["places"][scene.views :, 0, 2:].astype(float)
+        frames[-1] = _weighted((boxes[:, 2:] - boxes[:, :2]).sum(-1) + 1e-3, rng)
     if not scene.rows["visible"][views, 0].any():
         views[0] = 0
     return np.concatenate([views, scene.views + frames])

@@ -35,7 +35,7 @@ WorldFactory = Callable[[str, int], gym.Env[Any, Any]]
 
 _VIEWPOINT_SHARES = {"first": 0.25, "side": 0.4, "opposite": 0.1, "hidden": 0.25}
 _OTHER_VERB_SHARE = 0.2
-_MAX_STEPS = 128
+_MAX_STEPS = 100
 _LABEL_SIZE = (320, 180)
 _COPIED_FRAMES, _MAX_COPY_ZOOM, _COPY_BRIGHTNESS = 4, 1.35, (0.8, 1.4)
 # A teacher takes about a third of an episode's limit, so this keeps five or six of its frames.

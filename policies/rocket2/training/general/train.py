@@ -31,6 +31,7 @@ from policies.rocket2.training.general.batches import (
     Pairs,
     draw_episodes,
     draw_pairs,
+    draw_scenes,
     glimpse_episode,
 )
 from policies.rocket2.training.general.collection import WorldFactory, collect_round
@@ -148,8 +149,7 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
         settings, pairs = self._settings, None
         rng = np.random.default_rng([settings.seed, number])
         if count := settings.scenes_per_update:
-            scenes = [self._scenes[x] for x in rng.integers(len(self._scenes), size=count)]
-            pairs = draw_pairs(scenes, rng, self.device)
+            pairs = draw_pairs(draw_scenes(self._scenes, count, rng), rng, self.device)
         if not self._episodes:
             if pairs is None:
                 raise ValueError("There is no episode to learn from. Set episodes above 0.")
