@@ -1,4 +1,4 @@
-"""Redraws the README's animation of nano at work, and the docs' sheet of the twelve tasks."""
+"""Redraws the README's animation of small at work, and the docs' sheet of the twelve tasks."""
 
 from pathlib import Path
 
@@ -12,20 +12,20 @@ from envwrappers import FIRST_EVALUATION_SEED, INTERACTION12
 from envwrappers.rollout import Rollout
 
 DOCS = Path(__file__).parent.parent / "docs"
-FILMED_TASKS = ("hunt_fence", "interact_house", "tool_lava")
+FILMED_SCENES = (("E1M3", "hunt"), ("E2M1", "approach"), ("E3M2", "use"))
 
 
-def film_nano() -> None:
-    policy, recorder = policies.Rocket2Policy.load("nano"), ClipRecorder()
-    for task in FILMED_TASKS:
-        with gym.make("CrossView-Doom-v0", task=task) as env:
+def film_small() -> None:
+    policy, recorder = policies.Rocket2Policy.load("small"), ClipRecorder()
+    for map, task in FILMED_SCENES:
+        with gym.make("CrossView-Doom-v0", scenario="freedoom1", map=map, task=task) as env:
             rollout = Rollout(env, FIRST_EVALUATION_SEED)
             policy.reset(seed=0)
             for step in rollout.run(policy.act):
                 recorder.add(step.seen, policy.last_inference)
             for _ in range(8):  # Linger on the outcome.
                 recorder.add(rollout.obs, None)
-            print(task, rollout.failure or "success")
+            print(map, task, rollout.failure or "success")
     (DOCS / "agent.webp").write_bytes(recorder.encode())
 
 
@@ -42,5 +42,5 @@ def draw_tasks() -> None:
 
 
 if __name__ == "__main__":
-    film_nano()
+    film_small()
     draw_tasks()
