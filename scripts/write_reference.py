@@ -80,19 +80,21 @@ def _scripts() -> Iterator[list[str]]:
             yield ["python", f"benchmarks/{file.name}"]
 
 
-def _flags(target: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Yield each flag's text, and the function or settings class that it belongs to."""
+def _flags(target: Any, prefix: str = "", defaults: Any = None) -> Iterator[tuple[str, Any]]:
+    """Yield each flag's text, and the function or class that declares it with that default."""
     hints = typing.get_type_hints(target, include_extras=True)
     for name, parameter in inspect.signature(target).parameters.items():
         is_marked = typing.get_origin(hints[name]) is typing.Annotated
         kind, *marks = typing.get_args(hints[name]) if is_marked else (hints[name],)
         flag = prefix + name.replace("_", "-")
+        default = getattr(defaults, name, parameter.default)
         if dataclasses.is_dataclass(kind):
-            yield from _flags(kind, "" if tyro.conf.OmitArgPrefixes in marks else f"{flag}.")
+            inner_prefix = "" if tyro.conf.OmitArgPrefixes in marks else f"{flag}."
+            yield from _flags(kind, inner_prefix, default)
         elif tyro.conf.Positional in marks:
             yield f"`{name.upper()}`", target
         elif tyro.conf.Suppress not in marks:
-            yield _flag_text(flag, parameter.default), target
+            yield _flag_text(flag, default), target if default == parameter.default else None
 
 
 def _flag_text(flag: str, default: Any) -> str:
@@ -107,6 +109,11 @@ def _flag_text(flag: str, default: Any) -> str:
     return f"`{' '.join([f'--{flag}', *map(str, values)])}`"
 
 
+def _place(part: str) -> tuple[int, str]:
+    """Put positional arguments first, then the flags by name, and then the shared groups."""
+    return (1, part) if part.startswith("`--") else (2 if part.startswith("*") else 0, "")
+
+
 def _command_lines() -> Iterator[str]:
     lines = [*_commands(["crossview"], cli.COMMANDS), *_scripts()]
     flags = {" ".join(x): list(_flags(parser_of([*x, "--help"]).target)) for x in lines}
@@ -118,12 +125,12 @@ def _command_lines() -> Iterator[str]:
         parts = []
         for owner, group in itertools.groupby(found, key=lambda flag: flag[1]):
             texts = [text for text, _ in group]
-            if uses[owner] > 1 and len(texts) > 2:
+            if owner and uses[owner] > 1 and len(texts) > 2:
                 known = shared.setdefault(owner.__name__, [])
                 known += [text for text in texts if text not in known]
                 texts = [f"*{owner.__name__}*"]
             parts += [text for text in texts if text not in parts]
-        yield _item(f"**{command}**", parts)
+        yield _item(f"**{command}**", sorted(parts, key=_place))
     yield "\nThe names in italics stand for these:\n"
     yield from (_item(f"*{name}*", texts) for name, texts in shared.items())
 

@@ -25,6 +25,7 @@ import tyro
 from crossview import cli
 from envwrappers import registry
 from envwrappers.demos import read_actions
+from envwrappers.rollout import Rollout
 from policies.prompting import Segmenter
 from scripts.write_reference import PAGE, parser_of, reference
 from tests.conftest import ROOT
@@ -182,6 +183,16 @@ def test_own_policy(follow):
     results = json.loads(Path("runs/gentle/results.json").read_text())
     assert results["settings"]["policy"] == "gentle"
     assert [score["judged"] for score in results["scores"]["navigate_ocean"].values()] == [2] * 4
+
+
+def test_own_task(follow, monkeypatch, request):
+    monkeypatch.setattr(registry, "_registered_tasks", {})
+    request.addfinalizer(registry._outside_tasks.cache_clear)
+    env = follow("architecture.md: Add a task")["env"]
+    with env:
+        rollout = Rollout(env, seed=0)
+        rollout.finish(lambda obs: {"left": 1})
+    assert rollout.success and rollout.total_reward == 1
 
 
 def test_the_released_rocket2_in_minecraft(
