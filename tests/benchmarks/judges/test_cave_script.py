@@ -42,7 +42,7 @@ def test_the_script_trains_on_pictures_and_claims_no_accuracy_in_doom(tmp_path, 
     frames, out = write_pictures(tmp_path / "frames", 3), tmp_path / "run"
     cave_classifier.main(["--frames", str(frames), "--out", str(out), "--training.epochs", "1"])
     assert isinstance(CaveClassifier.load(out), CaveClassifier)
-    assert "validation_accuracy" in capsys.readouterr().out
+    assert "validation_accuracy" in capsys.readouterr().err
     assert not (out / "accuracy.json").exists()
 
 
