@@ -52,7 +52,7 @@ def run(
     seeds, out = seed_range(seed, episodes), _video_path(out.expanduser())
     goal.check()
     if goal.are_given and player.policy == TEACHER:
-        raise ValueError("The teacher is a script that ignores your goal. Try --policy nano.")
+        raise ValueError("The teacher is a script that ignores your goal. Try --policy small.")
     policy, goal_log, endings = player.load(), GoalLog(), list[_Ending]()
     masks = rocket1.source_for(policy, game.has_target_masks and not goal.are_given)
     with (

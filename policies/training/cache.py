@@ -70,14 +70,6 @@ def cached(folder: Path, make: Callable[[], Iterable[Arrays]], made_by: str = ""
     return read_entry(folder)
 
 
-def rows_in(file: Path) -> int | None:
-    """Return an array's length without reading it, or ``None`` if it is missing or cut short."""
-    try:
-        return len(np.load(file, mmap_mode="r"))
-    except (FileNotFoundError, ValueError, EOFError):
-        return None
-
-
 def _checksum(folder: Path, made_by: str) -> bytes:
     digests = {file.name: file_digest(file) for file in folder.glob("*.npy")}
     return identity_of(made_by, digests).encode()
@@ -112,20 +104,14 @@ class Collector(contextlib.ExitStack):
     Args:
         play: given a round's number, the latest checkpoint and a folder, writes the entry there.
             It is pickled.
-        is_whole: tells a finished entry, if ``play`` does not use ``write_entry``.
     """
 
     def __init__(
-        self,
-        run: Run,
-        folder: Path,
-        play: Callable[[int, Path, Path], None],
-        rounds: int,
-        is_whole: Callable[[Path], bool] = is_whole,
+        self, run: Run, folder: Path, play: Callable[[int, Path, Path], None], rounds: int
     ) -> None:
         super().__init__()
         self._run, self._folder, self._play = run, folder, play
-        self._rounds, self._is_whole = rounds, is_whole
+        self._rounds = rounds
         self._worker = self.enter_context(BackgroundWorker())
 
     def folder_of(self, number: int) -> Path:
@@ -155,6 +141,6 @@ class Collector(contextlib.ExitStack):
 
     def _start(self, number: int) -> Future[None] | None:
         folder = self.folder_of(number)
-        if not self._run.group.is_main or number >= self._rounds or self._is_whole(folder):
+        if not self._run.group.is_main or number >= self._rounds or is_whole(folder):
             return None
         return self._worker.submit(self._play, number, self._run.policy_folder, folder)

@@ -7,6 +7,8 @@ import pytest
 from benchmarks import ablation
 from benchmarks.core.episode import Episode
 from benchmarks.experiments.ablation import seed_section
+from policies.rocket2.training.start import MASK_BACKBONE
+from tests import hub
 
 
 def test_the_variants_differ_only_in_their_losses_and_a_second_run_repeats_nothing(tmp_path):
@@ -32,6 +34,25 @@ def test_the_variants_differ_only_in_their_losses_and_a_second_run_repeats_nothi
     assert (tmp_path / "episodes.jsonl").read_text() == journal
     results = json.loads((tmp_path / "results.json").read_text())
     assert results["findings"]["training_seeds"]["+ consistency"]["by_training_seed"] == [0]
+
+
+def test_smalls_variants_differ_only_in_their_losses_and_share_their_scenes(tmp_path):
+    hub.require(MASK_BACKBONE)
+    flags = (
+        "--preset small --task mine_emerald --training-seeds 1 --scenes 2 --updates 2 "
+        "--images-per-update 22 --episodes 1 --step-limit 2 --workers 1"
+    )
+    ablation.main([*flags.split(), "--out", str(tmp_path)])
+    trainings = [
+        json.loads((tmp_path / "seed-0" / name / "memory/policy/config.json").read_text())
+        for name in ("cloning", "visibility", "consistency")
+    ]
+    weights = [
+        (x["training"]["visibility_weight"], x["training"]["consistency_weight"]) for x in trainings
+    ]
+    assert weights == [(0, 0), (1, 0), (1, 1)]
+    assert len({each["weights_sha256"] for each in trainings}) == 3
+    assert len(list(tmp_path.glob("**/rows.npy"))) == 1
 
 
 def test_hand_worked_interval_over_training_seeds():

@@ -20,6 +20,7 @@ from torch import Tensor
 from envwrappers.actions import noop_action
 from envwrappers.codec import decode_action, encode_action
 from envwrappers.goals import Interaction
+from envwrappers.rollout import Rollout
 from envwrappers.tasks import FIRST_EVALUATION_SEED
 from policies.rocket2.fusion import FusionVision
 from policies.rocket2.loading import load_network
@@ -60,7 +61,8 @@ class _Player:
     ) -> PlayedScene | None:
         viewpoint = str(rng.choice(list(_VIEWPOINT_SHARES), p=list(_VIEWPOINT_SHARES.values())))
         seed = int(rng.integers(FIRST_EVALUATION_SEED))
-        obs, info = env.reset(seed=seed, options={"viewpoint": viewpoint})
+        rollout = Rollout(env, seed, {"viewpoint": viewpoint}, max_steps=_MAX_STEPS)
+        obs, info = rollout.obs, rollout.info
         if not info["goal_views"]:
             return None
         verb = Interaction(obs["interaction"])
@@ -73,21 +75,20 @@ class _Player:
         stride = 1 if is_episode else env.get_wrapper_attr("step_limit") // _STILLS_PER_STEP_LIMIT
         previous, noise = noop_action(), ActionNoise(rng)
         self.learner.reset(seed)
-        for step in range(_MAX_STEPS):
+        while not rollout.done:
+            obs, info = rollout.obs, rollout.info
             if learner_plays:
                 action = self.learner.act(obs | {"interaction": np.int64(verb)})
             else:
                 action = noise.perturb(decode_action(*encode_action(info["teacher"][verb])))
-            if step == 0 or rng.random() * stride < 1:
+            if rollout.steps == 0 or rng.random() * stride < 1:
                 features = self._features if learner_plays else None
                 frame = self._picture(obs["pov"], info["instances"](), features)
                 scene.frames.append(
                     replace(frame, previous_action=previous, teacher=info["teacher"])
                 )
-            obs, _, terminated, truncated, info = env.step(previous := action)
-            if terminated or truncated:
-                break
-        scene.learner_won = info["success"] if learner_plays else None
+            rollout.step(previous := action)
+        scene.learner_won = rollout.success if learner_plays else None
         return scene
 
     def copy_of(

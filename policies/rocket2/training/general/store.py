@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,7 +16,7 @@ from envwrappers.goals import Interaction
 from policies.rocket2.fusion import FusionVision
 from policies.rocket2.network import ACTION_VECTOR_SIZE, action_vector
 from policies.rocket2.training.replay import place_of
-from policies.training.cache import rows_in
+from policies.training.cache import read_entry, write_entry
 
 #: Labelled in each scene: the target, then what else shows in most views. Any can be a goal.
 OBJECTS = 8
@@ -31,7 +30,6 @@ _SCENE = np.dtype(
         ("world", "U16"),
     ]
 )
-_FILES = ("rows.npy", "scenes.npy")
 
 
 @dataclass
@@ -120,27 +118,18 @@ def _numbers_shown(instances: np.ndarray) -> np.ndarray:
 
 
 def write_round(folder: Path, scenes: Sequence[Scene]) -> None:
-    """Write it in one move."""
     firsts = np.cumsum([0, *(len(scene.rows) for scene in scenes)])
     index = [
         (first, x.views, len(x.rows) - x.views, x.verb, x.is_episode, x.learner_won, x.world)
         for first, x in zip(firsts, scenes, strict=False)
     ]
-    draft = folder.with_suffix(".partial")
-    draft.mkdir(parents=True, exist_ok=True)
-    np.save(draft / _FILES[0], np.concatenate([scene.rows for scene in scenes]))
-    np.save(draft / _FILES[1], np.array(index, _SCENE))
-    shutil.rmtree(folder, ignore_errors=True)
-    draft.rename(folder)
-
-
-def is_whole(folder: Path) -> bool:
-    return all(rows_in(folder / name) for name in _FILES)
+    chunks = ({"rows": scene.rows} for scene in scenes)
+    write_entry(folder, [*chunks, {"scenes": np.array(index, _SCENE)}])
 
 
 def read_round(folder: Path) -> list[Scene]:
-    rows = np.load(folder / _FILES[0], mmap_mode="r")
+    entry = read_entry(folder)
     return [
-        Scene(rows[first : first + views + steps], views, *rest)
-        for first, views, steps, *rest in np.load(folder / _FILES[1]).tolist()
+        Scene(entry["rows"][first : first + views + steps], views, *rest)
+        for first, views, steps, *rest in entry["scenes"].tolist()
     ]

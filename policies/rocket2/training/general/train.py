@@ -36,7 +36,7 @@ from policies.rocket2.training.general.batches import (
 )
 from policies.rocket2.training.general.collection import WorldFactory, collect_round
 from policies.rocket2.training.general.settings import GeneralSettings
-from policies.rocket2.training.general.store import Scene, features_of, is_whole, read_round
+from policies.rocket2.training.general.store import Scene, features_of, read_round
 from policies.rocket2.training.objective import (
     Labels,
     cell_divergence,
@@ -45,7 +45,7 @@ from policies.rocket2.training.objective import (
     visibility_errors,
 )
 from policies.rocket2.training.start import starting_network
-from policies.training.cache import Collector
+from policies.training.cache import Collector, is_whole
 from policies.training.distributed import single_process_device
 from policies.training.loop import fit
 from policies.training.runs import Run
@@ -113,7 +113,7 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
         super().__init__(network, optimisers, settings.precision)
 
     def prepare(self, run: Run, resources: contextlib.ExitStack) -> None:
-        collector = Collector(run, run.folder / _SCENES, self._play, self.schedule.rounds, is_whole)
+        collector = Collector(run, run.folder / _SCENES, self._play, self.schedule.rounds)
         self._collector = resources.enter_context(collector)
         for folder in track(self._earlier, "Reading earlier scenes"):
             self.add(read_round(folder))
