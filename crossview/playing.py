@@ -16,9 +16,12 @@ from benchmarks.core.settings import parse_options
 from envwrappers import CrossViewEnv
 from envwrappers.base import DEFAULT_RESOLUTION, Agent
 from envwrappers.current_mask import CurrentMask
+from envwrappers.demos import Demo
 from envwrappers.demos.folders import scan
-from envwrappers.registry import EnvFactory
+from envwrappers.registry import EnvFactory, find_engine
 from policies.checkpoints import CONFIG_FILE
+
+_LEVEL_OPTIONS = ("scenario", "map", "target", "controls")
 
 
 @dataclass(frozen=True)
@@ -82,8 +85,21 @@ class Player:
         details: dict[str, object] = {"agent": self.policy}
         if policy is not None:
             details["agent_options"] = parse_options(self.policy_options)
-            details["checkpoint_sha256"] = policy.checkpoint_sha256
+            details["checkpoint_sha256"], details["config_sha256"] = policy.checkpoint_identity
         return details
+
+
+def recorded_level(demo: Demo) -> tuple[str | None, dict[str, Any]]:
+    """Return a recording's task, and the options that chose its level if it is one of Doom's."""
+    task, doom = demo.metadata.get("task"), find_engine("doom")
+    task = None if task is None else str(task)
+    if demo.metadata.get("engine") not in (doom.id, doom.name):
+        return task, {}
+    stored = options if isinstance(options := demo.metadata.get("engine_options"), dict) else {}
+    level = {name: stored[name] for name in _LEVEL_OPTIONS if stored.get(name)}
+    if task and "scenario" not in level and task not in doom.tasks():
+        return None, {"scenario": task, **level}  # A scenario's own game goes by its name.
+    return task, level
 
 
 def _holds_only_demos(folder: Path) -> bool:

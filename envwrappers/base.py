@@ -17,6 +17,7 @@ from envwrappers.actions import STEPS_PER_SECOND, Action, complete_action, make_
 from envwrappers.diagnosis import Finding
 from envwrappers.goals import Goal, Interaction
 from envwrappers.mapping import ActionMapping
+from envwrappers.runtime.identity import file_digest, identity_of
 from envwrappers.tasks import FIRST_EVALUATION_SEED
 from envwrappers.views import Identify, SeenViews
 
@@ -141,6 +142,19 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
     def diagnose(cls, python: str | Path | None = None) -> list[Finding]:
         """Say what the engine needs and whether this machine has it, without starting it."""
         return []
+
+    @classmethod
+    def level_files(cls, options: Mapping[str, Any]) -> list[Path]:
+        """Return the user's files that the constructor would play, given these options."""
+        names = (options.get(key) for key in ("scenario", "level", "cases"))
+        files = (Path(name).expanduser() for name in names if isinstance(name, str | Path))
+        return [file for file in files if file.is_file()]
+
+    @classmethod
+    def level_digest(cls, options: Mapping[str, Any]) -> str | None:
+        """Return what changes when one of those is edited, so that no stale episode is reused."""
+        files = cls.level_files(options)
+        return identity_of([*map(file_digest, files)]) if files else None
 
     def make_teacher(self, decoy: bool = False) -> Agent:
         """Return the task's scripted teacher; with ``decoy``, one that goes for the decoy."""

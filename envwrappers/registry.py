@@ -26,7 +26,7 @@ from gymnasium.envs.registration import EnvCreator, EnvSpec, load_env_creator
 from envwrappers.actions import Action
 from envwrappers.base import CrossViewEnv, Observation
 from envwrappers.runtime.identity import class_digest, identity_of
-from envwrappers.tasks import TASK_OPTIONS
+from envwrappers.tasks import MACHINE_OPTIONS, TASK_OPTIONS
 
 ENTRY_POINT_GROUP = "crossview.engines"
 TASK_ENTRY_POINT_GROUP = "crossview.tasks"
@@ -160,8 +160,9 @@ class EnvFactory:
     @property
     def identity(self) -> str:
         """Changes with whatever could change an episode, given its seed and its actions."""
-        options = {name: value for name, value in self.options.items() if name != "python"}
-        return identity_of(self.engine.id, self.task, options, self.code_digest)
+        options = {name: x for name, x in self.options.items() if name not in MACHINE_OPTIONS}
+        level = self.adapter.level_digest(self._arguments)
+        return identity_of(self.engine.id, self.task, options, level, self.code_digest)
 
     def takes(self, option: str) -> bool:
         return option in _option_names(self.adapter)

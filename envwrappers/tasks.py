@@ -20,6 +20,8 @@ IMITATION5 = ("combat_spider", "combat_zombie", "harvest_log", "harvest_seed", "
 
 #: What the adapters call the option that chooses what is played.
 TASK_OPTIONS = ("task", "level", "zoo_id", "scenario")
+#: Options that fit an engine to its machine, and change no episode.
+MACHINE_OPTIONS = ("deadline_s", "python")
 
 #: A cave is found after more than this many steps in a row inside it: five seconds.
 CAVE_STAY_STEPS = 100

@@ -58,7 +58,7 @@ class PolicyInEngine:
 
     def __init__(self, policy: policies.Policy, adapter: CrossViewEnv) -> None:
         self._policy = policy
-        self._mapping = adapter.mapping
+        self._adapter = adapter
         self._carried_out: Action | None = None
 
     def reset(self, seed: int | None = None) -> None:
@@ -67,7 +67,8 @@ class PolicyInEngine:
 
     def act(self, obs: Observation) -> Action:
         action = self._policy.act(obs, prev_action=self._carried_out)
-        self._carried_out = self._mapping.carried_out(action)
+        # MineRL learns which keys its task has only once the game has started.
+        self._carried_out = self._adapter.mapping.carried_out(action)
         return action
 
 

@@ -11,15 +11,10 @@ from typing import Any
 import numpy as np
 import tyro
 
+from benchmarks.core.journal import running_code
 from benchmarks.core.scores import students_interval
-from benchmarks.core.settings import (
-    EngineSettings,
-    WorkerSettings,
-)
+from benchmarks.core.settings import EngineSettings, WorkerSettings
 from envwrappers.demos import Demo, record_episodes
-from envwrappers.runtime.files import write_atomically
-from envwrappers.runtime.identity import code_digest
-from envwrappers.runtime.outputs import set_aside
 from policies.prompting.pretrained import PromptPrecision
 from policies.relabelling import RelabelSettings, relabel
 from policies.relabelling.origin import Origin
@@ -60,9 +55,9 @@ class Settings(EngineSettings, WorkerSettings):
 def run(settings: Settings, out: Path) -> None:
     """Record and relabel what the folder lacks, and print the table."""
     games = {task: settings.env_factory(task, target_mask=True) for task in settings.tasks}
+    out = out / running_code()  # What other code made stays in a folder of its own.
     play = out / "recordings"
     with settings.make_workers() as workers:
-        _set_aside_what_other_code_made(out)
         demos = {
             task: record_episodes(
                 make_env,
@@ -96,13 +91,6 @@ def run(settings: Settings, out: Path) -> None:
         mean = fmean(fmean(each) for each in kept)
         print(f"{len(everything) - len(kept)} gave no clip, and count as 0. The rest: {mean:.2f}")
     print(f"Check the masks in {made.contact_sheet}")
-
-
-def _set_aside_what_other_code_made(out: Path) -> None:
-    stamp, code = out / "code.txt", code_digest("envwrappers", "policies.relabelling")
-    if not stamp.exists() or stamp.read_text() != code:
-        set_aside(out, ("recordings", "clips"))
-        write_atomically(stamp, code.encode())
 
 
 def _row(name: str, episodes: list[list[float]]) -> str:

@@ -9,8 +9,8 @@ from typing import Any
 
 import tyro
 
-from envwrappers import INTERACTION12, engines
-from envwrappers.doom.survival.catalogue import SURVIVAL_TASKS
+from crossview.playing import recorded_level
+from envwrappers import engines
 from envwrappers.runtime.commands import resumable_work
 from envwrappers.runtime.outputs import numbered, owning, set_aside
 from envwrappers.workers import Workers
@@ -109,19 +109,22 @@ def _holds_another_agent(out: Path, policy: SBCPolicy, folder: Path) -> bool:
 def _play_command(policy: SBCPolicy, out: Path) -> list[str]:
     """Our own recordings tell which game to play, where they all agree. Capitals mark the rest."""
     command = ["crossview", "run", "--policy", checkpoints.as_source(out)]
-    engine, task, resolution = (_shared(policy, key) for key in ("engine", "task", "resolution"))
+    engine, resolution = (
+        _shared([demo.metadata.get(key) for demo in policy.demos])
+        for key in ("engine", "resolution")
+    )
+    task, level = _shared([recorded_level(demo) for demo in policy.demos]) or (None, {})
     name = next((x.name for x in engines().values() if x.id == engine), "ENGINE")
     if name != "doom":
         command += ["--env", name]
-    if name == "doom" and task and task not in (*SURVIVAL_TASKS, *INTERACTION12):
-        command += ["--env-options", f"scenario={task}"]
-    elif task or name in ("doom", "ENGINE"):
-        command += ["--task", str(task or "TASK")]
+    if task or (name in ("doom", "ENGINE") and not level):
+        command += ["--task", task or "TASK"]
+    if level:
+        command += ["--env-options", *(f"{key}={value}" for key, value in level.items())]
     if isinstance(resolution, list):
         command += ["--resolution", *map(str, resolution)]
     return command
 
 
-def _shared(policy: SBCPolicy, key: str) -> Any:
-    first, *others = (demo.metadata.get(key) for demo in policy.demos)
-    return first if all(other == first for other in others) else None
+def _shared(values: list[Any]) -> Any:
+    return values[0] if all(each == values[0] for each in values) else None

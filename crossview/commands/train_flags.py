@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -10,9 +11,10 @@ from typing import Any
 from benchmarks.core.evaluator import Trial, evaluate
 from benchmarks.core.scores import score
 from benchmarks.core.settings import parse_options, require_at_least
-from crossview.playing import Game
+from crossview.playing import Game, recorded_level
 from envwrappers.base import DEFAULT_RESOLUTION, checked_resolution
 from envwrappers.demos import Demo
+from envwrappers.doom.configs import stock_scenarios
 from envwrappers.tasks import TASK_OPTIONS, seed_range
 from policies import Policy
 
@@ -31,25 +33,41 @@ class RecordedGame:
     resolution: tuple[int, int] | None = None
     """Width and height of the frames. By default, those of the recordings."""
     env_options: tuple[str, ...] = ()
-    """More options for the engine, each NAME=VALUE. None is taken from the recordings."""
+    """More options for the engine, each NAME=VALUE. The recordings give only a stock level."""
 
     def of(self, demos: Sequence[Demo]) -> Game:
-        """Fill in what the flags leave out. Options may name programs, so no folder sets them."""
-        if (env := self.env or _agreed(demos, "engine", "--env")) is None:
+        """Fill in what the flags leave out. Options may name programs, so few are taken."""
+        engines, sizes = ([x.metadata.get(key) for x in demos] for key in ("engine", "resolution"))
+        if (env := self.env or _agreed(engines, "engine", "--env")) is None:
             raise ValueError("The recordings do not name their game. Give --env and --task.")
-        chosen_by_option = parse_options(self.env_options).keys() & set(TASK_OPTIONS)
-        task = self.task or (None if chosen_by_option else _agreed(demos, "task", "--task"))
-        size = self.resolution or _agreed(demos, "resolution", "--resolution") or DEFAULT_RESOLUTION
-        return Game(
-            str(env), task and str(task), checked_resolution(size), env_options=self.env_options
-        )
+        size = self.resolution or _agreed(sizes, "resolution", "--resolution") or DEFAULT_RESOLUTION
+        task, level = (self.task, {}) if self.task else self._task_and_level(demos)
+        options = (*self.env_options, *(f"{name}={value}" for name, value in level.items()))
+        return Game(str(env), task, checked_resolution(size), env_options=options)
+
+    def _task_and_level(self, demos: Sequence[Demo]) -> tuple[str | None, dict[str, Any]]:
+        given, played = parse_options(self.env_options), [*map(recorded_level, demos)]
+        if given.keys() & set(TASK_OPTIONS):
+            # A task in a level, such as any, holds in whichever level is named.
+            tasks = [task for task, level in played if level and "task" not in given]
+            return _agreed(tasks, "task", "--task"), {}
+        task = _agreed([task for task, _ in played], "task", "--task")
+        level = {
+            name: _agreed([x.get(name) for _, x in played], name, f"--env-options {name}=")
+            for name in sorted({name for _, x in played for name in x} - given.keys())
+        }
+        # A config may name a program to run, so no folder of recordings chooses a file.
+        if level.get("scenario") not in (None, *stock_scenarios()):
+            flags = shlex.join(f"{name}={value}" for name, value in level.items())
+            raise ValueError(f"The recordings are of a level's file. Give --env-options {flags}")
+        return task, level
 
 
-def _agreed(demos: Sequence[Demo], key: str, flag: str) -> Any:
-    named = {str(value): value for demo in demos if (value := demo.metadata.get(key)) is not None}
+def _agreed(values: Sequence[Any], what: str, flag: str) -> Any:
+    named = {str(value): value for value in values if value is not None}
     if len(named) > 1:
         choices = ", ".join(sorted(named))
-        raise ValueError(f"The recordings differ in their {key} ({choices}). Choose with {flag}.")
+        raise ValueError(f"The recordings differ in their {what} ({choices}). Choose with {flag}.")
     return next(iter(named.values()), None)
 
 

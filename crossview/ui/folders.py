@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 from crossview.ui.votes import VOTES_FILE
 from envwrappers.demos import Demo
 from envwrappers.demos.folders import is_undecided, scan
+from envwrappers.runtime.outputs import numbered
 
 
 class Folders:
@@ -63,5 +63,4 @@ def file_name(*words: object) -> str:
 def free_stem(folder: Path, wanted: str) -> str:
     """Return the name, with a number added if a video in the folder has it."""
     taken = {file.name.partition(".")[0] for file in folder.glob("*.[mM][pP]4")}
-    numbered = (f"{wanted}-{number}" for number in itertools.count(2))
-    return next(name for name in itertools.chain([wanted], numbered) if name not in taken)
+    return next(each.name for each in numbered(Path(wanted)) if each.name not in taken)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -13,14 +12,14 @@ from typing import Any
 from crossview.ui.votes import Answer, Vote, agent_key, person_key
 from envwrappers import EngineUnavailable
 from envwrappers.demos import Demo
-from envwrappers.demos.annotations import json_part
+from envwrappers.demos.recorder import default_options
 from envwrappers.registry import find_engine
 from envwrappers.runtime.identity import identity_of
+from envwrappers.tasks import MACHINE_OPTIONS
 
 Metadata = Mapping[str, Any]
 
 _OPTIONS_THAT_LEAVE_THE_SCENE = ("target_mask", "instance_masks", "step_limit", "render_mode")
-_OPTIONS_OF_THE_MACHINE = ("deadline_s", "python")
 _USUAL_RESET_OPTIONS = {"decoy": False, "landmarks": True}
 
 
@@ -106,7 +105,7 @@ def scene_of(facts: Metadata) -> str:
     shaping = {
         name: value
         for name, value in options.items()
-        if name not in (*_OPTIONS_THAT_LEAVE_THE_SCENE, *_OPTIONS_OF_THE_MACHINE)
+        if name not in (*_OPTIONS_THAT_LEAVE_THE_SCENE, *MACHINE_OPTIONS)
         and value != defaults.get(name)
     }
     return identity_of(facts["engine"], facts.get("task"), facts["seed"], shaping)
@@ -133,12 +132,9 @@ def _options(facts: Metadata, kind: str) -> dict[str, Any]:
 @functools.cache
 def _default_options(engine: str) -> dict[str, Any]:
     try:
-        adapter = find_engine(engine).load()
+        return default_options(find_engine(engine).load())
     except (ValueError, ImportError, EngineUnavailable):  # It was recorded on another machine.
         return {}
-    signatures = (inspect.signature(base.__init__) for base in reversed(adapter.__mro__))  # type: ignore[misc]
-    parameters = (each for signature in signatures for each in signature.parameters.values())
-    return json_part({x.name: x.default for x in parameters if x.default is not x.empty})
 
 
 def _version_1_name(pair: Pair) -> str | None:

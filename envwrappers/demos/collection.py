@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
 import sys
 from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -13,12 +12,11 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 
 from envwrappers.base import Agent
-from envwrappers.demos.annotations import json_part
 from envwrappers.demos.demo import METADATA_SUFFIX, Demo
 from envwrappers.demos.drafts import episode_name, holding_name
 from envwrappers.demos.episode_writer import remove_dead_drafts
 from envwrappers.demos.folders import read_metadata, scan
-from envwrappers.demos.recorder import RecordDemos
+from envwrappers.demos.recorder import RecordDemos, default_options
 from envwrappers.demos.survey import is_whole
 from envwrappers.errors import ATTEMPTS_PER_EPISODE, EngineCrashed
 from envwrappers.rollout import play
@@ -129,11 +127,11 @@ class _Recording(Work[int, Demo]):
     def _is_of(self, metadata: Mapping[str, Any], seeds: Container[int]) -> bool:
         recorder = self._open().recorder
         wanted = {**recorder.description, "reset_options": {}, "complete": True}
-        # Older recordings do not name their level's content.
-        stored = {"level_sha256": wanted.get("level_sha256"), **metadata}
+        # Older recordings do not name their level's content, or their checkpoint's settings.
+        stored = {key: wanted.get(key) for key in ("level_sha256", "config_sha256")} | {**metadata}
         if metadata.get("seed") not in seeds or not isinstance(stored.get("engine_options"), dict):
             return False
-        for each in (wanted, stored):
+        for each in (wanted, stored):  # An option spelled out as its default makes no other game.
             each["engine_options"] = self._open().default_options | each["engine_options"]
         return all(stored.get(key) == value for key, value in wanted.items())
 
@@ -150,16 +148,10 @@ class _Recording(Work[int, Demo]):
                 agent = self.make_agent(self.agents_view(env))
                 details = {"agent": type(agent).__name__, **self.details}
                 recorder = RecordDemos(env, self.folder, lossless=self.lossless, details=details)
-                defaults = _default_options(type(env.unwrapped))
+                defaults = default_options(type(env.unwrapped))
                 self._session = _Session(recorder, self.agents_view(recorder), agent, defaults)
                 unless_opened.pop_all()
         return self._session
-
-
-def _default_options(adapter: type) -> dict[str, Any]:
-    """An option that is spelled out as its default makes no other game."""
-    parameters = (inspect.signature(x).parameters.values() for x in reversed(adapter.__mro__[:-1]))
-    return json_part({each.name: each.default for some in parameters for each in some})
 
 
 def _record(session: _Session, seed: int) -> Demo:

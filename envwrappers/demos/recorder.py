@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,10 @@ from gymnasium import spaces
 from gymnasium.utils import RecordConstructorArgs
 
 from envwrappers.actions import Action, complete_action, make_action_space
-from envwrappers.base import Info, Observation
+from envwrappers.base import CrossViewEnv, Info, Observation
 from envwrappers.demos.annotations import json_part
 from envwrappers.demos.demo import Demo
 from envwrappers.demos.episode_writer import CUT_SHORT, EpisodeWriter, remove_dead_drafts
-from envwrappers.runtime.identity import file_digest, identity_of
 from envwrappers.tasks import TASK_OPTIONS
 
 
@@ -147,20 +147,21 @@ def _describe(env: gym.Env[Any, Any]) -> dict[str, Any]:
         )
     spec = env.unwrapped.spec
     options = dict(spec.kwargs) if spec else {}
-    named_files = options.get("scenario"), options.get("cases")
-    level_files = getattr(env.unwrapped, "level_files", named_files)
+    adapter = env.unwrapped
+    level = adapter.level_digest(options) if isinstance(adapter, CrossViewEnv) else None
     task = next((options.pop(key) for key in TASK_OPTIONS if options.get(key)), None)
     options.pop("resolution", None)
     return {
-        "engine": spec.id if spec else type(env.unwrapped).__name__,
-        "task": getattr(env.unwrapped, "task_name", None) or task,
+        "engine": spec.id if spec else type(adapter).__name__,
+        "task": getattr(adapter, "task_name", None) or task,
         "resolution": (parts["pov"].shape or ())[1::-1],
         "engine_options": json_part(options),
-        **_level_digest(level_files),
+        **({"level_sha256": level} if level else {}),
     }
 
 
-def _level_digest(names: Iterable[object]) -> dict[str, str]:
-    files = (Path(name).expanduser() for name in names if isinstance(name, str | Path))
-    digests = [file_digest(file) for file in files if file.is_file()]
-    return {"level_sha256": identity_of(digests)} if digests else {}
+def default_options(adapter: type) -> dict[str, Any]:
+    """Return what an option is where a recording's ``engine_options`` leave it out."""
+    signatures = (inspect.signature(base) for base in reversed(adapter.__mro__[:-1]))
+    parameters = (each for signature in signatures for each in signature.parameters.values())
+    return json_part({x.name: x.default for x in parameters if x.default is not x.empty})

@@ -160,6 +160,14 @@ def game_files(game: vzd.DoomGame) -> list[Path]:
     return [Path(name) for name in (*names, *values_of(game, "-file")) if name]
 
 
+def files_played(scenario: str | Path, map: str | None = None) -> list[Path]:
+    """Return a scenario's own file, and all that it loads: games, levels, patches and scripts."""
+    game = game_for(scenario, map)
+    patches = (name for switch in _FILE_SWITCHES for name in values_of(game, switch))
+    files = [find_config(scenario), *game_files(game), *(Path(name) for name in patches)]
+    return [*dict.fromkeys(files)]
+
+
 def _stock_configs() -> dict[str, Path]:
     return {each.stem: each for each in sorted(_STOCK_FOLDER.glob("*.cfg"))}
 

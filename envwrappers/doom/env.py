@@ -15,8 +15,8 @@ from envwrappers.actions import Action
 from envwrappers.base import DEFAULT_RESOLUTION, CrossViewEnv, Frame, Info
 from envwrappers.camera import wrap_degrees
 from envwrappers.diagnosis import Finding
-from envwrappers.doom.configs import game_maker
-from envwrappers.doom.controls import MAPPINGS, controller_for
+from envwrappers.doom.configs import files_played, game_maker
+from envwrappers.doom.controls import MAPPINGS, TICS_PER_SECOND, controller_for
 from envwrappers.doom.engine import Engine
 from envwrappers.doom.level import GAME_VARIABLES, Level, Opening, Verdict, object_number
 from envwrappers.doom.levels.level import LEVEL_TASKS, MapLevel
@@ -141,6 +141,11 @@ class DoomEnv(CrossViewEnv):
     def diagnose(cls, python: str | Path | None = None) -> list[Finding]:
         return [Finding("package", True, f"vizdoom {vzd.__version__} installed")]
 
+    @classmethod
+    def level_files(cls, options: Mapping[str, Any]) -> list[Path]:
+        named = super().level_files({"scenario": options.get("scenario")})
+        return files_played(named[0], options.get("map")) if named else []
+
     def make_teacher(self, decoy: bool = False) -> Teacher | LevelTeacher | SurvivalTeacher:
         if isinstance(self.level, MapLevel):
             return LevelTeacher(self.level, decoy)
@@ -249,6 +254,7 @@ class DoomEnv(CrossViewEnv):
             self._controller.configure(game)
             game.set_screen_format(vzd.ScreenFormat.RGB24)
             game.set_screen_resolution(_SCREENS[self._screen_size()])
+            game.set_ticrate(TICS_PER_SECOND)
             game.set_labels_buffer_enabled(True)
             game.set_available_game_variables(list(GAME_VARIABLES))
             self._engine.start()

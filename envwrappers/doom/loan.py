@@ -23,7 +23,8 @@ _REWARDS = (
 _VALUES = (
     "vizdoom_path", "doom_game_path", "doom_scenario_path", "doom_config_path", "doom_map",
     "doom_skill", "game_args", "episode_start_time", "episode_timeout", "mode", "screen_format",
-    "available_buttons", "available_game_variables", *(f"{name}_reward" for name in _REWARDS),
+    "ticrate", "available_buttons", "available_game_variables",
+    *(f"{name}_reward" for name in _REWARDS),
 )  # fmt: skip
 _SWITCHES = (
     "audio_buffer_enabled", "automap_buffer_enabled", "depth_buffer_enabled",

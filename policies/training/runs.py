@@ -19,8 +19,12 @@ from typing import Any, Protocol
 import gymnasium as gym
 import torch
 
+from envwrappers import CrossViewEnv
+from envwrappers.demos.annotations import json_part
+from envwrappers.demos.recorder import default_options
 from envwrappers.runtime.files import naming, write_atomically
 from envwrappers.runtime.outputs import owning
+from envwrappers.tasks import MACHINE_OPTIONS
 from policies.checkpoints import CheckpointError, read_torch_file
 from policies.training.distributed import SINGLE_PROCESS, ProcessGroup
 
@@ -43,11 +47,25 @@ class Resumable(Protocol):
     def save_policy(self, folder: Path, training: Mapping[str, Any]) -> None: ...
 
 
-def describe_game(env: gym.Env[Any, Any]) -> dict[str, str | None]:
-    """Return the engine and the task, as settings that keep a run from resuming in another."""
-    spec = env.unwrapped.spec
-    task = getattr(env.unwrapped, "task_name", None) or (spec and spec.kwargs.get("task"))
-    return {"engine": spec.id if spec else None, "task": str(task) if task else None}
+def describe_game(env: gym.Env[Any, Any]) -> dict[str, Any]:
+    """Return the engine, task, options and level, as settings that keep a run in the same game."""
+    adapter, spec = env.unwrapped, env.unwrapped.spec
+    options = dict(spec.kwargs) if spec else {}
+    task = getattr(adapter, "task_name", None) or options.get("task")
+    level, defaults = None, {}
+    if isinstance(adapter, CrossViewEnv):
+        level, defaults = adapter.level_digest(options), default_options(type(adapter))
+    shaping = {
+        name: value
+        for name, value in json_part(options).items()
+        if name not in ("task", *MACHINE_OPTIONS) and value != defaults.get(name)
+    }
+    return {
+        "engine": spec.id if spec else None,
+        "task": str(task) if task else None,
+        "engine_options": shaping,
+        "level_sha256": level,
+    }
 
 
 def holds_a_run(folder: str | Path) -> bool:

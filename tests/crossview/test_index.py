@@ -117,16 +117,22 @@ def test_a_mistake_is_named_before_anything_is_encoded(arguments, cause):
 
 
 @pytest.mark.parametrize(
-    ("engine", "task", "flags"),
+    ("engine", "task", "options", "flags"),
     [
-        (None, None, "--env ENGINE --task TASK"),
-        ("CrossView-Minetest-v0", "navigate_ocean", "--env minetest --task navigate_ocean"),
-        ("CrossView-Doom-v0", "hunt_animal", "--task hunt_animal"),
-        ("CrossView-Doom-v0", "basic", "--env-options scenario=basic"),
+        (None, None, {}, "--env ENGINE --task TASK"),
+        ("CrossView-Minetest-v0", "navigate_ocean", {}, "--env minetest --task navigate_ocean"),
+        ("CrossView-Doom-v0", "hunt_animal", {}, "--task hunt_animal"),
+        ("CrossView-Doom-v0", "basic", {}, "--env-options scenario=basic"),
+        (
+            "CrossView-Doom-v0",
+            "any",
+            {"scenario": "freedoom2", "map": "MAP07", "target_mask": True},
+            "--task any --env-options scenario=freedoom2 map=MAP07",
+        ),
     ],
 )
-def test_the_printed_command_names_the_recorded_game(engine, task, flags, capsys):
-    metadata = {"format_version": 1, "engine": engine, "task": task}
+def test_the_printed_command_names_the_recorded_game(engine, task, options, flags, capsys):
+    metadata = {"format_version": 1, "engine": engine, "task": task, "engine_options": options}
     Path("turns/a.crossview.json").write_text(json.dumps(metadata))
     main(["index", "turns", "--limit", "1"])
     assert capsys.readouterr().out.endswith(f"--policy runs/sbc-turns {flags}\n")

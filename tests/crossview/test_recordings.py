@@ -1,6 +1,7 @@
 """``crossview record``, ``demos`` and ``run``, on real ViZDoom."""
 
 import json
+import shutil
 from dataclasses import dataclass
 
 import gymnasium as gym
@@ -12,6 +13,7 @@ import policies
 from crossview.cli import main
 from envwrappers.demos import find_demos
 from envwrappers.demos.video import read_frames
+from policies import checkpoints
 from tests.envwrappers.demos.harness import basalt_line, record_noise, turning_lines, write_segment
 
 SMALL = ["--task", "mine_emerald", "--resolution", "128", "72"]
@@ -176,3 +178,15 @@ def test_a_mistake_is_explained_before_anything_is_written(tmp_path, command, fl
     with pytest.raises(SystemExit, match=f"Error: .*{cause}"):
         main([command, *flags.split(), "--out", str(tmp_path / "out")])
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_checkpoint_with_other_settings_is_another_agent(tmp_path):
+    agent = shutil.copytree(checkpoints.locate("vpt-nano"), tmp_path / "agent")
+    flags = ["--step-limit", "1", "--resolution", "64", "36", "--episodes", "1"]
+    config, counts = json.loads((agent / "config.json").read_text()), []
+    for temperature in (1.0, 1.0, 0.1):
+        config["settings"]["temperature"] = temperature
+        (agent / "config.json").write_text(json.dumps(config))
+        main(["record", "--policy", str(agent), *flags, "--out", str(tmp_path / "play")])
+        counts.append(len(find_demos(tmp_path / "play")))
+    assert counts == [1, 1, 2]

@@ -52,6 +52,8 @@ def test_gail_plays_the_recorded_task_and_resumes_to_the_same_weights(
     assert resumed.details["training"]["task"] == "mine_coal"
     with pytest.raises(SystemExit, match="task was mine_coal, not tool_fire"):
         train("gail", folder, f"{GAIL_FLAGS} --task tool_fire", tmp_path / "a", base)
+    with pytest.raises(SystemExit, match="viewpoint"):
+        train("gail", folder, f"{GAIL_FLAGS} --env-options viewpoint=first", tmp_path / "a", base)
 
 
 def test_a_game_that_is_unnamed_or_mistyped_leaves_no_run_behind(folder, base, tmp_path):
@@ -63,11 +65,27 @@ def test_a_game_that_is_unnamed_or_mistyped_leaves_no_run_behind(folder, base, t
     assert not (tmp_path / "run").exists()
 
 
-def test_flags_win_over_recordings_which_must_agree_and_set_no_options():
-    shared = {"engine": "doom", "resolution": [8, 4], "engine_options": {"python": "theirs"}}
-    demos = [Demo(task, Path(), Path(), {**shared, "task": task}) for task in ("a", "b")]
-    assert RecordedGame().of(demos[:1]) == Game("doom", "a", (8, 4))
+def recorded(task, **options):
+    facts = {"engine": "doom", "task": task, "resolution": [8, 4], "engine_options": options}
+    return Demo(task, Path(), Path(), facts)
+
+
+def test_flags_win_over_recordings_which_must_agree_and_name_no_program():
+    demos = [recorded(task, python="theirs") for task in ("find_cave", "mine_coal")]
+    assert RecordedGame().of(demos[:1]) == Game("doom", "find_cave", (8, 4))
     assert RecordedGame("minetest", "c", (2, 1)).of(demos) == Game("minetest", "c", (2, 1))
     assert RecordedGame(env_options=("scenario=a",)).of(demos).task is None
-    with pytest.raises(ValueError, match=r"differ in their task \(a, b\). Choose with --task"):
+    with pytest.raises(ValueError, match=r"task \(find_cave, mine_coal\). Choose with --task"):
         RecordedGame().of(demos)
+
+
+def test_recordings_in_a_level_give_its_task_map_and_controls():
+    game = RecordedGame().of([recorded("any", scenario="freedoom2", map="MAP07")])
+    assert (game.task, game.env_options) == ("any", ("map=MAP07", "scenario=freedoom2"))
+    game = RecordedGame().of([recorded("basic", controls="scenario")])
+    assert (game.task, game.env_options) == (None, ("controls=scenario", "scenario=basic"))
+
+    in_a_file = [recorded("hunt", scenario="my castle.cfg")]
+    with pytest.raises(ValueError, match=r"Give --env-options 'scenario=my castle\.cfg'"):
+        RecordedGame().of(in_a_file)
+    assert RecordedGame(env_options=("scenario=moved.cfg",)).of(in_a_file).task == "hunt"

@@ -4,8 +4,11 @@ import shutil
 
 import pytest
 
+from envwrappers.demos import record_episodes
+from envwrappers.registry import EnvFactory
 from envwrappers.runtime import identity
 from envwrappers.runtime.identity import code_digest, file_digest, path_digest
+from tests.envwrappers.doom.rooms import text_room, write_wad
 
 
 @pytest.mark.parametrize("is_settled", [False, True])
@@ -42,3 +45,28 @@ def test_code_is_known_by_its_source_and_data(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     assert code_digest("same_a") == code_digest("same_b") != code_digest("other")
     assert code_digest("envwrappers.runtime.files") != code_digest("envwrappers.runtime.identity")
+
+
+class Idle:
+    def reset(self, seed=None):
+        pass
+
+    def act(self, obs):
+        return {}
+
+
+@pytest.mark.parametrize(
+    "config", [None, "doom_scenario_path = room.wad", "game_args = -file room.wad"]
+)
+def test_an_edited_level_is_another_game_however_it_is_loaded(tmp_path, config):
+    scenario = tmp_path / ("room.cfg" if config else "room.wad")
+    scenario.write_text(config or "")
+    options = {"scenario": str(scenario), "step_limit": 1, "resolution": (64, 36)}
+    factory, identities, starts = EnvFactory.of("doom").with_options(options), [], []
+    for x in (100, 300, 100):
+        write_wad(tmp_path / "room.wad", text_room("MAP01", x))
+        identities.append(factory.identity)
+        (demo,) = record_episodes(factory, lambda _: Idle(), [0], tmp_path / "play")
+        starts.append(next(demo.annotations()).info["pose"]["x"])
+    assert identities[0] == identities[2] != identities[1]
+    assert starts == [100, 300, 100] and len([*tmp_path.glob("play/*.mp4")]) == 2

@@ -66,7 +66,9 @@ def scripted_folder(settings: Settings, out: Path) -> Path:
     """Return where the teacher's recordings go. Another game or teacher gets another folder."""
     width, height = settings.frame_size
     adapters = sorted({settings.env_factory(task).code_digest for task in settings.tasks})
-    game = identity_of(code_digest("envwrappers"), adapters, settings.mapping, settings.env_options)
+    options = settings.mapping, settings.env_options
+    level = settings.engine.load().level_digest(settings.engine_options)
+    game = identity_of(code_digest("envwrappers"), adapters, options, level)
     return out / "demos" / f"{width}x{height}-{game}"
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from envwrappers.doom.configs import find_config, game_files, game_for, map_names
-from envwrappers.runtime.identity import path_digest
+from envwrappers.doom.configs import files_played, map_names
+from envwrappers.runtime.identity import file_digest
 from envwrappers.tasks import Viewpoint
 
 
@@ -41,8 +41,7 @@ class World:
 
     def file_digests(self, map: str) -> list[str]:
         """Return those of the config and of all that it loads for this map."""
-        files = find_config(self.scenario), *game_files(game_for(self.scenario, map))
-        return [path_digest(file) for file in files]
+        return [file_digest(file) for file in files_played(self.scenario, map)]
 
 
 WORLDS = {

@@ -165,3 +165,13 @@ def test_a_stock_config_that_asks_for_sound_plays_and_repeats_by_its_seed(name):
 def test_bad_controls_are_named(arguments, cause):
     with pytest.raises(ValueError, match=cause):
         DoomEnv(**arguments)
+
+
+def test_a_configs_ticrate_is_replaced_and_a_callers_is_given_back():
+    game = vizdoom.DoomGame()
+    game.load_config(f"{vizdoom.scenarios_path}/basic.cfg")
+    game.set_ticrate(70)
+    with small_env(engine=game) as env:
+        env.reset(seed=0)
+        assert game.get_ticrate() == 35
+    assert game.get_ticrate() == 70

@@ -46,7 +46,8 @@ def test_sam2_follows_dooms_target(tmp_path, capsys):
     hub.require(hub.SAM2)
     settings = RelabelSettings(max_steps=7, sam_size=256)
     benchmark.run(benchmark.Settings(relabelling=settings, task=("place_door",)), tmp_path)
-    (demo,), (clip,) = find_demos(tmp_path / "recordings"), find_demos(tmp_path / "clips")
+    (folder,) = tmp_path.iterdir()
+    (demo,), (clip,) = find_demos(folder / "recordings"), find_demos(folder / "clips")
     exact = [note.info["target_mask"] for note in demo.annotations()][-8:]
     notes = list(clip.annotations())
     pairs = [(notes[frame].info["target_mask"], exact[frame]) for frame in (0, 3, 6)]
