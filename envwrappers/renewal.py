@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 
 from envwrappers.actions import Action
-from envwrappers.base import CrossViewEnv, Info, Observation
+from envwrappers.base import CrossViewEnv, Info, Observation, goal_observation
 from envwrappers.goals import Goal, Interaction
 
 
@@ -128,10 +128,4 @@ class RenewGoal(gym.Wrapper[Observation, Action, Observation, Action], RecordCon
             outcome: Info = {"goal_found": True}
         except GoalNotFound as problem:
             outcome = {"goal_found": False, "goal_problem": str(problem)}
-        goal = self._adapter.goal
-        shown = {
-            "goal_view": goal.view.copy(),
-            "goal_mask": goal.mask.copy(),
-            "interaction": np.int64(goal.interaction),
-        }
-        return obs | shown, info | outcome
+        return obs | goal_observation(self._adapter.goal), info | outcome

@@ -13,8 +13,7 @@ from typing import NamedTuple
 import tyro
 
 from crossview.commands.goal_flags import GoalFlags
-from crossview.commands.goal_log import GOAL_SUFFIX, GoalLog
-from crossview.commands.trace_log import TRACE_SUFFIX, TraceLog
+from crossview.commands.side_files import GOAL_SUFFIX, TRACE_SUFFIX, GoalLog, TraceLog
 from crossview.playing import TEACHER, Game, Player, make_agent
 from envwrappers import FIRST_EVALUATION_SEED, GoalNotFound
 from envwrappers.demos import VideoWriter

@@ -108,7 +108,8 @@ def scene_of(facts: Metadata) -> str:
         if name not in (*_OPTIONS_THAT_LEAVE_THE_SCENE, *MACHINE_OPTIONS)
         and value != defaults.get(name)
     }
-    return identity_of(facts["engine"], facts.get("task"), facts["seed"], shaping)
+    level = facts.get("level_sha256")  # A level's file may have been edited in between.
+    return identity_of(facts["engine"], facts.get("task"), facts["seed"], shaping, level)
 
 
 def step_limit_of(facts: Metadata) -> object:

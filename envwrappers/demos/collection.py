@@ -128,7 +128,8 @@ class _Recording(Work[int, Demo]):
         recorder = self._open().recorder
         wanted = {**recorder.description, "reset_options": {}, "complete": True}
         # Older recordings do not name their level's content, or their checkpoint's settings.
-        stored = {key: wanted.get(key) for key in ("level_sha256", "config_sha256")} | {**metadata}
+        assumed: dict[str, Any] = {x: wanted.get(x) for x in ("level_sha256", "config_sha256")}
+        stored = {**assumed, **metadata}
         if metadata.get("seed") not in seeds or not isinstance(stored.get("engine_options"), dict):
             return False
         for each in (wanted, stored):  # An option spelled out as its default makes no other game.

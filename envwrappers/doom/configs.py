@@ -92,9 +92,11 @@ def game_from_config(
     file: Path, map: str | None = None, working_folder: Path | None = None
 ) -> vzd.DoomGame:
     try:
-        text = read_text(file, MAX_CONFIG_BYTES)
+        text = read_text(file, MAX_CONFIG_BYTES, "replace")  # To ViZDoom a comment is any bytes.
     except ValueError as error:
         raise ValueError(f"Cannot read {file}: {error}.") from error
+    if "\0" in text:
+        raise ValueError(f"{file} is not UTF-8 text. Save it as that.")
     if not text.strip():
         raise ValueError(f"{file} is empty.")
     game = vzd.DoomGame()

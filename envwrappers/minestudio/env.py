@@ -17,8 +17,7 @@ from envwrappers.goals import Goal
 from envwrappers.minerl.controls import native_action
 from envwrappers.minestudio import needs, scenes
 from envwrappers.minestudio.controls import MAPPINGS
-from envwrappers.minestudio.judge import Judge
-from envwrappers.minestudio.rules import SUCCESS
+from envwrappers.minestudio.rules import SUCCESS, Judge
 from envwrappers.minestudio.state import State
 from envwrappers.tasks import INTERACTION12
 

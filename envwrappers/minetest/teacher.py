@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
+from scipy import ndimage, sparse
+from scipy.sparse.csgraph import dijkstra
 
 from envwrappers.actions import Action, noop_action
 from envwrappers.base import Observation
@@ -12,7 +14,6 @@ from envwrappers.camera import wrap_degrees
 from envwrappers.codec import MAX_CAMERA_DEGREES
 from envwrappers.minetest.geometry import GROUND_Y, Pose, ray_lengths
 from envwrappers.minetest.judge import Judge
-from envwrappers.minetest.routes import Routes
 from envwrappers.minetest.scene import DOOR, RAIL, Box, Thing, bounds_of, shapes_of
 from envwrappers.minetest.tasks import PICKAXE
 
@@ -22,6 +23,13 @@ _STOP_WITHIN_NODES, _PRESS_WITHIN_NODES = 3.0, 3.6  # The game's reach is 4.
 _AIM_MARGIN_DEGREES = 2.0
 _CLICK_EVERY_STEPS = 10  # A second click too soon would shut the door again.
 _WATCH_THE_GROUND_DEGREES = 10.0
+
+_CELL, _HALF_WIDTH = 0.5, 32
+_CENTRES = np.arange(-_HALF_WIDTH, _HALF_WIDTH, _CELL)
+_SIDE = len(_CENTRES)
+_CLEARANCE = 1.5
+_CROWDED_COST, _BLOCKED_COST = 8.0, 1000.0
+_LOOK_AHEAD_CELLS = 2
 
 
 class Teacher:
@@ -127,3 +135,43 @@ def _surely_hits(pose: Pose, wanted: np.ndarray, others: np.ndarray, reach: floa
         if not ray_lengths(wanted, pose.eye, ray).min() < min(reach, nearest_other):
             return False
     return True
+
+
+class Routes:
+    """The shortest walk to one goal from anywhere, clear of obstacles, on a grid of half nodes.
+
+    Args:
+        goal: (x, z).
+        obstacles: (count, 2, 2), each one's lowest and highest (x, z).
+    """
+
+    def __init__(self, goal: np.ndarray, obstacles: np.ndarray) -> None:
+        blocked = np.zeros((_SIDE, _SIDE), bool)
+        for low, high in obstacles:
+            inside = (low[:, None] <= _CENTRES) & (high[:, None] >= _CENTRES)
+            blocked[np.ix_(*inside)] = True
+        room = ndimage.distance_transform_edt(~blocked, sampling=_CELL)
+        # Costs and not walls, so that there is a way out of a corner and through a doorway.
+        cost = (1 + _CROWDED_COST * (_CLEARANCE - room).clip(0) + _BLOCKED_COST * blocked).ravel()
+        cells = np.arange(_SIDE**2).reshape(_SIDE, _SIDE)
+        starts = cells[1:-1, 1:-1].ravel()
+        moves = {1: 1.0, _SIDE: 1.0, _SIDE - 1: 2**0.5, _SIDE + 1: 2**0.5}
+        ends = np.concatenate([starts + offset for offset in moves])
+        lengths = np.repeat(list(moves.values()), len(starts))
+        starts = np.tile(starts, len(moves))
+        weights = lengths * (cost[starts] + cost[ends])
+        graph = sparse.csr_array((weights, (starts, ends)), shape=(_SIDE**2, _SIDE**2))
+        _, self._next = dijkstra(graph, False, _cell_of(goal), return_predecessors=True)
+
+    def waypoint(self, here: np.ndarray) -> np.ndarray:
+        """Return the (x, z) to head for, about a node further along."""
+        cell = _cell_of(here)
+        for _ in range(_LOOK_AHEAD_CELLS):
+            if self._next[cell] >= 0:
+                cell = int(self._next[cell])
+        return _CENTRES[list(divmod(cell, _SIDE))]
+
+
+def _cell_of(point: np.ndarray) -> int:
+    row, column = np.round((point + _HALF_WIDTH) / _CELL).astype(int).clip(0, _SIDE - 1)
+    return int(row * _SIDE + column)

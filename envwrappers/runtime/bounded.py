@@ -15,10 +15,10 @@ MAX_DIGITS = 100
 _TOO_DEEP = f"it nests lists and objects over the limit of {MAX_DEPTH} deep"
 
 
-def read_text(file: Path, max_bytes: int) -> str:
-    """Return a file's text, which is UTF-8, with LF line ends."""
+def read_text(file: Path, max_bytes: int, errors: str = "strict") -> str:
+    """Return a file's text, which is UTF-8, with LF line ends. ``errors`` is ``open``'s."""
     try:
-        with file.open(encoding="utf-8-sig") as stream:
+        with file.open(encoding="utf-8-sig", errors=errors) as stream:
             text = stream.read(max_bytes + 1)
     except UnicodeDecodeError as error:
         raise ValueError(f"it is not UTF-8 text ({error}); save it as UTF-8") from error

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from policies.encoders.frozen import FrozenEncoder, identity_of, lasting_source
+from policies.encoders.base import FrozenEncoder, identity_of, lasting_source
 from policies.fast.precision import Precision
 from policies.frames import resize_frames
 from policies.hub_models import load_dinov2

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from policies import checkpoints
 from policies.blocks.temporal import Memory
-from policies.encoders.frozen import FrozenEncoder, identity_of, lasting_source
+from policies.encoders.base import FrozenEncoder, identity_of, lasting_source
 from policies.fast.precision import Precision
 from policies.sampling import checked_rows
 from policies.vpt.loading import DEFAULT_SOURCE, load_network

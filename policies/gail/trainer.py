@@ -22,9 +22,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from envwrappers.demos import Demo
-from policies.gail.actor import HeadActorCritic
-from policies.gail.discriminator import Discriminator
 from policies.gail.envs import LatentEnvs
+from policies.gail.network import Discriminator, HeadActorCritic
 from policies.gail.policy import POLICY_NAME
 from policies.gail.repertoire import Repertoire
 from policies.gail.settings import GAILSettings

@@ -1,4 +1,8 @@
-"""Cuts a recording into spans, each of which ends in one interaction."""
+"""Cuts a recording into spans, each of which ends in one interaction, and finds where to prompt.
+
+An object whose place is known need not be at the crosshair. In a Doom level, shots find their own
+height, and an item that is reached lies below the view.
+"""
 
 from __future__ import annotations
 
@@ -6,10 +10,24 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from envwrappers.demos.step_events import InteractionEvent, StepEvents
+import numpy as np
+
+from envwrappers.demos.step_events import CENTRE, InteractionEvent, StepEvents
 from envwrappers.goals import Interaction
-from policies.relabelling.aiming import Aim, aim_at
 from policies.relabelling.settings import RelabelSettings
+
+# Doom's camera, with lengths in blocks of 48 units, and focal lengths in widths and heights.
+_EYE_BLOCKS = 41 / 48
+_FOCAL_WIDTHS, _FOCAL_HEIGHTS = 3 / 8, 4 / 5
+# A medikit is 19 units high, and a barrel 32.
+_AIM_BLOCKS, _AIM_BLOCKS_AT_PREY = 8 / 48, 22 / 48
+# The (radius, height) of an item, a barrel, a monster and a tree, and how far sprites overhang.
+_SIZES_BLOCKS = np.array([(14, 22), (18, 44), (24, 64), (50, 120)]) / 48
+_OVERHANG_BLOCKS = 4 / 48
+_MARGIN = 0.1
+# The weapon widens from its tip to the frame's foot, and its flash covers what is aimed at.
+_WEAPON_TOP, _WEAPON_HALF_WIDTHS = 0.63, (0.03, 0.14)
+_FLASH_STEPS = 10
 
 # One act can raise several counters: a kill also uses the sword.
 _PRECEDENCE = (
@@ -21,6 +39,48 @@ _RESTING_STEPS = 10
 # A walk that ends this shortly before an interaction was the way to it.
 _STEPS_FROM_ARRIVAL_TO_EVENT = 40
 _TELEPORT_BLOCKS_PER_STEP = 5.0  # Above a free fall's top speed.
+
+
+@dataclass(frozen=True)
+class Aim:
+    """A point on the object, as (x, y) fractions of one step's frame.
+
+    Attributes:
+        boxes: (left, top, right, bottom) of things of several sizes there, if its place is known.
+    """
+
+    step: int
+    point: tuple[float, float] = CENTRE
+    boxes: tuple[tuple[float, ...], ...] = ()
+
+
+def aim_at(
+    place: tuple[float, float, float], is_prey: bool, history: Sequence[StepEvents], steps: range
+) -> Aim | None:
+    """Return the last of the steps that has a clear view of what stands at the place."""
+    for step in reversed(steps):
+        now = history[step]
+        if now.position is None or now.facing is None:
+            continue
+        pitch, yaw = map(math.radians, now.facing)
+        east, north, up = (there - here for there, here in zip(place, now.position, strict=True))
+        if (depth := east * math.cos(yaw) - north * math.sin(yaw)) <= 0:
+            continue
+        right = -east * math.sin(yaw) - north * math.cos(yaw)
+        across, upward = _FOCAL_WIDTHS / depth, _FOCAL_HEIGHTS / depth
+        foot = 0.5 + upward * (_EYE_BLOCKS - up) - _FOCAL_HEIGHTS * math.tan(pitch)
+        x = 0.5 + across * right
+        y = foot - upward * (_AIM_BLOCKS_AT_PREY if is_prey else _AIM_BLOCKS)
+        is_in_view = all(_MARGIN < each < 1 - _MARGIN for each in (x, y))
+        is_covered = abs(x - 0.5) < np.interp(y, (_WEAPON_TOP, 1), _WEAPON_HALF_WIDTHS, left=0)
+        is_dazzled = any(each.attacks for each in history[max(step - _FLASH_STEPS, 0) : step])
+        if is_in_view and not (is_covered or is_dazzled):
+            boxes = [
+                (x - half_width, foot - height, x + half_width, foot + upward * _OVERHANG_BLOCKS)
+                for half_width, height in (_SIZES_BLOCKS * (across, upward)).tolist()
+            ]
+            return Aim(step, (x, y), tuple(boxes))
+    return None
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from envwrappers.runtime.files import replacing
 from envwrappers.runtime.identity import identity_of
 from policies import checkpoints
 from policies.encoders import Encoder
-from policies.encoders.frozen import FrozenEncoder
+from policies.encoders.base import FrozenEncoder
 from policies.sbc.table import Entry
 from policies.vpt import released
 

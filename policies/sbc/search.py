@@ -11,10 +11,11 @@ import torch
 from numpy.typing import ArrayLike
 
 from policies.fast.precision import checked_device
-from policies.sbc.device_sieve import DeviceSieve
 
 #: All the codes of 390,000 rows of 1,024.
 MAX_CODE_BYTES = 2**29
+
+_VALUES_AT_ONCE = 2**25  # Their differences take 128 MB.
 
 
 def mean_absolute_difference(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -105,3 +106,26 @@ class LatentIndex:
         from policies.sbc.code_sieve import CodeSieve
 
         return CodeSieve(self.latents, self._max_code_bytes)
+
+
+class DeviceSieve:
+    """Holds a copy of the rows on a GPU, which has the bandwidth to measure them all."""
+
+    def __init__(self, latents: np.ndarray, device: torch.device) -> None:
+        self._device = device
+        count, size = latents.shape
+        stride = max(_VALUES_AT_ONCE // size, 1)
+        self._parts = [
+            torch.from_numpy(np.array(latents[start : start + stride])).to(device)
+            for start in range(0, count, stride)
+        ]
+        # Summed in float32 in any order, a distance is within half of this of the true one.
+        self._allowance = 1 + 2 * (size + 1) * float(np.finfo(np.float32).eps)
+
+    @torch.inference_mode()
+    def contenders(self, query: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        wanted = torch.from_numpy(query).to(self._device)
+        rough = torch.cat([torch.linalg.vector_norm(x - wanted, 1, dim=1) for x in self._parts])
+        chosen = torch.from_numpy(rows).to(self._device)
+        rough = rough[chosen].nan_to_num(torch.inf, torch.inf)
+        return chosen[rough <= rough.min() * self._allowance].cpu().numpy()

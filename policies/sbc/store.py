@@ -26,7 +26,7 @@ from envwrappers.runtime.workers import Pinned, Work
 from envwrappers.workers import Workers
 from policies.checkpoints import CheckpointError
 from policies.encoders import Encoder, load_encoder
-from policies.encoders.frozen import FrozenEncoder
+from policies.encoders.base import FrozenEncoder
 from policies.sbc import pruning
 from policies.sbc.copies import without_copies
 from policies.sbc.encoding import encode_demo

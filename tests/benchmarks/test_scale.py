@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from benchmarks.performance.scale import run as scale
-from benchmarks.performance.scale.usage import measure_usage
+from benchmarks.performance.scale.run import measure_usage
 from benchmarks.scale import main
 
 HOLD_300_MB = "import time; held = b'x' * 300_000_000; time.sleep(1)"

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
+import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, get_args
+
+import psutil
 
 from benchmarks.core.report import print_table
 from benchmarks.core.results import describe_processor, write_results
@@ -15,9 +20,47 @@ from benchmarks.core.sections import Table
 from benchmarks.core.settings import (
     OutputSettings,
 )
-from benchmarks.performance.scale.usage import Usage, measure_usage
+
+_SAMPLE_INTERVAL_S = 0.1
 
 Dimension = Literal["recordings", "index", "episode", "report"]
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What a command took, with all the processes that it started.
+
+    Attributes:
+        peak_mb: resident memory, without mapped files, which the system can drop at any time.
+    """
+
+    seconds: float
+    peak_mb: float
+
+
+def measure_usage(command: Sequence[str], log: Path) -> Usage:
+    """Run the command in the log's folder. Raise ``ChildProcessError`` if it fails."""
+    started, peak_bytes = time.perf_counter(), 0
+    with (
+        log.open("wb") as output,
+        psutil.Popen(command, cwd=log.parent, stdout=output, stderr=subprocess.STDOUT) as process,
+    ):
+        while process.poll() is None:
+            peak_bytes = max(peak_bytes, _private_bytes(process))
+            time.sleep(_SAMPLE_INTERVAL_S)
+    if process.returncode:
+        ending = log.read_text(errors="replace")[-1000:]
+        raise ChildProcessError(f"{log.stem} exited with {process.returncode}:\n{ending}")
+    return Usage(time.perf_counter() - started, peak_bytes / 1e6)
+
+
+def _private_bytes(root: psutil.Process) -> int:
+    total = 0
+    for process in (root, *root.children(recursive=True)):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            memory = process.memory_info()
+            total += memory.rss - memory.shared
+    return total
 
 
 @dataclass(frozen=True)

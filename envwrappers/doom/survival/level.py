@@ -1,4 +1,4 @@
-"""Plays and judges a survival task in the engine."""
+"""Writes a survival task's valley as a map, and plays and judges it in the engine."""
 
 from __future__ import annotations
 
@@ -12,12 +12,17 @@ from envwrappers.doom.level import Opening, Verdict
 from envwrappers.doom.survival import actors
 from envwrappers.doom.survival.catalogue import SURVIVAL_TASKS
 from envwrappers.doom.survival.layout import Valley, generate_valley
-from envwrappers.doom.survival.udmf import map_wad
 from envwrappers.doom.survival.view import View
+from envwrappers.doom.tasks.kinds import Kind
 from envwrappers.doom.tasks.loader import MapLoader
+from envwrappers.doom.tasks.udmf import SKY_FLAT, TextMap
 from envwrappers.tasks import CAVE_STAY_STEPS
 
 _HEALTH = vzd.GameVariable.HEALTH
+
+_CLIFF_HEIGHT_UNITS = 160  # Above every tree, so that a hill hides whatever is behind it.
+_CAVE_HEIGHT_UNITS = 104
+_CAVE_ROCK = "XDARK"
 
 
 class SurvivalLevel:
@@ -78,3 +83,18 @@ class SurvivalLevel:
                 position = {"x": found.position_x, "y": found.position_y}
                 events.append({"event": event, "object": name, **position})
         return events
+
+
+def map_wad(valley: Valley, editor_numbers: Mapping[Kind, int]) -> bytes:
+    terrain, level = valley.terrain, TextMap()
+    ground = level.add_sector("XGRASS", 0, SKY_FLAT, _CLIFF_HEIGHT_UNITS)
+    cave = level.add_sector("XCAVE", 0, _CAVE_ROCK, _CAVE_HEIGHT_UNITS)
+    outdoors = zip([terrain.cliff_walls, *terrain.hill_walls], terrain.textures, strict=True)
+    for walls, texture in outdoors:
+        for wall in walls:
+            level.add_line(*wall, ground, None, {"texturemiddle": texture})
+    for wall in terrain.cave_walls:
+        level.add_line(*wall, cave, None, {"texturemiddle": _CAVE_ROCK})
+    level.add_line(*terrain.mouth, ground, cave, {"texturetop": terrain.textures[0]}, False)
+    level.add_things(valley.start, valley.things, editor_numbers)
+    return level.wad()

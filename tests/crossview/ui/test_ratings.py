@@ -257,3 +257,9 @@ def test_votes_of_version_1_open_whole_and_keep_their_judges_place(tmp_path):
     assert unjudged(find_pairs([a, b]), votes, "Ann") == []
     recorded_since = demo("b", engine_options=SIDE, checksums={})
     assert len(unjudged(find_pairs([a, recorded_since]), votes, "Ann")) == 1
+
+
+def test_play_in_an_edited_level_is_not_paired_with_earlier_play():
+    one, other = (demo(agent, level_sha256="first") for agent in "ab")
+    assert len(find_pairs([one, other])) == 1
+    assert not find_pairs([one, demo("b", level_sha256="edited")])

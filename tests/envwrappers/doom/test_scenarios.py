@@ -89,16 +89,21 @@ def test_a_users_config_keeps_its_rewards_and_time_limit(config, content, monkey
         (b"doom_scenario_path = other.wad", "other.wad, which does not exist"),
         (CONFIG.encode() + b"doom_map = map77", "no map MAP77"),
         (CONFIG.encode() + b"livng_reward = 1", "rejects a line"),
-        (CONFIG.encode() + "# café".encode("cp1252"), "not UTF-8"),
+        (CONFIG.encode("utf-16"), "not UTF-8"),
         (b"\n", "is empty"),
         (b"#" * 1_000_001, "over the limit"),
     ],
-    ids=["missing wad", "missing map", "typo", "cp1252", "empty", "huge"],
+    ids=["missing wad", "missing map", "typo", "utf-16", "empty", "huge"],
 )
 def test_a_bad_config_names_its_cause(config, content, cause):
     config.write_bytes(content)
     with pytest.raises(ValueError, match=cause):
         DoomEnv(scenario=config)
+
+
+def test_a_comment_in_another_encoding_changes_nothing(config):
+    config.write_bytes(f"# café\n{CONFIG}\nepisode_timeout = 70".encode("cp1252"))
+    assert DoomEnv(scenario=config).step_limit == 40
 
 
 def test_a_truncated_wad_is_named(config):

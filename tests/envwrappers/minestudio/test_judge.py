@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from envwrappers.minestudio.judge import Judge
+from envwrappers.minestudio.rules import Judge
 from envwrappers.minestudio.scenes import SCENES
 from envwrappers.minestudio.state import State
 

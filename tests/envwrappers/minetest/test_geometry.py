@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from envwrappers.minetest.geometry import EYE_HEIGHT, Pose, ray_lengths, visible_mask
-from envwrappers.minetest.routes import Routes
 from envwrappers.minetest.scene import DOOR, Box, shapes_of
 from envwrappers.minetest.stamp import Stamp, take_stamp
+from envwrappers.minetest.teacher import Routes
 
 NOTHING = np.zeros((0, 2, 3))
 AT_THE_ORIGIN = Pose(0, -EYE_HEIGHT, 0, 0, 0)

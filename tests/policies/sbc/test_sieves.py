@@ -11,10 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from policies import LatentIndex, SBCPolicy
-from policies.sbc import code_sieve, device_sieve
+from policies.sbc import code_sieve, search
 from policies.sbc.code_sieve import CodeSieve
-from policies.sbc.device_sieve import DeviceSieve
-from policies.sbc.search import MAX_CODE_BYTES
+from policies.sbc.search import MAX_CODE_BYTES, DeviceSieve
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no GPU.")
 
@@ -24,7 +23,7 @@ def small_tables_count_as_large():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(code_sieve, "LEAST_ROWS_TO_GROUP", 2)
         patch.setattr(code_sieve, "_LEAST_VALUES_FOR_PROGRESS", 2**20)
-        patch.setattr(device_sieve, "_VALUES_AT_ONCE", 2**14)
+        patch.setattr(search, "_VALUES_AT_ONCE", 2**14)
         yield
 
 
