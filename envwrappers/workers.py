@@ -206,6 +206,7 @@ def share_of_cores(workers: int) -> int:
 @contextlib.contextmanager
 def _token_in(folder: Path) -> Iterator[Path]:
     """Yield a file that shows a shared folder from a node's own of the same name."""
+    folder.mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(prefix=".crossview-shared-", dir=folder) as token:
         yield Path(token.name)
 
