@@ -7,16 +7,21 @@ OLDEST_VENV := .venv-oldest
 ENGINE_REQUIREMENTS := $(wildcard tests/engine_requirements/*.txt)
 INSTALL := sh scripts/install-packages.sh
 
-.PHONY: benchmark test test-needs programs models lint install
+.PHONY: benchmark test test-all test-needs programs models lint install
 
 benchmark: install
 	$(BIN)/crossview benchmark $(ARGS)
 
 # Three workers keep two cores busy, since one mostly waits. See tests/scheduling.py.
-test: test-needs
-	$(BIN)/python -m pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+PYTEST := $(BIN)/python -m pytest -n 3 --dist loadfile --no-loadscope-reorder
 
-test-needs: $(VENV)/.collected $(ENGINES_VENV)/.installed $(OLDEST_VENV) programs models
+test: test-needs
+	$(PYTEST) -m 'not heavy' $(ARGS)
+
+test-all: test-needs $(OLDEST_VENV)
+	$(PYTEST) $(ARGS)
+
+test-needs: $(VENV)/.collected $(ENGINES_VENV)/.installed programs models
 
 programs:
 	sh scripts/install-minetest.sh

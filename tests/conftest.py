@@ -9,7 +9,7 @@ import pytest
 from hypothesis import settings
 
 from tests.faults import disk  # noqa: F401
-from tests.scheduling import ByFileWithRealTimeTogether, starting_rank
+from tests.scheduling import ByFileWithRealTimeTogether, is_heavy, starting_rank
 
 ROOT = Path(__file__).parent.parent
 
@@ -35,7 +35,11 @@ def pytest_collection():
         gc.enable()
 
 
+@pytest.hookimpl(tryfirst=True)  # Before -m reads the marks.
 def pytest_collection_modifyitems(items):
+    for item in items:
+        if is_heavy(item.nodeid, item.fixturenames):
+            item.add_marker("heavy")
     items.sort(key=lambda item: starting_rank(item.nodeid))
 
 
@@ -70,7 +74,7 @@ def golden():
 def _python_of(environment):
     python = ROOT / environment / "bin/python"
     if not python.exists():
-        pytest.skip(f"There is no {environment}; `make test` builds it.")
+        pytest.skip(f"There is no {environment}; `make test-all` builds it.")
     return python
 
 

@@ -1,4 +1,4 @@
-"""Shares the test files among pytest-xdist's workers, so that no core idles."""
+"""Says which tests are heavy, and shares the files among workers so that no core idles."""
 
 import re
 
@@ -12,6 +12,19 @@ _LONG = re.compile(
     r"tests/(test_installing|test_guides|benchmarks/|crossview/(ui/|test_cluster)|envwrappers/"
     r"|policies/(rocket\d|prompting|relabelling|training)/)"
 )
+_HEAVY = re.compile(
+    r"test_(cluster|soak|scale|firefox)\.py|minetest/test_(controls|lifetime)|desktop/test_input"
+)
+# Through these, `make test` still plays every engine.
+_OF_EVERY_ENGINE = re.compile(r"tests/(test_guides|envwrappers/test_conformance)\.py")
+
+
+def is_heavy(test_id, fixtures):
+    """Say whether a test is left to ``make test-all``."""
+    in_another_python = not {"engines_python", "oldest_python"}.isdisjoint(fixtures)
+    return bool(_HEAVY.search(test_id)) or (
+        in_another_python and not _OF_EVERY_ENGINE.match(test_id)
+    )
 
 
 def starting_rank(test_id):
