@@ -37,9 +37,9 @@ _CONTROLS: tuple[Control, ...] = ("decoy", "mask-only", "random")
 _CHOICES = ("policy", "task", "episodes", "seed", "controls", "workers", "ray")
 _MINETEST_CAVEAT = (
     "These are crossview's own tasks, played in real time in Minetest, where a policy that needs "
-    "more than 50 ms a step sees fewer frames. The shipped dino saw no Minetest frame or art, but "
-    "its varied Doom scenes were designed with these tasks in view. It differs from nano in that "
-    "training as well as in its backbone, so the gap between them does not measure DINO."
+    "more than 50 ms a step sees fewer frames. The shipped small and dino saw no Minetest frame or "
+    "art, but their varied Doom scenes were designed with these tasks in view. dino differs from "
+    "nano in that training as well as in its backbone, so their gap does not measure DINO."
 )
 _WORDS_CAVEAT = (
     "The engine has no goals, so a pointer and SAM 2 make them from words, and their misses count "
@@ -51,7 +51,7 @@ _WORDS_CAVEAT = (
 class Settings(EngineSettings, NetworkSettings, WorkerSettings):
     """Run policies in a game that they were not trained in. Give --out again to resume."""
 
-    policy: tuple[str, ...] = ("dino", "nano")
+    policy: tuple[str, ...] = ("small", "dino", "nano")
     """Shipped names, checkpoints or hub ids. The first is also played with the decoy mask."""
     env: str = "minetest"
     """The engine, as crossview doctor lists it."""

@@ -99,7 +99,7 @@ class Rocket2Policy(SamplingPolicy):
         guidance: float = 0.0,
         temperature: float | None = None,
     ) -> Self:
-        """Open ``"nano"``, ``"dino"``, a checkpoint folder, a Lightning file or a hub id.
+        """Open ``"small"``, ``"nano"``, ``"dino"``, a folder, a Lightning file or a hub id.
 
         Args:
             guidance: classifier-free guidance k. Actions are scored (1 + k) log p(goal) minus
