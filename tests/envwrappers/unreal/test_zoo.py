@@ -205,7 +205,9 @@ def test_21_steps_in_company_end_only_a_rendezvous(game, server, engines_python,
         x, y, z = server.player.location
         server.actors["player_EP0_1"].location = [x + 390, y, z]
         steps = [env.step({}) for _ in range(21)]
-    assert [(step[2], step[4]["success"]) for step in steps] == [(False, False)] * 20 + [(met, met)]
+    # Nothing judges the other task.
+    outcomes = [(False, False)] * 20 + [(True, True)] if met else [(False, None)] * 21
+    assert [(step[2], step[4]["success"]) for step in steps] == outcomes
 
 
 @pytest.mark.parametrize(
