@@ -57,12 +57,15 @@ class TaskLevel:
         view, instances = state.screen_buffer, self.instance_map()
         objects, identify = self.object_map(), self.identifier()
         marked = self._sites_in_order().index(scene.decoy if options.get("decoy") else scene.target)
-        goal = Goal(view, instances == marked + 1, self.judge.verb)
+        goal = self._goal(view, instances == marked + 1)
         if viewpoint != "first":
             start = scene.hidden_start if viewpoint == "hidden" else scene.start
             state = self._load(game, scene, start, seed)
         info = {"verbs": [verb.name.lower() for verb in self._verbs]}
         return Opening(state, goal, lambda: objects, identify, info, instances)
+
+    def _goal(self, view: np.ndarray, mask: np.ndarray) -> Goal | None:
+        return Goal(view, mask, self.judge.verb)
 
     def assess(self, game: vzd.DoomGame, state: vzd.GameState | None, reward: float) -> Verdict:
         if state is None:

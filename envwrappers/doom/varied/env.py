@@ -40,14 +40,14 @@ class VariedDoomEnv(DoomEnv):
             self.level.dress(seed)
         seen.add(seed)
         frame = super()._begin(seed, options)
-        assert frame.goal is not None
         self._film = goal_film = Film.draw(seed, self.resolution, camera=0)
         if (viewpoint := options.get("viewpoint", self.level.viewpoint)) != "first":
             goal_film = Film.draw(seed, self.resolution, camera=zlib.crc32(viewpoint.encode()))
-        mask = goal_film.labels(self._fitted_labels(frame.goal.mask))
-        view = goal_film.picture(frame.goal.view, self.resolution)
-        # A sliver at the frame's edge can fall outside the lens. That scene then has no goal.
-        goal = Goal(view, mask, frame.goal.interaction) if mask.any() else None
+        if goal := frame.goal:
+            mask = goal_film.labels(self._fitted_labels(goal.mask))
+            view = goal_film.picture(goal.view, self.resolution)
+            # A sliver at the frame's edge can fall outside the lens. That scene then has no goal.
+            goal = Goal(view, mask, goal.interaction) if mask.any() else None
         info = {**frame.info, "goal_instances": goal_film.labels(frame.info["goal_instances"])}
         return self._filmed(replace(frame, goal=goal, info=info))
 

@@ -14,6 +14,7 @@ from envwrappers.doom.tasks.level import TaskLevel
 from envwrappers.doom.tasks.loader import MapLoader
 from envwrappers.doom.tasks.scene import Camera, Plot, Rect, Scene
 from envwrappers.doom.varied.props import draw_task, draw_textures
+from envwrappers.goals import Goal
 
 _MAX_HEAD_START_UNITS = 360
 _MAX_CAMERA_LIFT_UNITS = 80
@@ -34,6 +35,10 @@ class VariedLevel(TaskLevel):
 
     def configure(self, game: vzd.DoomGame, folder: Path) -> None:
         self._loader = MapLoader(game, folder, self._wad)
+
+    def _goal(self, view: np.ndarray, mask: np.ndarray) -> Goal | None:
+        """A prop of another shape can hide the target. That scene then has no goal."""
+        return super()._goal(view, mask) if mask.any() else None
 
     def _scene(self, seed: int) -> Scene:
         scene, rng = super()._scene(seed), np.random.default_rng(seed)

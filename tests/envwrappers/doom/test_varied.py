@@ -6,9 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envwrappers.doom.art.palette import COLOURS, named_shades
+from envwrappers.doom.practice import practice_world
 from envwrappers.doom.training_envs import varied_task_with_teacher
 from envwrappers.doom.varied import env as varied_env
 from envwrappers.doom.varied.film import Film
+from envwrappers.doom.varied.level import VariedLevel
 from envwrappers.tasks import LANDMARK_OFFSET
 
 SIZE = (256, 144)
@@ -58,3 +60,12 @@ def test_the_teacher_wins_and_a_landmark_keeps_its_colour_between_views(task, mo
                 done = terminated or truncated
             assert info["success"]
     assert len(skies) == len(engines) == 2
+
+
+def test_a_scene_whose_props_hide_the_target_has_no_goal_and_is_not_practised(monkeypatch):
+    with practice_world("varied", 0) as env:
+        assert env.reset(seed=0, options={"viewpoint": "first"})[0]["goal_mask"].any()
+        monkeypatch.setattr(VariedLevel, "instance_map", lambda _: np.zeros((360, 640), np.uint8))
+        obs, info = env.reset(seed=1, options={"viewpoint": "first"})
+    assert not obs["goal_mask"].any() and obs["interaction"] == 0
+    assert not info["goal_views"][0][1].any()
