@@ -126,7 +126,10 @@ def _download(hub_id: str) -> Path:
         huggingface_hub.hf_hub_download(hub_id, WEIGHTS_FILE, revision=folder.name)
         return folder
     except (OSError, ValueError, huggingface_hub.errors.HfHubHTTPError) as error:
-        cause = f"there is no such file or folder, and the hub did not supply it ({error})."
+        # The library's own words blame the connection, whatever the reason was.
+        is_uncached = isinstance(error, huggingface_hub.errors.LocalEntryNotFoundError)
+        reason = (is_uncached and error.__cause__) or error
+        cause = f"there is no such file or folder, and the hub did not supply it ({reason})."
         raise CheckpointError(hub_id, cause) from error
 
 
@@ -180,7 +183,11 @@ def _require_finite(tensors: Mapping[str, Tensor], file: Path) -> None:
     for name, tensor in tensors.items():
         # NaN spreads to the extremes, which take no memory to find.
         is_measured = tensor.is_floating_point() and tensor.element_size() > 1 and tensor.numel()
-        if is_measured and not torch.stack(tensor.aminmax()).isfinite().all():
+        if (
+            is_measured
+            and not tensor.is_meta
+            and not torch.stack(tensor.aminmax()).isfinite().all()
+        ):
             cause = f"its weights hold NaN or infinity, in {name}. Did its training diverge?"
             raise CheckpointError(file, cause)
 
