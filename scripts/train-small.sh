@@ -1,5 +1,5 @@
 #!/bin/sh
-# Trains the shipped small, in about an hour and a half of two cores and with 7 GB of scenes.
+# Trains the shipped small, in about an hour and a half of two cores and with 8 GB of scenes.
 # Repeat it to resume. Then copy runs/small/policy to policies/weights/small.
 set -eu
 train="crossview train general"
@@ -14,8 +14,14 @@ $train --out runs/small-fusion --checkpoint runs/small-pointing/policy \
     --updates-per-round 170 --scenes-per-update 8 --episodes-per-update 6 --learning-rate 0.003 \
     --decay-rounds 16
 
-# The fusion is frozen, and the memory and the heads learn from their own mistakes.
-$train --out runs/small --checkpoint runs/small-fusion/policy \
-    --earlier runs/small-pointing runs/small-fusion --seed 3 --rounds 12 --stills 0 --episodes 5 \
-    --copies 0 --teacher-rounds 0 --updates-per-round 250 --scenes-per-update 0 \
-    --episodes-per-update 16 --goals-per-episode 2 --learning-rate 0.003 --decay-rounds 9
+# From here the fusion is frozen. The memory and the heads learn from their own mistakes.
+memory="$train --checkpoint runs/small-fusion/policy --stills 0 --scenes-per-update 0
+    --episodes-per-update 16 --learning-rate 0.003"
+$memory --out runs/small-dagger --earlier runs/small-pointing runs/small-fusion --seed 3 \
+    --rounds 10 --episodes 5 --copies 0 --teacher-rounds 0 --updates-per-round 250 \
+    --goals-per-episode 2 --decay-rounds 7
+
+# They also learn those episodes by heart, so they learn them anew, briefly and regularised.
+$memory --out runs/small --earlier runs/small-pointing runs/small-fusion runs/small-dagger \
+    --seed 4 --rounds 1 --episodes 0 --updates-per-round 800 --decay-rounds 1 --weight-decay 0.5 \
+    --summary-dropout 0.6

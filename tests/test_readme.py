@@ -1,7 +1,5 @@
 import re
 
-import pytest
-
 from policies.rocket2.training.start import MASK_BACKBONE
 from tests import hub
 from tests.conftest import ROOT
@@ -15,7 +13,6 @@ def anchors_of(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.skipif(not (ROOT / "policies/weights/small").exists(), reason="small has no weights.")
 def test_the_readmes_example_runs_and_wins(capsys):
     hub.require(MASK_BACKBONE)
     example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]

@@ -37,6 +37,8 @@ class GeneralSettings:
     """Episodes that train the memory and the heads, on what the fusion made of them."""
     goals_per_episode: int = 1
     """Goal views with which each episode is learned. The first is the one that it had."""
+    summary_dropout: float = 0.15
+    """Share of the fusion's summary hidden in an episode, by which it could be learned by heart."""
     learning_rate: float = 4e-3
     """The peak rate. It warms up, holds, and falls to zero."""
     decay_rounds: int = 8
@@ -63,5 +65,7 @@ class GeneralSettings:
         checks.require_not_negative(self, "weight_decay", "consistency_weight", "visibility_weight")
         if not self.scenes_per_update + self.episodes_per_update:
             raise ValueError("scenes_per_update and episodes_per_update cannot both be 0.")
+        if not 0 <= self.summary_dropout < 1:
+            raise ValueError(f"summary_dropout is from 0 to under 1, not {self.summary_dropout}.")
         if not self.worlds:
             raise ValueError("Name at least one kind of world.")

@@ -53,7 +53,6 @@ from policies.training.trainer import Figures, Loss, NetworkTrainer, Round, Sche
 
 _SCENES = "scenes"
 _HIDDEN_ACTION_SHARE = 0.1
-_SUMMARY_DROPOUT = 0.15
 _CALIBRATION_SCENES = 256
 
 
@@ -156,10 +155,10 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
                 raise ValueError("There is no episode to learn from. Set episodes above 0.")
             return Batch(pairs, None, None)
         episodes = draw_episodes(self._episodes, settings.episodes_per_update, rng)
-        # A summary also tells which scene this is, and so lets the memory learn episodes by heart.
         width = self.network.settings.width * self._vision.token_count
-        kept = rng.random((len(episodes.codes), 1, width)) >= _SUMMARY_DROPOUT
-        episodes.codes[..., :width] *= episodes.codes.new_tensor(kept / (1 - _SUMMARY_DROPOUT))
+        kept = rng.random((len(episodes.codes), 1, width)) >= settings.summary_dropout
+        gains = episodes.codes.new_tensor(kept / (1 - settings.summary_dropout))
+        episodes.codes[..., :width] *= gains
         known = rng.random(episodes.real.shape) >= _HIDDEN_ACTION_SHARE
         return Batch(pairs, episodes, torch.as_tensor(known, device=self.device))
 
