@@ -18,8 +18,8 @@ $train --out runs/small-fusion --checkpoint runs/small-pointing/policy \
 memory="$train --checkpoint runs/small-fusion/policy --stills 0 --scenes-per-update 0
     --episodes-per-update 16 --learning-rate 0.003"
 $memory --out runs/small-dagger --earlier runs/small-pointing runs/small-fusion --seed 3 \
-    --rounds 10 --episodes 5 --copies 0 --teacher-rounds 0 --updates-per-round 250 \
-    --goals-per-episode 2 --decay-rounds 7
+    --rounds 12 --episodes 5 --copies 0 --teacher-rounds 0 --updates-per-round 250 \
+    --goals-per-episode 2 --decay-rounds 9
 
 # They also learn those episodes by heart, so they learn them anew, briefly and regularised.
 $memory --out runs/small --earlier runs/small-pointing runs/small-fusion runs/small-dagger \
