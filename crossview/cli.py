@@ -53,6 +53,12 @@ _TRAININGS = {
         "Train the paper's ROCKET-2, small or full size, in many Doom worlds.",
         "crossview.commands.train:train_general_rocket2",
     ),
+    "ppo": Command(
+        "Fine-tune ROCKET-2 on the judge's reward.", "crossview.commands.train:train_ppo"
+    ),
+    "groot": Command(
+        "Train a small GROOT-style policy in Doom.", "crossview.commands.train_groot:train_groot"
+    ),
     "rocket1": Command(
         "Train the small ROCKET-1 in Doom.", "crossview.commands.train:train_small_rocket1"
     ),
@@ -64,6 +70,11 @@ COMMANDS = {
     "benchmark": Command(
         "Score the shipped agents, or your policy, and write a report.",
         "benchmarks.overview:main",
+        is_script=True,
+    ),
+    "compare": Command(
+        "Play several policies on the same seeds, and test their differences.",
+        "benchmarks.compare:main",
         is_script=True,
     ),
     "run": Command("Play a policy in any engine, and save a video.", "crossview.commands.run:run"),
@@ -82,6 +93,8 @@ COMMANDS = {
         _TRAININGS,
         plugins=("crossview.trainers", "crossview.commands.train:train_registered"),
     ),
+    "serve": Command("Serve a policy to games elsewhere.", "crossview.commands.serve:serve"),
+    "export": Command("Write a policy's step as an ONNX file.", "crossview.commands.export:export"),
     "doctor": Command(
         "Say what each engine lacks, and how to fix it.", "crossview.commands.doctor:doctor"
     ),
