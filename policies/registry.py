@@ -44,6 +44,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from envwrappers.runtime.addresses import is_served
 from policies import checkpoints, rocket1
 from policies.base import Policy
 from policies.random import RandomPolicy
@@ -58,8 +59,13 @@ _TRAINER_ARGUMENTS = ("out", "settings", "make_env", "demos", "device")
 def load(source: str | Path, **options: Any) -> Policy:
     """Open any policy: ``"nano"``, a checkpoint, a hub id, or a name such as ``"random"``.
 
-    Options go to the ``load`` of its class.
+    It may also be a served policy's ``ws://`` address, or an exported ``agent.onnx``. Options go
+    to the ``load`` of its class.
     """
+    if is_served(source):
+        return _load_with(pkgutil.resolve_name("policies.served:ServedPolicy"), source, options)
+    if Path(source).suffix.lower() == ".onnx":
+        return _load_with(pkgutil.resolve_name("policies.exported:ExportedPolicy"), source, options)
     if isinstance(source, str) and (named := _class_named(source)):
         if not checkpoints.is_stored(source):
             return _load_with(named, source, options)

@@ -13,6 +13,7 @@ import policies
 from envwrappers import CrossViewEnv
 from envwrappers.actions import Action
 from envwrappers.base import Observation
+from envwrappers.runtime.addresses import without_tokens
 from envwrappers.runtime.identity import class_digest, file_digest, identity_of
 from envwrappers.runtime.workers import Pinned
 from policies import Policy, checkpoints
@@ -26,17 +27,20 @@ class Player:
     Args:
         options: for ``policies.load``.
         threads: torch's, in each process that loads it; by default they are left alone.
+
+    Attributes:
+        source: as reports may show it, so without a served policy's token.
     """
 
     def __init__(
         self, source: str, options: Mapping[str, Any] | None = None, threads: int | None = None
     ) -> None:
-        self.source, self.is_teacher = source, names_teacher(source)
+        self.source, self.is_teacher = without_tokens(source), names_teacher(source)
         options = dict(options or {})
         if self.is_teacher and options:
             raise ValueError(f"The teacher is a script, so it takes no {[*options]}.")
         load = functools.partial(_load, None if self.is_teacher else source, options, threads)
-        self._pinned = Pinned(source, load, "checkpoint_identity")
+        self._pinned = Pinned(self.source, load, "checkpoint_identity")
         self.identity = identity_of(player_identity(source, self.policy), options)
 
     @property
@@ -103,7 +107,7 @@ def player_identity(source: str, policy: Policy | None) -> str:
     try:
         stored = _files_identity(checkpoints.locate(source))
     except checkpoints.CheckpointError:  # Such as "random", which has no files.
-        stored = source
+        stored = without_tokens(source)
     return identity_of(stored, policy.checkpoint_identity, class_digest(type(policy)))
 
 

@@ -21,6 +21,7 @@ from benchmarks.core.scores import ALL_TASKS, Score, percent, score_table
 from benchmarks.core.sections import Section
 from benchmarks.core.sections import Table as PlainTable
 from envwrappers import FIRST_EVALUATION_SEED
+from envwrappers.runtime.addresses import without_tokens
 from envwrappers.runtime.files import write_atomically
 from envwrappers.runtime.outputs import owning, set_aside
 
@@ -120,7 +121,7 @@ class Report:
             for figure in figures:
                 (folder / "figures").mkdir(exist_ok=True)
                 write_atomically(folder / "figures" / f"{figure.name}.png", figure.png)
-            write_atomically(folder / "report.html", page.encode(errors="replace"))
+            write_atomically(folder / "report.html", without_tokens(page).encode(errors="replace"))
             # Last, so that it shows the rest to be there.
             write_json(folder / "results.json", results)
 
@@ -137,7 +138,7 @@ class Report:
                 for table in section.tables:
                     console.print(*map(_plain_table, _narrowed(table, console.width)))
         for line in (*self.headlines, *self.cautions):
-            console.print(Text(line))
+            console.print(Text(without_tokens(line)))
 
 
 def print_table(table: PlainTable) -> None:

@@ -17,6 +17,7 @@ import cpuinfo
 import numpy as np
 import pydantic
 
+from envwrappers.runtime.addresses import without_tokens
 from envwrappers.runtime.files import write_atomically
 from envwrappers.runtime.outputs import owning, set_aside
 
@@ -63,7 +64,7 @@ def encode(content: Mapping[str, Any], indent: int | None = None) -> bytes:
     b'{"format_version": 1, "out": "runs", "clip": "d2VicA=="}'
     """
     versioned = {"format_version": FORMAT_VERSION, **content}
-    return json.dumps(versioned, indent=indent, default=_plain).encode()
+    return without_tokens(json.dumps(versioned, indent=indent, default=_plain)).encode()
 
 
 def _plain(value: Any) -> Any:

@@ -17,6 +17,7 @@ from crossview.ui.levels import TASKS_IN_A_LEVEL, Levels
 from crossview.ui.messages import MAX_STEPS, GameChoice, Setup
 from envwrappers import FIRST_EVALUATION_SEED, EngineUnavailable, engines
 from envwrappers.registry import engine_name
+from envwrappers.runtime.addresses import without_tokens
 from envwrappers.tasks import TASK_OPTIONS
 from policies import checkpoints
 from policies.registry import ENTRY_POINT_GROUP
@@ -41,7 +42,7 @@ class Choices:
             self._map = str(self._options.pop("map", ""))
             self._game = replace(self._game, task=self._options.pop("task", game.task or ""))
         self.levels = Levels(folders, self._scenario)
-        self._player_name = player.policy
+        self._player_name = without_tokens(player.policy)
         is_shipped = player.policy in (TEACHER, "random", *checkpoints.shipped_names())
         if not is_shipped and (path := Path(player.policy).expanduser()).exists():
             player = replace(player, policy=str(path.absolute()))

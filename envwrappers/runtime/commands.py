@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator
 
 from envwrappers.errors import EngineCrashed, EngineUnavailable
+from envwrappers.runtime.addresses import without_tokens
 from envwrappers.runtime.workers import WorkerLost
 
 _INTERRUPTED_EXIT_CODE = 130
@@ -20,7 +21,7 @@ def reporting_errors(on_interrupt: str = "Interrupted.") -> Iterator[None]:
     try:
         yield
     except (ValueError, OSError, EngineCrashed, EngineUnavailable, WorkerLost) as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(without_tokens(f"Error: {error}"))
     except KeyboardInterrupt:
         print(on_interrupt, file=sys.stderr)
         sys.exit(_INTERRUPTED_EXIT_CODE)
