@@ -48,11 +48,12 @@ class HeatMap(nn.Module):
         offsets, logits, features = outputs.tensor_split([6, 7], dim=-1)
         logits = 2 * logits[..., 0] + likeness_logits
         votes = patch_centres(self._grid_size, offsets).repeat(1, 3) + _OFFSET_SCALE * offsets
-        return logits, votes, self._peaks(logits, votes.detach(), features)
+        with torch.autocast(patches.device.type, enabled=False):  # bfloat16 would round places.
+            return logits, votes, self._peaks(logits, votes.detach(), features)
 
     def step_token(self, peaks: Tensor) -> Tensor:
         described = self._described(peaks)
-        expected = (peaks[..., 6:7].exp() * described).sum(-2)
+        expected = (peaks[..., 6:7].exp().to(described.dtype) * described).sum(-2)
         return self.token(torch.cat([described[..., :_LISTED_PEAKS, :].flatten(-2), expected], -1))
 
     def read_out(

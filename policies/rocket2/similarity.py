@@ -11,6 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from policies.blocks.attention import attend
+
 _KEY_HEADS, _KEY_SIZE = 4, 16
 _SURROUNDINGS_KEY_SIZE = 32
 # In patches. Each patch of the goal view is told how much of the mask lies within these.
@@ -106,7 +108,7 @@ class Similarity(nn.Module):
         logits = self._scaled(by_head.sum(-1, keepdim=True), salience)
         by_head = by_head * _KEY_HEADS
         asking = self.log_sharpness[1].exp() * surroundings_key.flatten(1, 2)[:, None]
-        found = F.scaled_dot_product_attention(asking, goal_key[:, None], values[:, None], scale=2)
+        found = attend(asking, goal_key[:, None], values[:, None], scale=2)
         fields, keys_found = found.reshape(*key.shape[:3], -1).tensor_split([_FIELDS], dim=-1)
         fit = (keys_found * surroundings_key[..., : keys_found.shape[-1]]).sum(-1, keepdim=True)
         # Lastly what the goal view has at the patch's own place, for a camera that has not moved.

@@ -22,12 +22,14 @@ from envwrappers.codec import decode_action, encode_action
 from envwrappers.goals import Interaction
 from envwrappers.rollout import Rollout
 from envwrappers.tasks import FIRST_EVALUATION_SEED
+from policies.fast.linears import has_native_bfloat16
 from policies.rocket2.fusion import FusionVision
 from policies.rocket2.loading import load_network
 from policies.rocket2.policy import Rocket2Policy
 from policies.rocket2.training.general.settings import GeneralSettings
 from policies.rocket2.training.general.store import Picture, PlayedScene, stored, write_round
 from policies.training.noise import ActionNoise
+from policies.training.trainer import TrainingPrecision
 
 #: Makes an environment, given a kind of world and a seed. It takes ``options={"viewpoint": ...}``
 #: and has ``ask_for(verb)``. Its ``info`` has ``instances`` and ``teacher`` at every step, and
@@ -44,8 +46,9 @@ _STILLS_PER_STEP_LIMIT = 20
 
 
 class _Player:
-    def __init__(self, learner_folder: Path) -> None:
-        self.learner = Rocket2Policy(load_network(learner_folder)[0])
+    def __init__(self, learner_folder: Path, precision: TrainingPrecision) -> None:
+        precision = precision if has_native_bfloat16() else "float32"  # It plays on the CPU.
+        self.learner = Rocket2Policy(load_network(learner_folder)[0], precision=precision)
         vision = self.learner.network.vision
         assert isinstance(vision, FusionVision)
         self.vision = vision
@@ -144,7 +147,7 @@ def collect_round(
 ) -> None:
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
-    player, scenes = _Player(learner_folder), []
+    player, scenes = _Player(learner_folder, settings.precision), []
     rng = np.random.default_rng([settings.seed, number])
     for index, kind in enumerate(settings.worlds):
         # Counting each kind's engines gives its maps or tasks their turns.

@@ -69,7 +69,7 @@ class Scene:
 
 def stored(scene: PlayedScene, vision: FusionVision) -> Scene:
     pictures = [*scene.views, *scene.frames]
-    features = torch.stack([each.features for each in pictures])
+    features = torch.stack([each.features for each in pictures]).float()
     steps = features.abs().amax(-1, keepdim=True).clamp(min=1e-3) / 127
     mask_shape = vision.resize_mask(np.ones((1, 1), np.uint8)).shape
     # The release's masks are as large as its pictures, and so only the target's is kept.

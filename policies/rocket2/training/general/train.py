@@ -129,7 +129,8 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
         for scene in scenes:
             if scene.is_episode and settings.episodes_per_update:
                 goals = settings.goals_per_episode
-                self._episodes += glimpse_episode(self._vision, scene, goals, rng, self.device)
+                with self.autocast:
+                    self._episodes += glimpse_episode(self._vision, scene, goals, rng, self.device)
         self._episodes.sort(key=lambda each: len(each.rows))
 
     def batches(self, round: Round) -> Iterator[Batch]:
