@@ -5,6 +5,8 @@ from policies.bc import BCPolicy, BCSettings, train_bc
 from policies.checkpoints import CheckpointError
 from policies.encoders import DinoEncoder, VPTEncoder
 from policies.gail import GAILPolicy, GAILSettings, train_gail
+from policies.groot import GrootPolicy
+from policies.prompted import PromptedPolicy
 from policies.random import RandomPolicy
 from policies.registry import load
 from policies.rocket1 import Rocket1Policy
@@ -13,6 +15,7 @@ from policies.rocket2.training.general import GeneralSettings, train_general
 from policies.rocket2.training.settings import TrainingSettings as Rocket2TrainingSettings
 from policies.rocket2.training.train import train_rocket2
 from policies.sbc import LatentIndex, SBCPolicy, SBCSettings
+from policies.steve1 import Steve1Policy
 from policies.vpt import VPTPolicy
 
 __all__ = [
@@ -23,14 +26,17 @@ __all__ = [
     "GAILPolicy",
     "GAILSettings",
     "GeneralSettings",
+    "GrootPolicy",
     "LatentIndex",
     "Policy",
+    "PromptedPolicy",
     "RandomPolicy",
     "Rocket1Policy",
     "Rocket2Policy",
     "Rocket2TrainingSettings",
     "SBCPolicy",
     "SBCSettings",
+    "Steve1Policy",
     "VPTEncoder",
     "VPTPolicy",
     "load",

@@ -14,6 +14,7 @@ _LONG = re.compile(
 )
 _HEAVY = re.compile(
     r"test_(cluster|soak|scale|firefox)\.py|minetest/test_(controls|lifetime)|desktop/test_input"
+    r"|prompted/test_golden\.py::test_full_size"
 )
 # Through these, `make test` still plays every engine.
 _OF_EVERY_ENGINE = re.compile(r"tests/(test_guides|envwrappers/test_conformance)\.py")

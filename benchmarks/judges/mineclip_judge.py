@@ -10,11 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from benchmarks.judges.mineclip import MineCLIP, Prompt
 from benchmarks.judges.spaces import require_pov
 from envwrappers.base import Info, Observation
-
-WINDOW_FRAMES = 16
+from policies.mineclip import CLIP_FRAMES, MineCLIP, Prompt
 
 #: MineDojo's prompts for the paper's two creative tasks.
 CREATIVE_PROMPTS = {
@@ -39,7 +37,7 @@ class MineCLIPJudge(gym.Wrapper, gym.utils.RecordConstructorArgs):
         require_pov(env)
         self._model = model
         self._text = model.encode_text(prompt)[None]
-        self._window: deque[Tensor] = deque(maxlen=WINDOW_FRAMES)
+        self._window: deque[Tensor] = deque(maxlen=CLIP_FRAMES)
         self._unencoded: list[np.ndarray] = []
         self._cosines: list[float] = []
 
@@ -54,7 +52,7 @@ class MineCLIPJudge(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def step(self, action: Any) -> tuple[Observation, SupportsFloat, bool, bool, Info]:
         obs, reward, terminated, truncated, info = self.env.step(action)
         self._unencoded.append(obs["pov"].copy())
-        if terminated or truncated or len(self._unencoded) == WINDOW_FRAMES:
+        if terminated or truncated or len(self._unencoded) == CLIP_FRAMES:
             self._score_new_windows()
         if terminated or truncated:
             cosine = float(np.mean(self._cosines))
@@ -66,11 +64,11 @@ class MineCLIPJudge(gym.Wrapper, gym.utils.RecordConstructorArgs):
         features = list(self._model.encode_frames(np.stack(self._unencoded)))
         self._unencoded = []
         if not self._window:
-            features = features[:1] * (WINDOW_FRAMES - len(features)) + features
+            features = features[:1] * (CLIP_FRAMES - len(features)) + features
         windows = []
         for feature in features:
             self._window.append(feature)
-            if len(self._window) == WINDOW_FRAMES:
+            if len(self._window) == CLIP_FRAMES:
                 windows.append(torch.stack(list(self._window)))
         clips = self._model.encode_clips(torch.stack(windows))
         self._cosines += self._model.cosines(clips, self._text)[:, 0].tolist()

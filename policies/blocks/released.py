@@ -1,4 +1,4 @@
-"""Opens a ROCKET checkpoint: ours, or a release's hub folder or Lightning file."""
+"""Opens a ROCKET or GROOT checkpoint: ours, or a release's hub folder or Lightning file."""
 
 from __future__ import annotations
 
@@ -20,7 +20,6 @@ from policies.checkpoints import CheckpointError
 _Settings = TypeVar("_Settings")
 _Network = TypeVar("_Network", bound=nn.Module)
 
-# The backbone's name fixes the RGB normalisation, which the tensors cannot tell.
 _DINO_BACKBONES = ("vit_base_patch16_224.dino", "vit_small_patch16_224.dino")
 _NOT_NEEDED_TO_ACT = ("value_head.", "dropout_embedding")
 _FIRST_ATTENTION = "recurrent.blocks.0.r.orc_block"
@@ -43,6 +42,10 @@ class Layout(Generic[_Settings, _Network]):
         backbone_key: the entry of the release's settings that names the RGB backbone.
         read_settings: takes the release's settings and tensors.
         take: removes and returns the released tensor for one of our names and shapes.
+        backbones: the names that it may have. They fix the RGB normalisation, which the tensors
+            cannot tell.
+        backbone_kind: what messages call those.
+        not_needed_to_act: how the names of the release's other tensors begin.
     """
 
     policy_name: str
@@ -52,6 +55,9 @@ class Layout(Generic[_Settings, _Network]):
     build: Callable[[_Settings], _Network]
     read_settings: Callable[[Mapping[str, Any], Mapping[str, Tensor]], _Settings]
     take: Callable[[str, torch.Size, dict[str, Tensor]], Tensor]
+    backbones: tuple[str, ...] = _DINO_BACKBONES
+    backbone_kind: str = "a DINO ViT/16"
+    not_needed_to_act: tuple[str, ...] = _NOT_NEEDED_TO_ACT
 
     def load(self, path: Path) -> tuple[_Network, Path]:
         """Return the network in a folder or a Lightning file, and the file of its weights."""
@@ -69,9 +75,10 @@ class Layout(Generic[_Settings, _Network]):
     def _released_network(
         self, config: Mapping[str, Any], released: dict[str, Tensor], file: Path
     ) -> _Network:
-        backbone = str(config.get(self.backbone_key, _DINO_BACKBONES[0]))
-        if backbone.removeprefix("timm/") not in _DINO_BACKBONES:
-            raise CheckpointError(file, f"its view backbone {backbone!r} is not a DINO ViT/16.")
+        backbone = str(config.get(self.backbone_key, self.backbones[0]))
+        if backbone.removeprefix("timm/") not in self.backbones:
+            cause = f"its view backbone {backbone!r} is not {self.backbone_kind}."
+            raise CheckpointError(file, cause)
         unused = dict(released)
         try:
             settings = self.read_settings(config, released)
@@ -85,7 +92,7 @@ class Layout(Generic[_Settings, _Network]):
         except (ValueError, IndexError, RuntimeError) as error:
             raise CheckpointError(file, f"mismatched tensors or settings ({error})") from error
         checkpoints.assign_weights(network, tensors, file)
-        if leftovers := [name for name in unused if not name.startswith(_NOT_NEEDED_TO_ACT)]:
+        if leftovers := [name for name in unused if not name.startswith(self.not_needed_to_act)]:
             message = f"{file} has tensors that {self.title} does not use: {leftovers}"
             warnings.warn(message, stacklevel=4)
         return network
@@ -105,12 +112,22 @@ def read_lightning(file: Path, device: str = "cpu") -> tuple[Mapping[str, Any], 
     return config, {name.removeprefix(prefix): x for name, x in tensors.items()}
 
 
+def tensors_under(prefix: str, stored: Mapping[Any, Any]) -> dict[str, Tensor]:
+    """Return the tensors whose names begin so, under the rest of their names."""
+    return {
+        name.removeprefix(prefix): x
+        for name, x in stored.items()
+        if isinstance(x, Tensor) and str(name).startswith(prefix)
+    }
+
+
 def take_tensor(name: str, released: dict[str, Tensor], renames: Mapping[str, str]) -> Tensor:
     """Remove and return a released tensor. ``renames`` add a model's own to the blocks' names."""
     for pattern, replacement in (*_BLOCK_NAMES.items(), *renames.items()):
         name = re.sub(pattern, replacement, name)
     tensor = released.pop(name)
-    return tensor.flatten(1) if name.startswith("updim") else tensor  # These are 1x1 convolutions.
+    is_convolution = name.startswith("updim") and name.endswith("weight")  # Of one pixel.
+    return tensor.flatten(1) if is_convolution else tensor
 
 
 def vit_size(tensors: Mapping[str, Tensor], name: str) -> ViTSize:

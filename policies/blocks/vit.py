@@ -17,9 +17,12 @@ SIDE_PIXELS = 224
 PATCH_PIXELS = 16
 HEAD_SIZE = 64
 
-_IMAGENET_MEAN = (0.485, 0.456, 0.406)
-_IMAGENET_STD = (0.229, 0.224, 0.225)
-_NORM_EPS = 1e-6
+#: The mean and the standard deviation of each channel.
+Statistics = tuple[tuple[float, ...], tuple[float, ...]]
+IMAGENET: Statistics = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+OPENAI_CLIP: Statistics = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
+
+_NORM_EPS, _CLIP_NORM_EPS = 1e-6, 1e-5
 # Rows a multiple of 4 kB apart evict each other from a CPU's first cache.
 _ALIASING_WIDTH = 1024
 
@@ -31,10 +34,10 @@ class ViTSize:
     mlp_width: int
 
 
-def normalised_rgb(views: Tensor) -> Tensor:
-    """Turn uint8 (image, height, width, 3) into DINO's input, (image, 3, height, width)."""
+def normalised_rgb(views: Tensor, statistics: Statistics = IMAGENET) -> Tensor:
+    """Turn uint8 (image, height, width, 3) into a ViT's input, (image, 3, height, width)."""
     # Channel by channel, as a tensor of the constants would be copied from the host each time.
-    channels = zip((views / 255).unbind(-1), _IMAGENET_MEAN, _IMAGENET_STD, strict=True)
+    channels = zip((views / 255).unbind(-1), *statistics, strict=True)
     return torch.stack([(x - mean) / std for x, mean, std in channels], dim=1)
 
 
@@ -105,15 +108,15 @@ class PostNormLayer(nn.Module):
 
 
 class _Block(nn.Module):
-    def __init__(self, size: ViTSize) -> None:
+    def __init__(self, size: ViTSize, norm_eps: float) -> None:
         super().__init__()
         width = size.width
         self.heads = width // HEAD_SIZE
-        self.norm1 = nn.LayerNorm(width, _NORM_EPS)
+        self.norm1 = nn.LayerNorm(width, norm_eps)
         self.attn = nn.ModuleDict(
             {"qkv": nn.Linear(width, 3 * width), "proj": nn.Linear(width, width)}
         )
-        self.norm2 = nn.LayerNorm(width, _NORM_EPS)
+        self.norm2 = nn.LayerNorm(width, norm_eps)
         self.mlp = nn.ModuleDict(
             {"fc1": nn.Linear(width, size.mlp_width), "fc2": nn.Linear(size.mlp_width, width)}
         )
@@ -124,7 +127,11 @@ class _Block(nn.Module):
 
 
 class ViT(nn.Module):
-    """Turns (batch, channels, height, width) into patch tokens, with no final norm."""
+    """Turns (batch, channels, height, width) into patch tokens, with no final norm.
+
+    Args:
+        is_clip: timm's form of OpenAI's CLIP, with a norm before the blocks and no patch bias.
+    """
 
     def __init__(
         self,
@@ -132,17 +139,20 @@ class ViT(nn.Module):
         channels: int,
         image_size: tuple[int, int] = (SIDE_PIXELS, SIDE_PIXELS),
         patch_pixels: int = PATCH_PIXELS,
+        is_clip: bool = False,
     ) -> None:
         super().__init__()
         patches = (image_size[0] // patch_pixels) * (image_size[1] // patch_pixels)
         self.patch_embed = nn.ModuleDict(
-            {"proj": nn.Conv2d(channels, size.width, patch_pixels, patch_pixels)}
+            {"proj": nn.Conv2d(channels, size.width, patch_pixels, patch_pixels, bias=not is_clip)}
         )
         self.cls_token = nn.Parameter(torch.zeros(1, 1, size.width))
         self.pos_embed = normal_parameter(0.02, 1, patches + 1, size.width)
-        self.blocks = nn.Sequential(*(_Block(size) for _ in range(size.depth)))
+        norm_eps = _CLIP_NORM_EPS if is_clip else _NORM_EPS
+        self.norm_pre = nn.LayerNorm(size.width, norm_eps) if is_clip else nn.Identity()
+        self.blocks = nn.Sequential(*(_Block(size, norm_eps) for _ in range(size.depth)))
 
     def forward(self, images: Tensor) -> Tensor:
         patches = self.patch_embed["proj"](images).flatten(2).transpose(1, 2)
         tokens = torch.cat([self.cls_token.expand(len(patches), -1, -1), patches], dim=1)
-        return self.blocks(tokens + self.pos_embed)[:, 1:]
+        return self.blocks(self.norm_pre(tokens + self.pos_embed))[:, 1:]

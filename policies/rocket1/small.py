@@ -24,10 +24,10 @@ PLACE_SIZE = 6
 _PATCH_PIXELS = CELL_PIXELS // 2
 _SCENE_CHANNELS = 4
 _CENTRE_GAINS = (2.0, 6.0, 18.0, 54.0)  # Coarse for turning, and fine for aiming.
-_SUMMARY_SIZE = 2 * len(_CENTRE_GAINS) + 7
+SUMMARY_SIZE = 2 * len(_CENTRE_GAINS) + 7
 
 
-def _layer(inputs: int, outputs: int, side: int, stride: int = 1) -> nn.Sequential:
+def normed_convolution(inputs: int, outputs: int, side: int, stride: int = 1) -> nn.Sequential:
     convolution = nn.Conv2d(inputs, outputs, side, stride, (side - 1) // 2, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
@@ -42,21 +42,24 @@ class SmallRocket1Network(nn.Module):
         self._grid_size = columns, rows = [side // CELL_PIXELS for side in size.image_size]
         width, channels = settings.width, size.channels
         self.stem = nn.Sequential(
-            _layer(3 * _PATCH_PIXELS**2, channels // 2, 1), _layer(channels // 2, channels, 2, 2)
+            normed_convolution(3 * _PATCH_PIXELS**2, channels // 2, 1),
+            normed_convolution(channels // 2, channels, 2, 2),
         )
         self.position = nn.Parameter(torch.zeros(1, channels, rows, columns))
         self.marking = nn.Parameter(torch.randn(1, channels, 1, 1))
-        self.residuals = nn.ModuleList(_layer(channels, channels, 3) for _ in range(size.depth))
+        self.residuals = nn.ModuleList(
+            normed_convolution(channels, channels, 3) for _ in range(size.depth)
+        )
         self.scene_cells = nn.Linear(channels, _SCENE_CHANNELS)
         self.scene_token = nn.Linear(rows * columns * _SCENE_CHANNELS, width)
-        self.object_token = nn.Linear(2 * channels + _SUMMARY_SIZE, width)
+        self.object_token = nn.Linear(2 * channels + SUMMARY_SIZE, width)
         self.interaction = InteractionEmbedding(width)
         self.recurrent = TemporalTransformer(
             width, settings.heads, settings.temporal_layers, settings.memory_steps, conditioned=True
         )
         self.final_ln = nn.LayerNorm(width)
         self.control = nn.Sequential(
-            nn.Linear(2 * width + _SUMMARY_SIZE, 2 * width),
+            nn.Linear(2 * width + SUMMARY_SIZE, 2 * width),
             nn.GELU(),
             nn.Linear(2 * width, width),
             nn.GELU(),
@@ -78,7 +81,7 @@ class SmallRocket1Network(nn.Module):
         self, views: Tensor, masks: Tensor, interactions: Tensor, memory: Memory | None = None
     ) -> tuple[Tensor, Memory]:
         coverage, place = masks.flatten(0, 1).tensor_split([-PLACE_SIZE], dim=-1)
-        coverage, summary = (x.to(self.position.dtype) for x in (coverage, _summarised(place)))
+        coverage, summary = (x.to(self.position.dtype) for x in (coverage, summarised(place)))
         cells = self._encode(views.flatten(0, 1), coverage)
         weights = coverage / coverage.sum(-1, keepdim=True).clamp(min=1e-6)
         marked = (weights[:, None] @ cells)[:, 0]
@@ -100,7 +103,7 @@ class SmallRocket1Network(nn.Module):
         return F.layer_norm(x.movedim(1, -1).flatten(1, 2), x.shape[1:2])
 
 
-def _summarised(place: Tensor) -> Tensor:
+def summarised(place: Tensor) -> Tensor:
     """Describe each mask's centre, box and size, or give zeros for an empty one."""
     centre, box = place[:, :2] - 0.5, place[:, 2:]
     sides = box[:, 2:] - box[:, :2]

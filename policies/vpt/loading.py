@@ -21,6 +21,8 @@ from policies.vpt.settings import VPTSettings
 
 POLICY_NAME = "vpt"
 DEFAULT_SOURCE = "vpt-nano"
+#: The one layer that STEVE-1 adds.
+STEVE1_LAYER = "net.mineclip_embed_linear."
 
 # A released file that gives any other value describes a network that this one is not.
 _SUPPORTED: dict[str, tuple[Any, ...]] = {
@@ -59,6 +61,9 @@ def load_checkpoint(source: str | Path) -> Checkpoint:
     path = checkpoints.locate(source)
     if not released.is_ours(path):
         release = released.read_release(path)
+        if f"{STEVE1_LAYER}weight" in release.tensors:
+            cause = "it is STEVE-1, not VPT. Open it with Steve1Policy.load or policies.load."
+            raise CheckpointError(release.weights_file, cause)
         return Checkpoint(network_from_release(release), release.weights_file, {})
     config = checkpoints.read_config(path)
     if config.get("network") != POLICY_NAME:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn
 
+import safetensors
 from torch import Tensor
 
 from policies import checkpoints
@@ -24,6 +25,8 @@ MAX_MODEL_BYTES = 100_000  # The released ones are under 5,000.
 # What each project's own loader uses when the files name no temperature.
 _OPENAI_TEMPERATURE = 2.0
 _MINESTUDIO_TEMPERATURE = 1.0
+# What the trainers of MineStudio, STEVE-1 and the first GROOT put before each name.
+_WRAPPERS = re.compile(r"^((mine_policy|module|agent|policy)\.)+")
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,20 @@ def is_release(path: Path) -> bool:
         return False
     content = checkpoints.read_torch_file(path, device="meta")
     return any(name.startswith("net.img_process.") for name in _tensors_in(content))
+
+
+def tensor_names(path: Path) -> list[str]:
+    """Return the names in any released layout, reading no weights.
+
+    A file that cannot be read has none. Whichever loader comes next says what is wrong with it.
+    """
+    try:
+        if path.is_dir() and not _holds_openai_files(path):
+            with safetensors.safe_open(path / checkpoints.WEIGHTS_FILE, "pt") as file:
+                return list(file.keys())
+        return list(_tensors_in(checkpoints.read_torch_file(weights_file_of(path), device="meta")))
+    except (OSError, safetensors.SafetensorError, CheckpointError):
+        return []
 
 
 def read_release(path: Path) -> Release:
@@ -129,7 +146,7 @@ def _read_torch(file: Path, model_file: Path | None) -> Release:
 def _tensors_in(content: Any) -> dict[str, Tensor]:
     flat = entry(content, "state_dict", default=content)
     return {
-        str(name).removeprefix(checkpoints.LIGHTNING_PREFIX): value
+        _WRAPPERS.sub("", str(name)): value
         for name, value in (flat.items() if isinstance(flat, Mapping) else ())
         if isinstance(value, Tensor)
     }

@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from benchmarks.judges import MineCLIP, MineCLIPJudge
-from benchmarks.judges.mineclip_network import MineCLIPNetwork
 from policies.checkpoints import CheckpointError
+from policies.mineclip.network import MineCLIPNetwork
 from tests.benchmarks.judges.harness import Film, play_out
 
 START, END = 58, 59

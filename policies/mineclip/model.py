@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,18 +12,21 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from benchmarks.judges.mineclip_network import MineCLIPNetwork
+from policies.blocks.released import tensors_under
 from policies.checkpoints import CheckpointError, assign_weights, read_torch_file
 from policies.fast.precision import checked_device
 from policies.frames import checked_frames, resize_frames
+from policies.mineclip.network import MineCLIPNetwork
 
 TOKENIZER_HUB_ID = "openai/clip-vit-base-patch16"
 FRAME_SIZE = (256, 160)
+CLIP_FRAMES = 16
 
 # MineCLIP's own statistics, not those of OpenAI's CLIP.
 _PIXEL_MEAN, _PIXEL_STD = (0.3331, 0.3245, 0.3051), (0.2439, 0.2493, 0.2873)
-# The towers are stored again under other names, which are left unread.
-_PARTS = ("model.clip_model.", "model.temporal_encoder.", "model.reward_head.video_")
+_PARTS = ("clip_model.", "temporal_encoder.", "reward_head.video_")
+# The towers have several names. A file has them all, or the one that its writer chose.
+_REPEATS = {"reward_head.clip_model.": "clip_model.", "image_encoder.": "clip_model.vision_model."}
 
 #: A sentence, or its token ids with the start and end tokens.
 Prompt = str | Sequence[int] | np.ndarray
@@ -55,7 +58,23 @@ class MineCLIP:
     ) -> Self:
         """Open a released ``.pth``. The tokenizer, a hub id or a folder, is opened on first use."""
         file, device = Path(path).expanduser(), checked_device(device)
-        tensors = _read_tensors(file)
+        content = read_torch_file(file)
+        state = content.get("state_dict") if isinstance(content, dict) else None
+        if not isinstance(state, dict):
+            cause = "it has no 'state_dict', so it is not a MineCLIP checkpoint."
+            raise CheckpointError(file, cause)
+        return cls.from_tensors(tensors_under("model.", state), file, device, tokenizer)
+
+    @classmethod
+    def from_tensors(
+        cls, stored: Mapping[str, Tensor], file: Path, device: torch.device, tokenizer: str | Path
+    ) -> Self:
+        """Take the official model's tensors, which came from this file."""
+        tensors = {name: x for name, x in stored.items() if name.startswith(_PARTS)}
+        for repeat, first in _REPEATS.items():
+            tensors = {
+                first + name: x for name, x in tensors_under(repeat, stored).items()
+            } | tensors
         try:
             with torch.device("meta"):  # Shapes and no values, so none can be left random.
                 network = MineCLIPNetwork(tensors)
@@ -68,6 +87,14 @@ class MineCLIP:
         if (len(vision.pos_embed) - 1) * vision.patch_pixels**2 != FRAME_SIZE[0] * FRAME_SIZE[1]:
             raise CheckpointError(file, "its patches do not tile a frame of 256x160.")
         return cls(network, device, tokenizer)
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """Return what ``from_tensors`` takes."""
+        return self._network.state_dict()
+
+    @property
+    def feature_size(self) -> int:
+        return self._network.clip_model.text_model.projection.shape[1]
 
     def tokenize(self, text: str) -> list[int]:
         """Return a sentence's ids, with the start and end tokens and no padding."""
@@ -127,15 +154,3 @@ class MineCLIP:
             # transformers makes an empty tokenizer, with no error, when it finds no vocabulary.
             raise CheckpointError(source, f"{cause} Its files are missing, or are not CLIP's.")
         return tokenizer
-
-
-def _read_tensors(file: Path) -> dict[str, Tensor]:
-    content = read_torch_file(file)
-    state = content.get("state_dict") if isinstance(content, dict) else None
-    if not isinstance(state, dict):
-        raise CheckpointError(file, "it has no 'state_dict', so it is not a MineCLIP checkpoint.")
-    return {
-        name.removeprefix("model."): tensor
-        for name, tensor in state.items()
-        if str(name).startswith(_PARTS) and isinstance(tensor, Tensor)
-    }
