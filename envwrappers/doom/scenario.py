@@ -35,6 +35,8 @@ class ScenarioLevel:
     Attributes:
         has_judge: whether the map can be won. One that is only survived has just a return.
         tics_left: until the scenario's time limit.
+        lumps: the map's, by name.
+        state: the engine's latest, for a teacher. There is none before the first episode.
     """
 
     reset_options: tuple[str, ...] = ()
@@ -46,10 +48,12 @@ class ScenarioLevel:
         self.step_limit = math.ceil(timeout_tics * STEPS_PER_SECOND / TICS_PER_SECOND) or None
         self._timeout_tics = self.tics_left = timeout_tics or math.inf
         self._keeps_clock = keeps_clock
+        self.state: vzd.GameState | None = None
         try:
             lumps = map_lumps(game)
         except ValueError:  # The map is in an archive that only the engine reads.
             lumps = {}
+        self.lumps = lumps
         self._script_may_exit = bool(_SCRIPTED_EXIT.search(lumps.get("BEHAVIOR", b"")))
         self.has_judge = self._script_may_exit or _has_exit(lumps) or game.get_map_exit_reward() > 0
         self._frozen_tics: int | None = None
@@ -72,7 +76,7 @@ class ScenarioLevel:
         if (state := game.get_state()) is None:
             raise ValueError(f"With seed {seed}, the episode ends before the player can move.")
         self.tics_left = self._end_tic - game.get_episode_time()
-        self._was_rewarded = False
+        self._was_rewarded, self.state = False, state
         return Opening(state)
 
     def assess(self, game: vzd.DoomGame, state: vzd.GameState | None, reward: float) -> Verdict:
@@ -81,6 +85,7 @@ class ScenarioLevel:
         reward, self._owed_reward = reward + self._owed_reward, 0.0
         self.tics_left = self._end_tic - game.get_episode_time()
         if state is not None:
+            self.state = state
             return Verdict(reward)
         if game.is_player_dead():
             return Verdict(reward, terminated=True, failure="death")
