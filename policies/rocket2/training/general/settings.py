@@ -39,6 +39,8 @@ class GeneralSettings:
     """Goal views with which each episode is learned. The first is the one that it had."""
     summary_dropout: float = 0.15
     """Share of the fusion's summary hidden in an episode, by which it could be learned by heart."""
+    unseen_weight: float = 1.0
+    """Weight of cloning a step whose target is out of view. Under 1, a doubtful target is tried."""
     learning_rate: float = 4e-3
     """The peak rate. It warms up, holds, and falls to zero."""
     decay_rounds: int = 8
@@ -52,7 +54,7 @@ class GeneralSettings:
     seed: int = 0
     """Fixes the first weights, the scenes and the batches. Give each stage its own."""
     precision: TrainingPrecision = "float32"
-    """bfloat16 is mixed precision, for a GPU. The weights stay in float32."""
+    """bfloat16 is mixed precision, for a GPU or a CPU that has it. Weights stay in float32."""
 
     def __post_init__(self) -> None:
         if self.preset is not None and self.checkpoint is not None:
@@ -61,7 +63,7 @@ class GeneralSettings:
         checks.require_counts(self, "stills", "episodes", "teacher_rounds", "seed", least=0)
         checks.require_counts(self, "scenes_per_update", "episodes_per_update", least=0)
         checks.require_counts(self, "decay_rounds", "copies", least=0)
-        checks.require_positive(self, "learning_rate")
+        checks.require_positive(self, "learning_rate", "unseen_weight")
         checks.require_not_negative(self, "weight_decay", "consistency_weight", "visibility_weight")
         if not self.scenes_per_update + self.episodes_per_update:
             raise ValueError("scenes_per_update and episodes_per_update cannot both be 0.")

@@ -252,8 +252,10 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
         real: Tensor,
     ) -> dict[str, Tensor]:
         shown = real & labels.visible
+        # Turning away from the target loses an episode, and a step towards something else does not.
+        weights = acts * torch.where(labels.visible, 1.0, self._settings.unseen_weight)
         return {
-            "cloning": _mean(losses["cloning"], acts),
+            "cloning": _mean(losses["cloning"], weights),
             "consistency": _mean(losses["consistency"], shown),
             "visibility": _mean(losses["visibility"], real),
             "on_target": _mean(lies_on(prediction.point, labels.places), shown),
