@@ -49,7 +49,7 @@ $(VENV)/.installed: setup.cfg | $(BIN)/uv
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.installed
-	$(INSTALL) $(BIN)/python -e '.[accelerate,dev,desktop,hub,minari,ray,speed,tensorboard,ui]'
+	$(INSTALL) $(BIN)/python -e '.[accelerate,dev,desktop,hub,minari,onnx,ray,speed,tensorboard,ui]'
 	touch $@
 
 # Compiles what the tests import once, or every worker would. The test run reports any error.

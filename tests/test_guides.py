@@ -22,12 +22,16 @@ import numpy as np
 import pytest
 import tyro
 
+from benchmarks.performance.speed.scripted_play import doom_episodes
 from crossview import cli
 from envwrappers import registry
+from envwrappers.codec import encode_action
 from envwrappers.demos import read_actions
 from envwrappers.rollout import Rollout
+from policies import Rocket2Policy
 from policies.prompting import Segmenter
 from scripts.write_reference import PAGE, parser_of, reference
+from tests import hub
 from tests.conftest import ROOT
 from tests.envwrappers.demos.harness import write_segment
 from tests.envwrappers.doom.rooms import text_room, write_wad
@@ -35,6 +39,7 @@ from tests.envwrappers.minerl import harness as minerl
 from tests.envwrappers.minerl.malmo import serving
 from tests.envwrappers.minestudio import harness as minestudio
 from tests.policies.prompting.harness import MarksAsMask
+from tests.policies.rocket2.test_step import eventful_play
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -195,6 +200,17 @@ def test_own_task(follow, monkeypatch, request):
     assert rollout.success and rollout.total_reward == 1
 
 
+def test_exported_small_takes_the_greedy_actions_in_doom(follow):
+    hub.require(hub.VIT_TINY)
+    exported = follow("deploying.md: Export to ONNX")["policy"]
+    assert str(ROOT).encode() not in Path("agent.onnx").read_bytes()
+    local = Rocket2Policy.load("small", temperature=0)
+    first, second = doom_episodes(2, local.network.settings.memory_steps // 2 + 2)
+    for obs in first + second:  # The goal changes, and the memory overflows.
+        assert encode_action(exported.act(obs)) == encode_action(local.act(obs))
+    np.testing.assert_allclose(eventful_play(exported, 4), eventful_play(local, 4), 1e-3, 1e-2)
+
+
 def test_the_released_rocket2_in_minecraft(
     follow, game, golden, engines_python, monkeypatch, capsys
 ):
@@ -202,9 +218,9 @@ def test_the_released_rocket2_in_minecraft(
     minestudio.maker(folder, engines_python, game)
     monkeypatch.setenv("MINESTUDIO_DIR", str(folder / "game"))
     monkeypatch.setattr(Segmenter, "load", MarksAsMask)
-    hub = {"phython96/ROCKET-2-1x-22w": golden / "rocket2_prev9"}
+    folders = {"phython96/ROCKET-2-1x-22w": golden / "rocket2_prev9"}
     monkeypatch.setattr(
-        huggingface_hub, "hf_hub_download", lambda name, file, **_: hub[name] / file
+        huggingface_hub, "hf_hub_download", lambda name, file, **_: folders[name] / file
     )
 
     follow("engines.md: MineStudio")

@@ -67,10 +67,24 @@ def _array_in(arrays: bytearray, dtype: str, shape: list[int], offset: int) -> n
     return np.frombuffer(arrays, dtype, math.prod(shape), offset).reshape(shape)
 
 
+def pack(message: Any) -> bytes:
+    """Return a message in one piece, for a transport that has frames of its own."""
+    return b"".join(encode(message))
+
+
+def unpack(packed: bytes) -> Any:
+    """Return the message that ``pack`` was given, or raise ``ValueError``."""
+    if len(packed) < _LENGTHS.size:
+        raise ValueError("A message is damaged: it is too short.")
+    text_bytes, array_bytes = _LENGTHS.unpack_from(packed)
+    _check_size(text_bytes, array_bytes)
+    end = _LENGTHS.size + text_bytes
+    return decode(packed[_LENGTHS.size : end], bytearray(memoryview(packed)[end:]))
+
+
 def as_received(message: Any) -> Any:
     """Return a copy of a message, just as the other end would get it."""
-    head, *arrays = encode(message)
-    return decode(head[_LENGTHS.size :], bytearray().join(array.data for array in arrays))
+    return unpack(pack(message))
 
 
 def send(connection: socket.socket, buffers: list[Any]) -> None:

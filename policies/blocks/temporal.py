@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -50,6 +51,13 @@ class Ring(Memory):
     def clear(self) -> None:
         for tensor in (self.age, self.written, *itertools.chain(*self.blocks)):
             tensor.zero_()
+
+
+class Rings(Memory):
+    """The rings of several players who share one batch. ``owners`` numbers each row's ring."""
+
+    def __init__(self, rings: Sequence[Ring], owners: Tensor) -> None:
+        self.parts = [(ring, owners == number) for number, ring in enumerate(rings)]
 
 
 @dataclass(frozen=True)
@@ -186,6 +194,12 @@ class TemporalTransformer(nn.Module):
 
         A transformer that is ``conditioned`` also takes a ``condition`` of that shape.
         """
+        if isinstance(memory, Rings):  # Joining them would copy more than a batch saves.
+            outputs = torch.empty_like(x)
+            for ring, rows in memory.parts:
+                own_condition = None if condition is None else condition[rows]
+                outputs[rows] = self(x[rows], ring, own_condition)[0]
+            return outputs, memory
         batch, count, _ = x.shape
         age = memory.age if memory else torch.zeros(batch, dtype=torch.long, device=x.device)
         sight, kept = self._sight(memory, age, count), []

@@ -9,8 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-# A smaller matrix stays in the cache, and its time goes to the call and not to the arithmetic.
-_LEAST_PACKED_WEIGHTS = 2**19
+# With fewer weights, or fewer products for one image or step, the time goes to the call.
+_LEAST_PACKED_WEIGHTS = 2**15
+_LEAST_PACKED_PRODUCTS = 2**19
 _SAMPLE_STRIDE = 17
 
 
@@ -30,7 +31,9 @@ class PackedLinear(nn.Linear):
 
     def forward(self, x: Tensor) -> Tensor:
         weight = self.weight
-        if not (torch.is_inference_mode_enabled() and _can_pack(weight)):
+        tokens = x.shape[-2] if x.ndim > 2 else 1  # Not the batch, or rows would round by it.
+        is_large = tokens * weight.numel() >= _LEAST_PACKED_PRODUCTS
+        if not (is_large and torch.is_inference_mode_enabled() and _can_pack(weight)):
             return super().forward(x)
         # A cast changes the address, and most writes the version. A fused optimiser and writes
         # through ``.data`` change neither, so some values are compared as well.

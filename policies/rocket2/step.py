@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from policies.blocks.temporal import Memory, Rings
 from policies.fast import graphs
 from policies.rocket2.network import ACTION_VECTOR_SIZE, Rocket2Network
 
@@ -54,24 +55,68 @@ class Step:
         chosen = torch.as_tensor(np.tile(rows, self._passes), device=self._goals.device)
         self._memory.age.masked_fill_(chosen, 0)
 
-    def __call__(self, views: np.ndarray, previous_actions: np.ndarray) -> list[np.ndarray]:
-        """Advance, and return new arrays for the fields of ``Inference``, with a row axis."""
+    def load(self, views: np.ndarray, previous_actions: np.ndarray) -> None:
         self._views.copy_(torch.from_numpy(views))
         self._previous.copy_(torch.from_numpy(previous_actions))
+
+    def advance(self) -> list[np.ndarray]:
+        """Return new arrays for the fields of ``Inference``, with a row axis."""
         if self._replay is None:
             return [output.cpu().numpy() for output in self._compute()]
         return [output.to("cpu", copy=True).numpy() for output in self._replay()]
 
     def _compute(self) -> list[Tensor]:
         """All the device's work, within the limits of ``graphs.captured``."""
-        frames, previous = self._network.vision.encode_views(self._views), self._previous
-        if self._guidance:
-            frames, previous = torch.cat([frames, frames]), torch.cat([previous, previous])
-        prediction, _ = self._network(
-            frames[:, None], self._goals, self._interactions, previous[:, None], self._memory
-        )
-        heads, rows = self._network.action_head(prediction.latent), self.rows
-        if k := self._guidance:
-            heads = [((1 + k) * logp[:rows] - k * logp[rows:]).log_softmax(-1) for logp in heads]
-        outputs = (*heads, prediction.visibility_logit.sigmoid(), prediction.point, prediction.bbox)
-        return [output[:rows, 0] for output in outputs]
+        inputs = self._views, self._goals, self._interactions, self._previous, self._memory
+        return compute_step(self._network, self._guidance, *inputs)[0]
+
+
+@torch.inference_mode()
+def advance_together(steps: Sequence[Step]) -> list[list[np.ndarray]]:
+    """Return each step's ``advance``, from one batch. They share a network and its guidance."""
+    first = steps[0]
+    if len(steps) == 1:
+        return [first.advance()]
+
+    def with_goalless_last(tensors: list[Tensor]) -> Tensor:
+        return torch.cat([x.unflatten(0, (first._passes, -1)) for x in tensors], 1).flatten(0, 1)
+
+    sizes = [step.rows for step in steps]
+    owners = with_goalless_last(
+        [torch.full_like(step._interactions, index) for index, step in enumerate(steps)]
+    )
+    outputs, _ = compute_step(
+        first._network,
+        first._guidance,
+        torch.cat([step._views for step in steps]),
+        with_goalless_last([step._goals for step in steps]),
+        with_goalless_last([step._interactions for step in steps]),
+        torch.cat([step._previous for step in steps]),
+        Rings([step._memory for step in steps], owners),
+    )
+    by_step = zip(*(output.cpu().split(sizes) for output in outputs), strict=True)
+    return [[output.numpy() for output in each] for each in by_step]
+
+
+def compute_step(
+    network: Rocket2Network,
+    guidance: float,
+    views: Tensor,
+    goals: Tensor,
+    interactions: Tensor,
+    previous: Tensor,
+    memory: Memory,
+) -> tuple[list[Tensor], Memory]:
+    """Return the fields of ``Inference``, and the next memory.
+
+    With guidance, the goals, the interactions and the memory have a lower half for no goal.
+    """
+    frames, rows = network.vision.encode_views(views), len(views)
+    if guidance:
+        frames, previous = torch.cat([frames, frames]), torch.cat([previous, previous])
+    prediction, memory = network(frames[:, None], goals, interactions, previous[:, None], memory)
+    heads = network.action_head(prediction.latent)
+    if k := guidance:
+        heads = [((1 + k) * logp[:rows] - k * logp[rows:]).log_softmax(-1) for logp in heads]
+    outputs = (*heads, prediction.visibility_logit.sigmoid(), prediction.point, prediction.bbox)
+    return [output[:rows, 0] for output in outputs], memory
