@@ -1,7 +1,8 @@
-"""Checks that an adapter keeps the common interface. Run it on your own."""
+"""Checks that an adapter or a task keeps the common interface. Run them on your own."""
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import warnings
 from collections.abc import Callable
@@ -14,7 +15,13 @@ from gymnasium.utils.env_checker import data_equivalence
 from envwrappers.actions import make_action_space, noop_action
 from envwrappers.base import CrossViewEnv, Info, Observation
 from envwrappers.camera import wrap_degrees
+from envwrappers.errors import SceneSkipped
 from envwrappers.goals import Goal, Interaction
+from envwrappers.own_task import Task, TaskRules
+from envwrappers.registry import make
+from envwrappers.rollout import Rollout
+from envwrappers.runtime.own_code import OwnCode, mistake_in, names_code
+from envwrappers.tasks import seed_range
 
 _POSE_KEYS = {"x", "y", "z", "pitch", "yaw"}
 _BAD_ACTIONS = ({"fly": 1}, {"camera": [0.0, np.nan]}, {"camera": [1.0]}, {"forward": 2})
@@ -24,7 +31,7 @@ _REAL_TIME_TURN_TOLERANCE_DEGREES = 3.0
 
 
 class NotConforming(AssertionError):
-    """An adapter broke a rule of the common interface. The message says which."""
+    """An adapter or a task broke a rule of the common interface. The message says which."""
 
 
 def check_adapter(make_env: Callable[..., gym.Env[Any, Any]]) -> None:
@@ -51,6 +58,73 @@ def check_adapter(make_env: Callable[..., gym.Env[Any, Any]]) -> None:
         adapter.close()
         adapter.close()
         _check_observation(adapter, *adapter.reset(seed=0))
+
+
+def check_task(task: Task | type[Task] | str, episodes: int = 3, **options: Any) -> None:
+    """Play a few seeds, and raise ``NotConforming`` if the task's scores could mislead.
+
+    A seed must repeat its episode, whatever was played before. Standing still must not win, the
+    teacher must, and a decoy must mark something else in the same scene.
+
+    Args:
+        task: an object, a class or ``"my_file.py:MyTask"``.
+        options: for the task or its engine, as ``envwrappers.make`` takes them.
+    """
+    own = OwnCode.named(task).load() if isinstance(task, str) and names_code(task) else task
+    with make(getattr(own, "engine", "doom"), task, **options) as env:
+        if not isinstance(rules := env.unwrapped, TaskRules):
+            raise ValueError(f"{task} is not a Task. check_adapter checks an adapter.")
+        idle, skipped = {}, None
+        for seed in seed_range(0, episodes):
+            try:
+                idle[seed] = _played(env, seed, lambda obs: {})
+            except SceneSkipped as reason:
+                skipped = reason
+        _expect_of(rules, "goal", idle, f"none of {episodes} seeds has a scene. {skipped}")
+        for seed, episode in idle.items():
+            _check_seed(env, rules, seed, episode)
+
+
+def _played(
+    env: gym.Env[Any, Any], seed: int, act: Callable[[Observation], Any]
+) -> tuple[Observation, Rollout]:
+    rollout = Rollout(env, seed)
+    first = rollout.obs
+    rollout.finish(act)
+    return first, rollout
+
+
+def _check_seed(
+    env: gym.Env[Any, Any], rules: TaskRules, seed: int, episode: tuple[Observation, Rollout]
+) -> None:
+    first, idle = episode
+    at_once = idle.terminated and idle.steps == 1
+    _expect_of(rules, "judge", not at_once, f"seed {seed} ends at its first step.")
+    _expect_of(rules, "judge", not idle.success, f"standing still wins seed {seed}.")
+    if rules.task.defines("teach"):
+        taught = _played(env, seed, rules.make_teacher().act)[1]
+        cause = f"the teacher loses seed {seed}, by {taught.failure}."
+        _expect_of(rules, "teach", taught.success is not False, cause)
+    if not rules.real_time:
+        again, repeat = _played(env, seed, lambda obs: {})
+        cause = f"seed {seed} does not repeat. Draw every random choice from scene.rng."
+        _expect_of(rules, "setup", data_equivalence(first, again, exact=True), cause)
+        endings = [(x.steps, x.total_reward, x.failure) for x in (idle, repeat)]
+        _expect_of(rules, "judge", endings[0] == endings[1], cause)
+    if rules.task.defines("decoy"):
+        with contextlib.suppress(SceneSkipped):
+            decoy = env.reset(seed=seed, options={"decoy": True})[0]
+            stays = rules.real_time or np.array_equal(decoy["pov"], first["pov"])
+            _expect_of(rules, "decoy", stays, f"it changes the scene of seed {seed}.")
+            differs = not np.array_equal(decoy["goal_mask"], first["goal_mask"])
+            _expect_of(rules, "decoy", differs, f"it marks the goal's own object in seed {seed}.")
+
+
+def _expect_of(rules: TaskRules, method: str, holds: Any, cause: str) -> None:
+    if not holds:
+        kind = type(rules.task)
+        culprit = getattr(kind, method) if kind.defines(method) else kind
+        raise NotConforming(str(mistake_in(culprit, cause)))
 
 
 def measure_turn(

@@ -12,6 +12,10 @@ class EngineUnavailable(RuntimeError):
     """The engine is not installed. The message says how to install it."""
 
 
+class SceneSkipped(ValueError):
+    """This seed has no scene that suits. A benchmark leaves it out, and counts it."""
+
+
 class EngineCrashed(RuntimeError):
     """The engine died or passed its deadline. The next ``reset`` starts a new one."""
 

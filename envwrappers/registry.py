@@ -3,8 +3,8 @@
 One of our engines is a subpackage with an ``engine.toml``. An outside one is an entry point in the
 group ``crossview.engines``, named by its id, or a call of ``register_engine``.
 
-An outside task is a subclass of its engine's adapter, with a scene, a goal or a judge of its own.
-It is an entry point in the group ``crossview.tasks``, or a call of ``register_task``.
+An outside task is a ``Task``, or a subclass of its engine's adapter. It is given as an object, or
+named as ``my_file.py:MyTask``, by an entry point in ``crossview.tasks``, or by ``register_task``.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ import re
 import tomllib
 import warnings
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
@@ -25,7 +26,9 @@ from gymnasium.envs.registration import EnvCreator, EnvSpec, load_env_creator
 
 from envwrappers.actions import Action
 from envwrappers.base import CrossViewEnv, Observation
+from envwrappers.own_task import Task, with_task_rules
 from envwrappers.runtime.identity import class_digest, identity_of
+from envwrappers.runtime.own_code import OwnCode, blaming, mistake_in, names_code
 from envwrappers.tasks import MACHINE_OPTIONS, TASK_OPTIONS
 
 ENTRY_POINT_GROUP = "crossview.engines"
@@ -34,8 +37,14 @@ TASK_ENTRY_POINT_GROUP = "crossview.tasks"
 #: A class, or ``"module:Class"``.
 Adapter = type[CrossViewEnv] | str
 
+#: A ``Task`` with its arguments, its class, or a subclass of an adapter.
+OutsideTask = Task | type[Task] | type[CrossViewEnv]
+
+# These shape an engine's own goals, so a task with its own has no use for them.
+_OPTIONS_OF_GOALS = ("viewpoint", "target_mask", "instance_masks")
+
 _registered_engines: dict[str, EngineEntry] = {}
-_registered_tasks: dict[str, Adapter] = {}
+_registered_tasks: dict[str, OutsideTask | str] = {}
 
 
 @dataclass(frozen=True)
@@ -58,14 +67,17 @@ class EngineEntry:
         adapter = self.load()
         return [*adapter.interaction_tasks, *adapter.other_tasks]
 
-    def outside_tasks(self) -> dict[str, type[CrossViewEnv]]:
+    def outside_tasks(self) -> dict[str, OutsideTask]:
         """Return the registered tasks of this engine. None can displace one of its own."""
-        adapter, own = self.load(), self.own_tasks()
+        own = self.own_tasks()
         return {
-            name: task
-            for name, task in _outside_tasks().items()
-            if issubclass(task, adapter) and name not in own
+            x: task for x, task in _outside_tasks().items() if self.plays(task) and x not in own
         }
+
+    def plays(self, task: OutsideTask) -> bool:
+        if isinstance(task, type) and issubclass(task, CrossViewEnv):
+            return issubclass(task, self.load())
+        return str(task.engine).lower() in (self.name, self.id.lower())
 
     def tasks(self) -> list[str]:
         return [*self.own_tasks(), *self.outside_tasks()]
@@ -108,9 +120,9 @@ def register_engine(id: str, adapter: Adapter) -> None:
     engines.cache_clear()
 
 
-def register_task(name: str, adapter: Adapter) -> None:
-    """Offer a subclass of an engine's adapter as a task of that engine, in this process."""
-    _registered_tasks[name] = _checked(adapter)
+def register_task(name: str, adapter: OutsideTask | str) -> None:
+    """Offer a ``Task``, or a subclass of an adapter, to every command of this process."""
+    _registered_tasks[name] = adapter if isinstance(adapter, str) else _loaded_task(adapter)
     _outside_tasks.cache_clear()
 
 
@@ -128,19 +140,24 @@ class EnvFactory:
 
     Attributes:
         task: ``None`` leaves the choice to the engine, or to the options.
-        outside_task: the class of a registered task.
+        outside_task: a task that is not the engine's own, or the place of one in a user's file.
     """
 
     engine: EngineEntry
     task: str | None = None
-    outside_task: type[CrossViewEnv] | None = None
+    outside_task: OutsideTask | OwnCode | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, engine: str, task: str | None = None) -> EnvFactory:
+    def of(cls, engine: str, task: str | OutsideTask | None = None) -> EnvFactory:
+        """A name such as ``my_file.py:MyTask`` runs that file, so take it only from the user."""
         entry = find_engine(engine)
         if task is None or task in entry.own_tasks():
             return cls(entry, task)
+        if not isinstance(task, str):
+            return cls(entry, _class_of(task).__name__, task)._checked()
+        if names_code(task):
+            return cls(entry, (code := OwnCode.named(task)).name, code)._checked()
         factory = cls(entry, task, entry.outside_tasks().get(task))
         if not (factory.outside_task or factory._task_option):
             if choices := ", ".join(entry.tasks()):
@@ -149,13 +166,21 @@ class EnvFactory:
         return factory
 
     @property
+    def own_task(self) -> Task | type[Task] | None:
+        """The user's ``Task``, if that is what is played."""
+        outside = self._outside
+        return outside if issubclass(_class_of(outside), Task) else None
+
+    @property
     def adapter(self) -> type[CrossViewEnv]:
-        return self.outside_task or self.engine.load()
+        if self.own_task:
+            return with_task_rules(self.engine.load())
+        return self._outside or self.engine.load()
 
     @property
     def code_digest(self) -> str:
         """Changes with the adapter's source, which for an outside one no other digest covers."""
-        return class_digest(self.adapter)
+        return class_digest(self.adapter) + getattr(self.outside_task, "digest", "")
 
     @property
     def identity(self) -> str:
@@ -165,30 +190,57 @@ class EnvFactory:
         return identity_of(self.engine.id, self.task, options, level, self.code_digest)
 
     def takes(self, option: str) -> bool:
-        return option in _option_names(self.adapter)
+        return option in self._known_options
 
     def with_options(self, options: Mapping[str, Any]) -> EnvFactory:
         """Add options for the adapter. One that it lacks, or that is set already, is refused."""
-        if twice := sorted(options.keys() & self._arguments.keys()):
+        given = self.options if self.outside_task else self._arguments
+        if twice := sorted(options.keys() & given.keys()):
             raise ValueError(f"{twice[0]} is set by a flag, so leave it out of --env-options.")
-        if unknown := sorted(options.keys() - (known := _option_names(self.adapter))):
+        if unknown := sorted(options.keys() - (known := self._known_options)):
             raise ValueError(
-                f"{self.engine.name} has no option {unknown[0]!r}; choose from "
-                f"{', '.join(sorted(known))}."
+                f"{self.task if self.own_task else self.engine.name} has no option "
+                f"{unknown[0]!r}; choose from {', '.join(sorted(known))}."
             )
         return replace(self, options={**self.options, **options})
 
     def __call__(self) -> gym.Env[Observation, Action]:
         spec = gym.registry.get(self.engine.id) or _spec_of(self.engine)
         if self.outside_task:
-            spec = replace(spec, entry_point=cast(EnvCreator, self.outside_task))
+            spec = replace(spec, entry_point=cast(EnvCreator, self.adapter))
+        is_users_adapter = isinstance(self.outside_task, OwnCode) and not self.own_task
         try:
-            env = gym.make(spec, **self._arguments)
+            with blaming(self.adapter, only_own_lines=True) if is_users_adapter else nullcontext():
+                env = gym.make(spec, **self._arguments)
         except TypeError as error:
             raise ValueError(f"{self.engine.name} cannot use these options: {error}") from error
         if self.outside_task and isinstance(env.unwrapped, CrossViewEnv):
             env.unwrapped.task_name = self.task
-        return env
+        return _Blaming(env) if is_users_adapter else env
+
+    def _checked(self) -> EnvFactory:
+        if not self.engine.plays(task := _loaded_task(self._outside)):
+            engine = getattr(task, "engine", "another engine")
+            cause = f"it is a task of {engine}, and not of {self.engine.name}. Choose with --env."
+            raise mistake_in(_class_of(task), cause)
+        return self
+
+    @property
+    def _outside(self) -> Any:
+        outside = self.outside_task
+        return outside.load() if isinstance(outside, OwnCode) else outside
+
+    @property
+    def _known_options(self) -> set[str]:
+        if not (task := self.own_task):
+            return _option_names(self.adapter)
+        unused = {"task", *(_OPTIONS_OF_GOALS if task.defines("goal") else ())}
+        return (_option_names(self.engine.load()) - unused) | self._parameters_of_task
+
+    @property
+    def _parameters_of_task(self) -> set[str]:
+        task = self.own_task
+        return set(inspect.signature(task).parameters) if isinstance(task, type) else set()
 
     @property
     def _task_option(self) -> str | None:
@@ -196,26 +248,58 @@ class EnvFactory:
 
     @property
     def _arguments(self) -> dict[str, Any]:
+        options = dict(self.options)
+        if isinstance(task := self.own_task, type):
+            own = {x: options.pop(x) for x in self._parameters_of_task & options.keys()}
+            with blaming(task):
+                task = task(**own)
+        if task:
+            return {"task": task, **options}
         if self.task is None or self.outside_task:
-            return dict(self.options)
-        return {self._task_option or "task": self.task, **self.options}
+            return options
+        return {self._task_option or "task": self.task, **options}
 
 
-def make(engine: str, task: str | None = None, /, **options: Any) -> gym.Env[Observation, Action]:
-    """Like ``gym.make``, by an engine's short name, and with registered tasks too."""
+class _Blaming(gym.Wrapper[Observation, Action, Observation, Action]):
+    """Names the line of a mistake in an adapter that came from a user's file."""
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        with blaming(type(self.unwrapped), only_own_lines=True):
+            return self.env.reset(seed=seed, options=options)
+
+    def step(self, action: Action) -> Any:
+        with blaming(type(self.unwrapped), only_own_lines=True):
+            return self.env.step(action)
+
+
+def make(
+    engine: str, /, task: str | OutsideTask | None = None, **options: Any
+) -> gym.Env[Observation, Action]:
+    """Like ``gym.make``, by an engine's short name, and with outside tasks too."""
     return EnvFactory.of(engine, task).with_options(options)()
 
 
 @functools.cache
-def _outside_tasks() -> dict[str, type[CrossViewEnv]]:
+def _outside_tasks() -> dict[str, OutsideTask]:
     points = metadata.entry_points(group=TASK_ENTRY_POINT_GROUP)
     found = {}
-    for name, adapter in ({each.name: each.value for each in points} | _registered_tasks).items():
+    for name, task in ({each.name: each.value for each in points} | _registered_tasks).items():
         try:
-            found[name] = _loaded(adapter)
+            found[name] = _loaded_task(load_env_creator(task) if isinstance(task, str) else task)
         except Exception as error:  # One package's mistake must not break the other tasks.
             warnings.warn(f"Cannot load the task {name}: {error}", stacklevel=2)
     return found
+
+
+def _class_of(task: Any) -> type:
+    return task if isinstance(task, type) else type(task)
+
+
+def _loaded_task(task: Any) -> OutsideTask:
+    if isinstance(task, Task) or (isinstance(task, type) and issubclass(task, Task | CrossViewEnv)):
+        return task
+    cause = "it is not a subclass of CrossViewEnv or of envwrappers.Task."
+    raise mistake_in(task, cause) if callable(task) else ValueError(f"{task!r:.60}: {cause}")
 
 
 def _loaded(adapter: Adapter) -> type[CrossViewEnv]:
@@ -243,7 +327,7 @@ def _option_names(adapter: type[CrossViewEnv]) -> set[str]:
     """Return the constructor's options, with those that it passes up to its base classes."""
     names: set[str] = set()
     for base in adapter.__mro__:
-        parameters = inspect.signature(base).parameters.values()
+        parameters = [*inspect.signature(base.__init__).parameters.values()][1:]
         own = base is adapter
         names |= {
             each.name

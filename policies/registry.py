@@ -45,7 +45,8 @@ from pathlib import Path
 from typing import Any
 
 from envwrappers.runtime.addresses import is_served
-from policies import checkpoints, rocket1
+from envwrappers.runtime.own_code import names_code
+from policies import checkpoints, groot, own, rocket1, steve1
 from policies.base import Policy
 from policies.random import RandomPolicy
 from policies.vpt import released
@@ -59,13 +60,14 @@ _TRAINER_ARGUMENTS = ("out", "settings", "make_env", "demos", "device")
 def load(source: str | Path, **options: Any) -> Policy:
     """Open any policy: ``"nano"``, a checkpoint, a hub id, or a name such as ``"random"``.
 
-    It may also be a served policy's ``ws://`` address, or an exported ``agent.onnx``. Options go
-    to the ``load`` of its class.
+    It may also be a served policy's ``ws://`` address, an exported ``agent.onnx``, your own
+    ``my_file.py:MyPolicy``, or stable-baselines3's ``ppo.zip``. The last two run code, so they
+    load only from a local path. Options go to the ``load`` of its class.
     """
-    if is_served(source):
-        return _load_with(pkgutil.resolve_name("policies.served:ServedPolicy"), source, options)
-    if Path(source).suffix.lower() == ".onnx":
-        return _load_with(pkgutil.resolve_name("policies.exported:ExportedPolicy"), source, options)
+    if names_code(source) and not is_served(source):
+        return own.load_own(source, **options)
+    if opener := _opener_of(source):
+        return _load_with(pkgutil.resolve_name(opener), source, options)
     if isinstance(source, str) and (named := _class_named(source)):
         if not checkpoints.is_stored(source):
             return _load_with(named, source, options)
@@ -114,6 +116,17 @@ def find_trainer(name: str) -> RegisteredTrainer:
     return RegisteredTrainer(train, arguments, settings_class)
 
 
+def _opener_of(source: str | Path) -> str | None:
+    """Return the class for a source that its spelling tells apart. It is imported on use."""
+    if is_served(source):
+        return "policies.served:ServedPolicy"
+    if (path := Path(source).expanduser()).is_dir():
+        return None
+    if path.suffix.lower() == ".onnx":
+        return "policies.exported:ExportedPolicy"
+    return "policies.sb3:SB3Policy" if path.suffix.lower() == ".zip" else None
+
+
 def _plays_by_name(policy_class: type[Policy]) -> bool:
     """Ours need a checkpoint, all but one. An outside one may not."""
     return policy_class is RandomPolicy or not policy_class.__module__.startswith("policies.")
@@ -123,8 +136,10 @@ def _policy_in(path: Path) -> str:
     if released.is_ours(path):
         return str(checkpoints.read_config(path)["policy"])
     # Released files name no policy.
+    if groot.is_release(path):
+        return "groot"
     if released.is_release(path):
-        return "vpt"
+        return "steve1" if steve1.is_release(path) else "vpt"
     return "rocket1" if rocket1.is_release(path) else "rocket2"
 
 

@@ -16,7 +16,7 @@ from benchmarks.core.journal import Journal
 from benchmarks.core.players import PolicyInEngine
 from envwrappers import CrossViewEnv, EngineCrashed
 from envwrappers.base import Agent
-from envwrappers.errors import ATTEMPTS_PER_EPISODE
+from envwrappers.errors import ATTEMPTS_PER_EPISODE, SceneSkipped
 from envwrappers.rollout import Observer, Rollout, Step, play
 from envwrappers.runtime.workers import Work
 from envwrappers.workers import Workers
@@ -26,10 +26,6 @@ from policies import Policy
 TAGS_KEY = "episode_tags"
 
 Event = Mapping[str, Any]
-
-
-class SceneSkipped(ValueError):
-    """Raised by ``make_env`` or ``reset`` where a seed has no scene that suits the trial."""
 
 
 @dataclass(frozen=True)

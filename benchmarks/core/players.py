@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,10 +14,12 @@ import policies
 from envwrappers import CrossViewEnv
 from envwrappers.actions import Action
 from envwrappers.base import Observation
-from envwrappers.runtime.addresses import without_tokens
+from envwrappers.runtime.addresses import is_served, without_tokens
 from envwrappers.runtime.identity import class_digest, file_digest, identity_of
+from envwrappers.runtime.own_code import names_code
 from envwrappers.runtime.workers import Pinned
 from policies import Policy, checkpoints
+from policies.own import OwnPolicy
 
 TEACHER = "teacher"
 
@@ -104,10 +107,12 @@ def player_identity(source: str, policy: Policy | None) -> str:
     """
     if policy is None:
         return TEACHER
-    try:
-        stored = _files_identity(checkpoints.locate(source))
-    except checkpoints.CheckpointError:  # Such as "random", which has no files.
-        stored = without_tokens(source)
+    stored = without_tokens(source)
+    if isinstance(policy, OwnPolicy):
+        stored = policy.weights_digest
+    elif not (is_served(source) or names_code(source)):
+        with contextlib.suppress(checkpoints.CheckpointError):  # "random" has no files.
+            stored = _files_identity(checkpoints.locate(source))
     return identity_of(stored, policy.checkpoint_identity, class_digest(type(policy)))
 
 

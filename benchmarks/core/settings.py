@@ -9,13 +9,16 @@ import contextlib
 import functools
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
 from benchmarks.core.engines import EngineProfile, profile_of
+from benchmarks.core.mask_only import DOOM_BODY, DOOM_LEVEL_BODY
 from envwrappers import FIRST_EVALUATION_SEED
+from envwrappers.base import DEFAULT_RESOLUTION
 from envwrappers.registry import EngineEntry, EnvFactory, engine_name, find_engine
+from envwrappers.runtime.own_code import names_code
 from envwrappers.tasks import TASK_OPTIONS, seed_range
 from envwrappers.workers import Workers, share_of_cores
 from policies.fast.precision import Precision
@@ -47,8 +50,8 @@ class DeviceSettings(OutputSettings):
 class NetworkSettings(DeviceSettings):
     precision: Precision = "float32"
     """The networks' precision."""
-    guidance: float = 0.0
-    """ROCKET-2's classifier-free guidance."""
+    guidance: float | None = None
+    """Classifier-free guidance; by default each policy's own, which is 0 for all but STEVE-1."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,7 +116,7 @@ class EngineSettings(EpisodeSettings):
     env: str = "doom"
     """The engine, as crossview doctor lists it."""
     task: tuple[str, ...] = ()
-    """The engine's tasks, or registered ones; by default all that the benchmark has there."""
+    """The engine's tasks, registered ones or FILE.py:CLASS; by default all the benchmark's."""
     mapping: str = "calibrated"
     """How actions reach the engine; paper masks pitch in Doom."""
     python: str | None = None
@@ -125,7 +128,7 @@ class EngineSettings(EpisodeSettings):
         super().__post_init__()
         object.__setattr__(self, "env", engine_name(self.env))
         if (known := self.known_tasks) is not None:
-            require_known_tasks(self.env, self.task, known)
+            require_known_tasks(self.env, [x for x in self.task if not names_code(x)], known)
         for factory in self._factories.values():
             if self.python and not factory.takes("python"):
                 raise ValueError(f"{self.env} runs in the current Python, so leave out --python.")
@@ -136,7 +139,16 @@ class EngineSettings(EpisodeSettings):
 
     @property
     def profile(self) -> EngineProfile:
-        return profile_of(self.env)
+        profile = profile_of(self.env)
+        own = [task for each in self._factories.values() if (task := each.own_task)]
+        if own:  # Its scene may depend on what shows in the picture.
+            profile = replace(profile, blind_resolution=DEFAULT_RESOLUTION)
+        if len(own) == len(self.tasks) and all(task.defines("goal") for task in own):
+            profile = replace(profile, goals="task")
+        options = [self.engine_options, *(task.options for task in own)]
+        if profile.body is DOOM_BODY and any("scenario" in each for each in options):
+            profile = replace(profile, body=DOOM_LEVEL_BODY)
+        return profile
 
     @property
     def engine_options(self) -> dict[str, Any]:

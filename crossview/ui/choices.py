@@ -18,6 +18,7 @@ from crossview.ui.messages import MAX_STEPS, GameChoice, Setup
 from envwrappers import FIRST_EVALUATION_SEED, EngineUnavailable, engines
 from envwrappers.registry import engine_name
 from envwrappers.runtime.addresses import without_tokens
+from envwrappers.runtime.own_code import names_code
 from envwrappers.tasks import TASK_OPTIONS
 from policies import checkpoints
 from policies.registry import ENTRY_POINT_GROUP
@@ -37,7 +38,9 @@ class Choices:
             raise ValueError(f"--step-limit is from 1 to {MAX_STEPS:,}, not {game.step_limit}.")
         self._options = parse_options(game.env_options)
         self._scenario = self._map = ""
-        if self._game.env == _ENGINE_WITH_LEVELS and "scenario" in self._options:
+        self._own_task = game.task if names_code(game.task) else None
+        has_level = self._game.env == _ENGINE_WITH_LEVELS and "scenario" in self._options
+        if has_level and not self._own_task:
             self._scenario = str(self._options.pop("scenario"))
             self._map = str(self._options.pop("map", ""))
             self._game = replace(self._game, task=self._options.pop("task", game.task or ""))
@@ -93,6 +96,8 @@ class Choices:
         if task not in self._tasks_in(choice):
             raise ValueError(f"{engine} has no task {task!r} here. Offer it with --task.")
         options = dict(self._options) if engine == self._game.env else {}
+        if self._own_task not in (None, task):  # They may be its constructor's.
+            options = {}
         if choice.scenario != self._scenario:
             options = {k: v for k, v in options.items() if k not in _OPTIONS_OF_ONE_LEVEL}
         if choice.scenario:
@@ -149,7 +154,7 @@ class Choices:
             own, outside = entry.own_tasks(), list(entry.outside_tasks())
             tasks = [*own, *outside] if own or not outside else ["", *outside]
         if engine == self._game.env and not self._scenario:
-            if self._options.keys() & set(TASK_OPTIONS):
+            if self._options.keys() & set(TASK_OPTIONS) and not self._own_task:
                 tasks = []
             if self._game.task is not None and self._game.task not in tasks:
                 tasks.append(self._game.task)

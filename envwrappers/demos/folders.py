@@ -17,6 +17,7 @@ from envwrappers.demos.problems import OnProblem, Problem, cause_of, warn
 from envwrappers.demos.repairs import version_in_path
 from envwrappers.demos.video import VIDEO_SUFFIXES
 from envwrappers.runtime.bounded import parse_object, read_text
+from envwrappers.runtime.own_code import names_code
 
 MAX_METADATA_BYTES = 1_000_000
 MAX_INDEX_BYTES = 16_000_000
@@ -160,6 +161,8 @@ def read_metadata(file: Path, on_problem: OnProblem) -> dict[str, Any]:
             raise ValueError("it has no format_version")
         if version <= FORMAT_VERSION:
             metadata |= _KnownMetadata.model_validate(metadata).model_dump(exclude_unset=True)
+        if names_code(metadata.get("task")):  # A command would take it for its --task, and run it.
+            raise ValueError("its task names a Python file")
     except FileNotFoundError:
         return {}
     except (OSError, ValueError) as error:

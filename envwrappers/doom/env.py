@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import cv2
 import gymnasium as gym
@@ -23,6 +24,8 @@ from envwrappers.doom.levels.level import LEVEL_TASKS, MapLevel
 from envwrappers.doom.levels.teacher import LevelTeacher
 from envwrappers.doom.loan import GameLoan
 from envwrappers.doom.scenario import ScenarioLevel
+from envwrappers.doom.scenario_teachers import ScenarioTeacher, scenario_teacher
+from envwrappers.doom.scene import DoomScene
 from envwrappers.doom.survival.catalogue import SURVIVAL_TASKS
 from envwrappers.doom.survival.level import SurvivalLevel
 from envwrappers.doom.survival.teacher import SurvivalTeacher
@@ -30,6 +33,7 @@ from envwrappers.doom.tasks.level import TaskLevel
 from envwrappers.doom.tasks.teacher import Teacher
 from envwrappers.errors import require_positive
 from envwrappers.goals import Interaction
+from envwrappers.own_task import Task, with_task_rules
 from envwrappers.tasks import INTERACTION12
 from envwrappers.views import Identify
 
@@ -48,7 +52,7 @@ class DoomEnv(CrossViewEnv):
     Args:
         task: one of ``INTERACTION12``, the first by default, or a survival task such as those
             of ``IMITATION5``. With a scenario or an engine: ``"approach"``, ``"hunt"``, ``"use"``
-            or ``"any"``, in place of its own game.
+            or ``"any"``, in place of its own game. Or a ``Task`` of your own.
         scenario: a stock scenario's name, such as ``"basic"``, or a config, WAD or PK3.
         engine: a ``vizdoom.DoomGame`` that the caller has configured.
         map: one of the scenario's maps, such as ``"E1M3"``. By default its config's or its first.
@@ -68,6 +72,9 @@ class DoomEnv(CrossViewEnv):
     interaction_tasks = INTERACTION12
     other_tasks = tuple(SURVIVAL_TASKS)
     reset_options = TaskLevel.reset_options
+    scene_class = DoomScene
+    #: Whether a user's task is in charge, which may give commands and read every object.
+    is_scripted = False
 
     def __init__(
         self,
@@ -132,10 +139,26 @@ class DoomEnv(CrossViewEnv):
         self._engine: Engine | None = None
         self._opening: Opening | None = None
 
+    @functools.wraps(__init__, assigned=())  # So that the class still shows its options.
+    def __new__(cls, task: Any = None, *arguments: Any, **options: Any) -> Any:
+        """A ``Task`` as ``task=`` gets the subclass that plays it."""
+        is_own = isinstance(task, Task) or (isinstance(task, type) and issubclass(task, Task))
+        return super().__new__(cast(Any, with_task_rules(cls)) if is_own else cls)
+
     @property
     def engine_pid(self) -> int | None:
         """The engine's process id, while it runs."""
         return self._engine.pid if self._engine else None
+
+    @property
+    def state(self) -> vzd.GameState:
+        """ViZDoom's own record of the latest frame."""
+        return self._state
+
+    def send_command(self, text: str) -> None:
+        """Give the running engine a console command."""
+        assert self._engine is not None
+        self._engine.call("step", lambda game: game.send_game_command(text))
 
     @classmethod
     def diagnose(cls, python: str | Path | None = None) -> list[Finding]:
@@ -146,7 +169,11 @@ class DoomEnv(CrossViewEnv):
         named = super().level_files({"scenario": options.get("scenario")})
         return files_played(named[0], options.get("map")) if named else []
 
-    def make_teacher(self, decoy: bool = False) -> Teacher | LevelTeacher | SurvivalTeacher:
+    def make_teacher(
+        self, decoy: bool = False
+    ) -> Teacher | LevelTeacher | SurvivalTeacher | ScenarioTeacher:
+        if isinstance(self.level, ScenarioLevel):
+            return scenario_teacher(self.level, decoy)
         if isinstance(self.level, MapLevel):
             return LevelTeacher(self.level, decoy)
         if not isinstance(self.level, SurvivalLevel):
@@ -257,6 +284,9 @@ class DoomEnv(CrossViewEnv):
             game.set_ticrate(TICS_PER_SECOND)
             game.set_labels_buffer_enabled(True)
             game.set_available_game_variables(list(GAME_VARIABLES))
+            if self.is_scripted:
+                game.set_objects_info_enabled(True)
+                game.add_game_args("+sv_cheats 1")
             self._engine.start()
         return self._engine
 

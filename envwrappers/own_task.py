@@ -1,0 +1,223 @@
+"""A user's task: one small class with a scene, a goal and a judge, played in any engine."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from envwrappers.actions import Action, complete_action
+from envwrappers.base import Agent, CrossViewEnv, Frame, Observation
+from envwrappers.goals import Goal, Interaction
+from envwrappers.runtime.identity import class_digest, identity_of
+from envwrappers.runtime.own_code import blaming, contents_digest, mistake_in, sources_digest
+from envwrappers.scene import Scene
+
+
+class Task:
+    """Write the methods that you need. Each that you leave out stays the engine's own.
+
+    Every episode starts from a fresh copy of the object, so it may keep anything on ``self``.
+
+    Attributes:
+        engine: its short name.
+        options: for that engine, such as ``{"scenario": "castle.wad"}``.
+        step_limit: steps until the episode is lost by ``timeout``.
+    """
+
+    engine: str = "doom"
+    options: Mapping[str, Any] = {}
+    step_limit: int = 600
+
+    def setup(self, scene: Scene) -> None:
+        """Arrange the scene. Draw every random choice from ``scene.rng``."""
+
+    def goal(self, scene: Scene) -> Goal:
+        """Return what the agent is shown. It starts wherever this leaves the player."""
+        raise NotImplementedError
+
+    def decoy(self, scene: Scene) -> Goal:
+        """Return the goal with a look-alike marked, as a control. It is called after ``goal``."""
+        raise NotImplementedError
+
+    def judge(self, scene: Scene) -> bool | str | None:
+        """After each step: true wins, a word such as ``"fell"`` loses, and false plays on."""
+        raise NotImplementedError
+
+    def reward(self, scene: Scene) -> float:
+        """Return the step's reward, in place of the 1 for a win. It is called after ``judge``."""
+        raise NotImplementedError
+
+    def teach(self, scene: Scene) -> Action:
+        """Return the scripted teacher's next action."""
+        raise NotImplementedError
+
+    @classmethod
+    def defines(cls, method: str) -> bool:
+        return getattr(cls, method) is not getattr(Task, method)
+
+
+class TaskRules(CrossViewEnv):
+    """Goes before an engine's adapter among a class's bases, and puts a ``Task`` in charge."""
+
+    is_scripted = True
+
+    def __init__(self, task: Task, **options: Any) -> None:
+        require_well_formed(task)
+        own = {**task.options, **options}
+        own["step_limit"] = own.get("step_limit") or task.step_limit
+        with blaming(type(task)):
+            copy.deepcopy(task)
+            super().__init__(**own)
+        self.task, self.task_name = task, type(task).__name__
+        self._engine_judges_goals = self.judges_goals
+        if task.defines("goal") and not task.defines("judge") and self.judges_goals:
+            raise mistake_in(type(task), "the engine's judge is of another goal. Write judge too.")
+        if task.defines("judge"):
+            self.has_judge = True
+            self.judges_goals |= task.defines("goal")
+            self.reset_options = tuple(x for x in self.reset_options if x != "verb")
+        if task.defines("goal"):
+            self.reset_options = ("decoy",) if task.defines("decoy") else ()
+        self.sets_goal = task.defines("goal")
+        self.teaches_decoy = not (task.defines("teach") or task.defines("judge"))
+        self._playing: tuple[Task, Scene] | None = None
+
+    @classmethod
+    def level_files(cls, options: Mapping[str, Any]) -> list[Path]:
+        return super().level_files({**options["task"].options, **options})
+
+    @classmethod
+    def level_digest(cls, options: Mapping[str, Any]) -> str:
+        task = options["task"]
+        file = Path(getattr(inspect.getmodule(type(task)), "__file__", None) or "")
+        sources = class_digest(type(task)), file.is_file() and sources_digest(file)
+        name = type(task).__qualname__
+        return identity_of(name, sources, contents_digest(task), super().level_digest(options))
+
+    def make_teacher(self, decoy: bool = False) -> Agent:
+        if self.teaches_decoy:
+            return super().make_teacher(decoy)
+        if decoy or not self.task.defines("teach"):
+            lack = "has no teacher for its decoy" if decoy else "has no method teach(self, scene)"
+            raise ValueError(f"{self.task_name} {lack}.")
+        return _Teacher(functools.partial(self._ask, "teach", complete_action))
+
+    def marked_object(self, goal: Goal) -> int | None:
+        """A task's own judge knows one goal, and that is its object 1."""
+        if not self.task.defines("judge"):
+            return super().marked_object(goal)
+        ours, fitted = self._fitted_goal(self._judged_goal), self._fitted_goal(goal)
+        is_ours = np.array_equal(ours.view, fitted.view) and np.array_equal(ours.mask, fitted.mask)
+        return 1 if is_ours else None
+
+    def retarget(self, number: int, interaction: Interaction) -> bool:
+        if not self.task.defines("judge"):
+            return super().retarget(number, interaction)
+        return number == 1 and interaction == self._fitted_goal(self._judged_goal).interaction
+
+    def _begin(self, seed: int, options: Mapping[str, Any]) -> Frame:
+        defines = self.task.defines
+        frame = super()._begin(seed, {} if defines("goal") else options)
+        scene = getattr(self, "scene_class", Scene)(self, frame, seed, super()._advance)
+        self._playing = copy.deepcopy(self.task), scene
+        self._ask("setup", lambda _: None)
+        self._judged_goal = goal = self._ask("goal", _goal) if defines("goal") else frame.goal
+        if defines("decoy") and options.get("decoy"):
+            goal = self._ask("decoy", _goal)
+        scene.is_under_way = True
+        success = False if defines("judge") else frame.success
+        if defines("goal"):
+            return Frame(scene.frame.pov, scene.frame.info, success=success, goal=goal)
+        info = {**frame.info, **scene.frame.info}
+        return replace(frame, pov=scene.frame.pov, info=info, success=success, goal=goal)
+
+    def _advance(self, action: Action) -> Frame:
+        assert self._playing
+        scene = self._playing[1]
+        scene.frame = frame = replace(super()._advance(action), gives_pov_away=False)
+        scene.action, scene.steps = action, self.steps + 1
+        if self.task.defines("judge"):
+            verdict = self._ask("judge", _verdict)
+            is_over = frame.game_over or frame.failure == "death"
+            is_over |= frame.terminated and not self._engine_judges_goals
+            failure = verdict if isinstance(verdict, str) else None
+            if is_over and not verdict:
+                failure = "death" if frame.failure == "death" else "ended"
+            won = verdict is True
+            frame = replace(
+                frame,
+                reward=float(won),
+                terminated=won or failure is not None,
+                success=won,
+                failure=failure,
+                game_over=is_over,
+            )
+        if self.task.defines("reward"):
+            frame = replace(frame, reward=self._ask("reward", _reward))
+        return frame
+
+    def _ask(self, name: str, checked: Callable[[Any], Any]) -> Any:
+        if self._playing is None:
+            raise gym.error.ResetNeeded("The task has no scene yet. Call reset() first.")
+        task, scene = self._playing
+        with blaming(method := getattr(task, name)):
+            return checked(method(scene))
+
+
+@functools.cache
+def with_task_rules(adapter: type[CrossViewEnv]) -> type[CrossViewEnv]:
+    """Return the adapter's subclass that takes a ``Task`` as ``task=``."""
+    if issubclass(adapter, TaskRules):
+        return adapter
+    return type(adapter.__name__, (TaskRules, adapter), {"__module__": __name__})
+
+
+def require_well_formed(task: Task) -> None:
+    kind = type(task)
+    if isinstance(task, type):
+        raise mistake_in(task, f"give an object, as in task={task.__name__}(), not the class.")
+    if not isinstance(task.options, Mapping):
+        raise mistake_in(kind, "options must be a dict, such as {'scenario': 'basic'}.")
+    if not isinstance(task.step_limit, int) or task.step_limit < 1:
+        raise mistake_in(kind, f"step_limit must be a whole number of steps: {task.step_limit!r}.")
+    if task.defines("decoy") and not task.defines("goal"):
+        raise mistake_in(kind, "a decoy stands in for the task's own goal, so write goal too.")
+
+
+class _Teacher:
+    def __init__(self, teach: Callable[[], Action]) -> None:
+        self._teach = teach
+
+    def reset(self, seed: int | None = None) -> None:
+        """Do nothing: what it remembers is on the task, which each episode copies anew."""
+
+    def act(self, obs: Observation | None = None, prev_action: Action | None = None) -> Action:
+        return self._teach()
+
+
+def _goal(value: Any) -> Goal:
+    if not isinstance(value, Goal):
+        raise ValueError(f"it must return Goal(view, mask, interaction), not {value!r:.60}.")
+    return value
+
+
+def _verdict(value: Any) -> bool | str:
+    if value is None or isinstance(value, bool | np.bool_):
+        return bool(value)
+    if not (isinstance(value, str) and value):
+        raise ValueError(f"it must return True, False, None or a word for a loss: {value!r:.60}.")
+    return value
+
+
+def _reward(value: Any) -> float:
+    if not (isinstance(value, int | float | np.number | np.bool_) and np.isfinite(value)):
+        raise ValueError(f"it must return a finite number, not {value!r:.60}.")
+    return float(value)

@@ -1,0 +1,189 @@
+"""A user's ``Task``, in real Doom and in a stand-in corridor."""
+
+import json
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import envwrappers
+from crossview import cli
+from crossview.playing import Game, Player
+from crossview.ui.choices import Choices
+from crossview.ui.folders import Folders
+from envwrappers import Goal, registry
+from envwrappers.conformance import NotConforming, check_task
+from envwrappers.demos.folders import read_metadata
+from envwrappers.own_task import Task
+from envwrappers.registry import EnvFactory
+from envwrappers.rollout import Rollout, play
+from envwrappers.runtime.own_code import OwnCode
+from tests.own_files import TASK, folder, write  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("folder")
+
+
+class Shoot(Task):
+    options = {"scenario": "basic"}  # noqa: RUF012
+    step_limit = 30
+
+    def setup(self, scene):
+        scene.warp(-380, 100, yaw=90)
+        self.armour = scene.summon("GreenArmor")
+
+    def goal(self, scene):
+        return Goal(scene.pov, scene.mask(self.armour), "approach")
+
+    def judge(self, scene):
+        return scene.now(self.armour) is None
+
+    def reward(self, scene):
+        return -scene.distance_to(self.armour)
+
+
+def test_a_scene_in_doom_agrees_with_the_engines_own_pose_and_labels():
+    with gym.make("CrossView-Doom-v0", task=Shoot(), resolution=(256, 144)) as env:
+        rollout = Rollout(env, seed=0)
+        pose, labelled = rollout.info["pose"], env.unwrapped.object_mask("GreenArmor")
+        assert [pose["x"], pose["y"], pose["yaw"]] == pytest.approx([-380, 100, 90], abs=0.1)
+        assert labelled.any() and np.array_equal(rollout.obs["goal_mask"], labelled)
+        assert rollout.step({}).reward == pytest.approx(-(2 * 20 + 16), abs=0.1)  # Their radii.
+        rollout.finish(lambda obs: {"forward": 1})
+        assert rollout.success and rollout.steps < 10
+
+
+def test_a_judge_of_ones_own_keeps_the_engines_goal_and_outlasts_its_verdict():
+    class Linger(Task):
+        options = {"task": "navigate_village"}  # noqa: RUF012
+        wins = 0
+
+        def judge(self, scene):
+            self.wins += bool(scene.frame.success)
+            return self.wins == 3
+
+    with envwrappers.make("doom", "navigate_village", resolution=(256, 144)) as env:
+        plain = Rollout(env, seed=0)
+        actions = [step.action for step in plain.run(env.unwrapped.make_teacher().act)]
+        mask = env.unwrapped.goal.mask
+    with envwrappers.make("doom", Linger(), resolution=(256, 144)) as env:
+        rollout, script = Rollout(env, seed=0), iter(actions)
+        rollout.finish(lambda obs: next(script, {}))
+        assert rollout.success and rollout.steps == plain.steps + 2
+        assert np.array_equal(rollout.obs["goal_mask"], mask)
+
+
+def test_wins_losses_and_timeouts():
+    with envwrappers.make("hall", write("task.py", TASK) + ":Back", paces=3) as env:
+        endings = []
+        for action in ({"back": 1}, {"forward": 1}, {}):
+            (rollout := Rollout(env, seed=1)).finish(lambda obs, action=action: action)
+            endings.append((rollout.success, rollout.failure, rollout.steps, rollout.total_reward))
+        assert endings == [(True, None, 3, 1), (False, "strayed", 2, 0), (False, "timeout", 8, 0)]
+        assert play(env, env.unwrapped.make_teacher(), seed=2).success
+
+
+def test_its_judge_speaks_only_of_its_own_goal():
+    with envwrappers.make("hall", write("task.py", TASK) + ":Back") as env:
+        env.reset(seed=0)
+        own = env.unwrapped.goal
+        env.unwrapped.set_goal(Goal(own.view, own.mask, "hunt"))
+        assert env.step({})[4]["success"] is None
+        env.unwrapped.set_goal(own)
+        assert env.step({})[4]["success"] is False
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("self.paces - int", "self.pace - int", r"task.py, line 13: AttributeError.*\n +self.end"),
+        ("np.ones((9, 16), bool)", "np.ones((2, 2))", r"task.py, line 16: .*mask does not fit"),
+        ("return Goal", "Goal", r"task.py, line 15, in Back.goal: it must return Goal"),
+        ("== self.end", "- self.end", r"line 18, in Back.judge: it must return True"),
+        ('{"back": 1}', '{"reverse": 1}', r"line 21, in Back.teach: Unknown action"),
+        ('return "str', 'scene.act({}); return "str', r"line 19: .*Only setup and goal"),
+        ("step_limit = 8", "options = {'doors': 2}", r"task.py, line 5, in Back: .*'doors'"),
+        ("step_limit = 8", "step_limit = 0", r"line 5, in Back: step_limit"),
+        ("Back(Task)", "Back", r"line 5, in Back: it is not a subclass"),
+    ],
+)
+def test_a_mistake_names_its_line(old, new, cause):
+    with pytest.raises(ValueError, match=cause):
+        check_task(write("task.py", TASK.replace(old, new)) + ":Back")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("== self.end", "== 0", r"line 18, in Back.judge: seed 0 ends at its first step"),
+        ("scene.env.place == self.end", "scene.steps > 3", "standing still wins"),
+        ('{"back": 1}', '{"forward": 1}', r"in Back.teach: the teacher loses seed 0, by strayed"),
+        ("np.ones((9, 16), bool)", "np.random.random((9, 16)) < 0.5", "does not repeat"),
+        ("    def teach", "    decoy = goal\n    def teach", "marks the goal's own object"),
+    ],
+)
+def test_the_checker_finds_what_would_mislead(old, new, cause):
+    check_task(write("good.py", TASK) + ":Back", resolution=(16, 9))
+    with pytest.raises(NotConforming, match=cause):
+        check_task(write("task.py", TASK.replace(old, new)) + ":Back", resolution=(16, 9))
+
+
+def test_a_subclass_of_an_adapter_in_a_file_names_its_lines_too():
+    source = """
+        from tests.outside_package.corridor import CorridorEnv
+        class Broken(CorridorEnv):
+            def _advance(self, action):
+                return 1 / 0
+    """
+    with envwrappers.make("hall", write("old.py", source) + ":Broken") as env:
+        env.reset()
+        with pytest.raises(ValueError, match=r"old.py, line 4: ZeroDivisionError"):
+            env.step({})
+    with pytest.raises(ValueError, match=r"not of doom. Choose with --env"):
+        envwrappers.make("doom", "old.py:Broken")
+
+
+def test_its_identity_follows_its_file_and_its_arguments():
+    def identity(**options):
+        return EnvFactory.of("hall", "task.py:Back").with_options(options).identity
+
+    write("task.py", TASK)
+    before, code = [identity(), identity(), identity(paces=3)], OwnCode.named("task.py:Back")
+    write("task.py", TASK.replace("> 1", "> 2"))
+    assert before[0] == before[1] and len({*before, identity()}) == 3
+    objects = [EnvFactory.of("hall", code.load()(paces)).identity for paces in (1, 1, 2)]
+    assert objects[0] == objects[1] != objects[2]
+
+
+def test_a_registered_task_is_offered_by_its_engine_alone(monkeypatch, request):
+    monkeypatch.setattr(registry, "_registered_tasks", {})
+    request.addfinalizer(registry._outside_tasks.cache_clear)
+    envwrappers.register_task("back", OwnCode.named(write("task.py", TASK) + ":Back").load())
+    assert registry.find_engine("hall").tasks() == ["back"]
+    assert "back" not in registry.find_engine("doom").tasks()
+    assert envwrappers.make("hall", "back").unwrapped.task_name == "back"
+
+
+def test_recordings_name_the_task_and_can_never_name_its_file():
+    write("task.py", TASK)
+    flags = "--env hall --task task.py:Back --episodes 1 --resolution 32 18 --out demos"
+    cli.main(["record", *flags.split()])
+    [file] = Path("demos").rglob("*.crossview.json")
+    stored = json.loads(file.read_text())
+    assert (stored["task"], stored["success"]) == ("Back", True)
+    file.write_text(json.dumps(stored | {"task": "task.py:Back"}))
+    problems = []
+    assert read_metadata(file, problems.append) == {} and "Python file" in str(problems[0])
+
+
+def test_the_page_offers_only_the_files_that_were_typed(tmp_path):
+    game = Game("hall", write("task.py", TASK) + ":Back", env_options=("paces=1",))
+    choices = Choices(game, Player("mine.py:Mine"), Folders(tmp_path))
+    setup = choices.first_setup
+    assert choices.game(setup, None).make().unwrapped.task.paces == 1
+    assert choices.player(setup.policy).policy == "mine.py:Mine"
+    with pytest.raises(ValueError, match="has no task"):
+        choices.game(setup.model_copy(update={"task": "./task.py:Back"}), None)
+    for name in ("task.py:Back", "ppo.zip"):
+        with pytest.raises(ValueError, match="There is no policy"):
+            choices.player(name)

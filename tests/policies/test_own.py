@@ -1,0 +1,184 @@
+"""Policies from a user's file, and from stable-baselines3's."""
+
+import json
+import zipfile
+from pathlib import Path
+
+import gymnasium as gym
+import huggingface_hub
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from stable_baselines3 import A2C, PPO
+from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack
+
+import envwrappers
+import policies
+from benchmarks.core.players import Player
+from envwrappers import FlatView, wrappers
+from envwrappers.base import make_observation_space
+from tests.own_files import folder, write  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("folder")
+
+COUNTER = """
+class Counter:
+    def reset(self):
+        self.steps = 0
+
+    def act(self, obs, prev_action=None):
+        self.steps += 1
+        return {"camera": [0, self.steps], "jump": int(prev_action is not None)}
+"""
+
+
+def observations(count):
+    space = make_observation_space(48, 40)
+    space.seed(0)
+    return [space.sample() for _ in range(count)]
+
+
+def test_a_plain_class_gets_the_whole_interface():
+    policy, seen = policies.load(write("random.py", COUNTER) + ":Counter"), observations(2)
+    assert envwrappers.actions.make_action_space().contains(policy.act(seen[0]))
+    assert policy.act(seen[0], prev_action={})["jump"] == 1 and policy.steps == 2
+    policy.reset(seed=0)
+    policy.act_rows(seen)
+    policy.reset_rows([False, True])
+    assert [x["camera"][1] for x in policy.act_rows(seen)] == [2, 1]
+
+
+def test_a_subclass_needs_no_load_or_save_and_a_function_may_return_ours():
+    source = """
+        import policies
+
+        class Rows(policies.Policy):
+            def act_rows(self, observations, prev_actions=None):
+                return [{"forward": 1} for _ in observations]
+
+        def ours():
+            return policies.load("random")
+    """
+    policy = policies.load(write("mine.py", source) + ":Rows")
+    assert policy.act(observations(1)[0])["forward"] == 1
+    with pytest.raises(ValueError, match=r"mine.py, line 3, in Rows: it has no method save"):
+        policy.save("kept")
+    assert type(policies.load("mine.py:ours")) is policies.RandomPolicy
+
+
+def test_a_player_changes_with_its_imports_and_its_weights():
+    source = """
+        import numpy as np, torch, beside_mine
+
+        class Net:
+            def __init__(self):
+                self.untrained, self.bias = torch.nn.Linear(2, 2), np.load("bias.npy")
+
+            def act(self, obs):
+                return {}
+    """
+    write("mine.py", source)
+    identities = []
+    for constant, bias in ((1, 0), (1, 0), (2, 0), (2, 1)):
+        write("beside_mine.py", f"SPEED = {constant}")
+        np.save("bias.npy", bias)
+        torch.manual_seed(len(identities))
+        identities.append(Player("mine.py:Net").identity)
+    assert identities[0] == identities[1] and len(set(identities)) == 3
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("x = 1\nclass P(:\n", r"mine.py, line 2: SyntaxError"),
+        ("x = 1\nimport no_such_module", r"mine.py, line 2: ModuleNotFoundError"),
+        ("raise SystemExit(2)", r"mine.py, line 1: SystemExit.*__main__"),
+        ("class Q: pass", r"mine.py has no 'P'. It defines Q"),
+        ("P = 3", r"must be a class"),
+        ("\n#\nclass P: pass", r"mine.py, line 2, in P: a policy needs a method act"),
+        ("class P:\n def act(self): pass", r"mine.py, line 2, in P.act: .*argument"),
+        ("class P:\n def act(s, o):\n  return o['rgb']", r"line 3: KeyError: 'rgb'\n +return o"),
+        ("class P:\n def act(s, o): return 3", r"line 2, in P.act: it returned int"),
+        ("class P:\n def act(s, o): return {'fly': 1}", r"line 2, in P.act: Unknown action"),
+        ("import json\nclass P:\n def act(s, o): json.loads('')", r"mine.py, line 3: JSONDecode"),
+    ],
+)
+def test_a_mistake_names_its_line(source, cause):
+    with pytest.raises(ValueError, match=cause):
+        policies.load(write("mine.py", source) + ":P").act(observations(1)[0])
+
+
+def test_code_comes_only_from_a_local_path_that_was_typed(monkeypatch):
+    write("trap.py", "open('sprung', 'w').close()")
+    for name, policy in (("a", "trap.py:P"), ("b", "own"), ("c", "sb3"), ("trap.py:P", "nothing")):
+        Path(name).mkdir()
+        Path(name, "config.json").write_text(json.dumps({"policy": policy, "format_version": 1}))
+        with pytest.raises(policies.CheckpointError, match="no installed package"):
+            policies.load(name)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **__: pytest.fail("Asked."))
+    for source in ("someone/agent.py:P", "someone/ppo.zip"):
+        with pytest.raises(ValueError, match="only from a local path"):
+            policies.load(source)
+    assert not Path("sprung").exists()
+
+
+class Replay(gym.Env):
+    """Shows given observations, and notes the actions."""
+
+    def __init__(self, shown):
+        self.observation_space = make_observation_space(48, 40)
+        self.action_space = envwrappers.actions.make_action_space()
+        self.shown, self.actions = shown, []
+
+    def reset(self, *, seed=None, options=None):
+        return self.shown[0], {}
+
+    def step(self, action):
+        self.actions.append(action)
+        return self.shown[len(self.actions)], 0.0, False, False, {}
+
+
+@pytest.mark.parametrize(("algorithm", "stacked"), [(PPO, 1), (A2C, 3)])
+def test_a_zip_acts_as_stable_baselines3_does(algorithm, stacked):
+    game = Replay(seen := observations(7))
+    vector = VecFrameStack(DummyVecEnv([lambda: FlatView(game, (44, 36))]), stacked)
+    model = algorithm("MultiInputPolicy", vector, seed=0, policy_kwargs={"ortho_init": False})
+    model.policy.action_net.bias.data.zero_()  # So that the choices follow the pictures.
+    model.save("agent.zip")
+    flat = vector.reset()
+    for _ in range(6):
+        flat = vector.step(model.predict(flat, deterministic=True)[0])[0]
+    expected = [wrappers.to_flat_action(action).tolist() for action in game.actions]
+
+    def choices(policy, seed):
+        policy.reset(seed)
+        return [wrappers.to_flat_action(policy.act(obs)).tolist() for obs in seen[:6]]
+
+    assert choices(policies.load("agent.zip", deterministic=True), 0) == expected
+    assert len(set(map(tuple, expected))) > 1
+    sampling = policies.load("agent.zip")
+    assert choices(sampling, 1) == choices(sampling, 1) != choices(sampling, 2)
+
+
+def test_other_zips_are_refused():
+    PPO("MlpPolicy", "CartPole-v1").save("pole.zip")
+    Path("cut.zip").write_bytes(Path("pole.zip").read_bytes()[:999])
+    zipfile.ZipFile("empty.zip", "w").close()
+    for name, cause in (("pole", "not FlatView's"), ("cut", "not a zip"), ("empty", "model.save")):
+        with pytest.raises(policies.CheckpointError, match=f"{name}.zip: .*{cause}"):
+            policies.load(f"{name}.zip")
+
+
+@given(st.tuples(*(st.integers(0, size - 1) for size in wrappers.FLAT_ACTION_SIZES)))
+def test_flat_actions_convert_both_ways(choices):
+    assert wrappers.to_flat_action(wrappers.from_flat_action(choices)).tolist() == list(choices)
+
+
+def test_flat_observations_convert_both_ways():
+    [obs] = observations(1)
+    back = wrappers.from_flat_observation(wrappers.to_flat_observation(obs, (48, 40)))
+    assert all(np.array_equal(back[key], obs[key]) for key in obs)
+    with pytest.raises(ValueError, match="one flat observation"):
+        wrappers.from_flat_observation(obs)
