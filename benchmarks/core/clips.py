@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import bisect
 import io
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageSequence
 
 from envwrappers import Interaction
 from envwrappers.actions import STEPS_PER_SECOND
@@ -21,7 +24,10 @@ ABOUT_CLIPS = (
 
 _PANEL_SIZE = (320, 180)
 _MAX_FRAMES = 300
+_STEP_MS = 1000 // STEPS_PER_SECOND
 _LAST_FRAME_MS = 1000
+_MAX_JOINED_FRAMES = 120
+_PANELS_IN_A_ROW = 4
 _WHITE, _BLACK, _MAGENTA = (255, 255, 255), (0, 0, 0), (255, 0, 170)
 
 
@@ -44,20 +50,54 @@ class ClipRecorder:
 
     def encode(self) -> bytes:
         """Return an animated WebP that plays at game speed."""
-        first, *rest = map(Image.fromarray, self._finished_frames())
-        frame_ms = self._steps_per_frame * 1000 // STEPS_PER_SECOND
-        durations = [frame_ms] * len(rest) + [_LAST_FRAME_MS]
-        encoded = io.BytesIO()
-        first.save(
-            encoded, "WEBP", save_all=True, append_images=rest, duration=durations, quality=55
-        )
-        return encoded.getvalue()
+        return _encoded(self._finished_frames(), self._steps_per_frame * _STEP_MS)
 
     def _draw(self, obs: Observation, inference: Any | None) -> np.ndarray:
         return draw_frame(obs, inference)
 
     def _finished_frames(self) -> list[np.ndarray]:
         return self._frames
+
+
+def joined_clips(clips: Sequence[tuple[str, str, bytes]]) -> bytes:
+    """Return one clip of the first's goal and then each one's view, all on the same clock.
+
+    Args:
+        clips: each with a name, and an outcome to show once it has ended.
+    """
+    films = [_decoded(clip) for _, _, clip in clips]
+    length_ms = max(starts_ms[-1] for starts_ms, _ in films)
+    frame_ms = _STEP_MS * max(1, math.ceil(length_ms / _STEP_MS / _MAX_JOINED_FRAMES))
+    width, frames = _PANEL_SIZE[0], []
+    for now_ms in range(0, length_ms + frame_ms, frame_ms):
+        shown = [pictures[bisect.bisect(starts_ms, now_ms) - 1] for starts_ms, pictures in films]
+        panels = [shown[0][:, :width], *(picture[:, width:].copy() for picture in shown)]
+        for panel, (name, outcome, _), (starts_ms, _) in zip(panels[1:], clips, films, strict=True):
+            panel[:18] = 0
+            caption(panel, name[-24:] + f": {outcome}" * (now_ms >= starts_ms[-1]))
+        across = min(len(panels), _PANELS_IN_A_ROW)
+        panels += [np.zeros_like(panels[0])] * (-len(panels) % across)
+        rows = range(0, len(panels), across)
+        frames.append(np.vstack([np.hstack(panels[start : start + across]) for start in rows]))
+    return _encoded(frames, frame_ms)
+
+
+def _encoded(frames: Sequence[np.ndarray], frame_ms: int) -> bytes:
+    first, *rest = map(Image.fromarray, frames)
+    durations = [frame_ms] * len(rest) + [_LAST_FRAME_MS]
+    encoded = io.BytesIO()
+    first.save(encoded, "WEBP", save_all=True, append_images=rest, duration=durations, quality=55)
+    return encoded.getvalue()
+
+
+def _decoded(clip: bytes) -> tuple[list[int], list[np.ndarray]]:
+    """Return when each frame begins, and the frames. WebP merges those that are the same."""
+    starts_ms, pictures = [], []
+    for frame in ImageSequence.Iterator(Image.open(io.BytesIO(clip))):
+        pictures.append(np.array(frame.convert("RGB")))
+        starts_ms.append(frame.info.get("timestamp", 0))
+    stillness_ms = max(frame.info.get("duration", 0) - _LAST_FRAME_MS, 0)
+    return [*starts_ms, starts_ms[-1] + stillness_ms], [*pictures, pictures[-1]]
 
 
 def draw_frame(obs: Observation, inference: Any | None) -> np.ndarray:

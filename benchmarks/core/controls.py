@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
@@ -16,7 +17,9 @@ from benchmarks.core.players import Player
 from envwrappers import CrossViewEnv, Goal, Interaction
 from envwrappers.actions import Action
 from envwrappers.base import Agent, Info, Observation, goal_observation
+from envwrappers.doom.levels.scenes import NoFittingTarget
 from envwrappers.goals import as_interaction
+from envwrappers.own_task import TaskRules
 from envwrappers.runtime.identity import identity_of
 
 Control = Literal[
@@ -77,11 +80,14 @@ class Column:
         if self.control == "mask-only" and body is None:
             return False
         needed = "verb" if self.control in _OF_INTERACTION else "decoy"
-        # Only a task that masks its own goal has a decoy.
-        if needed not in env.get_wrapper_attr("reset_options"):
+        rules = env.unwrapped if isinstance(env.unwrapped, TaskRules) else None
+        # Only a task that masks its own goal has a decoy. A user's may have the goal alone.
+        has_goal = rules and rules.sets_goal and self.control in ("mask-only", "no-goal")
+        if not (has_goal or needed in env.get_wrapper_attr("reset_options")):
             return False
         if self.player.is_teacher:  # It looks at no picture.
-            return self.control not in ("no-goal", "wrong-interaction")
+            lacks_decoy = rules and not rules.teaches_decoy and self.control == "decoy"
+            return not lacks_decoy and self.control not in ("no-goal", "wrong-interaction")
         # The engine marks the task's own target, whatever the goal says.
         return not (has_engine_masks and self.control in ("decoy", "no-goal"))
 
@@ -146,7 +152,8 @@ class Controlled(gym.Wrapper[Observation, Action, Observation, Action]):
         options = dict(options or {})
         if (control := options.pop("control", None)) == "decoy":
             options["decoy"] = True
-        obs, info = self.env.reset(seed=seed, options=options)
+        with skipping_without_target():
+            obs, info = self.env.reset(seed=seed, options=options)
         if control == "other-interaction":
             options["verb"] = _another_interaction(obs, info).name.lower()
             obs, info = self.env.reset(seed=info["seed"], options=options)
@@ -164,6 +171,14 @@ class Controlled(gym.Wrapper[Observation, Action, Observation, Action]):
     def _showing(self, obs: Observation, goal: Goal | None) -> Observation:
         self._adapter.show_goal(goal)
         return obs | goal_observation(self._adapter.goal)
+
+
+@contextlib.contextmanager
+def skipping_without_target() -> Iterator[None]:
+    try:
+        yield
+    except NoFittingTarget as error:
+        raise SceneSkipped(str(error)) from error
 
 
 def _another_interaction(obs: Observation, info: Info) -> Interaction:

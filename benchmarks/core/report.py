@@ -42,6 +42,7 @@ class Report:
         sections: these follow the table of success.
         other_episodes: those that were played for a section alone.
         about_clips: what the clips show.
+        files: more to write beside the report, by name.
     """
 
     title: str
@@ -54,6 +55,7 @@ class Report:
     sections: Sequence[Section] = ()
     other_episodes: Sequence[Episode] = ()
     about_clips: str = ""
+    files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
 
     @property
     def all_episodes(self) -> list[Episode]:
@@ -80,7 +82,8 @@ class Report:
         """Print the tables, write the files, and say where they are."""
         self.print()
         self.write(folder)
-        print(f"Wrote {folder / 'report.html'} and {folder / 'results.json'}")
+        more = f", with {', '.join(self.files)}" if self.files else ""
+        print(f"Wrote {folder / 'report.html'} and {folder / 'results.json'}{more}")
 
     def exit_if_episodes_were_lost(self) -> None:
         if lost := [episode for episode in self.all_episodes if episode.is_lost]:
@@ -117,10 +120,12 @@ class Report:
         figures = [figure for section in self.sections for figure in section.figures]
         with owning(folder, wait=True):
             outdated = ["results.json", "report.html", *(["figures"] if figures else [])]
-            set_aside(folder, outdated)
+            set_aside(folder, [*outdated, *self.files])
+            for name, content in self.files.items():
+                write_atomically(folder / name, content)
             for figure in figures:
                 (folder / "figures").mkdir(exist_ok=True)
-                write_atomically(folder / "figures" / f"{figure.name}.png", figure.png)
+                write_atomically(folder / "figures" / f"{figure.name}.{figure.kind}", figure.png)
             write_atomically(folder / "report.html", without_tokens(page).encode(errors="replace"))
             # Last, so that it shows the rest to be there.
             write_json(folder / "results.json", results)

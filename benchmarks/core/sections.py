@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 
 @dataclass(frozen=True)
@@ -17,11 +17,16 @@ class Table:
 
 @dataclass(frozen=True)
 class Figure:
-    """A picture in the page, which is also written to ``figures/NAME.png``."""
+    """A picture in the page, which is also written to ``figures/``.
+
+    Attributes:
+        png: its bytes, in the format that ``kind`` names.
+    """
 
     name: str
     png: bytes = field(repr=False)
     caption: str
+    kind: Literal["png", "webp"] = "png"
 
 
 @dataclass(frozen=True)

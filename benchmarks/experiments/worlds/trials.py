@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import gymnasium as gym
 
-from benchmarks.core.controls import Column, Controlled
+from benchmarks.core.controls import Column, Controlled, skipping_without_target
 from benchmarks.core.evaluator import SceneSkipped, Trial
 from benchmarks.core.mask_only import DOOM_LEVEL_BODY
 from benchmarks.experiments.worlds.catalogue import World
-from envwrappers.base import Info, Observation
 from envwrappers.current_mask import CurrentMask
-from envwrappers.doom.levels.scenes import NoFittingTarget
 
 _SEEDS_TO_TRY = 3
 
@@ -36,7 +34,7 @@ class MapFactory:
         if world.task:
             options = {"task": world.task, "target": world.target}
             options["target_mask"] = self.has_engine_masks
-        with _skipping_without_target():
+        with skipping_without_target():
             engine = gym.make(
                 "CrossView-Doom-v0",
                 scenario=world.scenario,
@@ -44,24 +42,8 @@ class MapFactory:
                 step_limit=self.step_limit,
                 **options,
             )
-        env = _Skipping(engine, map=self.map)
+        env = Controlled(engine, map=self.map)
         return CurrentMask(env) if self.has_engine_masks else env
-
-
-class _Skipping(Controlled):
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Observation, Info]:
-        with _skipping_without_target():
-            return super().reset(seed=seed, options=options)
-
-
-@contextlib.contextmanager
-def _skipping_without_target() -> Iterator[None]:
-    try:
-        yield
-    except NoFittingTarget as error:
-        raise SceneSkipped(str(error)) from error
 
 
 def plan_trials(

@@ -1,0 +1,1 @@
+"""Any policies on the same seeds, with paired differences."""

@@ -1,0 +1,119 @@
+"""The flags of ``crossview compare``."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import tyro
+
+from benchmarks.core.controls import Control
+from benchmarks.core.players import TEACHER, network_options
+from benchmarks.core.settings import DEFAULT_TASK, parse_options, require_at_least
+from benchmarks.experiments import interaction12
+from benchmarks.experiments.worlds.catalogue import World
+from envwrappers.runtime.addresses import without_tokens
+from envwrappers.runtime.own_code import names_code
+
+_HAVE_NO_NETWORK = (TEACHER, "random")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(interaction12.Settings):
+    """Play several policies on the same seeds, and test their differences."""
+
+    policies: tyro.conf.Positional[tuple[str, ...]]
+    """Shipped names, teacher, random, checkpoints, hub ids, FILE.py:CLASS, .zip, .onnx or ws://."""
+    names: tuple[str, ...] = ()
+    """A name for each policy's column."""
+    policy_options: tuple[str, ...] = ()
+    """Options for loading, each OPTION=VALUE, or COLUMN:OPTION=VALUE for one policy alone."""
+    scenario: str | None = None
+    """A Doom level: a stock name, a config, a WAD or a PK3. With no --task, its own game."""
+    map: tuple[str, ...] = ()
+    """The maps that the seeds are spread over; all of the scenario's by default."""
+    control: tuple[Control, ...] = ("decoy", "mask-only", "random")
+    """Which controls, for every policy. Those that do not suit a task or a policy are left out."""
+    clips: int = 4
+    """How many of the seeds on which the policies disagree are filmed side by side."""
+    policy: tyro.conf.Suppress[str] = interaction12.Settings.policy
+
+    def __post_init__(self) -> None:
+        if self.scenario is not None and "scenario" in parse_options(self.env_options):
+            raise ValueError("scenario is set by a flag, so leave it out of --env-options.")
+        super().__post_init__()
+        require_at_least(self, clips=0)
+        if not self.policies:
+            raise ValueError("Name the policies first, as in: crossview compare small nano")
+        if self.names and len(self.names) != len(self.policies):
+            raise ValueError(f"--names has {len(self.names)} for {len(self.policies)} policies.")
+        if len(set(self.names)) < len(self.names) or not all(map(str.strip, self.names)):
+            raise ValueError("--names must differ from each other, and none may be empty.")
+        if self.map and (self.scenario is None or "map" in self.engine_options):
+            raise ValueError("--map needs --scenario, and no map among --env-options.")
+        if self.scenario is not None and self.env != "doom":
+            raise ValueError(f"--scenario is a Doom level. In {self.env}, use --env-options.")
+        for column in self.columns:
+            self.options_of(column)
+
+    @property
+    def engine_options(self) -> dict[str, Any]:
+        options = super().engine_options
+        options |= {} if self.scenario is None else {"scenario": self.scenario}
+        is_own_game = "scenario" in options and not self.task and "task" not in options
+        # So that its returns compare with published ones.
+        return {"controls": "scenario"} | options if is_own_game and self.env == "doom" else options
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """Each policy's source, by its name. A policy that is given twice plays twice."""
+        columns, seen = {}, Counter[str]()
+        for name, source in zip(self.names or self._short_names, self.policies, strict=True):
+            seen[name := without_tokens(name)] += 1
+            columns[name if seen[name] == 1 else f"{name} ({seen[name]})"] = source
+        return columns
+
+    @property
+    def _short_names(self) -> list[str]:
+        """A class goes by its own name, unless another policy would then share it."""
+        short = {x: (names_code(x) and x.rpartition(".py:")[2]) or x for x in self.policies}
+        counts = Counter(short.values())
+        return [short[x] if counts[short[x]] == 1 else x for x in self.policies]
+
+    def options_of(self, column: str) -> dict[str, Any]:
+        """Return those for ``policies.load``. A column's own come before the shared ones."""
+        shared, own = [], []
+        for pair in self.policy_options:
+            key, equals, value = pair.partition("=")
+            owner, _, option = key.rpartition(":")
+            if owner and owner not in self.columns:
+                choices = ", ".join(self.columns)
+                raise ValueError(f"No column is called {owner!r}; choose from {choices}.")
+            if owner == column:
+                own.append(option + equals + value)
+            elif not owner:
+                shared.append(pair)
+        options = network_options(self) | parse_options(tuple(shared))
+        is_network = self.columns[column] not in _HAVE_NO_NETWORK
+        return (options if is_network else {}) | parse_options(tuple(own))
+
+    def row_of(self, task: str, viewpoint: str | None) -> str:
+        if task == DEFAULT_TASK:
+            named = (self.engine_options.get(name) for name in ("task", "level", "scenario"))
+            task = str(next(filter(None, named), self.env))
+        return f"{task} ({viewpoint})" if len(set(self.viewpoint)) > 1 else task
+
+    def games(self, task: str) -> Iterator[tuple[dict[str, Any], Sequence[int]]]:
+        """Yield the arguments of a benchmark of one task in each map, with that map's seeds."""
+        shared = {x.name: getattr(self, x.name) for x in fields(interaction12.Settings)}
+        dealt: dict[Any, Any] = {None: self.seeds}
+        if self.scenario is not None and "map" not in self.engine_options:
+            dealt = World(task, self.scenario, None, maps=self.map).seeds_by_map(self.seeds)
+        for map, seeds in dealt.items():
+            options = self.engine_options | ({"map": map} if map else {})
+            pairs = tuple(f"{name}={json.dumps(value)}" for name, value in options.items())
+            tasks = (task,) if self.task or task != DEFAULT_TASK else ()
+            yield shared | {"task": tasks, "env_options": pairs}, seeds
