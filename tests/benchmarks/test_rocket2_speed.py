@@ -8,7 +8,7 @@ import safetensors.torch
 from benchmarks.core.episode import Episode
 from benchmarks.experiments import precisions
 from benchmarks.performance.drift import drift
-from benchmarks.performance.speed import batching, release_weights, rocket2
+from benchmarks.performance.speed import batching, release_weights, rocket2, serving
 from benchmarks.performance.speed.release import ReleasedRocket2
 from benchmarks.performance.speed.timing import Conditions
 from benchmarks.precisions import main
@@ -36,12 +36,26 @@ def test_the_random_weights_have_the_releases_shapes(golden):
 @pytest.mark.parametrize("emulated", [None, "bfloat16"])
 def test_each_precision_agrees_with_the_baseline_or_is_marked(emulated, monkeypatch):
     monkeypatch.setattr(rocket2, "is_native", lambda precision, _: precision != emulated)
+    monkeypatch.setattr(rocket2, "_has_onnx", lambda: False)
     exact, half, whole = rocket2.measure(Conditions(small=True))
-    assert [row.target for row in (exact, half, whole)] == [1.5, None if emulated else 3.5, 6]
-    assert float(exact.agreement.split()[-1]) < 1e-4
+    assert [row.target for row in (exact, half, whole)] == [1.5, None if emulated else 3.5, 10]
+    assert float(re.search(r"within (.+?);", exact.agreement)[1]) < 1e-4
+    assert 0 < float(re.search(r"products take (\d+)%", exact.agreement)[1]) < 100
     assert half.agreement.startswith("emulated") == bool(emulated)
     for row in [whole] if emulated else [half, whole]:
         assert 0 < float(row.agreement.split("%")[0]) < 5
+
+
+@pytest.mark.heavy
+def test_onnx_runtime_agrees_with_the_baseline():
+    *_, exported = rocket2.measure(Conditions(small=True))
+    assert exported.work == "ROCKET-2, ONNX Runtime"
+    assert float(re.search(r"within (.+?);", exported.agreement)[1]) < 1e-4
+
+
+def test_a_served_policy_is_timed_on_the_same_actions():
+    [row] = serving.measure(Conditions(small=True))
+    assert row.agreement.startswith("3 of 3 actions equal")
 
 
 def test_a_batch_draws_the_same_actions_as_its_rows_alone():

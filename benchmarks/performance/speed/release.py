@@ -7,7 +7,7 @@ by the release's names, and shares no code with the policy.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import cv2
@@ -40,21 +40,9 @@ class ReleasedRocket2:
     @torch.inference_mode()
     def infer(self, obs: Mapping[str, Any], previous: Mapping[str, Any]) -> dict[str, np.ndarray]:
         """Advance by one step. The outputs are named and ordered as the policy's are."""
-        return self._advance(self._fuse(obs), obs, previous)
-
-    @torch.inference_mode()
-    def hold(self, obs: Mapping[str, Any], previous_actions: Iterable[Mapping[str, Any]]) -> None:
-        """Fill the memory quickly: take a step for each action, on a frame that is fused once."""
-        view_tokens = self._fuse(obs)
-        for previous in previous_actions:
-            self._advance(view_tokens, obs, previous)
-
-    def _advance(
-        self, view_tokens: Tensor, obs: Mapping[str, Any], previous: Mapping[str, Any]
-    ) -> dict[str, np.ndarray]:
         interaction = self._tensors["interaction.weight"][_INTERACTION_IDS[obs["interaction"]] + 1]
         others = torch.stack([interaction, self._embed(previous)])
-        x = torch.cat([view_tokens, others[None]], dim=1)
+        x = torch.cat([self._fuse(obs), others[None]], dim=1)
         for block in self._memory:
             x = self._remember(block, x)
         self._filled = min(self._window, self._filled + x.shape[1])

@@ -22,7 +22,7 @@ from benchmarks.performance.speed.timing import Conditions, Row
 from policies.fast.precision import checked_device
 
 # Each is a module of ``benchmarks.performance.speed``, with ``measure(conditions)``.
-Work = Literal["rocket2", "search", "encoding", "doom", "batching"]
+Work = Literal["rocket2", "search", "encoding", "doom", "batching", "serving"]
 
 
 @dataclass(frozen=True, kw_only=True)
