@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
+import scipy  # It loads ``linalg`` on first use.
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -13,6 +15,7 @@ from torch.nn import functional as F
 from policies.fast.linears import has_onednn_on_x86
 
 _LARGEST_WEIGHT = 127
+_MOST_MIXED = 16
 
 #: Multiplies uint8 (token, input) by a layer's rounded weights, into float32 (token, output).
 _Product = Callable[[Tensor], Tensor]
@@ -23,11 +26,16 @@ class Int8Linear(nn.Module):
 
     One range for a whole tensor would let a ViT's few huge tokens wipe out the others, and would
     make each row of a batch depend on the rest.
+
+    A trained ViT also has a few huge channels in each token, which would leave the others only a
+    few codes. So inputs are first mixed by a Hadamard matrix, and the weights by its inverse.
     """
 
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
-        weight = layer.weight.detach()
+        self._mixed = mixed = math.gcd(layer.in_features, _MOST_MIXED)
+        inverse = layer.weight.new_tensor(scipy.linalg.hadamard(mixed) / mixed)
+        weight = (inverse @ layer.weight.detach().unflatten(1, (mixed, -1))).flatten(1)
         scales = weight.abs().amax(1).clamp(min=1e-30) / _LARGEST_WEIGHT
         codes = (weight / scales[:, None]).round_()
         self._codes, self._scales = codes.to(torch.int8), scales
@@ -43,7 +51,7 @@ class Int8Linear(nn.Module):
         if self._product is None:
             self._product = make_product(self._codes, self._scales)
         tokens = x.detach().reshape(-1, x.shape[-1]).float().contiguous().numpy()
-        codes, steps, lowest = kernels.quantise(tokens, highest_code)
+        codes, steps, lowest = kernels.quantise(tokens, highest_code, self._mixed)
         y = self._product(torch.from_numpy(codes))
         kernels.restore(y.numpy(), steps, lowest, self._rounded_sums, self._bias)
         return y.view(*x.shape[:-1], len(self._bias))

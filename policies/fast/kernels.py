@@ -16,18 +16,26 @@ _CUBIC = tuple(np.polyfit(_X := np.linspace(1, 2), 2 ** (_X - 1), 3).astype(np.f
 
 
 @_kernel
-def quantise(tokens: np.ndarray, highest_code: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return uint8 codes, and each token's step and lowest value: lowest + step * code."""
+def quantise(
+    tokens: np.ndarray, highest_code: int, mixed: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return uint8 codes, and each token's step and lowest value: lowest + step * code.
+
+    They stand for the token cut into ``mixed`` parts, times the Hadamard matrix of that size.
+    """
     count, width = tokens.shape
     codes = np.empty((count, width), np.uint8)
     steps, lowest = np.empty(count, np.float32), np.empty(count, np.float32)
-    ends = np.empty(2, np.int32)
-    ends_as_floats, bits = ends.view(np.float32), tokens.view(np.int32)
+    ends, row = np.empty(2, np.int32), np.empty(width, np.float32)
+    ends_as_floats, bits = ends.view(np.float32), row.view(np.int32)
     for token in range(count):
-        # The compiler vectorises the minimum of integers, and not that of floats.
-        low = high = _ordered(bits[token, 0])
         for channel in range(width):
-            value = _ordered(bits[token, channel])
+            row[channel] = tokens[token, channel]
+        _mix(row, width // mixed)
+        # The compiler vectorises the minimum of integers, and not that of floats.
+        low = high = _ordered(bits[0])
+        for channel in range(width):
+            value = _ordered(bits[channel])
             low, high = min(low, value), max(high, value)
         ends[0], ends[1] = _ordered(low), _ordered(high)
         start = ends_as_floats[0]
@@ -35,9 +43,21 @@ def quantise(tokens: np.ndarray, highest_code: int) -> tuple[np.ndarray, np.ndar
         steps[token], lowest[token] = step, start
         per_step = np.float32(1) / step
         for channel in range(width):
-            code = (tokens[token, channel] - start) * per_step + np.float32(0.5)
+            code = (row[channel] - start) * per_step + np.float32(0.5)
             codes[token, channel] = np.int32(code)
     return codes, steps, lowest
+
+
+@_kernel
+def _mix(row: np.ndarray, part: int) -> None:
+    """The fast Walsh-Hadamard transform, in place, over parts of this length."""
+    while part < len(row):
+        for start in range(0, len(row), 2 * part):
+            first, second = row[start : start + part], row[start + part : start + 2 * part]
+            for index in range(part):
+                a, b = first[index], second[index]
+                first[index], second[index] = a + b, a - b
+        part *= 2
 
 
 @_kernel

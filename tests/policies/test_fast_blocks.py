@@ -9,6 +9,7 @@ import sys
 
 import numpy as np
 import pytest
+import scipy.linalg
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -101,7 +102,7 @@ def test_a_device_that_is_not_here_is_refused(device):
 
 
 def check_int8_against_whole_numbers():
-    """Values that lie on the grids, and the largest that do, must multiply exactly."""
+    """Values that lie on the grids once mixed, and the largest that do, must multiply exactly."""
     random, highest = np.random.default_rng(0), int8._exact_kernel()[1]
     for tokens, inputs, outputs in ((1, 2, 7), (1, 300, 65), (11, 1024, 80), (197, 768, 64)):
         weights = random.integers(-127, 128, (outputs, inputs))
@@ -109,10 +110,12 @@ def check_int8_against_whole_numbers():
         codes = random.integers(0, highest, (tokens, inputs), endpoint=True)
         codes[0], codes[:, 0], codes[:, 1] = highest, 0, highest
         x = (codes - random.integers(300, size=(tokens, 1))) * random.uniform(1, 9, (tokens, 1))
+        parts = np.gcd(inputs, 16)
+        mixing = np.kron(scipy.linalg.hadamard(parts), np.eye(inputs // parts))
         layer = nn.Linear(inputs, outputs).requires_grad_(False)
-        layer.weight.copy_(torch.tensor(weights / 64))
+        layer.weight.copy_(torch.tensor(weights @ mixing / 64))
         expected = x @ weights.T / 64 + layer.bias.numpy()
-        found = int8.Int8Linear(layer)(torch.tensor(x).float())
+        found = int8.Int8Linear(layer)(torch.tensor(x @ mixing / parts).float())
         np.testing.assert_allclose(found, expected, 0, 1e-5 * np.abs(expected).max())
     return highest
 
@@ -155,6 +158,15 @@ def test_int8_keeps_small_and_constant_tokens_beside_a_huge_one_and_can_be_pickl
     assert torch.equal(rough(x), pickle.loads(pickle.dumps(rough))(x))
     errors = (rough(x) - layer(x)).norm(dim=1)
     assert (errors <= 0.03 * layer(x).norm(dim=1) + 1e-20).all()
+
+
+@torch.no_grad()
+def test_int8_keeps_small_channels_beside_a_huge_one():
+    torch.manual_seed(0)
+    layer, x = nn.Linear(768, 64, bias=False), torch.randn(8, 768)
+    layer.weight[:, 5], x[:, 5] = 0, 100
+    error = (int8.Int8Linear(layer)(x) - layer(x)).norm() / layer(x).norm()
+    assert error < 0.06  # Unmixed, a step of 103 / 255 would give 0.12.
 
 
 @given(st.integers(1, 410), st.sampled_from([0, 1, 30, 1e30]), st.sampled_from([-500, 0, 500]))
