@@ -1,7 +1,8 @@
 """Plays one round of scenes, with the teacher's action as the label of every frame.
 
 Once the learner can play, it plays the episodes itself (DAgger), so that it is also taught the
-way out of its own mistakes.
+way out of its own mistakes. Only lost episodes last long, so whole ones teach it to give up
+whatever it has followed for a while. A handover to the teacher removes that bias.
 """
 
 from __future__ import annotations
@@ -61,6 +62,7 @@ class _Player:
         is_episode: bool,
         learner_plays: bool,
         rng: np.random.Generator,
+        handover_steps: int | None = None,
     ) -> PlayedScene | None:
         viewpoint = str(rng.choice(list(_VIEWPOINT_SHARES), p=list(_VIEWPOINT_SHARES.values())))
         seed = int(rng.integers(FIRST_EVALUATION_SEED))
@@ -78,8 +80,10 @@ class _Player:
         stride = 1 if is_episode else env.get_wrapper_attr("step_limit") // _STILLS_PER_STEP_LIMIT
         previous, noise = noop_action(), ActionNoise(rng)
         self.learner.reset(seed)
+        handover = _MAX_STEPS if handover_steps is None else rng.integers(handover_steps) + 1
         while not rollout.done:
             obs, info = rollout.obs, rollout.info
+            learner_plays = learner_plays and rollout.steps < handover
             if learner_plays:
                 action = self.learner.act(obs | {"interaction": np.int64(verb)})
             else:
@@ -91,7 +95,7 @@ class _Player:
                     replace(frame, previous_action=previous, teacher=info["teacher"])
                 )
             rollout.step(previous := action)
-        scene.learner_won = rollout.success if learner_plays else None
+        scene.learner_won = rollout.success if learner_plays and handover_steps is None else None
         return scene
 
     def copy_of(
@@ -155,7 +159,8 @@ def collect_round(
         with make_world(kind, 1000 * settings.seed + turn) as env:
             for is_episode in [False] * settings.stills + [True] * settings.episodes:
                 learner_plays = is_episode and number >= settings.teacher_rounds
-                if scene := player.play(env, kind, is_episode, learner_plays, rng):
+                handover = settings.handover_steps
+                if scene := player.play(env, kind, is_episode, learner_plays, rng, handover):
                     copies = (
                         player.copy_of(scene, x % 2 == 0, rng) for x in range(settings.copies)
                     )

@@ -29,6 +29,8 @@ class GeneralSettings:
     """Mirrored or zoomed copies of each scene's stills, which cost far less than a new scene."""
     teacher_rounds: int = 2
     """Rounds whose episodes the teacher plays. After them the learner plays, and it labels."""
+    handover_steps: int | None = None
+    """The teacher takes over from the learner, at a step that is drawn evenly up to this one."""
     updates_per_round: int = 160
     """Gradient steps in each round."""
     scenes_per_update: int = 6
@@ -69,5 +71,7 @@ class GeneralSettings:
             raise ValueError("scenes_per_update and episodes_per_update cannot both be 0.")
         if not 0 <= self.summary_dropout < 1:
             raise ValueError(f"summary_dropout is from 0 to under 1, not {self.summary_dropout}.")
+        if self.handover_steps is not None:
+            checks.require_counts(self, "handover_steps")
         if not self.worlds:
             raise ValueError("Name at least one kind of world.")
