@@ -13,12 +13,14 @@ import gymnasium as gym
 import policies
 from benchmarks.core.players import TEACHER, PolicyInEngine, names_teacher
 from benchmarks.core.settings import parse_options
+from benchmarks.core.task_prompts import TaskPrompts
 from envwrappers import CrossViewEnv
 from envwrappers.base import DEFAULT_RESOLUTION, Agent
 from envwrappers.current_mask import CurrentMask
 from envwrappers.demos import Demo
 from envwrappers.demos.folders import scan
 from envwrappers.registry import EnvFactory, find_engine
+from envwrappers.runtime.addresses import without_tokens
 from policies.checkpoints import CONFIG_FILE
 
 _LEVEL_OPTIONS = ("scenario", "map", "target", "controls")
@@ -82,7 +84,7 @@ class Player:
 
     def details(self, policy: policies.Policy | None) -> dict[str, object]:
         """Return what a recording says of who played it, given what ``load`` returned."""
-        details: dict[str, object] = {"agent": self.policy}
+        details: dict[str, object] = {"agent": without_tokens(self.policy)}
         if policy is not None:
             details["agent_options"] = parse_options(self.policy_options)
             details["checkpoint_sha256"], details["config_sha256"] = policy.checkpoint_identity
@@ -111,8 +113,13 @@ def _holds_only_demos(folder: Path) -> bool:
 def make_agent(policy: policies.Policy | None, env: gym.Env[Any, Any]) -> Agent:
     adapter = env.unwrapped
     assert isinstance(adapter, CrossViewEnv)
-    if isinstance(policy, policies.Rocket1Policy) and not _renews_masks(env):
+    if isinstance(policy, policies.Rocket1Policy) and not _is_wrapped(env, CurrentMask):
         raise ValueError("ROCKET-1 needs the target's mask in every frame. Add CurrentMask.")
+    if isinstance(policy, policies.PromptedPolicy) and not (
+        policy.is_loaded_with_prompt or _is_wrapped(env, TaskPrompts)
+    ):
+        prompt = "text=WORDS or video=FILE" if policy.reads_text else "video=FILE"
+        raise ValueError(f"{policy.title} needs a prompt. Give --policy-options {prompt}.")
     if policy is not None:
         return PolicyInEngine(policy, adapter)
     try:
@@ -121,5 +128,7 @@ def make_agent(policy: policies.Policy | None, env: gym.Env[Any, Any]) -> Agent:
         raise ValueError(f"{error} Choose another player with --policy.") from error
 
 
-def _renews_masks(env: gym.Env[Any, Any]) -> bool:
-    return isinstance(env, CurrentMask) or (isinstance(env, gym.Wrapper) and _renews_masks(env.env))
+def _is_wrapped(env: gym.Env[Any, Any], wrapper: type) -> bool:
+    return isinstance(env, wrapper) or (
+        isinstance(env, gym.Wrapper) and _is_wrapped(env.env, wrapper)
+    )

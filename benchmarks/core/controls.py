@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 import gymnasium as gym
@@ -14,6 +14,7 @@ import policies
 from benchmarks.core.evaluator import TAGS_KEY, SceneSkipped, Trial
 from benchmarks.core.mask_only import Body, MaskOnlyScript
 from benchmarks.core.players import Player
+from benchmarks.core.task_prompts import TaskPrompts, TaskPromptSettings
 from envwrappers import CrossViewEnv, Goal, Interaction
 from envwrappers.actions import Action
 from envwrappers.base import Agent, Info, Observation, goal_observation
@@ -38,6 +39,10 @@ _MEANINGS: Mapping[Control | None, str] = {
     "other-interaction": "{player}, asked for that other interaction and judged by it. One that "
     "heeds the interaction scores high.",
 }
+_PROMPTED_MEANINGS: Mapping[Control | None, str] = {
+    None: "{player}, with a prompt in place of the goal.",
+    "decoy": "{player}, shown the teacher going for a look-alike. One that follows it scores 0.",
+}
 _BLIND = ("mask-only", "random")
 _OF_INTERACTION = ("wrong-interaction", "other-interaction")
 
@@ -48,6 +53,7 @@ class Column:
 
     player: Player
     control: Control | None = None
+    prompts: TaskPromptSettings = field(default=TaskPromptSettings(), kw_only=True)
 
     @property
     def is_blind(self) -> bool:
@@ -61,7 +67,9 @@ class Column:
 
     @property
     def meaning(self) -> str:
-        return _MEANINGS[self.control].format(player=self.player.source)
+        is_prompted = self.prompts.source_for(self.player.policy)
+        meanings = {**_MEANINGS, **_PROMPTED_MEANINGS} if is_prompted else _MEANINGS
+        return meanings[self.control].format(player=self.player.source)
 
     def suits(self, env: gym.Env[Any, Any], body: Body | None, has_engine_masks: bool) -> bool:
         """Whether this control would show anything of this player in this environment.
@@ -85,9 +93,13 @@ class Column:
         has_goal = rules and rules.sets_goal and self.control in ("mask-only", "no-goal")
         if not (has_goal or needed in env.get_wrapper_attr("reset_options")):
             return False
+        lacks_decoy = rules and not rules.teaches_decoy and self.control == "decoy"
         if self.player.is_teacher:  # It looks at no picture.
-            lacks_decoy = rules and not rules.teaches_decoy and self.control == "decoy"
             return not lacks_decoy and self.control not in ("no-goal", "wrong-interaction")
+        if source := self.prompts.source_for(self.player.policy):
+            # It sees no goal, and only this video changes with what the scene asks for.
+            follows = self.control in ("decoy", "other-interaction") and not lacks_decoy
+            return self.is_blind or (follows and source == "same-scene")
         # The engine marks the task's own target, whatever the goal says.
         return not (has_engine_masks and self.control in ("decoy", "no-goal"))
 
@@ -109,6 +121,9 @@ class Column:
         """
         options = dict(reset_options or {})
         player = None if self.is_blind else self.player.identity
+        if not self.is_blind and self.prompts.source_for(policy := self.player.policy):
+            rules = rules, self.prompts.identity(policy, task)
+            make_env = _PromptingFactory(make_env, self.player, task, self.prompts)
         identity = identity_of(player, self.control, rules, options)
         if self.control and not self.is_blind:
             options["control"] = self.control
@@ -126,6 +141,21 @@ class Column:
         if (policy := self.player.policy) is None:
             return env.get_wrapper_attr("make_teacher")(decoy=self.control == "decoy")
         return policy
+
+
+@dataclass(frozen=True)
+class _PromptingFactory:
+    """Equal ones share an engine."""
+
+    make_env: Callable[[], gym.Env[Any, Any]]
+    player: Player
+    task: str
+    settings: TaskPromptSettings
+
+    def __call__(self) -> gym.Env[Any, Any]:
+        policy = self.player.policy
+        assert isinstance(policy, policies.PromptedPolicy)
+        return TaskPrompts(self.make_env(), policy, self.task, self.settings)
 
 
 def columns_of(players: Sequence[Player], controls: Sequence[Control]) -> list[Column]:

@@ -40,7 +40,9 @@ def with_goals_from_words(
 
 def note_searches(agent: Any, events: Sequence[Event]) -> dict[str, int]:
     """A trial's ``take_notes``."""
-    tally = next(event for event in events if event["event"] == _TALLY_EVENT)
+    tally = next((event for event in events if event["event"] == _TALLY_EVENT), None)
+    if tally is None:  # Its player takes no goal.
+        return {}
     return {"searches": tally["searches"], "found": tally["found"], "goalless": not tally["found"]}
 
 

@@ -23,6 +23,7 @@ from benchmarks.core.settings import (
     WorkerSettings,
     require_at_least,
 )
+from benchmarks.core.task_prompts import TaskPromptSettings
 from envwrappers.base import DEFAULT_RESOLUTION
 from envwrappers.registry import EnvFactory
 from envwrappers.tasks import Viewpoint
@@ -44,7 +45,7 @@ _OTHER_TASKS = "Not all of these are interaction tasks. The others bring their o
 _USUAL_CONTROLS: tuple[Control, ...] = tuple(name for name in CONTROLS if name != "no-goal")
 # These choose who plays which episodes, and where they are played and kept.
 _CHOICES = (
-    *("policy", "precision", "guidance", "controls", "control"),
+    *("policy", "precision", "guidance", "controls", "control", "baselines"),
     *("task", "viewpoint", "episodes", "seed", "out", "workers", "ray"),
 )
 
@@ -63,6 +64,7 @@ class Settings(EngineSettings, NetworkSettings, WorkerSettings):
     """In MineStudio, the steps between searches for the task's words; the paper has 30 and 90."""
     prompting: tyro.conf.OmitArgPrefixes[PromptSettings] = PromptSettings()
     rocket1: tyro.conf.OmitArgPrefixes[MaskSettings] = MaskSettings()
+    baselines: tyro.conf.OmitArgPrefixes[TaskPromptSettings] = TaskPromptSettings()
     control: tuple[Control, ...] = _USUAL_CONTROLS
     """Which controls. Those that do not suit the engine or the policy are left out."""
     landmarks: bool = True
@@ -87,6 +89,11 @@ class Settings(EngineSettings, NetworkSettings, WorkerSettings):
         """Whether goals come from the tasks' text prompts, for want of masks."""
         return self.profile.goals == "prompt"
 
+    def searches_for(self, column: Column) -> bool:
+        """Whether a column's goals come from a pointer. STEVE-1 and GROOT-1 have no use for one."""
+        takes_goals = not (column.is_blind or self.baselines.source_for(column.player.policy))
+        return self.is_prompted and takes_goals
+
     def masks_for(self, player: Player) -> MaskSource | None:
         return self.rocket1.source_for(player.policy, self.takes("target_mask"))
 
@@ -103,6 +110,7 @@ def run(settings: Settings, out: Path | None = None) -> Report:
     # Whatever is wrong with the policy or the engine should show before the run.
     player = Player(settings.policy, network_options(settings), settings.threads_beside_engine)
     masks = settings.masks_for(player)
+    settings.baselines.require_used(player.policy)
     controls = dict.fromkeys(settings.control if settings.controls else ())
     columns = [Column(player, control) for control in (None, *controls)]
     trials, conditions = [], {}
@@ -110,18 +118,24 @@ def run(settings: Settings, out: Path | None = None) -> Report:
         for column, cells in plan_trials(settings, columns, viewpoint):
             name = column.heading if column.control else "policy"
             condition = f"{name} ({viewpoint})" if viewpoint else name
-            searches = settings.is_prompted and not column.is_blind
+            searches = settings.searches_for(column)
             conditions[condition] = _prompted_condition(settings) if searches else column.meaning
             notes = note_searches if searches else None
             trials += [replace(cell, condition=condition, take_notes=notes) for cell in cells]
-    unused = [] if settings.is_prompted else ["renew_every", "prompting"]
+    has_searches, told = (
+        settings.searches_for(columns[0]),
+        settings.baselines.describe(player.policy),
+    )
+    unused = [] if has_searches else ["renew_every", "prompting"]
     unused += [] if masks else ["rocket1"]
+    unused += [] if told else ["baselines"]
     mapping = settings.engine.load().mappings[settings.mapping]
     record = {
         **{name: value for name, value in settings.record().items() if name not in unused},
         "task": settings.tasks,
         "checkpoint_sha256": player.checkpoint_sha256,
         "temperature": getattr(player.policy, "temperature", None),
+        "guidance": getattr(player.policy, "guidance", settings.guidance),
         "env_id": settings.engine.id,
         "resolution": DEFAULT_RESOLUTION,
         "blind_resolution": settings.profile.blind_resolution,
@@ -132,6 +146,8 @@ def run(settings: Settings, out: Path | None = None) -> Report:
         caveat += " This mapping masks pitch, so the tasks that need it cannot be won."
     if not settings.landmarks:
         caveat += " The scenes have no banners."
+    if told:
+        caveat += f" {told}"
     if masks:
         caveat += f" {describe_masks(masks)}"
     with settings.make_workers() as workers:
@@ -139,7 +155,7 @@ def run(settings: Settings, out: Path | None = None) -> Report:
     record["workers"] = workers.count
     played = {episode.condition for episode in episodes}
     conditions = {name: meaning for name, meaning in conditions.items() if name in played}
-    sections = [search_section(episodes)] if settings.is_prompted else []
+    sections = [search_section(episodes)] if has_searches else []
     return Report(
         title,
         caveat.strip(),
@@ -157,7 +173,8 @@ def plan_trials(
     """Yield each column that suits the engine and its player, with a trial for each task."""
     body, rules = settings.profile.body, (settings.rules, viewpoint)
     options = {} if settings.landmarks else {"landmarks": False}
-    for column in columns:
+    for plain in columns:
+        column = replace(plain, prompts=settings.baselines)
         masks = settings.masks_for(column.player)
         trials = []
         for task in settings.tasks:
@@ -222,4 +239,4 @@ def _make_factory(
         target_mask=True if masks == "engine" else None,
         resolution=settings.profile.blind_resolution if column.is_blind else DEFAULT_RESOLUTION,
     )
-    return _WrappedFactory(settings, plain, settings.is_prompted and not column.is_blind, masks)
+    return _WrappedFactory(settings, plain, settings.searches_for(column), masks)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import tyro
 
+from benchmarks.core.task_prompts import TaskPrompts, TaskPromptSettings
 from crossview.commands.goal_flags import GoalFlags
 from crossview.commands.side_files import GOAL_SUFFIX, TRACE_SUFFIX, GoalLog, TraceLog
 from crossview.playing import TEACHER, Game, Player, make_agent
@@ -20,6 +21,7 @@ from envwrappers.demos import VideoWriter
 from envwrappers.rollout import Observer, Rollout, Step
 from envwrappers.runtime.outputs import new_file
 from envwrappers.tasks import seed_range
+from policies import PromptedPolicy
 from policies.rocket1.masks import MaskSettings, describe_masks
 
 _SECONDS_BETWEEN_REPORTS = 10.0
@@ -38,6 +40,7 @@ def run(
     seed: int = FIRST_EVALUATION_SEED,
     goal: tyro.conf.OmitArgPrefixes[GoalFlags] = GoalFlags(),  # noqa: B008
     rocket1: tyro.conf.OmitArgPrefixes[MaskSettings] = MaskSettings(),  # noqa: B008
+    baselines: tyro.conf.OmitArgPrefixes[TaskPromptSettings] = TaskPromptSettings(),  # noqa: B008
 ) -> None:
     """Play a policy in any engine and save a video, and its trace if it keeps one.
 
@@ -53,6 +56,10 @@ def run(
     if goal.are_given and player.policy == TEACHER:
         raise ValueError("The teacher is a script that ignores your goal. Try --policy small.")
     policy, goal_log, endings = player.load(), GoalLog(), list[_Ending]()
+    baselines.require_used(policy)
+    if goal.are_given and isinstance(policy, PromptedPolicy):
+        flags = "--prompt-text or --prompt-video" if policy.reads_text else "--prompt-video"
+        raise ValueError(f"{policy.title} sees no goal. Tell it what to do with {flags}.")
     masks = rocket1.source_for(policy, game.has_target_masks and not goal.are_given)
     with (
         contextlib.closing(game.make(target_mask=masks == "engine")) as engine,
@@ -62,6 +69,9 @@ def run(
         if masks:
             env = rocket1.wrap(env, masks, str(getattr(policy, "device", "cpu")))
             print(describe_masks(masks))
+        if isinstance(policy, PromptedPolicy):
+            env = TaskPrompts(env, policy, game.task, baselines)
+            print(baselines.describe(policy))
         agent = make_agent(policy, env)
         path = saving.enter_context(new_file(out, [TRACE_SUFFIX, GOAL_SUFFIX]))
         video = VideoWriter(path)

@@ -57,3 +57,16 @@ class GrootSettings:
         if not 1 <= self.patch_pixels <= SIDE_PIXELS:
             raise ValueError(f"patch_pixels is from 1 to {SIDE_PIXELS}.")
         check_not_negative("temperature", self.temperature)
+
+
+SMALL = GrootSettings(
+    ConvolutionSize((128, 72)),
+    width=96,
+    video_layers=1,
+    video_heads=4,
+    reference_frames=300,
+    heads=4,
+    temporal_layers=2,
+    memory_steps=3,
+    temperature=0.5,
+)

@@ -18,11 +18,18 @@ from policies.blocks.action_heads import FactoredHead
 from policies.blocks.initial import normal_parameter
 from policies.blocks.temporal import Memory, TemporalTransformer
 from policies.blocks.vit import PostNormLayer
-from policies.frames import resize_frames
 from policies.groot.settings import GrootSettings
 from policies.prompted import PromptedNetwork
 from policies.rocket1.settings import CELL_PIXELS, ConvolutionSize
-from policies.rocket1.small import PLACE_SIZE, SUMMARY_SIZE, normed_convolution, summarised
+from policies.rocket1.small import (
+    PATCH_VALUES,
+    PLACE_SIZE,
+    SUMMARY_SIZE,
+    normed_convolution,
+    patch_channels,
+    resize_as_drawn,
+    summarised,
+)
 
 #: How many of a video's frames are encoded, evenly spaced from its first to its last.
 KEY_FRAMES = 5
@@ -52,10 +59,9 @@ class SmallGrootNetwork(PromptedNetwork):
         super().__init__()
         self.settings, self._image_size = settings, size.image_size
         self._grid = rows, columns = [side // CELL_PIXELS for side in size.image_size[::-1]]
-        width, channels, half = settings.width, size.channels, CELL_PIXELS // 2
+        width, channels = settings.width, size.channels
         self.stem = nn.Sequential(
-            nn.PixelUnshuffle(half),
-            normed_convolution(3 * half**2, channels // 2, 1),
+            normed_convolution(PATCH_VALUES, channels // 2, 1),
             normed_convolution(channels // 2, channels, 2, 2),
         )
         self.position = nn.Parameter(torch.zeros(1, channels, rows, columns))
@@ -86,12 +92,14 @@ class SmallGrootNetwork(PromptedNetwork):
         self.action_head = FactoredHead(width)
 
     def resize(self, frames: np.ndarray) -> np.ndarray:
-        return resize_frames(frames, self._image_size, antialias=True)
+        views = [
+            resize_as_drawn(x, self._image_size) for x in frames.reshape(-1, *frames.shape[-3:])
+        ]
+        return np.reshape(views, (*frames.shape[:-3], *views[0].shape))
 
     def embed(self, frames: Tensor) -> Tensor:
         """Return (batch, step, cell, channel)."""
-        pixels = frames.flatten(0, 1).movedim(-1, 1).to(self.position.dtype).sub_(128).div_(64)
-        x = self.stem(pixels) + self.position
+        x = self.stem(patch_channels(frames.flatten(0, 1), self.position.dtype)) + self.position
         return self._through(self.residuals, x).unflatten(0, frames.shape[:2])
 
     def encode_reference(self, frames: Tensor) -> Tensor:

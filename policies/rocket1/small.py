@@ -22,6 +22,7 @@ from policies.rocket2.training.replay import place_of
 PLACE_SIZE = 6
 
 _PATCH_PIXELS = CELL_PIXELS // 2
+PATCH_VALUES = 3 * _PATCH_PIXELS**2
 _SCENE_CHANNELS = 4
 _CENTRE_GAINS = (2.0, 6.0, 18.0, 54.0)  # Coarse for turning, and fine for aiming.
 SUMMARY_SIZE = 2 * len(_CENTRE_GAINS) + 7
@@ -30,6 +31,18 @@ SUMMARY_SIZE = 2 * len(_CENTRE_GAINS) + 7
 def normed_convolution(inputs: int, outputs: int, side: int, stride: int = 1) -> nn.Sequential:
     convolution = nn.Conv2d(inputs, outputs, side, stride, (side - 1) // 2, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+def resize_as_drawn(view: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Sample to twice the size first, which is what the teachers' episodes are drawn at."""
+    view = cv2.resize(view, [2 * side for side in size], interpolation=cv2.INTER_NEAREST_EXACT)
+    return cv2.resize(view, size, interpolation=cv2.INTER_AREA)
+
+
+def patch_channels(views: Tensor, dtype: torch.dtype) -> Tensor:
+    """Turn uint8 (image, height, width, 3) into centred (image, PATCH_VALUES, row, column)."""
+    patches = views.unflatten(1, (-1, _PATCH_PIXELS)).unflatten(3, (-1, _PATCH_PIXELS))
+    return patches.transpose(2, 3).flatten(3).movedim(-1, 1).to(dtype).sub_(128).div_(64)
 
 
 class SmallRocket1Network(nn.Module):
@@ -42,7 +55,7 @@ class SmallRocket1Network(nn.Module):
         self._grid_size = columns, rows = [side // CELL_PIXELS for side in size.image_size]
         width, channels = settings.width, size.channels
         self.stem = nn.Sequential(
-            normed_convolution(3 * _PATCH_PIXELS**2, channels // 2, 1),
+            normed_convolution(PATCH_VALUES, channels // 2, 1),
             normed_convolution(channels // 2, channels, 2, 2),
         )
         self.position = nn.Parameter(torch.zeros(1, channels, rows, columns))
@@ -67,10 +80,7 @@ class SmallRocket1Network(nn.Module):
         self.action_head = FactoredHead(width)
 
     def resize_view(self, view: np.ndarray) -> np.ndarray:
-        """Sample to twice the size, which is what the teachers' episodes are drawn at."""
-        doubled = [2 * side for side in self._image_size]
-        view = cv2.resize(view, doubled, interpolation=cv2.INTER_NEAREST_EXACT)
-        return cv2.resize(view, self._image_size, interpolation=cv2.INTER_AREA)
+        return resize_as_drawn(view, self._image_size)
 
     def resize_mask(self, mask: np.ndarray) -> np.ndarray:
         """Return the share of each cell that a 0/1 uint8 mask covers, and then its place."""
@@ -93,9 +103,7 @@ class SmallRocket1Network(nn.Module):
 
     def _encode(self, views: Tensor, coverage: Tensor) -> Tensor:
         """Return (image, cell, channel)."""
-        patches = views.unflatten(1, (-1, _PATCH_PIXELS)).unflatten(3, (-1, _PATCH_PIXELS))
-        x = patches.transpose(2, 3).flatten(3).movedim(-1, 1).to(coverage.dtype)
-        x = self.stem(x.sub_(128).div_(64)) + self.position
+        x = self.stem(patch_channels(views, coverage.dtype)) + self.position
         # The root lets a far object, which covers little of its cell, still show.
         x = x + self.marking * coverage.sqrt().view(-1, 1, *x.shape[2:])
         for residual in self.residuals:
