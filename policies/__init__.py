@@ -13,6 +13,7 @@ from policies.rocket1 import Rocket1Policy
 from policies.rocket2 import Rocket2Policy
 from policies.rocket2.training.general import GeneralSettings, train_general
 from policies.rocket2.training.settings import TrainingSettings as Rocket2TrainingSettings
+from policies.rocket2.training.start import pretrained_backbones
 from policies.rocket2.training.train import train_rocket2
 from policies.sbc import LatentIndex, SBCPolicy, SBCSettings
 from policies.steve1 import Steve1Policy
@@ -40,6 +41,7 @@ __all__ = [
     "VPTEncoder",
     "VPTPolicy",
     "load",
+    "pretrained_backbones",
     "train_bc",
     "train_gail",
     "train_general",

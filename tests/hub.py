@@ -16,6 +16,7 @@ from policies.encoders.dino import PRESET_HUB_ID as DINOV2
 from policies.prompting.owl import OWL_HUB_ID as OWL_VIT
 from policies.prompting.segmenter import SEGMENTER_HUB_ID as SAM2
 from policies.rocket2.training.start import MASK_BACKBONE as VIT_TINY
+from policies.rocket2.training.start import VIEW_BACKBONE as VIT_BASE
 
 _NETWORK = ("config.json", "model.safetensors")
 _PROCESSOR = ("preprocessor_config.json",)
@@ -24,6 +25,7 @@ _FILES = {
     DINOV2: (*_NETWORK, *_PROCESSOR),
     OWL_VIT: (*_NETWORK, *_PROCESSOR, *_TOKENIZER),
     SAM2: (*_NETWORK, *_PROCESSOR, "processor_config.json", "video_preprocessor_config.json"),
+    VIT_BASE: _NETWORK,
     VIT_TINY: _NETWORK,
 }
 PAUSES_S = (0, 5, 20)

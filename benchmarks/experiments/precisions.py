@@ -30,10 +30,8 @@ from envwrappers.registry import EnvFactory
 from envwrappers.rollout import Rollout
 from envwrappers.runtime.identity import identity_of
 from envwrappers.runtime.progress import track
-from policies import Rocket2Policy, checkpoints
+from policies import Rocket2Policy, checkpoints, pretrained_backbones
 from policies.fast.precision import Precision, checked_device
-
-_FULL_SIZE = "full size, random"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +47,9 @@ class Settings(EngineSettings, WorkerSettings):
     drift_steps: int = 100
     """The most steps of each task's first episode to compare the distributions on."""
     full_size_steps: int = 3
-    """The same, for the full-size network with random weights. 0 leaves it out."""
+    """The same, for the full-size network, which is untrained. 0 leaves it out."""
+    real_backbones: bool = True
+    """Give that its pretrained ViTs, from the hub. Their outliers are what rounding finds hard."""
     workers: int | None = None
     """Processes that share the work; 1 by default."""
 
@@ -165,8 +165,11 @@ def _drifts(settings: Settings) -> dict[str, dict[Precision, Drift]]:
     trained = {each: _make_agent(settings, each) for each in settings.precisions}
     drifts = {settings.policy: measure_drift(trained, games, seed, settings.drift_steps)}
     if steps := settings.full_size_steps:
-        untrained = load_policies(random_tensors(Size()), settings.device, settings.precisions)
-        drifts[_FULL_SIZE] = measure_drift(untrained, games, seed, steps)
+        real = pretrained_backbones() if settings.real_backbones else {}
+        tensors = random_tensors(Size()) | real
+        untrained = load_policies(tensors, settings.device, settings.precisions)
+        name = "full size, real backbones" if real else "full size, random"
+        drifts[name] = measure_drift(untrained, games, seed, steps)
     return drifts
 
 

@@ -58,7 +58,7 @@ class GrootTrainingSettings:
     """How many rounds to run. The rate falls to zero over the last."""
     episodes_per_round: int = 384
     """New scenes in each round, shared among the tasks."""
-    updates_per_round: int = 1000
+    updates_per_round: int = 700
     """Gradient steps in each round."""
     clips_per_update: int = 16
     """Clips of five steps in one gradient step, each with its episode's video."""

@@ -90,7 +90,7 @@ def test_the_interval_of_a_change_in_success_covers_the_truth():
 def test_the_precision_benchmark_plays_each_precision_and_resumes(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(precisions, "Size", lambda: release_weights.SMALL)
     arguments = ["--task", "hunt_fence", "--episodes", "1", "--drift-steps", "2"]
-    main([*arguments, "--out", str(tmp_path)])
+    main([*arguments, "--no-real-backbones", "--out", str(tmp_path)])
     results = json.loads((tmp_path / "precisions.json").read_text())
     assert [*results["drift"]] == ["nano", "full size, random"]
     for by_precision in results["drift"].values():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from torch import Tensor
+
 from policies import checkpoints
 from policies.blocks.vit import ViT
 from policies.checkpoints import CheckpointError
@@ -36,6 +38,16 @@ def starting_network(
         _load_backbone(vision.view_backbone, view_backbone, "--view-backbone", vision.grid_size)
         _load_backbone(vision.mask_backbone, mask_backbone, "--mask-backbone", vision.grid_size)
     return network
+
+
+def pretrained_backbones() -> dict[str, Tensor]:
+    """Return the two ViTs that ``paper`` starts from, under the release's names."""
+    tensors = starting_network(None, "paper", seed=0).vision.state_dict()
+    return {
+        name.replace("_backbone.", "_backbone.model."): tensor
+        for name, tensor in tensors.items()
+        if "_backbone." in name
+    }
 
 
 def _load_backbone(vit: ViT, source: str, flag: str, grid_size: tuple[int, int]) -> None:

@@ -1,6 +1,5 @@
 import json
 import math
-import string
 
 import cv2
 import numpy as np
@@ -11,6 +10,7 @@ from benchmarks.judges import MineCLIP, MineCLIPJudge
 from policies.checkpoints import CheckpointError
 from policies.mineclip.network import MineCLIPNetwork
 from tests.benchmarks.judges.harness import Film, play_out
+from tests.policies.tiny_mineclip import write_tokenizer
 
 START, END = 58, 59
 PROMPT = [START, 3, 14, 15, END]
@@ -109,15 +109,6 @@ def test_a_short_truncated_episode_repeats_its_first_frame(mineclip):
     frames = blotches(9)
     info = play_out(MineCLIPJudge(Film(frames, step_limit=2), mineclip, PROMPT))[-1][-1]
     assert info["cosine"] == pytest.approx(cosine_of(mineclip, frames[[0] * 14 + [1, 2]]), abs=1e-5)
-
-
-def write_tokenizer(folder, extra=4):
-    letters = list(string.ascii_lowercase)
-    words = [*letters, *(f"{letter}</w>" for letter in letters), "di", "dig</w>"]
-    words += [*"1234567"[:extra], "<|startoftext|>", "<|endoftext|>"]
-    (folder / "vocab.json").write_text(json.dumps({word: id for id, word in enumerate(words)}))
-    (folder / "merges.txt").write_text("#version: 0.2\nd i\ndi g</w>\n")
-    return folder
 
 
 def test_a_sentence_is_lowered_merged_and_framed(tmp_path, mineclip_file):
