@@ -146,6 +146,7 @@ def test_a_scenarios_own_game_is_compared_by_its_return():
         ("random teacher --names a a", "must differ"),
         ("teacher --names random", "a control's column"),
         ("teacher --policy-options nano:guidance=1", "No column is called 'nano'"),
+        ("random --scenario castle.wad", "no time limit"),
         ("teacher --map E1M1", "--map needs --scenario"),
         ("teacher --scenario basic --task use", "no door or switch"),
         ("walker.py:Walker --policy-options pace=1", r"walker.py, line 4, in Walker: .*'pace'"),

@@ -41,10 +41,12 @@ def run(settings: Settings, out: Path | None = None) -> Report:
         scenes = disagreements(episodes, [*players])
         films = film_section(scenes, settings.clips, trials, workers, journal)
     families, measures = compare_columns(episodes, columns), measures_to_show(episodes)
-    sections = [return_section(episodes), *difference_sections(families, measures)]
+    sections = [return_section(episodes)] if "return" in measures else []
+    sections += difference_sections(families, measures)
     sections += [search_section(episodes)] if settings.is_prompted else []
     sections += [films] if len(players) > 1 else []
     verdicts = [each.verdict for each in families["policies"] if each.measure in measures]
+    verdicts += [] if "return" in measures else ["The return is 1 for a win, so it equals success."]
     record = {name: value for name, value in settings.record().items() if name != "policy"}
     record |= {
         "task": settings.tasks,

@@ -6,6 +6,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any
 
 import tyro
@@ -17,6 +18,7 @@ from benchmarks.experiments import interaction12
 from benchmarks.experiments.worlds.catalogue import World
 from envwrappers.runtime.addresses import without_tokens
 from envwrappers.runtime.own_code import names_code
+from envwrappers.tasks import TASK_OPTIONS
 
 _HAVE_NO_NETWORK = (TEACHER, "random")
 
@@ -56,6 +58,9 @@ class Settings(interaction12.Settings):
             raise ValueError("--map needs --scenario, and no map among --env-options.")
         if self.scenario is not None and self.env != "doom":
             raise ValueError(f"--scenario is a Doom level. In {self.env}, use --env-options.")
+        is_bare = Path(self.scenario or "").suffix.lower() in (".wad", ".pk3")
+        if is_bare and self._plays_own_game and self.step_limit is None:
+            raise ValueError("A bare level has no time limit. Give a --task or a --step-limit.")
         for column in self.columns:
             self.options_of(column)
 
@@ -63,9 +68,14 @@ class Settings(interaction12.Settings):
     def engine_options(self) -> dict[str, Any]:
         options = super().engine_options
         options |= {} if self.scenario is None else {"scenario": self.scenario}
-        is_own_game = "scenario" in options and not self.task and "task" not in options
         # So that its returns compare with published ones.
-        return {"controls": "scenario"} | options if is_own_game and self.env == "doom" else options
+        return {"controls": "scenario"} | options if self._plays_own_game else options
+
+    @property
+    def _plays_own_game(self) -> bool:
+        options = parse_options(self.env_options)
+        has_level = self.env == "doom" and (self.scenario is not None or "scenario" in options)
+        return has_level and not self.task and "task" not in options
 
     @property
     def columns(self) -> dict[str, str]:
@@ -101,9 +111,9 @@ class Settings(interaction12.Settings):
         return (options if is_network else {}) | parse_options(tuple(own))
 
     def row_of(self, task: str, viewpoint: str | None) -> str:
-        if task == DEFAULT_TASK:
-            named = (self.engine_options.get(name) for name in ("task", "level", "scenario"))
-            task = str(next(filter(None, named), self.env))
+        options = self.engine_options
+        words = [Path(str(options[x])).name for x in reversed(TASK_OPTIONS) if x in options]
+        task = " ".join(words + [task] * (task != DEFAULT_TASK)) or self.env
         return f"{task} ({viewpoint})" if len(set(self.viewpoint)) > 1 else task
 
     def games(self, task: str) -> Iterator[tuple[dict[str, Any], Sequence[int]]]:
