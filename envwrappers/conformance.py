@@ -101,7 +101,7 @@ def _check_seed(
     at_once = idle.terminated and idle.steps == 1
     _expect_of(rules, "judge", not at_once, f"seed {seed} ends at its first step.")
     _expect_of(rules, "judge", not idle.success, f"standing still wins seed {seed}.")
-    if rules.task.defines("teach"):
+    if rules.own_task.defines("teach"):
         taught = _played(env, seed, rules.make_teacher().act)[1]
         cause = f"the teacher loses seed {seed}, by {taught.failure}."
         _expect_of(rules, "teach", taught.success is not False, cause)
@@ -111,7 +111,7 @@ def _check_seed(
         _expect_of(rules, "setup", data_equivalence(first, again, exact=True), cause)
         endings = [(x.steps, x.total_reward, x.failure) for x in (idle, repeat)]
         _expect_of(rules, "judge", endings[0] == endings[1], cause)
-    if rules.task.defines("decoy"):
+    if rules.own_task.defines("decoy"):
         with contextlib.suppress(SceneSkipped):
             decoy = env.reset(seed=seed, options={"decoy": True})[0]
             stays = rules.real_time or np.array_equal(decoy["pov"], first["pov"])
@@ -122,7 +122,7 @@ def _check_seed(
 
 def _expect_of(rules: TaskRules, method: str, holds: Any, cause: str) -> None:
     if not holds:
-        kind = type(rules.task)
+        kind = type(rules.own_task)
         culprit = getattr(kind, method) if kind.defines(method) else kind
         raise NotConforming(str(mistake_in(culprit, cause)))
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from envwrappers.actions import Action, complete_action
 from envwrappers.base import Agent, CrossViewEnv, Frame, Observation
-from envwrappers.goals import Goal, Interaction
+from envwrappers.goals import Goal
 from envwrappers.runtime.identity import class_digest, identity_of
 from envwrappers.runtime.own_code import blaming, contents_digest, mistake_in, sources_digest
 from envwrappers.scene import Scene
@@ -65,7 +65,10 @@ class Task:
 
 
 class TaskRules(CrossViewEnv):
-    """Goes before an engine's adapter among a class's bases, and puts a ``Task`` in charge."""
+    """Goes before an engine's adapter among a class's bases, and puts a ``Task`` in charge.
+
+    Its private names are mangled, since it cannot know those of an outside adapter.
+    """
 
     is_scripted = True
 
@@ -76,8 +79,8 @@ class TaskRules(CrossViewEnv):
         with blaming(type(task)):
             copy.deepcopy(task)
             super().__init__(**own)
-        self.task, self.task_name = task, type(task).__name__
-        self._engine_judges_goals = self.judges_goals
+        self.own_task, self.task_name = task, type(task).__name__
+        self.__engine_judges_goals = self.judges_goals
         if task.defines("goal") and not task.defines("judge") and self.judges_goals:
             raise mistake_in(type(task), "the engine's judge is of another goal. Write judge too.")
         if task.defines("judge"):
@@ -88,7 +91,7 @@ class TaskRules(CrossViewEnv):
             self.reset_options = ("decoy",) if task.defines("decoy") else ()
         self.sets_goal = task.defines("goal")
         self.teaches_decoy = not (task.defines("teach") or task.defines("judge"))
-        self._playing: tuple[Task, Scene] | None = None
+        self.__playing: tuple[Task, Scene] | None = None
 
     @classmethod
     def level_files(cls, options: Mapping[str, Any]) -> list[Path]:
@@ -105,49 +108,53 @@ class TaskRules(CrossViewEnv):
     def make_teacher(self, decoy: bool = False) -> Agent:
         if self.teaches_decoy:
             return super().make_teacher(decoy)
-        if decoy or not self.task.defines("teach"):
+        if decoy or not self.own_task.defines("teach"):
             lack = "has no teacher for its decoy" if decoy else "has no method teach(self, scene)"
             raise ValueError(f"{self.task_name} {lack}.")
-        return _Teacher(functools.partial(self._ask, "teach", complete_action))
+        return _Teacher(functools.partial(self.__ask, "teach", complete_action))
 
-    def marked_object(self, goal: Goal) -> int | None:
-        """A task's own judge knows one goal, and that is its object 1."""
-        if not self.task.defines("judge"):
-            return super().marked_object(goal)
-        ours, fitted = self._fitted_goal(self._judged_goal), self._fitted_goal(goal)
-        is_ours = np.array_equal(ours.view, fitted.view) and np.array_equal(ours.mask, fitted.mask)
-        return 1 if is_ours else None
+    def set_goal(self, goal: Goal | None, target: int | None = None) -> None:
+        """A task's own judge knows one goal, so any other is shown and not judged."""
+        if not self.own_task.defines("judge"):
+            super().set_goal(goal, target)
+            return
+        self.show_goal(goal)
+        if self.judges_goals and self.__playing and self.goal.interaction:
+            ours = vars(self._fitted_goal(self.__judged_goal))
+            self._judge_knows_goal = all(
+                np.array_equal(ours[part], shown) for part, shown in vars(self.goal).items()
+            )
 
-    def retarget(self, number: int, interaction: Interaction) -> bool:
-        if not self.task.defines("judge"):
-            return super().retarget(number, interaction)
-        return number == 1 and interaction == self._fitted_goal(self._judged_goal).interaction
+    @property
+    def __adapter(self) -> Any:
+        """The engine's own methods, which come next among the bases."""
+        return super()
 
     def _begin(self, seed: int, options: Mapping[str, Any]) -> Frame:
-        defines = self.task.defines
-        frame = super()._begin(seed, {} if defines("goal") else options)
-        scene = getattr(self, "scene_class", Scene)(self, frame, seed, super()._advance)
-        self._playing = copy.deepcopy(self.task), scene
-        self._ask("setup", lambda _: None)
-        self._judged_goal = goal = self._ask("goal", _goal) if defines("goal") else frame.goal
+        defines = self.own_task.defines
+        frame = self.__adapter._begin(seed, {} if defines("goal") else options)
+        scene = getattr(self, "scene_class", Scene)(self, frame, seed, self.__adapter._advance)
+        self.__playing = copy.deepcopy(self.own_task), scene
+        self.__ask("setup", lambda _: None)
+        self.__judged_goal = goal = self.__ask("goal", _goal) if defines("goal") else frame.goal
         if defines("decoy") and options.get("decoy"):
-            goal = self._ask("decoy", _goal)
+            goal = self.__ask("decoy", _goal)
         scene.is_under_way = True
         success = False if defines("judge") else frame.success
         if defines("goal"):
             return Frame(scene.frame.pov, scene.frame.info, success=success, goal=goal)
-        info = {**frame.info, **scene.frame.info}
-        return replace(frame, pov=scene.frame.pov, info=info, success=success, goal=goal)
+        now, info = scene.frame, {**frame.info, **scene.frame.info}
+        return replace(frame, pov=now.pov, info=info, success=success, identify=now.identify)
 
     def _advance(self, action: Action) -> Frame:
-        assert self._playing
-        scene = self._playing[1]
-        scene.frame = frame = replace(super()._advance(action), gives_pov_away=False)
+        assert self.__playing
+        scene = self.__playing[1]
+        scene.frame = frame = replace(self.__adapter._advance(action), gives_pov_away=False)
         scene.action, scene.steps = action, self.steps + 1
-        if self.task.defines("judge"):
-            verdict = self._ask("judge", _verdict)
+        if self.own_task.defines("judge"):
+            verdict = self.__ask("judge", _verdict)
             is_over = frame.game_over or frame.failure == "death"
-            is_over |= frame.terminated and not self._engine_judges_goals
+            is_over |= frame.terminated and not self.__engine_judges_goals
             failure = verdict if isinstance(verdict, str) else None
             if is_over and not verdict:
                 failure = "death" if frame.failure == "death" else "ended"
@@ -160,14 +167,14 @@ class TaskRules(CrossViewEnv):
                 failure=failure,
                 game_over=is_over,
             )
-        if self.task.defines("reward"):
-            frame = replace(frame, reward=self._ask("reward", _reward))
+        if self.own_task.defines("reward"):
+            frame = replace(frame, reward=self.__ask("reward", _reward))
         return frame
 
-    def _ask(self, name: str, checked: Callable[[Any], Any]) -> Any:
-        if self._playing is None:
+    def __ask(self, name: str, checked: Callable[[Any], Any]) -> Any:
+        if self.__playing is None:
             raise gym.error.ResetNeeded("The task has no scene yet. Call reset() first.")
-        task, scene = self._playing
+        task, scene = self.__playing
         with blaming(method := getattr(task, name)):
             return checked(method(scene))
 

@@ -327,7 +327,7 @@ def _option_names(adapter: type[CrossViewEnv]) -> set[str]:
     """Return the constructor's options, with those that it passes up to its base classes."""
     names: set[str] = set()
     for base in adapter.__mro__:
-        parameters = [*inspect.signature(base.__init__).parameters.values()][1:]
+        parameters = [*inspect.signature(cast(Any, base).__init__).parameters.values()][1:]
         own = base is adapter
         names |= {
             each.name

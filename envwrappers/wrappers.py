@@ -18,7 +18,7 @@ from envwrappers.goals import Interaction, binary_mask, resize_mask
 
 _FLAT_GROUPS = tuple(group for group in codec.BUTTON_GROUPS if group != ("drop",))
 #: How many values each of the flat view's nine choices has.
-FLAT_ACTION_SIZES = (*(len(group) + 1 for group in _FLAT_GROUPS), *[codec.CAMERA_BINS] * 2)
+FLAT_ACTION_SIZES = [len(group) + 1 for group in _FLAT_GROUPS] + [codec.CAMERA_BINS] * 2
 FLAT_RESOLUTION = (128, 72)
 _FLAT_ACTIONS = spaces.MultiDiscrete(FLAT_ACTION_SIZES)
 

@@ -139,11 +139,12 @@ class DoomEnv(CrossViewEnv):
         self._engine: Engine | None = None
         self._opening: Opening | None = None
 
-    @functools.wraps(__init__, assigned=())  # So that the class still shows its options.
     def __new__(cls, task: Any = None, *arguments: Any, **options: Any) -> Any:
         """A ``Task`` as ``task=`` gets the subclass that plays it."""
         is_own = isinstance(task, Task) or (isinstance(task, type) and issubclass(task, Task))
         return super().__new__(cast(Any, with_task_rules(cls)) if is_own else cls)
+
+    functools.update_wrapper(__new__, __init__, assigned=())  # The class still shows its options.
 
     @property
     def engine_pid(self) -> int | None:

@@ -1,5 +1,6 @@
 """A user's ``Task``, in real Doom and in a stand-in corridor."""
 
+import inspect
 import json
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from crossview.ui.folders import Folders
 from envwrappers import Goal, registry
 from envwrappers.conformance import NotConforming, check_task
 from envwrappers.demos.folders import read_metadata
+from envwrappers.doom import DoomEnv
 from envwrappers.own_task import Task
 from envwrappers.registry import EnvFactory
 from envwrappers.rollout import Rollout, play
@@ -71,6 +73,10 @@ def test_a_judge_of_ones_own_keeps_the_engines_goal_and_outlasts_its_verdict():
         rollout.finish(lambda obs: next(script, {}))
         assert rollout.success and rollout.steps == plain.steps + 2
         assert np.array_equal(rollout.obs["goal_mask"], mask)
+
+
+def test_the_adapter_still_shows_its_own_options():
+    assert "scenario" in inspect.signature(DoomEnv).parameters
 
 
 def test_wins_losses_and_timeouts():
@@ -180,7 +186,7 @@ def test_the_page_offers_only_the_files_that_were_typed(tmp_path):
     game = Game("hall", write("task.py", TASK) + ":Back", env_options=("paces=1",))
     choices = Choices(game, Player("mine.py:Mine"), Folders(tmp_path))
     setup = choices.first_setup
-    assert choices.game(setup, None).make().unwrapped.task.paces == 1
+    assert choices.game(setup, None).make().unwrapped.own_task.paces == 1
     assert choices.player(setup.policy).policy == "mine.py:Mine"
     with pytest.raises(ValueError, match="has no task"):
         choices.game(setup.model_copy(update={"task": "./task.py:Back"}), None)
