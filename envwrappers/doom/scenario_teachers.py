@@ -7,6 +7,7 @@ Only the maze's teacher knows what is out of sight, and its maze never changes.
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from abc import ABC, abstractmethod
 
@@ -36,20 +37,17 @@ class ScenarioTeacher(ABC):
         self._level = level
         self.reset()
 
-    def reset(self, seed: int | None = None) -> None:
-        self._last_place: np.ndarray | None = None
+    def reset(self, seed: int | None = None) -> None:  # noqa: B027
+        """Forget the episode, as only the dodger needs to."""
 
     def act(self, obs: Observation | None = None, prev_action: Action | None = None) -> Action:
         if (state := self._level.state) is None:
             raise gym.error.ResetNeeded("The teacher has no scene yet. Reset its environment.")
         x, y, _, _, heading = state.game_variables[:5].tolist()
-        place = np.array([x, y])
-        self._stride = place - (place if self._last_place is None else self._last_place)
-        self._last_place = place
-        return noop_action() | self._choose(Camera(x, y, heading), state.labels)
+        return noop_action() | self._choose(Camera(x, y, heading), state)
 
     @abstractmethod
-    def _choose(self, player: Camera, seen: list[vzd.Label]) -> Action:
+    def _choose(self, player: Camera, state: vzd.GameState) -> Action:
         """Return the keys and the camera move that are not idle."""
 
 
@@ -59,8 +57,8 @@ class _Defender(ScenarioTeacher):
     _RANGE_UNITS = 560
     _UNITS_PER_DEGREE = 4
 
-    def _choose(self, player: Camera, seen: list[vzd.Label]) -> Action:
-        near = [x for x in _sightings(player, seen, "Monster") if x[1] < self._RANGE_UNITS]
+    def _choose(self, player: Camera, state: vzd.GameState) -> Action:
+        near = [x for x in _sightings(player, state, "Monster") if x[1] < self._RANGE_UNITS]
         if not near:
             return _turn(180)
         bearing, distance = min(near, key=lambda x: x[1] + self._UNITS_PER_DEGREE * abs(x[0]))
@@ -73,8 +71,8 @@ class _Gatherer(ScenarioTeacher):
     _UNITS_PER_DEGREE = 4
     _WALK_WITHIN_DEGREES = 30
 
-    def _choose(self, player: Camera, seen: list[vzd.Label]) -> Action:
-        if not (kits := _sightings(player, seen, "Health")):
+    def _choose(self, player: Camera, state: vzd.GameState) -> Action:
+        if not (kits := _sightings(player, state, "Health")):
             return _turn(180)
         bearing, _ = min(kits, key=lambda x: x[1] + self._UNITS_PER_DEGREE * abs(x[0]))
         return _turn(bearing) | {"forward": int(abs(bearing) < self._WALK_WITHIN_DEGREES)}
@@ -93,7 +91,7 @@ class _Homecomer(ScenarioTeacher):
         centre, geometry = (self._VEST.x, self._VEST.y), read_geometry(self._level.lumps)
         return Ground(geometry, centre, (), self._MAZE_HALF_WIDTH_CELLS).way_to(self._VEST)
 
-    def _choose(self, player: Camera, seen: list[vzd.Label]) -> Action:
+    def _choose(self, player: Camera, state: vzd.GameState) -> Action:
         feet, ground = np.array([player.x, player.y, 0]), self._way.ground
         route = self._way.route(feet)
         ahead = [route[cells] for cells in self._LOOK_AHEAD_CELLS if cells < len(route)]
@@ -112,8 +110,8 @@ class _CorridorFighter(ScenarioTeacher):
     _RANGE_UNITS = 300  # From further off, only a sliver of a guard shows past its corner.
     _WALK_WITHIN_DEGREES = 20
 
-    def _choose(self, player: Camera, seen: list[vzd.Label]) -> Action:
-        guards = [x for x in seen if x.object_name in self._DEADLIEST_FIRST]
+    def _choose(self, player: Camera, state: vzd.GameState) -> Action:
+        guards = [x for x in state.labels if x.object_name in self._DEADLIEST_FIRST]
         guards = [x for x in guards if _sighting(player, x)[1] < self._RANGE_UNITS]
         guards.sort(key=lambda x: (x.object_position_x, self._DEADLIEST_FIRST.index(x.object_name)))
         if guards:
@@ -128,31 +126,44 @@ class _Dodger(ScenarioTeacher):
 
     _WALLS_Y = (16, 752)
     _TICS = np.arange(1, 61)
-    _PUSH_TICS = (4, 8, 14, 22, 34, 60)
+    #: A direction, with left as 1, and the tics for which its key is held.
+    _PLANS = np.array([(0, 0), *itertools.product((1, -1), (4, 8, 14, 22, 34, 60))])
     # Doom's sidestep adds this speed each tic, and friction keeps this share of it.
     _PUSH_UNITS, _KEPT_SPEED = 0.75, 0.90625
     _HIT_UNITS, _MARGIN_UNITS = 22, 20
-    _DANGER_PER_UNIT_OFF_CENTRE = 2e-4
-    _TICS_PER_STEP = 1.75
+    _ROOM_UNITS, _DANGER_AT_A_WALL = 200, 0.05
 
-    def _choose(self, player: Camera, seen: list[vzd.Label]) -> Action:
-        plans = np.array([(0, 0), *((way, n) for way in (1, -1) for n in self._PUSH_TICS)])
-        coasting = self._KEPT_SPEED**self._TICS
-        pushed = (1 - coasting) / (1 - self._KEPT_SPEED)
-        since_release = (self._TICS - plans[:, 1:]).clip(0)
-        released = (1 - self._KEPT_SPEED**since_release) / (1 - self._KEPT_SPEED)
-        speeds = self._PUSH_UNITS * plans[:, :1] * (pushed - released)
-        speeds += self._stride[1] / self._TICS_PER_STEP * coasting
-        ys = (player.y + speeds.cumsum(1)).clip(*self._WALLS_Y)
-        danger = self._DANGER_PER_UNIT_OFF_CENTRE * np.abs(ys[:, -1] - np.mean(self._WALLS_Y))
-        for ball in seen:
-            if ball.object_name == "DoomImpBall" and ball.object_velocity_x:
-                ball_xs = ball.object_position_x + ball.object_velocity_x * self._TICS
-                ball_ys = ball.object_position_y + ball.object_velocity_y * self._TICS
-                gaps = np.maximum(np.abs(ball_xs - player.x), np.abs(ball_ys - ys)).min(1)
-                danger += (1 - (gaps - self._HIT_UNITS) / self._MARGIN_UNITS).clip(0, 1.2) ** 2
-        way = plans[danger.argmin(), 0]
+    def reset(self, seed: int | None = None) -> None:
+        self._last: tuple[int, float] | None = None  # A tic, and the player's y then.
+        self._balls: dict[int, tuple[int, vzd.Label]] = {}  # One leaves the view before it passes.
+
+    def _choose(self, player: Camera, state: vzd.GameState) -> Action:
+        tic, y = self._last or (state.tic, player.y)
+        self._last = state.tic, player.y
+        self._balls |= {
+            x.object_id: (state.tic, x) for x in state.labels if x.object_name == "DoomImpBall"
+        }
+        self._balls = {k: x for k, x in self._balls.items() if state.tic - x[0] < len(self._TICS)}
+        ys = self._paths(player.y, (player.y - y) / max(state.tic - tic, 1))
+        room = np.abs(ys[:, -1:] - self._WALLS_Y).min(1)
+        danger = self._DANGER_AT_A_WALL * (1 - room / self._ROOM_UNITS).clip(0)
+        for seen_at, ball in self._balls.values():
+            tics = self._TICS + state.tic - seen_at
+            ball_xs = ball.object_position_x + ball.object_velocity_x * tics
+            ball_ys = ball.object_position_y + ball.object_velocity_y * tics
+            gaps = np.maximum(np.abs(ball_xs - player.x), np.abs(ball_ys - ys)).min(1)
+            if ball.object_velocity_x:  # It stops as it bursts.
+                danger += (1 - (gaps - self._HIT_UNITS) / self._MARGIN_UNITS).clip(0) ** 2
+        way = self._PLANS[danger.argmin(), 0]
         return {"left": int(way > 0), "right": int(way < 0)}
+
+    def _paths(self, y: float, speed: float) -> np.ndarray:
+        """Return where each plan has the player at each tic."""
+        ways, held_tics = self._PLANS.T[..., None]
+        kept, top_speed = self._KEPT_SPEED, self._PUSH_UNITS / (1 - self._KEPT_SPEED)
+        gained = kept ** (self._TICS - held_tics).clip(0) - kept**self._TICS
+        speeds = speed * kept**self._TICS + ways * top_speed * gained
+        return (y + speeds.cumsum(1)).clip(*self._WALLS_Y)
 
 
 _TEACHERS: dict[str, type[ScenarioTeacher]] = {
@@ -185,8 +196,8 @@ def _sighting(player: Camera, label: vzd.Label) -> tuple[float, float]:
     return player.bearing_to(*place), player.distance_to(*place)
 
 
-def _sightings(player: Camera, seen: list[vzd.Label], category: str) -> list[tuple[float, float]]:
-    return [_sighting(player, label) for label in seen if label.object_category == category]
+def _sightings(player: Camera, state: vzd.GameState, category: str) -> list[tuple[float, float]]:
+    return [_sighting(player, x) for x in state.labels if x.object_category == category]
 
 
 def _is_aimed(bearing_degrees: float, distance: float) -> bool:
