@@ -114,6 +114,11 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
         self.mapping = self.mappings[mapping]
         self.resolution = width, height = checked_resolution(resolution)
         self.step_limit = step_limit
+        #: The caller's limit, as opposed to the task's own.
+        self.asked_step_limit = step_limit
+        #: A plan sets this after ``reset``. A verdict on a goal, or the task's own step limit,
+        #: then ends no episode.
+        self.outlasts_goals = False
         self.render_mode = render_mode
         self.action_space = make_action_space()
         self.observation_space = make_observation_space(width, height)
@@ -125,6 +130,7 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
         self._in_episode = False
         self._seen = SeenViews()
         self._judge_knows_goal = True
+        self._times_each_goal: bool | None = None
 
     @abstractmethod
     def _begin(self, seed: int, options: Mapping[str, Any]) -> Frame:
@@ -193,7 +199,9 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
         super().reset(seed=seed)
         if seed is None:
             seed = int(self.np_random.integers(FIRST_EVALUATION_SEED))
-        self._in_episode, self.steps = False, 0
+        self._in_episode, self.steps, self.outlasts_goals = False, 0, False
+        if self._times_each_goal is None:  # Such a task has no limit before it has a scene.
+            self._times_each_goal = self.step_limit is None
         frame = self._begin(seed, options)
         self._seen, self._judge_knows_goal = SeenViews(), True
         self.show_goal(frame.goal)
@@ -218,8 +226,10 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
             # The task's own judge speaks of another goal than the one in force.
             frame = replace(frame, reward=0.0, terminated=frame.game_over, failure=None)
         success = bool(frame.success) if self.judges and frame.success is not None else None
-        terminated = bool(frame.terminated)
-        out_of_steps = self.step_limit is not None and self.steps >= self.step_limit
+        terminated, limit = bool(frame.terminated), self.step_limit
+        if self.outlasts_goals and self.judges_goals:
+            terminated, limit = frame.game_over or frame.failure == "death", self.asked_step_limit
+        out_of_steps = limit is not None and self.steps >= limit
         truncated = not terminated and bool(frame.truncated or out_of_steps)
         self._in_episode = not (terminated or truncated)
         failure = frame.failure or ("timeout" if truncated and success is False else None)
@@ -252,6 +262,14 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
             self._judge_knows_goal = target is not None and self.retarget(
                 target, self._goal.interaction
             )
+
+    def goal_deadline(self, given_at_step: int) -> int | None:
+        """Return the step by which the task would have the goal in force won, were it alone."""
+        if self.asked_step_limit is not None:
+            return self.asked_step_limit
+        if self.step_limit is None or self._times_each_goal:
+            return self.step_limit
+        return given_at_step + self.step_limit
 
     def marked_object(self, goal: Goal) -> int | None:
         """Return the number of the object that a goal marks, if its view is of this episode."""

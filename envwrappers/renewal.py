@@ -50,18 +50,9 @@ class RenewGoal(gym.Wrapper[Observation, Action, Observation, Action], RecordCon
             self, find=find, every=every, own_goal=own_goal, _disable_deepcopy=True
         )
         super().__init__(env)
-        adapter = env.unwrapped
-        if not (
-            isinstance(adapter, CrossViewEnv) and env.observation_space == adapter.observation_space
-        ):
-            raise ValueError(
-                f"{type(self).__name__} needs the common observations, so put it inside any "
-                "wrapper that changes them."
-            )
-        is_whole = isinstance(every, int | np.integer) and not isinstance(every, bool)
-        if every is not None and not (is_whole and every >= 1):
+        self._adapter = adapter_under(self)
+        if not _is_count(every):
             raise ValueError(f"A goal is renewed every 1 or more whole steps, not {every!r}.")
-        self._adapter = adapter
         self._find = find
         self._every = every
         self._own_goal = own_goal
@@ -129,3 +120,26 @@ class RenewGoal(gym.Wrapper[Observation, Action, Observation, Action], RecordCon
         except GoalNotFound as problem:
             outcome = {"goal_found": False, "goal_problem": str(problem)}
         return obs | goal_observation(self._adapter.goal), info | outcome
+
+
+def adapter_under(wrapper: gym.Wrapper[Any, Any, Any, Any]) -> CrossViewEnv:
+    """Return the adapter of a wrapper that sets goals, which must get its observations whole."""
+    adapter = wrapper.unwrapped
+    if isinstance(adapter, CrossViewEnv) and wrapper.observation_space == adapter.observation_space:
+        return adapter
+    raise ValueError(
+        f"{type(wrapper).__name__} needs the common observations, so put it inside any "
+        "wrapper that changes them."
+    )
+
+
+def require_count(**counts: Any) -> None:
+    for name, count in counts.items():
+        if not _is_count(count):
+            raise ValueError(f"{name} is a whole number from 1 up, not {count!r}.")
+
+
+def _is_count(value: Any) -> bool:
+    """``None`` passes, as a count that was left out."""
+    is_whole = isinstance(value, int | np.integer) and not isinstance(value, bool)
+    return value is None or (is_whole and value >= 1)

@@ -29,7 +29,7 @@ from envwrappers.codec import encode_action
 from envwrappers.demos import read_actions
 from envwrappers.rollout import Rollout
 from policies import Rocket2Policy
-from policies.prompting import Segmenter
+from policies.prompting import MolmoPointer, Segmenter
 from scripts.write_reference import PAGE, parser_of, reference
 from tests import hub
 from tests.conftest import ROOT
@@ -38,7 +38,7 @@ from tests.envwrappers.doom.rooms import text_room, write_wad
 from tests.envwrappers.minerl import harness as minerl
 from tests.envwrappers.minerl.malmo import serving
 from tests.envwrappers.minestudio import harness as minestudio
-from tests.policies.prompting.harness import MarksAsMask
+from tests.policies.prompting.harness import MarksAsMask, molmo_server, point
 from tests.policies.rocket2.test_step import eventful_play
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -243,3 +243,18 @@ def test_sbc_on_basalt(follow, game, golden, engines_python):
     last_yaw_degrees = float(game.game.steps[-1]["camera"].split()[1])
     copied_degrees = actions[steps[-1]["frame"]]["camera"][1]
     assert last_yaw_degrees == max(-20, min(20, int(copied_degrees))) != 0  # The authors' rule.
+
+
+def test_plans_from_words_and_a_planner(follow, monkeypatch):
+    monkeypatch.setattr(Segmenter, "load", MarksAsMask)
+    with molmo_server(monkeypatch) as server:
+        server.answers = ['{"interaction": "hunt", "object": "a sheep"}', point(50, 50)]
+        monkeypatch.setenv("PLANNER_URL", server.url)
+        made = follow("plans.md: Words, clicks and planners")
+        made["prompter"]._pointer = MolmoPointer(server.url)
+        with made["doom"]:
+            for plan, interaction in [("listed", "APPROACH"), ("planned", "HUNT")]:
+                obs, _ = made[plan].reset(seed=0)
+                assert obs["goal_mask"][180, 320]
+                assert made["doom"].unwrapped.goal.interaction.name == interaction
+        assert made["goals"][1](obs).mask[180, 320]

@@ -17,10 +17,12 @@ from crossview.ui.choices import Choices
 from crossview.ui.episode import AgentEpisode, Episode, MarkedGoal, PersonsEpisode
 from crossview.ui.folders import file_name
 from crossview.ui.game_tab import GameTab
+from crossview.ui.goal_queue import GoalQueue, QueuePlanner
 from crossview.ui.inputs import InputState
 from crossview.ui.messages import Mode, Setup
 from crossview.ui.recordings import NOBODY, Recordings
 from crossview.ui.steering import Steering
+from envwrappers import CrossViewEnv
 from envwrappers.runtime.outputs import numbered
 from policies import Policy, SBCPolicy
 from policies.prompting import GoalPrompter
@@ -77,6 +79,10 @@ class Controller:
     def policy(self) -> Policy | None:
         return self._tab.policy
 
+    @property
+    def queue(self) -> GoalQueue:
+        return self._tab.queue
+
     def handle(self, order: messages.Order | np.ndarray) -> None:
         """Carry out an order, or take an uploaded image as the goal view."""
         match order:
@@ -107,6 +113,16 @@ class Controller:
                 self._sign(order.name)
             case messages.Decide():
                 self._decide(order)
+            case messages.Enqueue():
+                self._enqueue(order.interaction, order.words and checked_text(order.words))
+            case messages.Dequeue():
+                self.queue.remove(order.index, self._goals_begun)
+            case messages.ClearPlan():
+                if self._goals_begun:
+                    self.stop("stopped")
+                self.queue.goals.clear()
+            case messages.Go() if self.queue.goals:
+                self._enqueue(order.interaction, "")
             case messages.Go():
                 self.running = self._give_goal(order.interaction)
             case messages.Look():
@@ -123,13 +139,18 @@ class Controller:
                 self.steering.show_upload(order)
 
     def open(
-        self, setup: Setup, goal: MarkedGoal | None = None, policy: Policy | None = None
+        self,
+        setup: Setup,
+        goal: MarkedGoal | None = None,
+        policy: Policy | None = None,
+        plays_queue: bool = False,
     ) -> None:
         """Begin an episode. A game or a policy that cannot start leaves the present one alone.
 
         Args:
             goal: in place of the task's.
             policy: what the setup's name has just come to mean.
+            plays_queue: begin with the plan's first goal.
         """
         self.pause()
         tab, game = self._tabs[setup.mode], self._choices.game(setup, setup.step_limit)
@@ -147,7 +168,8 @@ class Controller:
                 lender.drop_episode()
             episode: Episode
             if agent:
-                episode = AgentEpisode(env, setup.seed, agent, goal)
+                planner = self._planner(env.unwrapped) if plays_queue else None
+                episode = AgentEpisode(env, setup.seed, agent, goal, planner)
             else:
                 folder = self._choices.folders.undecided
                 episode = PersonsEpisode(env, setup.seed, folder, self._person, setup.full_task)
@@ -155,6 +177,8 @@ class Controller:
         if lender:
             lender.env = None
         is_new_policy = policy is not tab.policy
+        if _scene_of(setup) != _scene_of(tab.setup):
+            tab.queue.leave_scene()
         try:
             for each in spare:
                 each.close()
@@ -162,6 +186,7 @@ class Controller:
             tab.setup, tab.game, tab.env, tab.policy = setup, game, env, policy
             tab.episode, self._tab = episode, tab
         tab.steering.begin(episode)
+        tab.steering.follow_plan(episode)
         self._list_files()
         if agent and isinstance(policy, SBCPolicy) and (is_new_policy or not setup.step_limit):
             self._leave_time_to_copy(policy, episode)
@@ -179,6 +204,7 @@ class Controller:
             self.stop("crashed")
             raise
         self.steps += 1
+        self.steering.follow_plan(episode)
         self._tab.saved_video = None
         if episode.outcome:
             self.stop(episode.outcome)
@@ -197,6 +223,9 @@ class Controller:
     def describe(self) -> dict[str, Any]:
         episode, setup = self.episode, self.setup
         shown = episode.describe() if episode else None
+        plan, given = None, []
+        if isinstance(episode, AgentEpisode) and episode.planner:
+            plan, given = episode.plan, episode.planner.given
         return {
             "setup": setup.model_dump(),
             "running": self.running,
@@ -204,6 +233,7 @@ class Controller:
             "aim": shown
             and aim_of(setup.engine, setup.task, shown["interaction"], shown["judged"]),
             "goal": episode and self.steering.describe(episode),
+            "plan": self.queue.describe(plan, given),
             "takes_goals": self._takes_goals,
             "copies": isinstance(self.policy, SBCPolicy),
             "saved_video": self._tab.saved_video,
@@ -259,12 +289,14 @@ class Controller:
             return
         with self._choices.game(setup, setup.step_limit).make() as unstarted:
             limit = unstarted.get_wrapper_attr("step_limit")
+            asked = unstarted.get_wrapper_attr("asked_step_limit")
         if limit is not None and limit <= len(episode.actions):
             raise ValueError(
                 f"This episode is already at step {len(episode.actions):,}. "
                 f"Reset it before lowering the limit to {limit:,}."
             )
         episode.limit_steps(limit)
+        episode.adapter.asked_step_limit = asked
         self._tab.setup, self._tab.game = setup, None
 
     def _leave_time_to_copy(self, policy: SBCPolicy, episode: Episode) -> None:
@@ -318,6 +350,9 @@ class Controller:
     def _take_goal_shown(self) -> bool:
         """Make the goal on the screen the one in force, and say whether the agent may go."""
         self._episode()
+        if self.queue.goals and self._takes_goals:
+            self._play_queue()
+            return True
         if self.steering.has_new_mask:
             return self._give_goal(self.steering.next_interaction)
         self.steering.show_goal_in_force()
@@ -333,6 +368,33 @@ class Controller:
                 self.open(self.setup, goal)
         begun = self._episode()
         return begun.judged or not begun.adapter.judges_goals
+
+    @property
+    def _goals_begun(self) -> int:
+        """How many goals of a plan that is under way have had their turn, or are having it."""
+        if isinstance(episode := self.episode, AgentEpisode) and not episode.outcome:
+            return len(episode.planner.given) if episode.planner else 0
+        return 0
+
+    def _enqueue(self, interaction: str, words: str) -> None:
+        with self.steering.queueing(self._paused_for_a_goal(), interaction, words) as goal:
+            self.queue.add(goal)
+
+    def _play_queue(self) -> None:
+        episode = self._paused_for_a_goal()
+        if not self._goals_begun:
+            for goal in self.queue.goals:  # The policy may have changed since they were queued.
+                number = goal.view.object_meant() if goal.view and not goal.words else None
+                episode.agent.check_can_follow(episode.objects, number)
+            if episode.actions and not episode.outcome:
+                episode.follow(self._planner(episode.adapter))
+            else:
+                self.open(self.setup, plays_queue=True)
+        self.steering.follow_plan(self._episode())
+
+    def _planner(self, adapter: object) -> QueuePlanner:
+        assert isinstance(adapter, CrossViewEnv)
+        return QueuePlanner(self.queue.goals, adapter, self.steering.find_words)
 
     def _save_video(self) -> None:
         if not isinstance(episode := self._episode(), AgentEpisode):
@@ -388,3 +450,7 @@ class Controller:
         changes = {"mode": "steer", "policy": name, "seed": newest.metadata.get("seed") or 0}
         self.open(self.setup.model_copy(update=changes), policy=policy)
         self.running = True
+
+
+def _scene_of(setup: Setup) -> tuple[str, str, int]:
+    return setup.engine, setup.full_task, setup.seed

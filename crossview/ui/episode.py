@@ -12,9 +12,10 @@ import numpy as np
 
 from crossview.ui import pictures
 from crossview.ui.agent import PageAgent, objects_in
+from crossview.ui.goal_queue import QueuePlanner
 from crossview.ui.history import DiskList, FrameHistory
 from crossview.ui.recordings import agent_name, amend
-from envwrappers import BUTTONS, CrossViewEnv, Goal, noop_action
+from envwrappers import BUTTONS, CrossViewEnv, Goal, Plan, noop_action
 from envwrappers.actions import Action
 from envwrappers.base import goal_observation
 from envwrappers.demos import RecordDemos
@@ -152,18 +153,27 @@ class AgentEpisode(Episode):
     presses is shown on the frame that it saw.
 
     Attributes:
-        own_goal: the goal in force, unless that is the task's.
+        own_goal: the goal in force, unless that is the task's or a plan's.
+        plan: sets the goals, once the episode has a ``planner``.
     """
 
     def __init__(
-        self, env: gym.Env[Any, Any], seed: int, agent: PageAgent, goal: MarkedGoal | None = None
+        self,
+        env: gym.Env[Any, Any],
+        seed: int,
+        agent: PageAgent,
+        goal: MarkedGoal | None = None,
+        planner: QueuePlanner | None = None,
     ) -> None:
-        self.agent, self.own_goal = agent, goal
+        self.agent, self.own_goal, self.planner = agent, goal, planner
+        self.plan: Plan | None = None
         self.frames = FrameHistory()
         super().__init__(env, seed)
 
     @property
     def judged(self) -> bool:
+        if self.plan:
+            return self.plan.target is not None
         if self.adapter.judges_goals:
             return self.adapter.judges
         return self.own_goal is None and super().judged
@@ -174,22 +184,45 @@ class AgentEpisode(Episode):
     def set_goal(self, marked: MarkedGoal) -> None:
         """Change the goal. The agent thinks again, or its next action would serve the old one."""
         self._put_in_force(marked)
-        self._plan()
+        self._choose_action()
+
+    def follow(self, planner: QueuePlanner) -> None:
+        """Play a plan from here on, in place of the goal in force."""
+        self._begin_plan(planner)
+        self._choose_action()
+
+    def end(self, outcome: str) -> None:
+        super().end(outcome)
+        if self.plan:
+            self.plan.is_playing = False
 
     def describe(self) -> dict[str, Any]:
-        return super().describe() | self._thoughts
+        limit = {"step_limit": self.plan.step_limit} if self.plan else {}
+        return super().describe() | limit | self._thoughts
 
     def _begin(self) -> None:
-        self._tasks_goal = self.adapter.goal
-        if self.own_goal:
+        self.tasks_goal = self.adapter.goal
+        if self.planner:
+            self._begin_plan(self.planner)
+        elif self.own_goal:
             self._put_in_force(self.own_goal)
         self.agent.reset(seed=self.seed)
+
+    def _begin_plan(self, planner: QueuePlanner) -> None:
+        self.env = self.plan = Plan(self.env, planner)
+        self.planner, self.own_goal = planner, None
+        self.obs, self.info = self.plan.begin(self.obs, self.info)
+
+    def _verdict(self) -> str:
+        if not self.plan:
+            return super()._verdict()
+        return "success" if self.success else self.failure or "not judged"
 
     def _put_in_force(self, marked: MarkedGoal) -> None:
         self.adapter.set_goal(marked.goal, target=marked.number)
         if marked.number is not None and not self.adapter.judges:
             self.adapter.set_goal(marked.goal)  # A place's number holds for one episode only.
-        goal, tasks = self.adapter.goal, self._tasks_goal
+        goal, tasks = self.adapter.goal, self.tasks_goal
         is_the_tasks = (
             goal.interaction is tasks.interaction
             and np.array_equal(goal.mask, tasks.mask)
@@ -198,15 +231,17 @@ class AgentEpisode(Episode):
         self.own_goal = None if is_the_tasks else marked
         self.obs = self.obs | goal_observation(goal)
 
-    def _plan(self) -> None:
+    def _choose_action(self) -> None:
         followed = self.own_goal.number if self.own_goal else _TASKS_TARGET
+        if self.plan and self.plan.subgoal:
+            followed = self.plan.subgoal.target
         self._planned = self._shown_action = self.agent.act(self.obs, self.objects, followed)
         self._thoughts = _thoughts_of(self.agent.policy)
 
     def _think(self) -> dict[str, Any]:
         self.objects = objects_in(self.adapter, self.info)
         if self.outcome is None:
-            self._plan()
+            self._choose_action()
         else:
             self._shown_action, self._thoughts = noop_action(), {}
         sees_it = self._thoughts.get("visibility", 0) > 0.5

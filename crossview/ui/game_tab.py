@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium as gym
 
 from crossview.playing import Game
 from crossview.ui.episode import AgentEpisode, Episode
+from crossview.ui.goal_queue import GoalQueue
 from crossview.ui.messages import Setup
 from crossview.ui.steering import Steering
 from policies import Policy
@@ -30,12 +31,14 @@ class GameTab:
     policy: Policy | None = None
     episode: Episode | None = None
     saved_video: str | None = None
+    queue: GoalQueue = field(default_factory=GoalQueue)
 
     @property
     def has_progress(self) -> bool:
         """Whether a new episode would lose something. A person's ended one is on the disk."""
         if isinstance(episode := self.episode, AgentEpisode):
-            return bool(episode.actions or episode.own_goal or self.steering.has_new_mask)
+            has_goals = episode.own_goal or self.steering.has_new_mask or self.queue.goals
+            return bool(episode.actions or has_goals)
         return episode is not None and bool(episode.actions) and not episode.outcome
 
     def drop_episode(self) -> None:

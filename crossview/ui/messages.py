@@ -18,6 +18,7 @@ MAX_NAME_CHARACTERS = 60
 MAX_SEED = 2**31 - 1
 MAX_STEPS = 100_000
 MAX_SEEDS_AT_ONCE = 100
+MAX_QUEUED_GOALS = 20
 
 
 def _tidied(name: str) -> str:
@@ -37,6 +38,7 @@ PersonsName = Annotated[str, Field(max_length=MAX_NAME_CHARACTERS), AfterValidat
 Mode = Literal["steer", "play"]
 #: Where a person's recording is. A discarded one was undecided, and a removed one was kept.
 Place = Literal["undecided", "kept", "discarded", "removed"]
+_Interaction = Literal["hunt", "mine", "use", "craft", "switch", "approach"]
 _Choice = Annotated[str, Field(max_length=1000)]
 _Seed = Annotated[int, Field(ge=0, le=MAX_SEED)]
 _Steps = Annotated[int, Field(ge=1, le=MAX_STEPS)]
@@ -141,10 +143,27 @@ class Describe(Message, frozen=True):
 
 
 class Go(Message, frozen=True):
-    """Make the marked object the goal, and run."""
+    """Make the marked object the goal, and run. It joins the plan, if there is one."""
 
     type: Literal["go"]
-    interaction: Literal["hunt", "mine", "use", "craft", "switch", "approach"]
+    interaction: _Interaction
+
+
+class Enqueue(Message, frozen=True):
+    """Add a goal to the plan: words to find when their turn comes, or else the marked object."""
+
+    type: Literal["enqueue"]
+    interaction: _Interaction
+    words: Annotated[str, Field(max_length=MAX_TEXT_CHARACTERS)] = ""
+
+
+class Dequeue(Message, frozen=True):
+    type: Literal["dequeue"]
+    index: Annotated[int, Field(ge=0)]
+
+
+class ClearPlan(Message, frozen=True):
+    type: Literal["clear_plan"]
 
 
 class Decide(Message, frozen=True):
@@ -153,7 +172,8 @@ class Decide(Message, frozen=True):
     place: Place = "undecided"
 
 
-Order = Open | Switch | Plain | Sign | Controls | Look | Mark | Describe | Go | Decide
+_Planning = Enqueue | Dequeue | ClearPlan
+Order = Open | Switch | Plain | Sign | Controls | Look | Mark | Describe | Go | Decide | _Planning
 ORDER: TypeAdapter[Order] = TypeAdapter(Annotated[Order, Field(discriminator="type")])
 
 

@@ -146,6 +146,7 @@ class Session:
         }
         pictures = {"frame": episode.jpeg} if episode else {}
         pictures |= {"goal": goal_view.jpeg} if goal_view else {}
+        pictures |= controller.queue.pictures()
         trail: Sequence[dict[str, Any]] = episode.trail if episode else []
         self.snapshot = Snapshot(
             controller.describe() | notes, pictures, trail, len(trail), controller.steps

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from crossview.ui.episode import AgentEpisode, Episode, MarkedGoal
+from crossview.ui.goal_queue import QueuedGoal
 from crossview.ui.marking import GoalView
 from crossview.ui.messages import Controls, Look, Mark
 from envwrappers import CrossViewEnv, Goal, Interaction
@@ -58,7 +59,8 @@ class Steering:
             self.show_goal_in_force()
             return
         self.close()
-        goal, self._tasks_view, self._in_force = episode.adapter.goal, None, None
+        goal = episode.tasks_goal if isinstance(episode, AgentEpisode) else episode.adapter.goal
+        self._tasks_view = self._in_force = None
         if goal.interaction is not Interaction.NONE:
             objects, interaction = episode.adapter.goal_object_map(), goal.interaction.name.lower()
             self._tasks_view = GoalView(
@@ -71,6 +73,21 @@ class Steering:
     def show_goal_in_force(self) -> None:
         self.shown = self._in_force or self.shown
 
+    def follow_plan(self, episode: Episode) -> None:
+        """Show the goal whose turn it is, or while it is not found, the frame that is searched."""
+        if not (isinstance(episode, AgentEpisode) and episode.plan and episode.planner):
+            return
+        queued = episode.planner.given[episode.info["goal_index"]]
+        if episode.plan.is_searching or queued.view is None:
+            self.shown, self._in_force = _frame_of(episode, None), None
+            return
+        shown = self._in_force
+        if not (
+            shown and shown.mask is queued.view.mask and shown.interaction == queued.interaction
+        ):
+            shown = replace(queued.view, interaction=queued.interaction, is_goal=True, step=None)
+        self.shown = self._in_force = shown
+
     def look(self, episode: AgentEpisode, order: Look) -> None:
         if order.source == "frame":
             self.shown = _frame_of(episode, order.step)
@@ -79,7 +96,7 @@ class Steering:
         elif self._tasks_view is None:
             raise ValueError("This task has no goal view of its own.")
         else:
-            self.shown = self._tasks_view if episode.own_goal else self._in_force
+            self.shown = self._tasks_view if episode.own_goal or episode.plan else self._in_force
 
     def show_upload(self, image: np.ndarray) -> None:
         self.shown = GoalView("upload", image)
@@ -102,20 +119,39 @@ class Steering:
     def mark_by_words(self, text: str) -> None:
         assert self.shown is not None
         self._announce(f"Looking for it. {_FIRST_USE}")
-        self.shown = self.shown.marked_by_words(text, self._prompter)
+        self.shown = self.find_words(self.shown, text)
+
+    def find_words(self, view: GoalView, text: str) -> GoalView:
+        return view.marked_by_words(text, self._prompter)
+
+    @contextlib.contextmanager
+    def queueing(self, episode: AgentEpisode, interaction: str, words: str) -> Iterator[QueuedGoal]:
+        """Yield the words, or else the marked object. Once it is queued, take off its mask."""
+        if words:
+            episode.agent.check_can_follow(episode.objects, None)
+            self._announce(f"Preparing to look for words. {_FIRST_USE}")
+            self._prompter.load_pointer()  # A missing model should not end a plan half way.
+            self._prompter.load_segmenter()
+            yield QueuedGoal(interaction, words=words)
+            return
+        shown = self._marked()
+        episode.agent.check_can_follow(episode.objects, shown.object_meant())
+        yield QueuedGoal(interaction, shown)
+        if not shown.is_goal:
+            self.shown = GoalView(shown.source, shown.view, shown.objects, shown.step)
 
     @contextlib.contextmanager
     def giving_goal(self, episode: AgentEpisode, interaction: str | None) -> Iterator[MarkedGoal]:
         """Yield the marked object as a goal. Once the block has put it in force, show it so."""
-        if self.shown is None or self.shown.mask is None:
-            raise ValueError("Mark an object first: click it, or describe it.")
+        shown = self._marked()
+        assert shown.mask is not None
         if interaction is None:
             raise ValueError("Choose what to do with the marked object, under the goal view.")
-        goal = Goal(self.shown.view, self.shown.mask, interaction)
-        number = self.shown.object_meant()
+        goal = Goal(shown.view, shown.mask, interaction)
+        number = shown.object_meant()
         # A goal that this policy cannot follow is refused now, before it ends the episode.
         episode.agent.check_can_follow(episode.objects, number)
-        given = replace(self.shown, interaction=interaction, is_goal=True, step=None)
+        given = replace(shown, interaction=interaction, is_goal=True, step=None)
         yield MarkedGoal(goal, number)
         self.shown = self._in_force = given
 
@@ -139,6 +175,11 @@ class Steering:
         camera, self._camera, self.shown = self._camera, None, None
         if camera:
             camera.close()
+
+    def _marked(self) -> GoalView:
+        if self.shown is None or self.shown.mask is None:
+            raise ValueError("Mark an object first: click it, or describe it.")
+        return self.shown
 
     def _open_camera(self, episode: AgentEpisode) -> None:
         adapter = episode.adapter

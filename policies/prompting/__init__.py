@@ -4,10 +4,12 @@ from policies.prompting.endpoint import EndpointError
 from policies.prompting.marks import Marks, Pointer
 from policies.prompting.molmo import MolmoPointer
 from policies.prompting.owl import OwlPointer
+from policies.prompting.planner import ChatPlanner
 from policies.prompting.prompter import GoalPrompter, PromptSettings
 from policies.prompting.segmenter import Segmenter
 
 __all__ = [
+    "ChatPlanner",
     "EndpointError",
     "GoalPrompter",
     "Marks",

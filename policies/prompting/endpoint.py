@@ -11,6 +11,7 @@ import urllib.parse
 import urllib.request
 from typing import Any
 
+DEFAULT_TIMEOUT_S = 60.0
 MAX_REPLY_BYTES = 2**20
 
 _BUSY_STATUSES = (429, 502, 503, 504)
@@ -64,9 +65,12 @@ class Endpoint:
             raise EndpointError(f"{url} did not answer in JSON: {self.quote(text)}.") from None
 
     def quote(self, reply: Any) -> str:
-        """Return the start of a reply for a message. Some servers repeat a key that they refuse."""
-        text = str(reply).replace(self._api_key, "***") if self._api_key else str(reply)
-        return repr(text.strip()[:_QUOTED_CHARACTERS])
+        """Return the start of a reply for a message."""
+        return repr(self.without_key(str(reply)).strip()[:_QUOTED_CHARACTERS])
+
+    def without_key(self, text: str) -> str:
+        """Some servers repeat a key that they refuse."""
+        return text.replace(self._api_key, "***") if self._api_key else text
 
     def _exchange(self, url: str, body: Any, deadline: float) -> tuple[int, bytes]:
         headers = {"Content-Type": "application/json", "User-Agent": "crossview"}

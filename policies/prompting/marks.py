@@ -61,10 +61,12 @@ class Pointer(Protocol):
         """Return where the object is, or raise ``GoalNotFound``."""
 
 
-def checked_text(text: Any) -> str:
+def checked_text(
+    text: Any, advice: str = "Describe the object in words, such as 'the chest'"
+) -> str:
     """Return a description on one line."""
     if not isinstance(text, str) or not text.strip():
-        raise ValueError(f"Describe the object in words, such as 'the chest', not {text!r}.")
+        raise ValueError(f"{advice}, not {text!r}.")
     if len(text) > MAX_TEXT_CHARACTERS:
         raise ValueError(f"The description is over the limit of {MAX_TEXT_CHARACTERS} characters.")
     return " ".join(text.split())

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 
 from envwrappers.base import Info, Observation
 from envwrappers.goals import Goal, as_interaction
+from policies.prompting.endpoint import DEFAULT_TIMEOUT_S
 from policies.prompting.marks import Marks, Pointer
-from policies.prompting.molmo import DEFAULT_TIMEOUT_S, MolmoPointer
+from policies.prompting.molmo import MolmoPointer
 from policies.prompting.owl import DEFAULT_THRESHOLD, OWL_HUB_ID, OwlPointer
 from policies.prompting.pretrained import PromptPrecision
 from policies.prompting.segmenter import SEGMENTER_HUB_ID, Segmenter

@@ -79,10 +79,18 @@ for (const button of all("[data-interaction]")) {
   button.onclick = () => send("go", { interaction: button.dataset.interaction });
 }
 
-function note({ goal, episode, busy, running, takes_goals: takesGoals }) {
+function note({ goal, episode, plan, busy, running, takes_goals: takesGoals }) {
   if (!goal || !episode) return "";
   if (!takesGoals) return `The task: ${episode.interaction} the marked object.`;
   if (busy) return busy;
+  const sought = plan.find(({ state }) => state === "searching");
+  if (sought && !goal.masked_by) return `Looking for “${sought.words}” once a second.`;
+  if (plan.length && goal.masked_by) {
+    if (!goal.is_goal) return `Masked by ${goal.masked_by}. Choose what to do, and it joins the plan.`;
+    if (plan.every(({ state }) => state === "waiting")) return "Run plays the plan in place of this goal.";
+    const judge = episode.judged ? "" : " Nothing can judge it, so it lasts ten seconds.";
+    return `Goal: ${episode.interaction} this.${judge}`;
+  }
   if (goal.is_goal && !episode.judged) {
     return `Goal: ${episode.interaction} this. Nothing can judge it${running ? "." : "; Run plays it anyway."}`;
   }

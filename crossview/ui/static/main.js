@@ -8,6 +8,7 @@ import { playLevel, startToolbar } from "./toolbar.js";
 import { showUpload } from "./goal.js";
 import "./demonstration.js";
 import "./keys.js";
+import "./plan.js";
 import "./play.js";
 import "./plots.js";
 import "./recordings.js";

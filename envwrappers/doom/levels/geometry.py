@@ -28,6 +28,7 @@ _DOOM_USED = (
     *(*range(158, 197), 203, 204, 205, 206, 221, 222, 229, 230, 233, 234, 237, 238, 258, 259),
 )
 _DOOM_LEAVING = (39, 97, 52, 124, 207, 208, 243, 244, 262, 263)
+_DOOM_USED_TO_LEAVE = (11, 51, 174, 195, 209, 210)
 _BOOM_FIRST_GENERALISED, _BOOM_LOCKED = 0x2F80, range(0x3800, 0x3C00)
 _BOOM_USE_TRIGGERS = (2, 3, 6, 7)
 # Hexen's specials, which UDMF shares.
@@ -52,6 +53,7 @@ class Geometry:
         usable: the use key works it from the front, with no key card.
         secret: it is meant to pass for a plain wall.
         leaving: crossing it teleports the player or ends the map.
+        used_to_leave: using it does so.
         tags: what it acts on. Neighbours with the same tag are one door or switch.
         floors: the height of each sector's floor.
     """
@@ -63,6 +65,7 @@ class Geometry:
     usable: np.ndarray
     secret: np.ndarray
     leaving: np.ndarray
+    used_to_leave: np.ndarray
     tags: np.ndarray
     floors: np.ndarray
     ceilings: np.ndarray
@@ -117,9 +120,10 @@ def _from_tables(lumps: Mapping[str, bytes]) -> Geometry:
     sector_of_side = np.append(np.frombuffer(lumps["SIDEDEFS"], _SIDE)["sector"].astype(int), -1)
     flags, specials = lines["flags"], lines["special"]
     if is_hexen:
-        usable, leaving = _hexen_kinds(specials, np.isin(flags >> 10 & 7, _HEXEN_USE_TRIGGERS))
+        kinds = _hexen_kinds(specials, np.isin(flags >> 10 & 7, _HEXEN_USE_TRIGGERS))
     else:
-        usable, leaving = _doom_kinds(specials)
+        kinds = _doom_kinds(specials)
+    usable, leaving, used_to_leave = kinds
     return Geometry(
         vertices[lines["v1"]],
         vertices[lines["v2"]],
@@ -128,6 +132,7 @@ def _from_tables(lumps: Mapping[str, bytes]) -> Geometry:
         usable,
         flags & _SECRET_FLAG > 0,
         leaving,
+        used_to_leave,
         lines["args"][:, 0] if is_hexen else lines["tag"],
         sectors["floor"].astype(float),
         sectors["ceiling"].astype(float),
@@ -155,9 +160,9 @@ def _from_udmf(textmap: bytes) -> Geometry:
     if dict(_UDMF_FIELD.findall(text.partition("{")[0])).get("namespace", "").strip('"') in (
         _UDMF_WITH_DOOMS_TYPES
     ):
-        usable, leaving = _doom_kinds(whole("special"))
+        usable, leaving, used_to_leave = _doom_kinds(whole("special"))
     else:
-        usable, leaving = _hexen_kinds(whole("special"), flag("playeruse"))
+        usable, leaving, used_to_leave = _hexen_kinds(whole("special"), flag("playeruse"))
     return Geometry(
         vertices[whole("v1")],
         vertices[whole("v2")],
@@ -166,18 +171,20 @@ def _from_udmf(textmap: bytes) -> Geometry:
         usable & (whole("locknumber") == 0),
         flag("secret"),
         leaving,
+        used_to_leave,
         whole("arg0"),
         numbers("sector", "heightfloor"),
         numbers("sector", "heightceiling"),
     )
 
 
-def _doom_kinds(types: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _doom_kinds(types: np.ndarray) -> tuple[np.ndarray, ...]:
     generalised = (types >= _BOOM_FIRST_GENERALISED) & ~np.isin(types, _BOOM_LOCKED)
     usable = np.isin(types, _DOOM_USED) | generalised & np.isin(types & 7, _BOOM_USE_TRIGGERS)
-    return usable, np.isin(types, _DOOM_LEAVING)
+    return usable, np.isin(types, _DOOM_LEAVING), np.isin(types, _DOOM_USED_TO_LEAVE)
 
 
-def _hexen_kinds(specials: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _hexen_kinds(specials: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, ...]:
     usable = used & (specials > 0) & ~np.isin(specials, _HEXEN_LOCKED)
-    return usable, ~used & np.isin(specials, _HEXEN_LEAVING)
+    leaves = np.isin(specials, _HEXEN_LEAVING)
+    return usable, ~used & leaves, used & leaves

@@ -12,15 +12,16 @@ import numpy as np
 import vizdoom as vzd
 
 from envwrappers.doom.configs import map_lumps
-from envwrappers.doom.level import FIRST_OTHER_OBJECT, Opening, Verdict, asked_verb
+from envwrappers.doom.level import FIRST_OTHER_OBJECT, Opening, Verdict, asked_verb, object_number
 from envwrappers.doom.levels.geometry import Geometry, read_geometry
 from envwrappers.doom.levels.judge import Judge
-from envwrappers.doom.levels.scenes import NoFittingTarget, Scene, Shot, choose_decoy, draw_scene
-from envwrappers.doom.levels.targets import Target, find_switches, place_at
+from envwrappers.doom.levels.scenes import NoFittingTarget, Scene, Shot, choose_decoy, draw_chain
+from envwrappers.doom.levels.targets import BARREL, Target, find_switches, place_at
 from envwrappers.doom.levels.views import View
 from envwrappers.doom.levels.world import Event, World
 from envwrappers.doom.tasks.scene import Camera
 from envwrappers.goals import Goal, Interaction, resize_mask
+from envwrappers.renewal import require_count
 from envwrappers.tasks import checked_viewpoint
 from envwrappers.views import Identify, marked_number
 
@@ -36,21 +37,27 @@ _FIRST_SWITCH, _FIRST_PLACE = 40_000, 60_000  # Past the numbers of things.
 _SETTLING_TICS = 35
 # A warp drops the eye to the floor, and it rises again.
 _RISING_TICS = 16
+# A barrel bursts 15 tics after it is destroyed.
+_BLAST_STEPS = 11
 
 
 class MapLevel:
     """After ``begin``, ``scene``, ``world`` and ``judge`` describe the episode.
 
     The player cannot be hurt and has endless ammunition, and monsters sleep until they are hit.
+
+    Attributes:
+        plan: each target and goal of a ``DrawnPlan``. The first is the episode's own.
     """
 
-    reset_options: tuple[str, ...] = ("decoy", "viewpoint", "verb")
+    reset_options: tuple[str, ...] = ("decoy", "viewpoint", "verb", "plan_length")
     engine_may_end = True
     has_status_bar = False
     fov_degrees: float | None = None
     scene: Scene
     world: World
     judge: Judge
+    plan: list[tuple[Target, Goal]]
 
     def __init__(self, game: vzd.DoomGame, task: str, target: str | None, viewpoint: str) -> None:
         self.viewpoint = checked_viewpoint(viewpoint)
@@ -74,6 +81,7 @@ class MapLevel:
 
     def begin(self, game: vzd.DoomGame, seed: int, options: Mapping[str, Any]) -> Opening:
         viewpoint = checked_viewpoint(options.get("viewpoint", self.viewpoint))
+        require_count(plan_length=(length := options.get("plan_length") or 1))
         rng = np.random.default_rng([zlib.crc32(self._map_name.encode()), seed])
         self._load(game, seed)
         game.send_game_command("god; notarget")
@@ -85,7 +93,8 @@ class MapLevel:
         try:
             self.world = world = World(self._geometry, self._switches, game, state)
             look_from = functools.partial(self._look_from, game)
-            self.scene = scene = draw_scene(world, self._verbs, self.target_name, look_from, rng)
+            scenes = draw_chain(world, self._verbs, self.target_name, look_from, rng, length)
+            self.scene = scene = scenes[0]
             start = scene.hidden_start if viewpoint == "hidden" else scene.shots["first"].camera
             state = self._stand_at(game, start)
         except NoFittingTarget as error:
@@ -95,28 +104,55 @@ class MapLevel:
         world.update(game, state)
         self.view = self._view(game, state)
         self._places: list[Target] = []
-        self._steps = 0
+        self._steps = self._blast_ends = 0
         self._set_judge(scene.target, asked_verb(options, scene.verb, self._verbs_of(scene.target)))
 
         shot = scene.shots[viewpoint]
         if viewpoint == "first":
             shot = Shot(start, state.screen_buffer, self.view)
-        marked, info = scene.target, dict[str, Any]()
-        if options.get("decoy"):
+
+        def marked_in(scene: Scene, shot: Shot) -> Target:
+            if not options.get("decoy"):
+                return scene.target
             if (decoy := choose_decoy(world, scene, shot, rng)) is None:
                 raise NoFittingTarget(f"Seed {seed}'s goal view shows nothing to be a decoy.")
-            marked, info["decoy"] = decoy, decoy.name
-        self.marked = marked
+            return decoy
+
+        self.marked = marked = marked_in(scene, shot)
+        info: dict[str, Any] = {"decoy": marked.name} if options.get("decoy") else {}
         info["target"] = scene.target.name
         verbs = dict.fromkeys([scene.verb, *self._verbs_of(scene.target)])
         info["verbs"] = [verb.name.lower() for verb in verbs]
         goal = Goal(shot.picture, shot.view.mask(marked), self.judge.verb)
+        self.plan = [(scene.target, goal)]
+        for later in scenes[1:]:
+            its_shot = later.shots[viewpoint]
+            mask = its_shot.view.mask(marked_in(later, its_shot))
+            self.plan.append((later.target, Goal(its_shot.picture, mask, later.verb)))
+        if "plan_length" in options:
+            info["plan"] = self.plan_names
         goal_objects = functools.partial(self.object_map, shot.view)
         return Opening(state, goal, goal_objects, self.identifier(shot.view), info)
 
+    @property
+    def plan_names(self) -> list[str]:
+        return [f"{goal.interaction.name.lower()} {target.name}" for target, goal in self.plan]
+
+    def number_of(self, target: Target) -> int:
+        """Return the number in ``object_map`` of the scene's target, a thing or a switch."""
+        if target == self.scene.target:
+            return 1
+        if target.thing_id is None:
+            return _FIRST_SWITCH + self._switches.index(target)
+        return object_number(target.thing_id)
+
     def assess(self, game: vzd.DoomGame, state: vzd.GameState | None, reward: float) -> Verdict:
         self._steps += 1
-        events = self.judge.update(self.world, self.world.update(game, state))
+        events = self.judge.update(
+            self.world, self._apart_from_blast(self.world.update(game, state))
+        )
+        if self.judge.success and any(map(_sets_off_a_barrel, events)):
+            self._blast_ends = self._steps + _BLAST_STEPS
         self.step_limit = self._judged_from + self.judge.steps_allowed
         success, failure = self.judge.success, self.judge.failure
         if state is not None:
@@ -153,6 +189,15 @@ class MapLevel:
             self._set_judge(target, interaction)
         self.marked = target
         return True
+
+    def _apart_from_blast(self, events: list[Event]) -> list[Event]:
+        """In a plan, the blast of one goal's barrel is no mistake in the next goal."""
+        if self._steps > self._blast_ends:
+            return events
+        if any(map(_sets_off_a_barrel, events)):
+            self._blast_ends = self._steps + _BLAST_STEPS
+        hunted = self.judge.target if self.judge.verb is Interaction.HUNT else None
+        return [x for x in events if not x.target.shootable or x.target == hunted]
 
     def _use_map(self, geometry: Geometry) -> None:
         self._geometry, self._switches = geometry, find_switches(geometry)
@@ -211,3 +256,7 @@ class MapLevel:
     def _described(self, event: Event) -> dict[str, Any]:
         here = self.world.now(event.target)
         return {"event": event.name, "object": here.name, "x": here.x, "y": here.y, "z": here.z}
+
+
+def _sets_off_a_barrel(event: Event) -> bool:
+    return (event.name, event.target.name) == ("finished", BARREL)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from envwrappers.doom.levels.sight import UP, sees
-from envwrappers.doom.levels.targets import PLACE, TOUGH_MONSTERS, Target, place_at
+from envwrappers.doom.levels.targets import BARREL, PLACE, TOUGH_MONSTERS, Target, place_at
 from envwrappers.doom.levels.views import View
 from envwrappers.doom.levels.walking import Way, length_of
 from envwrappers.doom.levels.world import World
@@ -36,6 +36,8 @@ _MAX_ELEVATION_DEGREES = 27  # The picture ends at 32.
 _GROUND_UNITS = 768
 _MIN_SAFE_SHARE = 0.75  # Of a walk. The rest may run along a drop.
 _SPOTS_TRIED, _CAMERAS_TRIED, _TARGETS_TRIED = 320, 3, 40
+_CHAINS_TRIED = 30
+_BLAST_UNITS = 192  # It reaches 128 past a thing's edge.
 
 #: Stands the player at a camera, and returns the picture and what it shows.
 LookFrom = Callable[[Camera], tuple[np.ndarray, View]]
@@ -92,6 +94,26 @@ def draw_scene(
     raise NoFittingTarget(f"it has no {name or 'target'} to {wanted}. It holds {held}")
 
 
+def draw_chain(
+    world: World,
+    verbs: Sequence[Interaction],
+    name: str | None,
+    look_from: LookFrom,
+    rng: np.random.Generator,
+    length: int,
+) -> list[Scene]:
+    """Draw scenes with different targets, each of which starts where the walk before it ends."""
+    for _ in range(_CHAINS_TRIED):
+        chain = [draw_scene(world, verbs, name, look_from, rng)]
+        while len(chain) < length and (
+            scene := _following(world, chain, verbs, name, look_from, rng)
+        ):
+            chain.append(scene)
+        if len(chain) == length:
+            return chain
+    raise NoFittingTarget(f"none of {_CHAINS_TRIED} tries led on to {length} targets in a row")
+
+
 def choose_decoy(world: World, scene: Scene, shot: Shot, rng: np.random.Generator) -> Target | None:
     """Return something else in a goal view: a look-alike if one shows, or failing all, a place."""
     target, start = scene.target, scene.route[0, :2]
@@ -117,6 +139,40 @@ def is_wayside(thing: Target, route: np.ndarray, end: Target | None = None) -> b
     return bool(np.abs(points - (thing.x, thing.y)).max(1).min() < WAYSIDE_UNITS)
 
 
+def _following(
+    world: World,
+    chain: Sequence[Scene],
+    verbs: Sequence[Interaction],
+    name: str | None,
+    look_from: LookFrom,
+    rng: np.random.Generator,
+) -> Scene | None:
+    last = chain[-1]
+    if any(world.geometry.used_to_leave[face.line] for face in last.target.faces):
+        return None
+    start = last.route[-1]
+    barrels = [x.target for x in chain if (x.target.name, x.verb) == (BARREL, Interaction.HUNT)]
+
+    def fits(target: Target) -> bool:
+        """What lies beside an earlier walk may be picked up, or hit, before its turn."""
+        return (
+            START_UNITS[0] <= math.dist(start[:2], (target.x, target.y)) <= START_UNITS[1]
+            and not any(x.target == target or is_wayside(target, x.route, x.target) for x in chain)
+            and not (
+                target.shootable
+                and any(math.dist(x.middle, target.middle) < _BLAST_UNITS for x in barrels)
+            )
+            and sees(world.geometry, start + UP * EYE_HEIGHT_UNITS, target.middle[None])[0]
+        )
+
+    for verb in map(Interaction, rng.permutation(verbs)):
+        pool = [*filter(fits, _pool(world, verb, name))]
+        for each in rng.permutation(len(pool))[:_CAMERAS_TRIED]:
+            if scene := _stage(world, pool[each], verb, look_from, rng, start):
+                return scene
+    return None
+
+
 def _is_in_sight(world: World, shot: Shot, target: Target) -> bool:
     """A quick test that spares a place the work of its mask."""
     return target.name != PLACE or (
@@ -125,9 +181,7 @@ def _is_in_sight(world: World, shot: Shot, target: Target) -> bool:
     )
 
 
-def _candidates(
-    world: World, verb: Interaction, name: str | None, rng: np.random.Generator
-) -> Iterator[Target]:
+def _pool(world: World, verb: Interaction, name: str | None) -> list[Target]:
     pool = world.switches if verb is Interaction.USE else world.things
     if name:
         pool = [x for x in (*world.things, *world.switches) if x.name.lower() == name.lower()]
@@ -135,6 +189,13 @@ def _candidates(
     if verb is Interaction.HUNT:
         pool = [x for x in pool if x.name not in TOUGH_MONSTERS] or pool
         pool = pool if world.weapon_slot > 0 else []
+    return pool
+
+
+def _candidates(
+    world: World, verb: Interaction, name: str | None, rng: np.random.Generator
+) -> Iterator[Target]:
+    pool = _pool(world, verb, name)
     yield from (pool[each] for each in rng.permutation(len(pool))[:_TARGETS_TRIED])
     if verb is Interaction.APPROACH and (name or PLACE).lower() == PLACE.lower():
         yield from _places(world, rng)
@@ -152,10 +213,19 @@ def _places(world: World, rng: np.random.Generator) -> Iterator[Target]:
 
 
 def _stage(
-    world: World, target: Target, verb: Interaction, look_from: LookFrom, rng: np.random.Generator
+    world: World,
+    target: Target,
+    verb: Interaction,
+    look_from: LookFrom,
+    rng: np.random.Generator,
+    only_start: np.ndarray | None = None,
 ) -> Scene | None:
     way = world.plan_way(target, _GROUND_UNITS)
-    spots, distances, azimuths = _spots_in_sight(way, target, rng)
+    spots = _spots_in_sight(way, target, rng)
+    if only_start is not None:
+        spots = np.vstack([only_start, spots])
+    east, north = (spots - target.middle).T[:2]
+    distances, azimuths = np.hypot(east, north), np.degrees(np.arctan2(north, east))
     apart = np.abs((azimuths[:, None] - azimuths + 180) % 360 - 180)
     near_enough = distances <= CAMERA_UNITS[1]
 
@@ -172,7 +242,8 @@ def _stage(
         return None
 
     starts_tried = 0
-    for start in np.flatnonzero(distances >= START_UNITS[0]).tolist():
+    starts = np.flatnonzero(distances >= START_UNITS[0]).tolist()
+    for start in starts if only_start is None else [0]:
         if np.isinf(way.costs[way.ground.cell_at(*spots[start, :2])]):
             continue
         route = way.route(spots[start])
@@ -198,10 +269,8 @@ def _stage(
     return None
 
 
-def _spots_in_sight(
-    way: Way, target: Target, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return random places to stand and see a target: (spot, 3), distances and directions."""
+def _spots_in_sight(way: Way, target: Target, rng: np.random.Generator) -> np.ndarray:
+    """Return (spot, 3): random places to stand and see a target."""
     ground, middle = way.ground, target.middle
     offsets = ground.points + UP * EYE_HEIGHT_UNITS - middle
     distances = np.hypot(offsets[:, 0], offsets[:, 1])
@@ -211,8 +280,7 @@ def _spots_in_sight(
     cells = rng.permutation(np.flatnonzero(usable))[:_SPOTS_TRIED]
     if len(cells):
         cells = cells[sees(ground.geometry, middle, offsets[cells] + middle)]
-    azimuths = np.degrees(np.arctan2(offsets[cells, 1], offsets[cells, 0]))
-    return ground.points[cells], distances[cells], azimuths
+    return ground.points[cells]
 
 
 def _shows(view: View, target: Target) -> bool:

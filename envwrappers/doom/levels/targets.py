@@ -13,6 +13,7 @@ from envwrappers.goals import Interaction
 
 PLACE_RADIUS_UNITS = 32
 DOOR, SWITCH, PLACE = "Door", "Switch", "Place"
+BARREL = "ExplosiveBarrel"
 
 # The engine reports no sizes, so these are Doom's. Any other class gets the usual one.
 _USUAL_RADIUS_UNITS, _USUAL_SCENERY_RADIUS_UNITS = 20, 16
@@ -85,7 +86,7 @@ def thing_of(found: vzd.Object) -> Target | None:
     if category in _UNSEEN or name.endswith(("Puff", "Blood", "Fog", "Player")):
         return None
     is_flat = category in _PICKUPS or category == "Gibs" or name.startswith(_WALKED_THROUGH)
-    shootable = not is_flat and (category == "Monster" or name == "ExplosiveBarrel")
+    shootable = not is_flat and (category == "Monster" or name == BARREL)
     usual = _USUAL_RADIUS_UNITS if is_flat or shootable else _USUAL_SCENERY_RADIUS_UNITS
     return Target(
         name,

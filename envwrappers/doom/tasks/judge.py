@@ -46,6 +46,14 @@ class Judge:
         self.stages_done = sum(stage.kind in kinds_done for stage in self.stages)
         self.success = False
         self.failure: str | None = None
+        self._visited: list[Site] = []
+
+    def take_over_from(self, before: Judge, world: World) -> None:
+        """In a plan, being where an earlier goal has ended is no arrival at a look-alike."""
+        self._visited = [*before._visited]
+        if before.success or before.failure:
+            here = (x for x in self._scene.sites if self._has_reached(world, x))
+            self._visited += [*here, *[before.site] * before.success]
 
     def update(self, world: World, events: Iterable[Event]) -> None:
         for event in events:
@@ -103,6 +111,7 @@ class Judge:
         if self.stages or self.bystander:
             return []
         others = (site for site in self._scene.sites if site is not self.site)
+        others = (site for site in others if not any(site is x for x in self._visited))
         return [site for site in others if site.enclosure or not site.parts[0].kind.roams]
 
     def _has_reached(self, world: World, site: Site) -> bool:

@@ -106,6 +106,7 @@ class TaskLevel:
             return False
         is_spoilt = judge.stages_done == len(judge.stages) and not done.isdisjoint(judge.site.parts)
         if not is_spoilt:
+            judge.take_over_from(self.judge, self.world)
             self.judge = judge
         return not is_spoilt
 

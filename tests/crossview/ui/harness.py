@@ -16,7 +16,7 @@ from policies.prompting import PromptSettings
 from tests.processes import wait_until
 
 RESOLUTION = (256, 144)
-PATIENCE_S = 120
+PATIENCE_S = 40
 
 
 @contextlib.contextmanager
