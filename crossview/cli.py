@@ -20,6 +20,7 @@ class Command:
     Attributes:
         target: a ``module:function`` whose arguments are the flags, or further commands.
         target_with_folders: takes its place when folders come before the flags.
+        target_with_scenario: takes the place of both when ``--scenario`` is among the flags.
         is_script: the target is a script's ``main``, which reads the flags itself.
         plugins: a group of entry points, which are further commands, and the script that runs them.
     """
@@ -29,6 +30,7 @@ class Command:
     target_with_folders: str | None = None
     is_script: bool = False
     plugins: tuple[str, str] | None = None
+    target_with_scenario: str | None = None
 
     def target_for(self, arguments: list[str]) -> str | Mapping[str, Command]:
         if self.plugins and not isinstance(self.target, str):
@@ -39,15 +41,18 @@ class Command:
                 if point.name not in self.target
             }
             return {**self.target, **outside}
+        if self.target_with_scenario and any(x.split("=")[0] == "--scenario" for x in arguments):
+            return self.target_with_scenario
         names_folders = arguments and not arguments[0].startswith("-")
         return (self.target_with_folders if names_folders else None) or self.target
 
 
 _TRAININGS = {
     "rocket2": Command(
-        "Train ROCKET-2, from the Doom teachers or on folders of clips.",
+        "Train ROCKET-2: on your level, on folders of clips, or from the Doom teachers.",
         "crossview.commands.train:train_rocket2",
         "crossview.commands.train:train_rocket2_on_clips",
+        target_with_scenario="crossview.commands.train:tune_rocket2",
     ),
     "general": Command(
         "Train the paper's ROCKET-2, small or full size, in many Doom worlds.",

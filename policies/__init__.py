@@ -6,6 +6,7 @@ from policies.checkpoints import CheckpointError
 from policies.encoders import DinoEncoder, VPTEncoder
 from policies.gail import GAILPolicy, GAILSettings, train_gail
 from policies.groot import GrootPolicy
+from policies.ppo import PPOSettings, train_ppo
 from policies.prompted import PromptedPolicy
 from policies.random import RandomPolicy
 from policies.registry import load
@@ -15,6 +16,7 @@ from policies.rocket2.training.general import GeneralSettings, train_general
 from policies.rocket2.training.settings import TrainingSettings as Rocket2TrainingSettings
 from policies.rocket2.training.start import pretrained_backbones
 from policies.rocket2.training.train import train_rocket2
+from policies.rocket2.training.tuning import TuningSettings, tune_rocket2
 from policies.sbc import LatentIndex, SBCPolicy, SBCSettings
 from policies.steve1 import Steve1Policy
 from policies.vpt import VPTPolicy
@@ -29,6 +31,7 @@ __all__ = [
     "GeneralSettings",
     "GrootPolicy",
     "LatentIndex",
+    "PPOSettings",
     "Policy",
     "PromptedPolicy",
     "RandomPolicy",
@@ -38,6 +41,7 @@ __all__ = [
     "SBCPolicy",
     "SBCSettings",
     "Steve1Policy",
+    "TuningSettings",
     "VPTEncoder",
     "VPTPolicy",
     "load",
@@ -45,5 +49,7 @@ __all__ = [
     "train_bc",
     "train_gail",
     "train_general",
+    "train_ppo",
     "train_rocket2",
+    "tune_rocket2",
 ]

@@ -71,6 +71,8 @@ def _commands(words: list[str], commands: Mapping[str, cli.Command]) -> Iterator
             yield from _commands([*words, name], command.target)
         if command.target_with_folders:
             yield [*words, name, "FOLDER"]
+        if command.target_with_scenario:
+            yield [*words, name, "--scenario", "LEVEL"]
 
 
 def _scripts() -> Iterator[list[str]]:

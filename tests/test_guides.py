@@ -166,6 +166,25 @@ def test_own_level(follow):
     follow("doom.md: Any level is a task")
 
 
+def test_fine_tuning_on_a_level(follow, monkeypatch):
+    hub.require(hub.VIT_TINY)
+    monkeypatch.setenv("HF_HUB_CACHE", huggingface_hub.constants.HF_HUB_CACHE)  # For its worker.
+    follow("tuning.md: On your level")
+    log = json.loads(Path("runs/try/log.jsonl").read_text())
+    assert log["drift"] < 1e-4 < log["pair_cloning"]
+    results = json.loads(Path("runs/try/report/results.json").read_text())
+    assert list(results["findings"]["changes"]) == ["hunt in basic", "hunt in basic, decoy"]
+    assert len(set(results["settings"]["checkpoint_sha256"].values())) == 2
+
+
+def test_fine_tuning_on_the_reward(follow):
+    hub.require(hub.VIT_TINY)
+    follow("tuning.md: On the reward")
+    assert json.loads(Path("runs/try/log.jsonl").read_text())["steps"] == 2 * 6
+    results = json.loads(Path("runs/try/report/results.json").read_text())
+    assert [each["seed"] for each in results["episodes"]] == [1_000_000] * 2
+
+
 def test_own_goals(follow, monkeypatch):
     monkeypatch.setattr(Segmenter, "load", MarksAsMask)
     mask = np.zeros((360, 640), np.uint8)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -11,13 +11,21 @@ from typing import Any
 import numpy as np
 import tyro
 
+import policies
 from benchmarks.core.journal import running_code
+from benchmarks.core.players import Player
 from benchmarks.core.scores import students_interval
-from benchmarks.core.settings import EngineSettings, WorkerSettings
+from benchmarks.core.settings import EngineSettings, WorkerSettings, require_at_least
+from benchmarks.experiments.tuning import ReportSizes, before_and_after
+from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.demos import Demo, record_episodes
+from envwrappers.doom.practice import practice_world
+from policies.checkpoints import as_source
 from policies.prompting.pretrained import PromptPrecision
 from policies.relabelling import RelabelSettings, relabel
 from policies.relabelling.origin import Origin
+
+_BRIEF_TUNING = policies.TuningSettings(pointing_rounds=3, acting_rounds=2, rehearsal=("maps",))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +45,15 @@ class Settings(EngineSettings, WorkerSettings):
     """Play in this Doom level, with a --task such as any."""
     map: str | None = None
     """One of the scenario's maps."""
+    agent_episodes: int = 0
+    """Also fine-tune on SAM 2's masks and on exact ones, and score each in so many episodes."""
+    tuning: policies.TuningSettings = _BRIEF_TUNING
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_at_least(self, agent_episodes=0)
+        if self.agent_episodes and self.seeds[-1] >= FIRST_EVALUATION_SEED:
+            raise ValueError("The agents learn from these episodes, so give a --seed such as 0.")
 
     @property
     def engine_options(self) -> dict[str, Any]:
@@ -91,6 +108,28 @@ def run(settings: Settings, out: Path) -> None:
         mean = fmean(fmean(each) for each in kept)
         print(f"{len(everything) - len(kept)} gave no clip, and count as 0. The rest: {mean:.2f}")
     print(f"Check the masks in {made.contact_sheet}")
+    if settings.agent_episodes:
+        _score_agents(settings, {"SAM 2": out / "clips", "exact": play}, out)
+
+
+def _score_agents(settings: Settings, folders: Mapping[str, Path], out: Path) -> None:
+    """Fine-tune on each folder alike, and play both agents and their start on the same seeds."""
+    players, options = {}, {"device": settings.device}
+    players["start"] = Player(settings.tuning.checkpoint, options)
+    for name, folder in folders.items():
+        tuned = policies.tune_rocket2(
+            [],
+            practice_world,
+            out / f"on-{folder.name}",
+            settings.tuning,
+            settings.device,
+            [folder],
+        )
+        players[name] = Player(as_source(tuned), options)
+    rows = {task: [settings.env_factory(task)] for task in settings.tasks}
+    sizes = ReportSizes(settings.agent_episodes, decoy_episodes=0, old_episodes=0)
+    with settings.make_workers() as workers:
+        before_and_after(players, rows, sizes, workers, out / "agents").publish(out / "agents")
 
 
 def _row(name: str, episodes: list[list[float]]) -> str:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
+import itertools
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,12 +17,19 @@ import tyro
 from tyro.conf import OmitArgPrefixes, Positional
 
 import policies
+from benchmarks.core.engines import profile_of
+from benchmarks.core.players import Player
+from benchmarks.core.report import print_table
 from benchmarks.core.settings import DeviceSettings, require_at_least
-from crossview.commands.train_flags import RecordedGame, RoundEvaluation
+from benchmarks.experiments.tuning import ReportSizes, Rows, before_and_after
+from crossview.commands.train_flags import RecordedGame, RewardingGame, RoundEvaluation, TuningLevel
 from crossview.playing import Game
 from envwrappers.doom import training_envs
 from envwrappers.doom.practice import practice_world
+from envwrappers.doom.practice.own_level import Redrawing, practice_level
+from envwrappers.registry import engine_name
 from envwrappers.runtime.commands import resumable_work
+from envwrappers.workers import Workers
 from policies.checkpoints import as_source
 from policies.registry import find_trainer
 from policies.rocket1.train import Rocket1TrainingSettings, train_rocket1
@@ -45,14 +54,42 @@ class RunFlags(DeviceSettings):
             yield
 
 
+@dataclass(frozen=True, kw_only=True)
+class TuningFlags(RunFlags):
+    workers: int | None = None
+    """Processes that play PPO's episodes and the report's; by default 2 in Doom, and else 1."""
+    ray: str | None = None
+    """Run them on the Ray cluster at this HOST:PORT, or auto; by default all that fit."""
+
+    def make_workers(self, env: str = "doom") -> Workers:
+        usual = None if self.ray else profile_of(engine_name(env)).workers
+        return Workers(
+            usual if self.workers is None else self.workers, self.ray, device=self.device
+        )
+
+    def report(self, start: str, rows: Rows, sizes: ReportSizes, workers: Workers) -> None:
+        """Score the run's checkpoint beside the one that it started from."""
+        folder = self.out.expanduser()
+        _announce(folder / "policy")
+        if sizes.episodes:
+            sources = {"before": start, "after": as_source(folder / "policy")}
+            players = {name: Player(x, {"device": self.device}) for name, x in sources.items()}
+            report = before_and_after(players, rows, sizes, workers, folder / "report")
+            report.write(folder / "report")
+            print_table(report.sections[0].tables[0])
+            print(f"Wrote {folder / 'report/report.html'}")
+            report.exit_if_episodes_were_lost()
+
+
 def train_rocket2(
     settings: OmitArgPrefixes[policies.Rocket2TrainingSettings],
     run: OmitArgPrefixes[RunFlags] = RunFlags(out=Path("runs/rocket2")),
 ) -> None:
     """Train a small ROCKET-2 from the scripted Doom teachers. Run it again to resume.
 
-    To train any preset on your own clips, put their folders before the flags. That form has its
-    own settings: crossview train rocket2 FOLDER --help
+    Two other forms have their own settings. To fine-tune small on your level: crossview train
+    rocket2 --scenario LEVEL --help. To train any preset on clips: crossview train rocket2 FOLDER
+    --help
     """
     plain, varied = training_envs.task_with_teacher, training_envs.varied_task_with_teacher
     with run.training():
@@ -75,6 +112,41 @@ def train_rocket2_on_clips(
         evaluation.check()
         play = evaluation.play if evaluation.eval_tasks else None
         _announce(train_on_clips(folders, run.out, settings, run.device, play))
+
+
+def tune_rocket2(
+    level: OmitArgPrefixes[TuningLevel],
+    settings: OmitArgPrefixes[policies.TuningSettings],
+    sizes: OmitArgPrefixes[ReportSizes],
+    folders: Positional[tuple[Path, ...]] = (),
+    run: OmitArgPrefixes[TuningFlags] = TuningFlags(out=Path("runs/tuned")),
+) -> None:
+    """Fine-tune small on a Doom level, keep its old skills, and report. Run it again to resume.
+
+    Args:
+        folders: Learn from these, in place of the level's teacher: what crossview relabel wrote,
+            or recordings made with target_mask=true.
+    """
+    with run.training(), run.make_workers() as workers:
+        rows = level.rows()
+        games = [] if folders else itertools.chain(*rows.values())
+        levels = [functools.partial(practice_level, game, level.viewpoint) for game in games]
+        policies.tune_rocket2(levels, practice_world, run.out, settings, run.device, folders)
+        run.report(settings.checkpoint, rows, sizes, workers)
+
+
+def train_ppo(
+    game: OmitArgPrefixes[RewardingGame],
+    settings: OmitArgPrefixes[policies.PPOSettings],
+    sizes: OmitArgPrefixes[ReportSizes],
+    run: OmitArgPrefixes[TuningFlags] = TuningFlags(out=Path("runs/ppo")),
+) -> None:
+    """Fine-tune ROCKET-2 on the judge's reward, and report. Run it again to resume."""
+    with run.training(), run.make_workers(game.env) as workers:
+        rows = game.rows(game.env, game.env_options)
+        games = [lambda make=x: Redrawing(make()) for x in itertools.chain(*rows.values())]
+        policies.train_ppo(games, run.out, settings, run.device, workers)
+        run.report(settings.checkpoint, rows, sizes, workers)
 
 
 def train_general_rocket2(

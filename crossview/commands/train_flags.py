@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import itertools
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from benchmarks.core.evaluator import Trial, evaluate
 from benchmarks.core.scores import score
 from benchmarks.core.settings import parse_options, require_at_least
+from benchmarks.experiments.tuning import Rows
 from crossview.playing import Game, recorded_level
 from envwrappers.base import DEFAULT_RESOLUTION, checked_resolution
 from envwrappers.demos import Demo
 from envwrappers.doom.configs import stock_scenarios
-from envwrappers.tasks import TASK_OPTIONS, seed_range
+from envwrappers.doom.practice.own_level import Redrawing
+from envwrappers.registry import EnvFactory, find_engine
+from envwrappers.tasks import TASK_OPTIONS, Viewpoint, seed_range
 from policies import Policy
 
 # Not the benchmarks' default seeds, so that picking the best round does not flatter their scores.
@@ -69,6 +74,58 @@ def _agreed(values: Sequence[Any], what: str, flag: str) -> Any:
         choices = ", ".join(sorted(named))
         raise ValueError(f"The recordings differ in their {what} ({choices}). Choose with {flag}.")
     return next(iter(named.values()), None)
+
+
+@dataclass(frozen=True)
+class TuningLevel:
+    """Where to fine-tune, and then to be scored."""
+
+    scenario: str | None = None
+    """A Doom level: a stock name such as freedoom1, a config, a WAD or a PK3."""
+    map: tuple[str, ...] = ()
+    """Its maps; by default its first."""
+    task: tuple[str, ...] = ()
+    """In a level: approach, hunt, use or, by default, any."""
+    target: str | None = None
+    """In a level, only things of this Doom class."""
+    viewpoint: Viewpoint | None = None
+    """Where goals are drawn from. By default side, though a teacher teaches them all."""
+    step_limit: int | None = None
+    """End each episode there after this many steps, in place of the task's own limit."""
+
+    def rows(self, env: str = "doom", options: tuple[str, ...] = ()) -> Rows:
+        """Return each task's games, which have all been tried, so that a mistake shows now."""
+        flags = {x: getattr(self, x) for x in ("scenario", "target", "viewpoint", "step_limit")}
+        usual = ["any"] if self.scenario else find_engine(env).load().interaction_tasks or [None]
+        rows = {}
+        for task in dict.fromkeys(self.task or usual):
+            name = " in ".join(filter(None, [task, self.scenario and Path(self.scenario).name]))
+            plain = EnvFactory.of(env, task).with_options(parse_options(options))
+            rows[name or env] = [
+                plain.with_options(
+                    {k: x for k, x in (flags | {"map": map}).items() if x is not None}
+                )
+                for map in dict.fromkeys(self.map or [None])
+            ]
+        for game in itertools.chain(*rows.values()):
+            with Redrawing(game()) as made:
+                if self.scenario:  # Only a scene shows whether a level has a fitting target.
+                    made.reset(seed=0)
+        return rows
+
+
+@dataclass(frozen=True)
+class RewardingGame(TuningLevel):
+    """Where to fine-tune, and then to be scored."""
+
+    task: tuple[str, ...] = ()
+    """The engine's tasks, or FILE.py:CLASS. By default the twelve, and in a level, any."""
+    viewpoint: Viewpoint | None = None
+    """Where goals are drawn from; by default side."""
+    env: str = "doom"
+    """The engine, as crossview doctor lists it."""
+    env_options: tuple[str, ...] = ()
+    """More options for the engine, each NAME=VALUE."""
 
 
 @dataclass(frozen=True)

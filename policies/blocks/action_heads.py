@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
@@ -33,10 +35,16 @@ class JointHead(nn.Module):
             buttons, camera = buttons / temperature, camera / temperature
         return buttons.log_softmax(-1), camera.log_softmax(-1)
 
-    def log_prob(self, latent: Tensor, buttons: Tensor, camera: Tensor) -> tuple[Tensor, Tensor]:
+    def log_prob(
+        self, latent: Tensor, buttons: Tensor, camera: Tensor, temperature: float = 1.0
+    ) -> tuple[Tensor, Tensor]:
         """Return the log-probabilities of the given classes."""
-        buttons_logp, camera_logp = self(latent)
+        buttons_logp, camera_logp = self(latent, temperature)
         return _pick(buttons_logp, buttons), _pick(camera_logp, camera)
+
+    def factors(self, latent: Tensor, temperature: float = 1.0) -> list[Tensor]:
+        """Return the log-probabilities of each independent choice."""
+        return list(self(latent, temperature))
 
 
 class FactoredHead(nn.Module):
@@ -50,13 +58,15 @@ class FactoredHead(nn.Module):
 
     def forward(self, latent: Tensor) -> tuple[Tensor, Tensor]:
         """Return the log-probabilities of every button class and every camera class."""
-        inventory, *digits, pitch, yaw = self._factors(latent)
+        inventory, *digits, pitch, yaw = self.factors(latent)
         buttons = _joint([inventory[..., :1], *digits])
         return torch.cat([buttons, inventory[..., 1:]], dim=-1), _joint([pitch, yaw])
 
-    def log_prob(self, latent: Tensor, buttons: Tensor, camera: Tensor) -> tuple[Tensor, Tensor]:
+    def log_prob(
+        self, latent: Tensor, buttons: Tensor, camera: Tensor, temperature: float = 1.0
+    ) -> tuple[Tensor, Tensor]:
         """Return the log-probabilities of the given classes, without listing all the others."""
-        inventory, *digits, pitch, yaw = self._factors(latent)
+        inventory, *digits, pitch, yaw = self.factors(latent, temperature)
         opens_inventory = buttons == INVENTORY_INDEX
         values = torch.unravel_index(buttons.masked_fill(opens_inventory, 0), DIGIT_SIZES)
         pressed = torch.stack([*map(_pick, digits, values)]).sum(0)
@@ -65,8 +75,25 @@ class FactoredHead(nn.Module):
             _pick(pitch, camera // CAMERA_BINS) + _pick(yaw, camera % CAMERA_BINS),
         )
 
-    def _factors(self, latent: Tensor) -> list[Tensor]:
-        return [x.log_softmax(-1) for x in self.logits(latent).float().split(self._SIZES, -1)]
+    def factors(self, latent: Tensor, temperature: float = 1.0) -> list[Tensor]:
+        """Return the log-probabilities of each independent choice.
+
+        The temperature acts on whole classes, as it does where a policy draws from them.
+        """
+        factors = [x.log_softmax(-1) for x in self.logits(latent).float().split(self._SIZES, -1)]
+        if temperature == 1:
+            return factors
+        inventory, *digits, pitch, yaw = (x / temperature for x in factors)
+        # A closed inventory stands for all the other classes, whose total the temperature changes.
+        others = torch.stack([x.logsumexp(-1) for x in digits]).sum(0)
+        inventory = torch.stack([inventory[..., 0] + others, inventory[..., 1]], dim=-1)
+        return [x.log_softmax(-1) for x in (inventory, *digits, pitch, yaw)]
+
+
+def divergence(reference: Sequence[Tensor], factors: Sequence[Tensor]) -> Tensor:
+    """Return KL(reference || other) in nats, given two heads' ``factors``."""
+    terms = [(p.exp() * (p - q)).sum(-1) for p, q in zip(reference, factors, strict=True)]
+    return torch.stack(terms).sum(0)
 
 
 def cloning_loss(buttons_logp: Tensor, camera_logp: Tensor, camera: Tensor, real: Tensor) -> Tensor:

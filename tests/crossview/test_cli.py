@@ -59,7 +59,9 @@ def test_use_remembers_checks_and_forgets(engines_python, capsys):
         ("doctor quake", "choose from desktop"),
         ("use doom python", "needs no other"),
         ("train rocket2 --rounds 0", "settings: rounds must"),
-        ("train ppo", "invalid choice: 'ppo'"),
+        ("train dqn", "invalid choice: 'dqn'"),
+        ("train ppo --map E1M1 --task mine_coal", "give a scenario too"),
+        ("train rocket2 --scenario=basic --task use", "no door or switch"),
     ],
 )
 def test_bad_words_end_with_a_message(words, cause, capsys):

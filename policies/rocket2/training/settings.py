@@ -10,7 +10,7 @@ from policies.rocket2.settings import PRESETS, PointerSettings, Rocket2Settings
 from policies.training import checks
 from policies.training.trainer import TrainingPrecision
 
-GENERAL_ADVICE = "For small or paper, run: crossview train general"
+GENERAL_ADVICE = "For small or paper, add --scenario LEVEL, or run: crossview train general"
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ from policies.rocket2.fusion import FusionVision
 from policies.rocket2.loading import load_network
 from policies.rocket2.policy import Rocket2Policy
 from policies.rocket2.training.general.settings import GeneralSettings
-from policies.rocket2.training.general.store import Picture, PlayedScene, stored, write_round
+from policies.rocket2.training.general.store import Picture, PlayedScene, Scene, stored, write_round
 from policies.training.noise import ActionNoise
 from policies.training.trainer import TrainingPrecision
 
@@ -46,7 +46,9 @@ _COPIED_FRAMES, _MAX_COPY_ZOOM, _COPY_BRIGHTNESS = 4, 1.35, (0.8, 1.4)
 _STILLS_PER_STEP_LIMIT = 20
 
 
-class _Player:
+class Player:
+    """Plays scenes, and turns pictures into what the frozen ViT makes of them."""
+
     def __init__(self, learner_folder: Path, precision: TrainingPrecision) -> None:
         precision = precision if has_native_bfloat16() else "float32"  # It plays on the CPU.
         self.learner = Rocket2Policy(load_network(learner_folder)[0], precision=precision)
@@ -73,7 +75,7 @@ class _Player:
         verb = Interaction(obs["interaction"])
         if rng.random() < _OTHER_VERB_SHARE and (others := sorted(info["teacher"].keys() - {verb})):
             env.get_wrapper_attr("ask_for")(verb := others[rng.integers(len(others))])
-        views = [self._picture(*each) for each in info["goal_views"]]
+        views = [self.picture(*each) for each in info["goal_views"]]
         if not (views[0].instances == 1).any():
             return None
         scene = PlayedScene(world, verb, is_episode, views)
@@ -90,13 +92,19 @@ class _Player:
                 action = noise.perturb(decode_action(*encode_action(info["teacher"][verb])))
             if rollout.steps == 0 or rng.random() * stride < 1:
                 features = self._features if learner_plays else None
-                frame = self._picture(obs["pov"], info["instances"](), features)
+                frame = self.picture(obs["pov"], info["instances"](), features)
                 scene.frames.append(
                     replace(frame, previous_action=previous, teacher=info["teacher"])
                 )
             rollout.step(previous := action)
         scene.learner_won = rollout.success if learner_plays and handover_steps is None else None
         return scene
+
+    def stored_with_copies(
+        self, scene: PlayedScene, copies: int, rng: np.random.Generator
+    ) -> list[Scene]:
+        altered = (self.copy_of(scene, x % 2 == 0, rng) for x in range(copies))
+        return [stored(each, self.vision) for each in (scene, *altered) if each]
 
     def copy_of(
         self, scene: PlayedScene, mirrored: bool, rng: np.random.Generator
@@ -111,14 +119,14 @@ class _Player:
                 _zoomed(image, zoom, centre, mirrored)
                 for image in (picture.pixels, picture.instances)
             )
-            return self._picture(cv2.convertScaleAbs(pixels, alpha=gain), instances)
+            return self.picture(cv2.convertScaleAbs(pixels, alpha=gain), instances)
 
         views, frames = [*map(copied, scene.views)], [copied(scene.frames[each]) for each in kept]
         shows_target = (views[0].instances == 1).any()
         return PlayedScene(scene.world, scene.verb, False, views, frames) if shows_target else None
 
     @torch.inference_mode()
-    def _picture(
+    def picture(
         self, pixels: np.ndarray, instances: np.ndarray, features: Tensor | None = None
     ) -> Picture:
         if features is None:
@@ -151,7 +159,7 @@ def collect_round(
 ) -> None:
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
-    player, scenes = _Player(learner_folder, settings.precision), []
+    player, scenes = Player(learner_folder, settings.precision), []
     rng = np.random.default_rng([settings.seed, number])
     for index, kind in enumerate(settings.worlds):
         # Counting each kind's engines gives its maps or tasks their turns.
@@ -161,8 +169,5 @@ def collect_round(
                 learner_plays = is_episode and number >= settings.teacher_rounds
                 handover = settings.handover_steps
                 if scene := player.play(env, kind, is_episode, learner_plays, rng, handover):
-                    copies = (
-                        player.copy_of(scene, x % 2 == 0, rng) for x in range(settings.copies)
-                    )
-                    scenes += [stored(each, player.vision) for each in (scene, *copies) if each]
+                    scenes += player.stored_with_copies(scene, settings.copies, rng)
     write_round(folder, scenes)

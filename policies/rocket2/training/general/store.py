@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,6 +20,8 @@ from policies.training.cache import read_entry, write_entry
 
 #: Labelled in each scene: the target, then what else shows in most views. Any can be a goal.
 OBJECTS = 8
+#: The places of a recording's frame that has no mask, and so counts only for cloning.
+UNLABELLED = -1
 
 _MIN_OTHER_OBJECT_PIXELS = 12
 _SCENE = np.dtype(
@@ -117,14 +119,17 @@ def _numbers_shown(instances: np.ndarray) -> np.ndarray:
     return numbers[counts >= _MIN_OTHER_OBJECT_PIXELS]
 
 
-def write_round(folder: Path, scenes: Sequence[Scene]) -> None:
-    firsts = np.cumsum([0, *(len(scene.rows) for scene in scenes)])
-    index = [
-        (first, x.views, len(x.rows) - x.views, x.verb, x.is_episode, x.learner_won, x.world)
-        for first, x in zip(firsts, scenes, strict=False)
-    ]
-    chunks = ({"rows": scene.rows} for scene in scenes)
-    write_entry(folder, [*chunks, {"scenes": np.array(index, _SCENE)}])
+def write_round(folder: Path, scenes: Iterable[Scene]) -> None:
+    def chunks() -> Iterator[dict[str, np.ndarray]]:
+        first, index = 0, []
+        for x in scenes:
+            steps = len(x.rows) - x.views
+            index.append((first, x.views, steps, x.verb, x.is_episode, x.learner_won, x.world))
+            first += len(x.rows)
+            yield {"rows": x.rows}
+        yield {"scenes": np.array(index, _SCENE)}
+
+    write_entry(folder, chunks())
 
 
 def read_round(folder: Path) -> list[Scene]:

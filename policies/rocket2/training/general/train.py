@@ -36,7 +36,7 @@ from policies.rocket2.training.general.batches import (
 )
 from policies.rocket2.training.general.collection import WorldFactory, collect_round
 from policies.rocket2.training.general.settings import GeneralSettings
-from policies.rocket2.training.general.store import Scene, features_of, read_round
+from policies.rocket2.training.general.store import UNLABELLED, Scene, features_of, read_round
 from policies.rocket2.training.objective import (
     Labels,
     cell_divergence,
@@ -189,19 +189,7 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
         save_network(self.network, folder, training=training)
 
     def _pair_losses(self, pairs: Pairs) -> dict[str, Tensor]:
-        patches = self._vision.adapt(pairs.features)
-        pictures = patches.flatten(0, 1)
-        goals = self._vision.encode_goals(pictures[pairs.goals], pairs.goal_masks)
-        # With the previous action hidden, the network knows that this is no episode's start.
-        previous = goals.new_zeros(len(goals), 1, ACTION_VECTOR_SIZE)
-        prediction, _ = self.network(
-            pictures[pairs.frames, None],
-            goals,
-            pairs.verbs,
-            previous,
-            None,
-            previous[..., 0].bool(),
-        )
+        prediction, patches = predict_pairs(self.network, pairs)
         losses = step_losses(self.network, prediction, pairs.labels)
         means = self._means(
             losses, prediction, pairs.labels, pairs.acts, torch.ones_like(pairs.acts)
@@ -234,14 +222,10 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
         }
 
     def _episode_losses(self, episodes: Episodes, known: Tensor | None) -> dict[str, Tensor]:
-        prediction, _ = self.network.remember(
-            *self._vision.recall(Glimpse(episodes.codes)),
-            episodes.verbs,
-            episodes.previous_actions,
-            previous_known=known,
-        )
+        prediction = predict_episodes(self.network, episodes, known)
         losses = step_losses(self.network, prediction, episodes.labels)
-        return self._means(losses, prediction, episodes.labels, episodes.real, episodes.real)
+        labelled = episodes.real & (episodes.labels.places[..., 0] != UNLABELLED)
+        return self._means(losses, prediction, episodes.labels, episodes.real, labelled)
 
     def _means(
         self,
@@ -253,7 +237,7 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
     ) -> dict[str, Tensor]:
         shown = real & labels.visible
         # Turning away from the target loses an episode, and a step towards something else does not.
-        weights = acts * torch.where(labels.visible, 1.0, self._settings.unseen_weight)
+        weights = acts * torch.where(labels.visible | ~real, 1.0, self._settings.unseen_weight)
         return {
             "cloning": _mean(losses["cloning"], weights),
             "consistency": _mean(losses["consistency"], shown),
@@ -272,6 +256,28 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
             weight * x for name, x in means.items() if (weight := weights.get(name.split("_")[-1]))
         ]
         return torch.stack(terms).sum()
+
+
+def predict_pairs(network: Rocket2Network, pairs: Pairs) -> tuple[Prediction, Tensor]:
+    """Return what the network makes of each pair with no memory, and the pictures' patches."""
+    vision = network.vision
+    assert isinstance(vision, FusionVision)
+    patches = vision.adapt(pairs.features)
+    pictures = patches.flatten(0, 1)
+    goals = vision.encode_goals(pictures[pairs.goals], pairs.goal_masks)
+    # With the previous action hidden, the network knows that this is no episode's start.
+    previous = goals.new_zeros(len(goals), 1, ACTION_VECTOR_SIZE)
+    frames, known = pictures[pairs.frames, None], previous[..., 0].bool()
+    return network(frames, goals, pairs.verbs, previous, None, known)[0], patches
+
+
+def predict_episodes(
+    network: Rocket2Network, episodes: Episodes, previous_known: Tensor | None = None
+) -> Prediction:
+    assert isinstance(network.vision, FusionVision)
+    recalled = network.vision.recall(Glimpse(episodes.codes))
+    inputs = episodes.verbs, episodes.previous_actions
+    return network.remember(*recalled, *inputs, previous_known=previous_known)[0]
 
 
 def _mean(values: Tensor, counted: Tensor) -> Tensor:

@@ -1,0 +1,56 @@
+"""A user's level, as a world to train in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from envwrappers.actions import Action
+from envwrappers.base import Info, Observation
+from envwrappers.doom.env import DoomEnv
+from envwrappers.doom.levels.level import MapLevel
+from envwrappers.doom.levels.scenes import NoFittingTarget
+from envwrappers.doom.practice.worlds import Practice
+from envwrappers.tasks import FIRST_EVALUATION_SEED
+
+_SEEDS_TRIED = 4
+
+
+class Redrawing(gym.Wrapper[Observation, Action, Observation, Action]):
+    """Where a seed has no scene in a Doom level, plays one that it picks among training seeds."""
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, Info]:
+        rng = np.random.default_rng(seed)
+        for _ in range(_SEEDS_TRIED - 1):
+            try:
+                return self.env.reset(seed=seed, options=options)
+            except NoFittingTarget:
+                seed = int(rng.integers(FIRST_EVALUATION_SEED))
+        return self.env.reset(seed=seed, options=options)
+
+
+class _FromOneViewpoint(Practice):
+    def __init__(self, env: DoomEnv, viewpoint: str) -> None:
+        super().__init__(env)
+        self._viewpoint = viewpoint
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, Info]:
+        return super().reset(seed=seed, options={**(options or {}), "viewpoint": self._viewpoint})
+
+
+def practice_level(
+    make_env: Callable[[], gym.Env[Any, Any]], viewpoint: str | None = None
+) -> Practice:
+    """Return a task in a Doom level as a ``Practice``. A viewpoint holds for every scene."""
+    env = make_env().unwrapped
+    if not (isinstance(env, DoomEnv) and isinstance(env.level, MapLevel)):
+        env.close()
+        raise ValueError("Only a task in a Doom level, such as any, has a teacher to tune from.")
+    return _FromOneViewpoint(env, viewpoint) if viewpoint else Practice(env)

@@ -1,0 +1,66 @@
+"""Says how much better than expected each action did.
+
+The critic is a ridge regression, which a few hundred episodes can fit where they could not train
+a network. It reads the starting network's latent, whose meaning stays put, and the time.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+# An episode's steps share one outcome, so it takes several episodes to outweigh the prior.
+_PRIOR_STEPS = 500.0
+_KEPT_EACH_ROUND = 0.9  # The returns change as the policy does.
+_TIME_SCALE_STEPS = 50
+
+
+class Critic(nn.Module):
+    """Its buffers are the running sums of the normal equations, so they are all its state."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.gram: Tensor
+        self.moments: Tensor
+        self.register_buffer("gram", torch.zeros(width + 2, width + 2, dtype=torch.float64))
+        self.register_buffer("moments", torch.zeros(width + 2, dtype=torch.float64))
+
+    def values(self, latents: Sequence[Tensor]) -> np.ndarray:
+        """Return the expected return at each step, given each episode's (step, width)."""
+        prior = self.moments.new_full(self.moments.shape, _PRIOR_STEPS)
+        prior[-1] = 1e-3  # The mean needs none.
+        return (
+            _features(latents) @ torch.linalg.solve(self.gram + prior.diag(), self.moments)
+        ).numpy()
+
+    def learn(self, latents: Sequence[Tensor], returns: np.ndarray) -> None:
+        features = _features(latents)
+        self.gram.mul_(_KEPT_EACH_ROUND).add_(features.T @ features)
+        self.moments.mul_(_KEPT_EACH_ROUND).add_(features.T @ torch.as_tensor(returns).double())
+
+
+def _features(latents: Sequence[Tensor]) -> Tensor:
+    stacked = torch.cat(list(latents)).cpu().double()
+    times = torch.cat([torch.arange(len(each)) / _TIME_SCALE_STEPS for each in latents])[:, None]
+    return torch.cat([stacked, times.log1p(), torch.ones_like(times)], dim=-1)
+
+
+def advantages_of(
+    rewards: Sequence[np.ndarray], values: np.ndarray, discount: float, gae_lambda: float
+) -> np.ndarray:
+    """Return the generalised advantages of the episodes' steps, end to end, as ``values`` are.
+
+    Every ending is final, since running out of time is how a judge's task is lost.
+    """
+    from stable_baselines3.common.buffers import RolloutBuffer  # It is slow to import.
+
+    unused = spaces.Discrete(1)
+    buffer = RolloutBuffer(len(values), unused, unused, "cpu", gae_lambda, discount)
+    buffer.rewards[:, 0], buffer.values[:, 0] = np.concatenate(rewards), values
+    buffer.episode_starts[np.cumsum([0, *map(len, rewards[:-1])])] = 1
+    buffer.compute_returns_and_advantage(torch.zeros(1), np.ones(1))
+    return buffer.advantages[:, 0]

@@ -1,0 +1,47 @@
+"""The settings of a run of PPO."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from policies.training import checks
+
+
+@dataclass(frozen=True)
+class PPOSettings:
+    """Each round plays whole episodes, and then learns from them alone."""
+
+    checkpoint: str = "small"
+    """Start from this ROCKET-2, and stay near it: a shipped name, a path or a hub id."""
+    rounds: int = 30
+    """How many rounds to run."""
+    episodes_per_round: int = 24
+    """Episodes that are played in each round, shared among the tasks."""
+    episodes_per_update: int = 8
+    """Episodes in one gradient step."""
+    epochs: int = 3
+    """Passes over each round's episodes."""
+    learning_rate: float = 1e-4
+    """Adam's first rate. It falls to zero over the run."""
+    kl_weight: float = 0.1
+    """Weight of the divergence from the checkpoint's actions, against standardised advantages."""
+    clip_range: float = 0.2
+    """An action gains nothing from a change in its probability past this share."""
+    discount: float = 0.99
+    """What a reward is worth a step earlier."""
+    gae_lambda: float = 0.95
+    """From 0, where advantages trust the critic, to 1, where they trust the rewards."""
+    temperature: float | None = None
+    """Explore at this one, in place of the checkpoint's own, which it keeps."""
+    max_episode_steps: int = 2400
+    """End an episode here, if its game would go on."""
+    seed: int = 0
+    """Fixes the scenes, the actions and the batches."""
+
+    def __post_init__(self) -> None:
+        checks.require_counts(self, "rounds", "episodes_per_round", "episodes_per_update")
+        checks.require_counts(self, "epochs", "max_episode_steps")
+        checks.require_counts(self, "seed", least=0)
+        checks.require_positive(self, "learning_rate", "clip_range", "temperature")
+        checks.require_not_negative(self, "kl_weight")
+        checks.require_shares(self, "discount", "gae_lambda")

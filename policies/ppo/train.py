@@ -1,0 +1,207 @@
+"""PPO (Schulman et al., 2017), with the KL term of ROCKET-3 (arXiv 2507.23698).
+
+With r = p(action) / p_played(action), and A the standardised advantage, each step's loss is
+
+    -min(r A, clip(r) A) + kl_weight KL(start || p).
+
+The memory and the heads learn. The fusion stays as it is, so that no update looks at a picture.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import math
+from collections import Counter
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from envwrappers.codec import INVENTORY_INDEX
+from envwrappers.tasks import FIRST_EVALUATION_SEED
+from envwrappers.workers import Workers
+from policies.blocks.action_heads import divergence
+from policies.ppo.critic import Critic, advantages_of
+from policies.ppo.rollouts import MakeEnv, Played, Playing, Turn
+from policies.ppo.settings import PPOSettings
+from policies.rocket2.fusion import FusionVision, Glimpse
+from policies.rocket2.network import Rocket2Network
+from policies.rocket2.policy import save_network
+from policies.rocket2.training.tuning.start import fusion_checkpoint
+from policies.training.distributed import single_process_device
+from policies.training.loop import fit
+from policies.training.runs import Run, describe_game
+from policies.training.trainer import Figures, Loss, NetworkTrainer, Round, Schedule
+
+_WINDOW_STEPS = 128  # The memory passes to the next window, and the gradient does not.
+
+
+def train_ppo(
+    games: MakeEnv | Sequence[MakeEnv],
+    out: str | Path,
+    settings: PPOSettings = PPOSettings(),  # noqa: B008
+    device: str = "cpu",
+    workers: int | Workers = 1,
+) -> Path:
+    """Train, or resume the run in ``out``, and return the checkpoint's path.
+
+    Args:
+        games: each makes an environment. They share every round's episodes.
+        workers: those that play. Their number does not change the result.
+    """
+    place = single_process_device(device, "PPO")
+    games, described = [games] if callable(games) else games, []
+    if not games:
+        raise ValueError("Give at least one game to learn in.")
+    for make_env in games:
+        with make_env() as env:
+            described.append(describe_game(env))
+    network, start = fusion_checkpoint(settings.checkpoint)
+    trainer = PPOTrainer(games, network, settings, place, workers)
+    return fit(trainer, out, asdict(settings) | start | {"games": described})
+
+
+class Lesson(NamedTuple):
+    """An episode, with what stays fixed through a round's updates: (step, ...) each."""
+
+    episode: Played
+    start_latents: Tensor
+    played_logp: Tensor
+    advantages: Tensor
+
+
+class PPOTrainer(NetworkTrainer[Rocket2Network, Sequence[Lesson]]):
+    def __init__(
+        self,
+        games: Sequence[MakeEnv],
+        network: Rocket2Network,
+        settings: PPOSettings,
+        device: torch.device,
+        workers: int | Workers = 1,
+    ) -> None:
+        self._games, self._settings, self._workers = games, settings, workers
+        self._temperature = settings.temperature or network.settings.temperature
+        if not self._temperature:
+            raise ValueError("At the checkpoint's temperature of 0 it cannot explore. Set another.")
+        self._start = copy.deepcopy(network.to(device)).requires_grad_(False)
+        self._critic = Critic(network.settings.width)
+        self._batches = math.ceil(settings.episodes_per_round / settings.episodes_per_update)
+        self.schedule = Schedule.of_rounds(settings.rounds, settings.epochs * self._batches)
+        trained = [x for x in network.parameters() if x.requires_grad]
+        # With Adam's usual eps, a round with no reward would take full steps along rounding errors.
+        super().__init__(network, [torch.optim.Adam(trained, eps=1e-5, fused=True)])
+
+    def prepare(self, run: Run, resources: contextlib.ExitStack) -> None:
+        self._workers = resources.enter_context(Workers.of(self._workers))
+        self._policy_folder = run.policy_folder.absolute()
+
+    def batches(self, round: Round) -> Iterator[Sequence[Lesson]]:
+        rng = np.random.default_rng([self._settings.seed, round.number])
+        lessons = self.lessons_from(self._play(round.number, rng))
+        for _ in range(self._settings.epochs):
+            for numbers in np.array_split(rng.permutation(len(lessons)), self._batches):
+                yield [lessons[each] for each in numbers]
+
+    @torch.no_grad()
+    def lessons_from(self, episodes: Sequence[Played]) -> list[Lesson]:
+        """Weigh the actions that the network has just played, and let the critic learn."""
+        settings, rewards = self._settings, [each.rewards for each in episodes]
+        latents = [self._latents(self._start, [each])[0] for each in episodes]
+        logps = [self._logp(self._latents(self.network, [x]), [x])[0] for x in episodes]
+        # The critic speaks before it learns these outcomes, or it would explain them away.
+        values = self._critic.values(latents)
+        advantages = advantages_of(rewards, values, settings.discount, settings.gae_lambda)
+        returns = advantages_of(rewards, np.zeros_like(values), settings.discount, 1.0)
+        self._critic.learn(latents, returns)
+
+        judged = [each.success for each in episodes if each.success is not None]
+        self._scores = ({"success": fmean(judged)} if judged else {}) | {
+            "return": fmean(each.sum() for each in rewards),
+            "steps": len(values),
+            "critic_error": float(np.sqrt(np.mean((values - returns) ** 2))),
+        }
+        standardised = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+        weights = torch.as_tensor(standardised, device=self.device).split([*map(len, rewards)])
+        return [Lesson(*each) for each in zip(episodes, latents, logps, weights, strict=True)]
+
+    def losses(self, batch: Sequence[Lesson]) -> Generator[Loss, None, None]:
+        settings, temperature = self._settings, self._temperature
+        episodes, *fixed = zip(*batch, strict=True)
+        start_latents, played_logp, advantages = (pad_sequence(list(x), True) for x in fixed)
+        real = self._padded([np.ones(len(each.rewards), bool) for each in episodes])
+
+        latents = self._latents(self.network, episodes)
+        ratio = ((self._logp(latents, episodes) - played_logp) * real).exp()
+        clipped = ratio.clamp(1 - settings.clip_range, 1 + settings.clip_range)
+        factors = self.network.action_head.factors(latents, temperature)
+        terms = {
+            "gain": torch.minimum(ratio * advantages, clipped * advantages),
+            "kl": divergence(self._start.action_head.factors(start_latents, temperature), factors),
+            "entropy": -torch.cat([x.exp() * x for x in factors], dim=-1).sum(-1),
+            "clipped": (ratio != clipped).float(),
+        }
+        means = {name: term[real].mean() for name, term in terms.items()}
+        yield Loss(settings.kl_weight * means["kl"] - means["gain"], means)
+
+    def learning_rate(self, update: int) -> float:
+        return self._settings.learning_rate * (1 - update / self.schedule.updates)
+
+    def evaluate(self, round: Round) -> Figures:
+        """Return how the round's own episodes went, which were played before its updates."""
+        return self._scores
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"critic": self._critic.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._critic.load_state_dict(state["critic"])
+
+    def save_policy(self, folder: Path, training: Mapping[str, Any]) -> None:
+        save_network(self.network, folder, training=training)
+
+    def _play(self, number: int, rng: np.random.Generator) -> list[Played]:
+        assert isinstance(self._workers, Workers)
+        count, games, folder = self._settings.episodes_per_round, self._games, self._policy_folder
+        # Neighbours share a game, and so an engine. The shift gives every game its turns.
+        turns = [
+            Turn((number + index * len(games) // count) % len(games), seed)
+            for index, seed in enumerate(rng.integers(FIRST_EVALUATION_SEED, size=count).tolist())
+        ]
+        steps = self._settings.max_episode_steps
+        work = Playing(games, folder, self._temperature, steps, str(self.device))
+        sizes = list(Counter(turn.game for turn in turns).values())
+        results = self._workers.run(
+            "Episodes", work, turns, group_sizes=sizes, in_order=True, reads=[folder]
+        )
+        return [played for _, played in results]
+
+    def _latents(self, network: Rocket2Network, episodes: Sequence[Played]) -> Tensor:
+        """Return the action head's input: (episode, step, width)."""
+        assert isinstance(network.vision, FusionVision)
+        codes = self._padded([each.codes for each in episodes])
+        previous = self._padded([each.previous_actions for each in episodes])
+        verbs = torch.tensor([each.interaction for each in episodes], device=self.device)
+        memory, latents = None, []
+        for first in range(0, codes.shape[1], _WINDOW_STEPS):
+            window = slice(first, first + _WINDOW_STEPS)
+            recalled = network.vision.recall(Glimpse(codes[:, window]))
+            prediction, memory = network.remember(*recalled, verbs, previous[:, window], memory)
+            latents.append(prediction.latent)
+        return torch.cat(latents, dim=1)
+
+    def _logp(self, latents: Tensor, episodes: Sequence[Played]) -> Tensor:
+        buttons, camera = self._padded([each.actions for each in episodes]).unbind(-1)
+        logps = self.network.action_head.log_prob(latents, buttons, camera, self._temperature)
+        # The buttons' last digit says whether the camera's class was played at all.
+        return logps[0] + ((buttons % 2 == 1) | (buttons == INVENTORY_INDEX)) * logps[1]
+
+    def _padded(self, arrays: Sequence[np.ndarray]) -> Tensor:
+        return pad_sequence([torch.as_tensor(x, device=self.device) for x in arrays], True)

@@ -1,0 +1,139 @@
+"""A fine-tuning's scenes: the level's, played or recorded, and those that it rehearses."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import gymnasium as gym
+import numpy as np
+
+from envwrappers.actions import Action, noop_action
+from envwrappers.codec import decode_action, encode_action
+from envwrappers.demos import Demo, Problem
+from envwrappers.demos.problems import OnProblem
+from envwrappers.goals import Goal, binary_mask
+from envwrappers.runtime.progress import track
+from policies.relabelling.origin import origin_of
+from policies.rocket2.training.general.collection import Player, WorldFactory
+from policies.rocket2.training.general.store import (
+    UNLABELLED,
+    PlayedScene,
+    Scene,
+    stored,
+    write_round,
+)
+from policies.rocket2.training.tuning.settings import TuningSettings
+
+#: The world of the scenes that are learned, and not rehearsed.
+LEVEL = "level"
+#: Makes one of a level's maps, as an environment like a ``WorldFactory``'s.
+MakeLevel = Callable[[], gym.Env[Any, Any]]
+
+_OLD_STILLS, _OLD_EPISODES = 2, 1
+_PIECE_STEPS = 128  # A longer recording is cut up, since a piece's frames are held in memory.
+_VIEWS_OF_A_RECORDING, _COPIES_OF_A_RECORDING = 3, 2
+
+
+def play_scenes(
+    levels: Sequence[MakeLevel],
+    make_old_world: WorldFactory,
+    settings: TuningSettings,
+    number: int,
+    learner_folder: Path,
+    folder: Path,
+) -> None:
+    """Write a round's scenes. The level's maps take the rounds in turn."""
+    cv2.setNumThreads(1)
+    player, points = Player(learner_folder, settings.precision), number < settings.pointing_rounds
+    rng, scenes = np.random.default_rng([settings.seed, number, 1]), []
+
+    def play(env: gym.Env[Any, Any], world: str, stills: int, taught: int, played: int) -> None:
+        kinds = [(False, False)] * stills + [(True, False)] * taught + [(True, True)] * played
+        with env:
+            for is_episode, learner_plays in kinds:
+                if scene := player.play(env, world, is_episode, learner_plays, rng):
+                    scenes.extend(player.stored_with_copies(scene, int(points), rng))
+
+    if levels:
+        episodes = math.ceil(settings.scenes / 3) if points else settings.scenes
+        played = round(settings.learner_share * episodes)
+        stills = settings.scenes - episodes
+        play(levels[number % len(levels)](), LEVEL, stills, episodes - played, played)
+    for index, kind in enumerate(worlds := settings.old_worlds):
+        # Counting each kind's engines gives its maps or tasks their turns.
+        turn = number * worlds.count(kind) + worlds[:index].count(kind)
+        play(make_old_world(kind, turn), kind, points * _OLD_STILLS, 0, _OLD_EPISODES)
+    write_round(folder, scenes)
+
+
+class _Moment(NamedTuple):
+    frame: np.ndarray
+    mask: np.ndarray | None
+    goal: Goal
+    previous_action: Action
+    action: Action
+
+
+def recorded_scenes(
+    clips: Sequence[Demo], player: Player, rng: np.random.Generator, on_problem: OnProblem
+) -> Iterator[Scene]:
+    for clip in track(clips, "Reading the recordings"):
+        try:
+            # A relabelled clip's own goal is just one of its frames.
+            has_goal = origin_of(clip) is None
+            pieces = _pieces(clip, on_problem)
+            scenes = [x for each in pieces for x in _scenes_of(each, has_goal, player, rng)]
+            if not scenes:
+                raise ValueError("no frame shows its object")
+        except ValueError as error:
+            on_problem(Problem(clip.video, None, "bad_clip", f"{error}; it is skipped."))
+        else:
+            yield from scenes
+
+
+def _pieces(clip: Demo, on_problem: OnProblem) -> Iterator[list[_Moment]]:
+    """Yield runs of steps that share one goal."""
+
+    def moments() -> Iterator[_Moment]:
+        previous = noop_action()
+        for step, note in clip.annotated_steps(on_problem):
+            mask = note.info.get("target_mask")
+            mask = None if mask is None else binary_mask(mask)
+            yield _Moment(step.frame, mask, note.goal, previous, step.action)
+            previous = decode_action(*encode_action(step.action))  # As the policy's own will be.
+
+    for _, run in itertools.groupby(moments(), lambda moment: moment.goal):
+        while piece := list(itertools.islice(run, _PIECE_STEPS)):
+            yield piece
+
+
+def _scenes_of(
+    piece: Sequence[_Moment], has_goal: bool, player: Player, rng: np.random.Generator
+) -> list[Scene]:
+    """Return the episode, its masked frames as stills, and altered copies of those."""
+    goal, masked = piece[0].goal, np.array([each.mask is not None for each in piece])
+    frames = [
+        replace(
+            player.picture(x.frame, np.zeros((1, 1), np.uint8) if x.mask is None else x.mask),
+            previous_action=x.previous_action,
+            teacher={goal.interaction: x.action},
+        )
+        for x in piece
+    ]
+    if not (showing := [each for each in frames if each.instances.any()]):
+        return []
+    own = [player.picture(goal.view, goal.mask)] if has_goal else []
+    drawn = [showing[each] for each in rng.permutation(len(showing))]
+    views = [each for each in (*own, *drawn) if each.instances.any()][:_VIEWS_OF_A_RECORDING]
+    episode = stored(PlayedScene(LEVEL, goal.interaction, True, views, frames), player.vision)
+    episode.rows["places"][len(views) + np.flatnonzero(~masked)] = UNLABELLED
+    stills = PlayedScene(
+        LEVEL, goal.interaction, False, views, [*itertools.compress(frames, masked)]
+    )
+    return [episode, *player.stored_with_copies(stills, _COPIES_OF_A_RECORDING, rng)]

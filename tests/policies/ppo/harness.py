@@ -1,0 +1,49 @@
+"""A corridor that pays for its door, and a network small enough to learn it in a test."""
+
+from dataclasses import replace
+
+from policies import PPOSettings
+from policies.rocket2.network import Rocket2Network
+from policies.rocket2.policy import save_network
+from policies.training import seeded
+from tests.outside_package.corridor import CorridorEnv
+from tests.policies.rocket2.drawn_clips import SMALL_PAPER
+
+TINY_PAPER = replace(
+    SMALL_PAPER,
+    vision=replace(SMALL_PAPER.vision, image_size=(32, 32)),
+    factored_actions=True,
+    temperature=0.7,
+)
+
+
+class PayingCorridor(CorridorEnv):
+    """Its door is two paces ahead, and there is time for four."""
+
+    def __init__(self):
+        super().__init__(step_limit=4, resolution=(16, 9))
+
+    def _begin(self, seed, options):
+        self.place, self.door = 0, 2
+        return self._frame()
+
+    def _advance(self, action):
+        frame = super()._advance(action)
+        return replace(frame, reward=float(frame.success))
+
+
+def saved_start(folder):
+    with seeded(0):
+        network = Rocket2Network(TINY_PAPER)
+    network.action_head.logits.bias.data[1] = -30  # It would keep opening its inventory.
+    save_network(network, folder)
+    return str(folder)
+
+
+def brief(start, **changes):
+    settings = PPOSettings(start, rounds=2, episodes_per_round=6, epochs=1, learning_rate=0.02)
+    return replace(settings, **changes)
+
+
+def weights(checkpoint):
+    return (checkpoint / "model.safetensors").read_bytes()

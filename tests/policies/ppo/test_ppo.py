@@ -1,0 +1,127 @@
+"""PPO's parts against independent workings, and the whole in a stand-in game."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from envwrappers import Goal
+from envwrappers.codec import decode_action
+from policies import Rocket2Policy, checkpoints, train_ppo
+from policies.blocks.action_heads import FactoredHead, JointHead, divergence
+from policies.ppo import train
+from policies.ppo.critic import Critic, advantages_of
+from policies.ppo.rollouts import Playing, Turn
+from policies.rocket2.loading import load_network
+from policies.training import seeded
+from tests.policies.ppo.harness import PayingCorridor, brief, saved_start, weights
+
+
+@pytest.fixture(scope="module")
+def start(tmp_path_factory):
+    return saved_start(tmp_path_factory.mktemp("start"))
+
+
+def log_of(checkpoint):
+    return [*map(json.loads, (checkpoint.parent / "log.jsonl").read_text().splitlines())]
+
+
+@pytest.mark.parametrize("head_class", [FactoredHead, JointHead])
+@pytest.mark.parametrize("temperature", [0.3, 1.0, 2.0])
+def test_a_temperature_acts_on_whole_classes(head_class, temperature):
+    with seeded(0):
+        head, latent = head_class(4), torch.randn(4)
+    buttons, camera = torch.tensor([0, 77, 8639, 8640]), torch.tensor([0, 60, 61, 120])
+    tables = [(x / temperature).log_softmax(-1) for x in head(latent)]
+    picked = head.log_prob(latent.expand(4, -1), buttons, camera, temperature)
+    torch.testing.assert_close(picked, (tables[0][buttons], tables[1][camera]))
+
+
+def test_the_factors_divergence_is_that_of_the_whole_tables():
+    with seeded(0):
+        head, latents = FactoredHead(4), torch.randn(2, 4)
+    head.logits.bias.data[1] = -30  # As in play, the inventory stays shut.
+    one, other = ([torch.distributions.Categorical(logits=x) for x in head(y)] for y in latents)
+    expected = sum(map(torch.distributions.kl_divergence, one, other))
+    torch.testing.assert_close(divergence(*map(head.factors, latents)), expected)
+
+
+def test_hand_worked_advantages_stop_at_each_episodes_end():
+    rewards, values = [np.array([0.0, 1.0]), np.array([2.0])], np.array([0.5, 0.25, 1.0])
+    # The errors are 0 + 0.8 * 0.25 - 0.5, 1 - 0.25 and 2 - 1.
+    expected = [-0.3 + 0.8 * 0.5 * 0.75, 0.75, 1.0]
+    np.testing.assert_allclose(advantages_of(rewards, values, 0.8, 0.5), expected, atol=1e-6)
+
+
+def test_the_critic_trusts_a_feature_only_after_many_steps():
+    signs = torch.tensor([1.0, -1.0])[:, None]
+    for repeats, slope in ((5, 0.02), (5000, 0.95)):
+        critic = Critic(1)
+        critic.learn([*signs[:, None]] * repeats, np.array([4.0, 2.0] * repeats))
+        np.testing.assert_allclose(critic.values([*signs[:, None]]), [3 + slope, 3 - slope], 0.01)
+
+
+def test_the_learner_gives_each_action_the_chance_that_the_policy_did(start, monkeypatch):
+    monkeypatch.setattr(train, "_WINDOW_STEPS", 3)
+    playing = Playing([PayingCorridor], Path(start), 0.7, 9)
+    episodes = [playing.do(Turn(0, seed)) for seed in range(3)]
+    network = load_network(Path(start))[0]
+    trainer = train.PPOTrainer([], network, brief(start), torch.device("cpu"))
+    policy, env = Rocket2Policy.load(start), PayingCorridor()
+    for lesson in trainer.lessons_from(episodes):
+        policy.reset()
+        (obs, _), previous, expected = env.reset(seed=0), None, []
+        for buttons, camera in lesson.episode.actions:
+            inference, action = policy.infer(obs, previous), decode_action(buttons, camera)
+            tables = inference.buttons_logp, inference.camera_logp
+            logps = [(torch.tensor(x) / 0.7).log_softmax(-1) for x in tables]
+            turns = decode_action(buttons, 0)["camera"].any()
+            expected.append(logps[0][buttons] + float(turns) * logps[1][camera])
+            obs, previous = env.step(action)[0], env.mapping.carried_out(action)
+        torch.testing.assert_close(lesson.played_logp, torch.stack(expected), atol=1e-4, rtol=0)
+
+
+def test_it_learns_the_reward_and_the_kl_term_holds_it_back(start, tmp_path):
+    settings = brief(start, rounds=5, episodes_per_round=12, epochs=2, kl_weight=0.0)
+    free = train_ppo(PayingCorridor, tmp_path / "free", settings)
+    held = train_ppo(PayingCorridor, tmp_path / "held", replace(settings, kl_weight=30.0))
+    assert log_of(free)[0]["success"] < 0.5 and log_of(free)[-1]["success"] > 0.8
+    assert log_of(held)[-1]["kl"] < log_of(free)[-1]["kl"] / 10
+    before, after = (checkpoints.read_tensors(Path(x, "model.safetensors")) for x in (start, free))
+    moved = {name for name in before if not torch.equal(before[name], after[name])}
+    assert "action_head.logits.weight" in moved and not any("vision" in x for x in moved)
+
+
+def test_a_resumed_run_ends_as_an_unbroken_one_and_only_from_its_own_start(tmp_path, monkeypatch):
+    settings = brief(saved_start(tmp_path / "start"))
+    whole = train_ppo(PayingCorridor, tmp_path / "whole", settings)
+    with monkeypatch.context() as patch:
+        patch.setattr(train.PPOTrainer, "learning_rate", lambda _, x: 0.02 / (1 - x))
+        with pytest.raises(ZeroDivisionError):
+            train_ppo(PayingCorridor, tmp_path / "broken", settings)
+    assert len(log_of(tmp_path / "broken/policy")) == 1
+    assert weights(train_ppo(PayingCorridor, tmp_path / "broken", settings)) == weights(whole)
+    Rocket2Policy.load(whole).save(tmp_path / "start")
+    with pytest.raises(ValueError, match="checkpoint_sha256 was"):
+        train_ppo(PayingCorridor, tmp_path / "whole", settings)
+
+
+class Fickle(PayingCorridor):
+    def _advance(self, action):
+        frame = super()._advance(action)
+        self.set_goal(Goal(frame.pov, np.ones((9, 16), np.uint8), "approach"))
+        return frame
+
+
+def test_what_cannot_be_learned_is_refused(start, tmp_path):
+    with pytest.raises(ValueError, match="nano is a pointer"):
+        train_ppo(PayingCorridor, tmp_path / "run", brief("nano"))
+    Rocket2Policy.load(start, temperature=0).save(tmp_path / "greedy")
+    with pytest.raises(ValueError, match="cannot explore"):
+        train_ppo(PayingCorridor, tmp_path / "run", brief(str(tmp_path / "greedy")))
+    assert not (tmp_path / "run").exists()
+    with pytest.raises(ValueError, match="changed its goal"):
+        train_ppo(Fickle, tmp_path / "run", brief(start))

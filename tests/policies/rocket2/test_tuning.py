@@ -1,0 +1,157 @@
+"""Fine-tuning, on drawn clips. The manual's tests run it in real Doom."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+
+from benchmarks.core import players as players_module
+from benchmarks.core.episode import Episode
+from benchmarks.experiments.tuning import ReportSizes, _trials, change_section
+from envwrappers.demos import find_demos
+from envwrappers.doom.levels.scenes import NoFittingTarget
+from envwrappers.doom.practice import TRAINING_MAPS
+from envwrappers.doom.practice.own_level import Redrawing
+from envwrappers.tasks import INTERACTION12
+from policies import TuningSettings, checkpoints, tune_rocket2
+from policies.rocket2 import PRESETS
+from policies.rocket2.fusion import FusionVision
+from policies.rocket2.loading import load_network
+from policies.rocket2.training.general.collection import Player
+from policies.rocket2.training.general.store import UNLABELLED
+from policies.rocket2.training.tuning import scenes as scenes_module
+from policies.rocket2.training.tuning import train
+from tests.policies.ppo.harness import saved_start, weights
+from tests.policies.rocket2.drawn_clips import draw_clip, draw_clips, square
+
+
+@pytest.fixture(scope="module")
+def settings(tmp_path_factory):
+    start = saved_start(tmp_path_factory.mktemp("start"))
+    return TuningSettings(start, 1, 1, updates_per_round=2, rehearsal=(), learning_rate=0.03)
+
+
+@pytest.fixture(scope="module")
+def clips(tmp_path_factory):
+    return draw_clips(tmp_path_factory.mktemp("drawn") / "clips")
+
+
+def scenes_in(folder, settings, on_problem=pytest.fail):
+    player, rng = Player(Path(settings.checkpoint), "float32"), np.random.default_rng(0)
+    return [*scenes_module.recorded_scenes(find_demos(folder), player, rng, on_problem)]
+
+
+def test_the_fusions_parameters_are_those_that_a_glimpse_depends_on():
+    vision = FusionVision(PRESETS["small"].vision, 32, 4)
+    patches = vision.adapt(torch.randn(2, 240, 192))
+    glimpse = vision.glimpse(
+        patches[None, 1:], vision.encode_goals(patches[:1], torch.ones(1, 12, 20))
+    )
+    sum(each.sum() for each in glimpse).backward()
+    for name, parameter in vision.named_parameters(prefix="vision"):
+        assert bool(train._OF_THE_FUSION.match(name)) == (parameter.grad is not None), name
+
+
+def test_a_frame_without_a_mask_is_neither_a_still_nor_a_label(settings, tmp_path, monkeypatch):
+    masks = [square(8 * step) for step in range(5)]
+    draw_clip(tmp_path / "clips", "a", masks, 10, labelled=(4, 1))
+    episode, stills, *_ = scenes_in(tmp_path / "clips", settings)
+    centres = [12 / 64, 36 / 64]
+    expected = [UNLABELLED, centres[0], UNLABELLED, UNLABELLED, centres[1]]
+    np.testing.assert_allclose(episode.rows["places"][episode.views :, 0, 0], expected, atol=0.01)
+    np.testing.assert_allclose(stills.rows["places"][stills.views :, 0, 0], centres, atol=0.01)
+    assert episode.rows["previous_action"][episode.views :, -1].tolist() == [0, 10, 10, 10, 10]
+
+    monkeypatch.setattr(scenes_module, "_PIECE_STEPS", 3)
+    pieces = [x for x in scenes_in(tmp_path / "clips", settings) if x.is_episode]
+    assert [len(x.rows) - x.views for x in pieces] == [3, 2]
+
+
+def test_a_damaged_clip_is_named_and_the_others_are_learned(settings, clips, tmp_path):
+    folder, problems = shutil.copytree(clips, tmp_path / "clips"), []
+    first = find_demos(folder)[0]
+    first.annotations_file.write_bytes(first.annotations_file.read_bytes()[:-40])
+    assert sum(x.is_episode for x in scenes_in(folder, settings, problems.append)) == 2
+    assert len(problems) == 1 and first.video.name in str(problems[0])
+
+
+def test_rehearsal_holds_the_old_scenes_while_the_new_are_learned(settings, clips):
+    scenes = scenes_in(clips, settings)
+    old = [replace(each, world="old") for each in scenes[4:]]
+    measured = {}
+    for weight in (1e-6, 5.0):
+        tuning = replace(settings, updates_per_round=16, rehearsal_weight=weight)
+        network = load_network(Path(settings.checkpoint))[0]
+        trainer = train.TuningTrainer([], None, network, tuning, torch.device("cpu"))
+        trainer.add([*scenes[:4], *old])
+        measured[weight] = [trainer.update(trainer.draw(x), x) for x in range(32)]
+    free, held = measured.values()
+    assert held[0]["drift"] == pytest.approx(0, abs=1e-5)
+    assert held[-1]["drift"] < free[-1]["drift"] / 4
+    assert held[-1]["cloning"] < held[16]["cloning"]
+
+
+def test_each_kind_of_round_trains_its_own_part_and_a_run_resumes(
+    settings, clips, tmp_path, monkeypatch
+):
+    whole = tune_rocket2([], None, tmp_path / "whole", settings, recordings=[clips])
+    with monkeypatch.context() as patch:
+        patch.setattr(train.TuningTrainer, "_glimpse_episodes", lambda _: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            tune_rocket2([], None, tmp_path / "broken", settings, recordings=[clips])
+    stages = Path(settings.checkpoint), tmp_path / "broken/policy", whole
+    start, pointed, acted = (checkpoints.read_tensors(x / "model.safetensors") for x in stages)
+    first, second = (
+        {name for name in one if not torch.equal(one[name], other[name])}
+        for one, other in ((start, pointed), (pointed, acted))
+    )
+    assert "vision.updim_cross.weight" in first and "action_head.logits.weight" in second
+    assert not first & second
+    resumed = tune_rocket2([], None, tmp_path / "broken", settings, recordings=[clips])
+    assert weights(resumed) == weights(whole) and not (tmp_path / "broken/scenes").exists()
+
+
+def test_a_seed_without_a_scene_is_replaced_by_a_training_seed():
+    class Picky(gym.Env):
+        def reset(self, *, seed=None, options=None):
+            if seed < options["least"]:
+                raise NoFittingTarget("none")
+            return seed, {}
+
+    assert Redrawing(Picky()).reset(seed=7, options={"least": 7})[0] == 7
+    assert 7 <= Redrawing(Picky()).reset(seed=6, options={"least": 7})[0] < 1_000_000
+    with pytest.raises(NoFittingTarget):
+        Redrawing(Picky()).reset(seed=6, options={"least": 1_000_000})
+
+
+def test_both_players_meet_the_same_old_scenes_which_no_rehearsal_plays():
+    players = dict.fromkeys(("before", "after"), players_module.Player("random"))
+    trials = [*_trials(players, {}, ReportSizes(old_episodes=34))]
+    before, after = ([(x.make_env, x.seeds) for x in trials if x.condition == y] for y in players)
+    assert before == after
+    assert sorted(seed for _, seeds in before for seed in seeds) == [*range(10**6, 10**6 + 34)]
+    games = [make_env.factory for make_env, _ in before]
+    assert [x.task for x in games[:12]] == [*INTERACTION12]
+    assert len({x.options["map"] for x in games[12:]} - set(TRAINING_MAPS)) == 5
+
+
+def test_a_hand_worked_report():
+    wins = {
+        "level": ("1000", "1110"),
+        "old: the twelve tasks": ("11", "10"),
+        "old: Freedoom 2 maps": ("01", "01"),
+    }
+    episodes = [
+        Episode(name, row, 10 * len(row) + seed, won == "1", steps=1)
+        for row, columns in wins.items()
+        for name, column in zip(("before", "after"), columns, strict=True)
+        for seed, won in enumerate(column)
+    ]
+    rows = change_section(episodes, ["before", "after"]).tables[0].rows
+    shown = {row[0]: [cell.split()[0] for cell in row[1:]] for row in rows}
+    assert shown["level"] == ["4", "25%", "75%", "+50"]
+    assert shown["old tasks"] == ["4", "75%", "50%", "-25"]
