@@ -105,7 +105,7 @@ class PromptedPolicy(SamplingPolicy):
 
     def reset_rows(self, rows: ArrayLike) -> None:
         if self._memory is not None:
-            chosen = np.tile(checked_rows(rows, self._rows), self._passes)
+            chosen = np.tile(checked_rows(rows, self._rows or 0), self._passes)
             self._memory = self._memory.forgetting(torch.as_tensor(chosen, device=self.device))
 
     def infer(self, obs: Observation) -> PromptedInference:
@@ -129,7 +129,7 @@ class PromptedPolicy(SamplingPolicy):
 
     @property
     def _rows(self) -> int | None:
-        return self._memory and len(self._memory.age) // self._passes
+        return None if self._memory is None else len(self._memory.age) // self._passes
 
     @torch.inference_mode()
     def _infer_rows(self, observations: Sequence[Observation]) -> list[PromptedInference]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import gymnasium as gym
 import numpy as np
@@ -145,7 +145,7 @@ class TaskPrompts(gym.Wrapper[Observation, Action, Observation, Action]):
         settings: TaskPromptSettings = TaskPromptSettings(),
     ) -> None:
         super().__init__(env)
-        self._policy: Any = policy  # Only some take text.
+        self._policy = cast(Any, policy)  # Only some take text.
         self._task = task or env.get_wrapper_attr("task_name") or "default"
         self._source = settings.source_for(policy)
         self._videos = settings.videos(self._source, self._task)

@@ -69,8 +69,13 @@ class _Factory:
     has_engine_masks: bool
 
     def __call__(self) -> gym.Env[Any, Any]:
-        options = {"scenario": self.scenario, "map": self.map, "target_mask": self.has_engine_masks}
-        engine = gym.make("CrossView-Doom-v0", task="any", **options)
+        engine = gym.make(
+            "CrossView-Doom-v0",
+            scenario=self.scenario,
+            map=self.map,
+            task="any",
+            target_mask=self.has_engine_masks,
+        )
         env = _Tagged(DrawnPlan(engine, self.goals), map=self.map)
         return CurrentMask(env) if self.has_engine_masks else env
 

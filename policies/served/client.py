@@ -37,7 +37,10 @@ class ServedPolicy(Policy):
     def __init__(self, address: str, timeout_s: float) -> None:
         if not (isinstance(timeout_s, numbers.Real) and 0 < timeout_s < threading.TIMEOUT_MAX):
             raise ValueError(f"timeout_s must be a number of seconds above 0, not {timeout_s!r}.")
-        self._address, self._name, self._timeout_s = address, without_tokens(address), timeout_s
+        self._address: str = address
+        self._name: str = without_tokens(address)
+        self._timeout_s: float = timeout_s
+        self._sent_goals: list[dict[str, np.ndarray]] = []
         self.checkpoint_sha256, self._config_sha256 = self._connect()
         self.last_inference: Inference | None = None
 
@@ -104,7 +107,7 @@ class ServedPolicy(Policy):
     def _connect(self) -> tuple[str | None, str | None]:
         self._link = link = Link(self._address, self._timeout_s)
         self._close_link = weakref.finalize(self, link.close)
-        self._sent_goals: list[dict[str, np.ndarray]] = []
+        self._sent_goals = []
         weights, settings = link.greeting["identity"]
         return weights, settings
 

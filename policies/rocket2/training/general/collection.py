@@ -82,7 +82,7 @@ class Player:
         stride = 1 if is_episode else env.get_wrapper_attr("step_limit") // _STILLS_PER_STEP_LIMIT
         previous, noise = noop_action(), ActionNoise(rng)
         self.learner.reset(seed)
-        handover = _MAX_STEPS if handover_steps is None else rng.integers(handover_steps) + 1
+        handover = _MAX_STEPS if handover_steps is None else int(rng.integers(handover_steps)) + 1
         while not rollout.done:
             obs, info = rollout.obs, rollout.info
             learner_plays = learner_plays and rollout.steps < handover
