@@ -2,12 +2,14 @@
 
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import safetensors.torch
 import torch
 
+from envwrappers.actions import noop_action
 from envwrappers.doom.practice import HELD_BACK_MAPS, TRAINING_MAPS, practice_world
 from envwrappers.goals import Interaction
 from policies import CheckpointError, GeneralSettings, Rocket2Policy, checkpoints, train_general
@@ -19,6 +21,7 @@ from policies.rocket2.network import ACTION_VECTOR_SIZE, Rocket2Network
 from policies.rocket2.policy import save_network
 from policies.rocket2.similarity import patch_centres
 from policies.rocket2.training.general.batches import draw_pairs, draw_scenes
+from policies.rocket2.training.general.collection import Player
 from policies.rocket2.training.general.store import Scene, read_round
 from policies.rocket2.training.general.train import GeneralTrainer
 from policies.rocket2.training.start import MASK_BACKBONE, starting_network
@@ -137,6 +140,40 @@ def test_it_learns_to_point_and_act_in_a_few_scenes(stage):
     for name in ("cloning", "pair_similarity_consistency"):
         first, last = (np.mean([x[name] for x in part]) for part in (measured[:4], measured[-4:]))
         assert last < 0.7 * first, name
+
+
+def first_update(stage, **changes):
+    settings = replace(TINY, **changes)
+    trainer = GeneralTrainer(practice_world, starting_network(None, "small", 0), settings, CPU)
+    trainer.add(read_round(stage / "scenes/round-0001"))
+    return trainer.update(trainer.draw(0), 0)
+
+
+def test_bfloat16_gives_nearly_the_losses_of_float32(stage):
+    exact, rounded = first_update(stage), first_update(stage, precision="bfloat16")
+    for name in ("cloning", "pair_cloning", "pair_similarity_consistency"):
+        assert rounded[name] == pytest.approx(exact[name], rel=0.05), name
+
+
+def test_a_step_whose_target_is_out_of_view_counts_for_less_in_cloning(network):
+    trainer = GeneralTrainer(practice_world, network, replace(TINY, unseen_weight=0.25), CPU)
+    losses = dict.fromkeys(("cloning", "consistency", "visibility"), torch.tensor([[1.0, 6.0]]))
+    labels = SimpleNamespace(visible=torch.tensor([[True, False]]), places=torch.zeros(1, 2, 6))
+    every = torch.ones(1, 2, dtype=torch.bool)
+    means = trainer._means(
+        losses, SimpleNamespace(point=torch.zeros(1, 2, 2)), labels, every, every
+    )
+    assert means["cloning"] == (1 + 6 / 4) / 1.25 and means["visibility"] == 3.5
+
+
+def test_the_teacher_finishes_what_an_idle_learner_began(stage):
+    player = Player(stage / "policy", "float32")
+    player.learner.act = lambda obs: player.learner.infer(obs) and noop_action()
+    with practice_world("navigate_ocean", 0) as env:
+        scene = player.play(env, "twelve", True, True, np.random.default_rng(0), handover_steps=5)
+    moved = [any(np.any(x) for x in frame.previous_action.values()) for frame in scene.frames]
+    assert 2 <= moved.index(True) <= 6 and np.mean(moved[6:]) > 0.8
+    assert scene.learner_won is None  # The win is not the learner's.
 
 
 def test_a_later_stage_keeps_a_frozen_fusion_and_learns_from_the_earlier_scenes(stage, tmp_path):
