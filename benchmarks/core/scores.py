@@ -86,11 +86,11 @@ def students_interval(shares: Sequence[float]) -> tuple[float, float]:
     >>> [round(x, 3) for x in students_interval([0.6, 0.7, 0.8])]  # 0.7 +- 4.303 * 0.1 / sqrt(3)
     [0.452, 0.948]
     """
-    low, high = _interval_of_mean(shares)
+    low, high = interval_of_mean(shares)
     return max(low, 0.0), min(high, 1.0)
 
 
-def _interval_of_mean(values: Sequence[float]) -> tuple[float, float]:
+def interval_of_mean(values: Sequence[float]) -> tuple[float, float]:
     reach = float(scipy.stats.t.ppf(0.975, len(values) - 1) * scipy.stats.sem(values))
     return fmean(values) - reach, fmean(values) + reach
 
@@ -121,7 +121,7 @@ def score(episodes: Sequence[Episode]) -> Score:
         unjudged=len(episodes) - len(judged),
         lost=len(episodes) - len(played),
         mean_return=fmean(returns) if returns else None,
-        return_interval=_interval_of_mean(returns) if len(returns) > 1 else None,
+        return_interval=interval_of_mean(returns) if len(returns) > 1 else None,
     )
 
 

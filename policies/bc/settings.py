@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from policies.training import checks
-from policies.tuning.settings import TuningSettings
+from policies.tuning.settings import ImitatorSettings
 
 
 @dataclass(frozen=True)
-class BCSettings(TuningSettings):
+class BCSettings(ImitatorSettings):
     """Fine-tunes the whole network to predict the demonstrations' actions."""
 
     epochs: int = 4

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from policies.training import checks
-from policies.tuning.settings import TuningSettings
+from policies.tuning.settings import ImitatorSettings
 
 
 @dataclass(frozen=True)
-class GAILSettings(TuningSettings):
+class GAILSettings(ImitatorSettings):
     """Plays a rollout, trains the discriminator on it, and lets PPO learn from its verdicts."""
 
     steps: int = 32_768

@@ -18,7 +18,7 @@ from envwrappers.runtime.progress import track
 from policies.selection import select_demos
 from policies.training.cache import Arrays, is_whole, read_entry, write_entry
 from policies.training.distributed import SINGLE_PROCESS, ProcessGroup, launched_group
-from policies.tuning.settings import NullActions, TuningSettings
+from policies.tuning.settings import ImitatorSettings, NullActions
 from policies.vpt.network import VPTNetwork
 
 #: Turns one demonstration's frames, in chunks of (steps, height, width, 3), into a row per step.
@@ -28,7 +28,7 @@ _CHUNK_STEPS = 32
 _NULL_ACTION = (0, STILL_CAMERA_INDEX)
 
 
-def chosen_demos(folder: str | Path, settings: TuningSettings) -> list[Demo]:
+def chosen_demos(folder: str | Path, settings: ImitatorSettings) -> list[Demo]:
     selection = select_demos(folder, settings.keep)
     if launched_group().is_main:
         selection.report()
@@ -36,7 +36,7 @@ def chosen_demos(folder: str | Path, settings: TuningSettings) -> list[Demo]:
 
 
 def describe_run(
-    settings: TuningSettings, base: VPTNetwork, demos: Sequence[Demo]
+    settings: ImitatorSettings, base: VPTNetwork, demos: Sequence[Demo]
 ) -> dict[str, Any]:
     """Return the settings, with digests of the starting weights and of the demonstrations."""
     weights = hashlib.sha256()

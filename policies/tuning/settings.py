@@ -16,7 +16,7 @@ _TUNED_WIDTH = 128
 
 
 @dataclass(frozen=True)
-class TuningSettings:
+class ImitatorSettings:
     """Which VPT learns, and from which steps."""
 
     base: str | Path = "vpt-nano"

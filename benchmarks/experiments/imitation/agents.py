@@ -96,7 +96,7 @@ class Control:
 
 @dataclass(frozen=True)
 class Learner:
-    """A method, given the first ``count`` demonstrations of a task."""
+    """A method, given the first ``count`` demonstrations of one of a task's sets."""
 
     settings: Settings
     method: Method
@@ -105,6 +105,7 @@ class Learner:
     count: int
     demos_folder: Path
     folder: Path
+    demo_set: int = 0
 
     @classmethod
     def plan(
@@ -116,6 +117,7 @@ class Learner:
         count: int,
         demos: DemoSet,
         out: Path,
+        demo_set: int = 0,
     ) -> Learner:
         identity = identity_of(
             running_code(),
@@ -125,7 +127,7 @@ class Learner:
             TaskEnvs(settings, task).plain.identity if method == "gail" else None,
         )
         folder = out.absolute() / "agents" / task / f"{method}-{count}-{identity}"
-        return cls(settings, method, encoder, task, count, demos.folder, folder)
+        return cls(settings, method, encoder, task, count, demos.folder, folder, demo_set)
 
     @property
     def label(self) -> str:

@@ -12,7 +12,8 @@ import gymnasium as gym
 
 from benchmarks.experiments.imitation.envs import TaskEnvs
 from benchmarks.experiments.imitation.jobs import printing_to
-from benchmarks.experiments.imitation.settings import Settings
+from benchmarks.experiments.imitation.settings import MAX_DEMO_SETS, Settings
+from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.base import Agent
 from envwrappers.demos import Demo, Problem, record_episodes
 from envwrappers.runtime.identity import code_digest, identity_of
@@ -22,6 +23,7 @@ from policies.selection import select_demos
 
 _SEEDS_PER_JOB = 20  # Enough to repay starting an engine, few enough to share out evenly.
 _MOST_SEEDS_PER_WIN = 10
+_SEEDS_PER_SET = FIRST_EVALUATION_SEED // MAX_DEMO_SETS
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,11 @@ class DemoSet:
         return [demo.fingerprint for demo in self.demos]
 
 
-def gather(settings: Settings, out: Path, workers: Workers) -> dict[str, DemoSet]:
-    """Return the demonstrations of each task. The teacher's are its wins on seeds 0, 1, 2, ..."""
+def gather(settings: Settings, out: Path, workers: Workers, number: int = 0) -> dict[str, DemoSet]:
+    """Return each task's set of this number.
+
+    The teacher's first set is its episodes on seeds 0, 1, 2, ..., less any that it loses.
+    """
     if not settings.learners:
         return {}
     count = max(settings.counts)
@@ -46,19 +51,24 @@ def gather(settings: Settings, out: Path, workers: Workers) -> dict[str, DemoSet
         for each in track(list(demo_sets.values()), "Checking folders"):
             _require_fair(each, {*settings.seeds, *settings.worlds})
         return demo_sets
-    root = scripted_folder(settings, out)
+    root, first_seed = scripted_folder(settings, out), number * _SEEDS_PER_SET
+    root = root / f"set-{number + 1}" if number else root
     won: dict[str, list[Demo]] = {task: [] for task in settings.tasks}
-    played = dict.fromkeys(settings.tasks, 0)
+    played = dict.fromkeys(settings.tasks, first_seed)
     while lacking := {task: count - len(x) for task, x in won.items() if len(x) < count}:
         jobs = []
         for task in reversed(lacking):  # find_cave is the longest, and should not be last.
             seeds = range(played[task], played[task] + lacking[task])
-            _require_unused(seeds, settings, task)
+            _require_unused(range(first_seed, seeds.stop), settings)
+            if seeds[0] - first_seed >= _MOST_SEEDS_PER_WIN * count:
+                raise ValueError(
+                    f"The teacher wins too few episodes of {task}. Give your own --demos."
+                )
             played[task] = seeds.stop
             batches = (seeds[n : n + _SEEDS_PER_JOB] for n in range(0, len(seeds), _SEEDS_PER_JOB))
             jobs += [_Batch(TaskEnvs(settings, task), batch, root) for batch in batches]
         for job, demos in workers.run("Batches of demonstrations", _record, jobs, writes=out):
-            won[job.envs.task] += [demo for demo in demos if demo.success]
+            won[job.envs.task] += [demo for demo in demos if demo.success is not False]
     return {task: _scripted(root / task, demos) for task, demos in won.items()}
 
 
@@ -81,14 +91,12 @@ class _Batch(NamedTuple):
         return f"The batch from seed {self.seeds[0]} of {self.envs.task}"
 
 
-def _require_unused(seeds: range, settings: Settings, task: str) -> None:
+def _require_unused(seeds: range, settings: Settings) -> None:
     if seeds[-1] >= settings.seeds[0]:
         raise ValueError(
-            f"Seeds 0 to {seeds[-1]} are demonstrated, so they cannot be evaluated on too. "
-            "Choose another --seed, such as 1000000."
+            f"Seeds {seeds[0]} to {seeds[-1]} are demonstrated, so they cannot be evaluated on "
+            "too. Choose another --seed, such as 1000000."
         )
-    if seeds[0] >= _MOST_SEEDS_PER_WIN * max(settings.counts):
-        raise ValueError(f"The teacher wins too few episodes of {task}. Give your own --demos.")
 
 
 def _record(batch: _Batch) -> list[Demo]:
@@ -96,10 +104,10 @@ def _record(batch: _Batch) -> list[Demo]:
     with printing_to(root / f"{envs.task}.log"):
         details = {"agent": "teacher"}  # As crossview record names it, so each reuses the other's.
         folder = root / envs.task
-        return record_episodes(envs.for_teacher, _make_teacher, seeds, folder, details=details)
+        return record_episodes(envs.for_teacher, make_teacher, seeds, folder, details=details)
 
 
-def _make_teacher(env: gym.Env[Any, Any]) -> Agent:
+def make_teacher(env: gym.Env[Any, Any]) -> Agent:
     return env.get_wrapper_attr("make_teacher")()
 
 

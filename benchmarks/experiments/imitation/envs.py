@@ -56,6 +56,8 @@ class TaskEnvs:
     @property
     def for_teacher(self) -> EnvFactory:
         """The same with the task's own limit, as only the teacher's wins are demonstrations."""
+        if self.task in self.settings.scenarios:  # Some are survived, and never won.
+            return self.plain
         options = {k: v for k, v in self.plain.options.items() if k != "step_limit"}
         return replace(self.plain, options=options)
 

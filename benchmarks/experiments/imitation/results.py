@@ -23,7 +23,10 @@ COLOURS: dict[Method, str] = {
 
 @dataclass(frozen=True)
 class Results:
-    """Wherever a ``count`` of demonstrations is left out, the largest is meant."""
+    """Wherever a ``count`` of demonstrations is left out, the largest is meant.
+
+    ``demo_sets`` and ``learner`` give each task's first set.
+    """
 
     settings: Settings
     demo_sets: Mapping[str, DemoSet]
@@ -32,8 +35,9 @@ class Results:
 
     @property
     def judged_tasks(self) -> list[str]:
-        """The tasks that are won or lost, unlike the creative ones."""
-        return [task for task in self.settings.tasks if task not in CREATIVE_PROMPTS]
+        """The tasks that are won or lost, unlike the creative ones and the scenarios."""
+        graded = {*CREATIVE_PROMPTS, *self.settings.scenarios}
+        return [task for task in self.settings.tasks if task not in graded]
 
     @property
     def held_out_task(self) -> str | None:

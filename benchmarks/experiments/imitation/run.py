@@ -11,6 +11,7 @@ from benchmarks.core.evaluator import evaluate
 from benchmarks.core.journal import journal_in
 from benchmarks.core.report import Report
 from benchmarks.experiments.imitation.agents import EncoderFacts, Learner, get_ready, method_record
+from benchmarks.experiments.imitation.curves import curve_headlines, curve_section
 from benchmarks.experiments.imitation.demonstrations import gather
 from benchmarks.experiments.imitation.envs import TaskEnvs
 from benchmarks.experiments.imitation.results import Results
@@ -35,6 +36,7 @@ from envwrappers.runtime.progress import track
 from policies.fast.precision import checked_device
 
 _SECTIONS = (
+    curve_section,
     ranking_section,
     creative_section,
     completion_section,
@@ -51,9 +53,10 @@ def run(settings: Settings, out: str | Path) -> Report:
     encoder = _check_before_the_run(settings)
     out = output_folder(out, "imitation")
     with settings.make_workers(settings.threads) as workers:
-        demo_sets = gather(settings, out, workers)
+        sets = [gather(settings, out, workers, number) for number in range(settings.demo_sets)]
         learners = [
-            Learner.plan(settings, method, encoder, task, count, demo_sets[task], out)
+            Learner.plan(settings, method, encoder, task, count, demo_sets[task], out, number)
+            for number, demo_sets in enumerate(sets)
             for task in settings.tasks
             for method in settings.learners
             for count in settings.counts_of(method)
@@ -63,7 +66,7 @@ def run(settings: Settings, out: str | Path) -> Report:
         trials = plan_trials(settings, learners, encoder)
         episodes = evaluate(trials, workers, journal_in(out))
     settings = replace(settings, workers=workers.count)
-    return summarise(Results(settings, demo_sets, learners, episodes), encoder)
+    return summarise(Results(settings, sets[0], learners, episodes), encoder)
 
 
 def _check_before_the_run(settings: Settings) -> EncoderFacts | None:
@@ -82,15 +85,17 @@ def _check_before_the_run(settings: Settings) -> EncoderFacts | None:
 def summarise(results: Results, encoder: EncoderFacts | None) -> Report:
     settings = results.settings
     labels = [results.label(method) for method in settings.methods]
-    in_table = {(label, task) for label in labels for task in results.judged_tasks}
+    tasks = *results.judged_tasks, *settings.scenarios
+    in_table = {(label, task) for label in labels for task in tasks}
     held_out = results.held_out_task
+    headlines = ranking_headlines, curve_headlines, readiness_headlines, swap_headlines
     return Report(
         f"Imitation in {settings.protocol.game}",
         _caveat(results),
         {results.label(x): _describe(results, x, encoder) for x in settings.methods},
         _record(results, encoder),
         [x for x in results.episodes if (x.condition, x.task) in in_table],
-        [*ranking_headlines(results), *readiness_headlines(results), *swap_headlines(results)],
+        [line for lines in headlines for line in lines(results)],
         {held_out: f"kept out of {settings.encoder_source}'s training"} if held_out else {},
         [section for make in track(_SECTIONS, "Sections") if (section := make(results))],
         [x for x in results.episodes if (x.condition, x.task) not in in_table],
@@ -100,9 +105,15 @@ def summarise(results: Results, encoder: EncoderFacts | None) -> Report:
 
 def _caveat(results: Results) -> str:
     settings = results.settings
-    sentences = [settings.protocol.caveat, "Frames are {}x{}.".format(*settings.frame_size)]
+    sentences = [settings.protocol.caveat] if len(settings.scenarios) < len(settings.tasks) else []
+    if settings.scenarios:
+        sentences.append(
+            "ViZDoom's stock scenarios are played with their own buttons, rewards and time "
+            "limits. take_cover has no limit, and ends here after a minute."
+        )
+    sentences.append("Frames are {}x{}.".format(*settings.frame_size))
     if results.demo_sets and not settings.demos:
-        sentences.append("The demonstrations are the scripted teacher's wins, on training seeds.")
+        sentences.append("The demonstrations are scripted, on training seeds, and none was lost.")
     if settings.step_limit:
         sentences.append(f"Episodes end at {settings.step_limit} steps, not the tasks' own limits.")
     if len(settings.seeds) < (usual := settings.protocol.full.episodes):
@@ -133,7 +144,7 @@ def _describe(results: Results, method: Method, encoder: EncoderFacts | None) ->
 
 
 def _record(results: Results, encoder: EncoderFacts | None) -> dict[str, Any]:
-    settings = results.settings
+    settings, firsts = results.settings, [x for x in results.learners if not x.demo_set]
     return {
         **settings.record(),
         "method": settings.methods,
@@ -148,7 +159,7 @@ def _record(results: Results, encoder: EncoderFacts | None) -> dict[str, Any]:
         "env_id": settings.engine.id,
         "methods": {x: method_record(settings, x, encoder) for x in settings.learners if encoder},
         "checkpoints": {
-            task: {x.label: str(x.checkpoint) for x in results.learners if x.task == task}
+            task: {x.label: str(x.checkpoint) for x in firsts if x.task == task}
             for task in settings.tasks
         },
     }

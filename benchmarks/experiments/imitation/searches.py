@@ -136,7 +136,8 @@ class LatentMap:
 def map_section(results: Results) -> Section | None:
     settings = results.settings
     task = CAVE_TASK if CAVE_TASK in settings.tasks else settings.tasks[0]
-    if not (episode := most_telling(results.played(results.label("sbc"), task))):
+    played = results.played(results.label("sbc"), task)
+    if not (episode := most_telling([x for x in played if x.seed in settings.seeds_of(0)])):
         return None
     policy, searches = results.learner("sbc", task).load(), searches_of(episode)
     assert isinstance(policy, policies.SBCPolicy)

@@ -19,8 +19,9 @@ from benchmarks.core.settings import (
 from benchmarks.judges import CREATIVE_PROMPTS
 from envwrappers import IMITATION5
 from envwrappers.base import DEFAULT_RESOLUTION, checked_resolution
+from envwrappers.doom.scenario_teachers import TAUGHT_SCENARIOS
 from envwrappers.minedojo import SBC_TASKS
-from envwrappers.registry import engine_name
+from envwrappers.registry import EnvFactory, engine_name
 from envwrappers.tasks import seed_range
 
 CAVE_TASK = "find_cave"
@@ -29,6 +30,9 @@ SWAP_TASKS = {"harvest_log": "Log", "harvest_seed": "Seeds"}
 #: The task that a shipped encoder never saw.
 HELD_OUT_TASKS = {"vpt-nano": "combat_spider"}
 FIND_CAVE_WORLDS = 20
+#: A scenario that has no time limit gets the minute that the others have.
+ADDED_STEP_LIMITS = {"take_cover": 1200}
+MAX_DEMO_SETS = 10
 
 Method = Literal["sbc", "bc", "gail", "vpt", "random"]
 
@@ -120,12 +124,14 @@ class Settings(EngineSettings, WorkerSettings):
     """The agents to run. vpt is the encoder's own policy, untuned."""
     demo_counts: tuple[int, ...] = ()
     """How many demonstrations the agents get. The largest count fills the main table."""
+    demo_sets: int = 1
+    """Separate sets of demonstrations. Each makes its own agents, which share out the episodes."""
     ablate: tuple[Literal["sbc", "bc", "gail"], ...] = ("sbc", "bc", "gail")
     """The methods that get every count. The others get only the largest, which saves training."""
     episodes: int | None = None  # type: ignore[assignment]
     """Episodes of each task, for each player; by default as many as the budget has."""
     encoder: str | None = None
-    """The VPT behind every method, or dino for S-BC alone; vpt-nano outside Minecraft."""
+    """The VPT behind every method, or for S-BC alone any encoder; vpt-nano outside Minecraft."""
     bc_epochs: int | None = None
     """BC's passes over the demonstrations."""
     gail_steps: int | None = None
@@ -151,7 +157,13 @@ class Settings(EngineSettings, WorkerSettings):
             if getattr(self, flag) and self.env not in engines:
                 raise ValueError(f"--{flag} is for {' and '.join(engines)}, not {self.env}.")
         super().__post_init__()
-        require_at_least(self, bc_epochs=1, gail_steps=1, threads=1)
+        require_at_least(self, bc_epochs=1, gail_steps=1, threads=1, demo_sets=1)
+        if self.demo_sets > (most := min(MAX_DEMO_SETS, len(self.seeds))):
+            raise ValueError(
+                f"demo_sets is at most {most}, as each set needs an episode and seeds of its own."
+            )
+        if self.demo_sets > 1 and self.demos:
+            raise ValueError("--demos is one set of demonstrations, so leave out --demo-sets.")
         checked_resolution(self.frame_size)
         if not self.method or not set(self.method) <= set(METHODS):
             raise ValueError(f"Give one or more methods out of {', '.join(METHODS)}.")
@@ -191,7 +203,20 @@ class Settings(EngineSettings, WorkerSettings):
     def known_tasks(self) -> Sequence[str] | None:
         if self.is_minecraft:
             return [*self.protocol.tasks, *self.engine.outside_tasks()]
-        return super().known_tasks
+        known = super().known_tasks
+        return [*known, *TAUGHT_SCENARIOS] if known and self.env == "doom" else known
+
+    @property
+    def scenarios(self) -> list[str]:
+        """The tasks that are stock scenarios' own games, and so are scored by their returns."""
+        return [x for x in self.tasks if self.env == "doom" and x in TAUGHT_SCENARIOS]
+
+    def env_factory(self, task: str, **options: Any) -> EnvFactory:
+        if task not in self.scenarios:
+            return super().env_factory(task, **options)
+        options["step_limit"] = self.step_limit or ADDED_STEP_LIMITS.get(task)
+        factory = super().env_factory(task, scenario=task, controls="scenario", **options)
+        return replace(factory, task=None)
 
     @property
     def usual_tasks(self) -> Sequence[str]:
@@ -228,6 +253,15 @@ class Settings(EngineSettings, WorkerSettings):
     @property
     def seeds(self) -> range:
         return seed_range(self.seed, self.episodes or self.budget.episodes)
+
+    def seeds_of(self, demo_set: int) -> range:
+        return self.seeds[demo_set :: self.demo_sets]
+
+    @property
+    def has_curves(self) -> bool:
+        """Whether scores are put on a scale from random play to the teacher, who then plays too."""
+        has_ends = bool(self.learners) and not self.demos and "random" in self.method
+        return has_ends and bool(self.scenarios or self.demo_sets > 1)
 
     @property
     def frame_size(self) -> tuple[int, int]:

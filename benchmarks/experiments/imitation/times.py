@@ -57,7 +57,7 @@ def readiness_section(results: Results) -> Section | None:
         rows.append([task, *cells])
     rows.append(["mean", *(f"{_mean_seconds_to_ready(results, x):,.1f} s" for x in methods)])
     data: dict[str, dict[str, object]] = {task: {} for task in results.settings.tasks}
-    for learner in results.learners:
+    for learner in (x for x in results.learners if not x.demo_set):
         data[learner.task][learner.label] = asdict(learner.timing)
     conditions = sorted({each for x in results.learners for each in x.timing.sittings})
     return Section(

@@ -16,7 +16,9 @@ from PIL import ImageColor
 from benchmarks.core.clips import ClipRecorder, caption, panel_of, side_by_side
 from benchmarks.core.episode import Episode
 from benchmarks.core.evaluator import Event, Trial
+from benchmarks.core.players import TEACHER
 from benchmarks.experiments.imitation.agents import Control, EncoderFacts, Learner
+from benchmarks.experiments.imitation.demonstrations import make_teacher
 from benchmarks.experiments.imitation.envs import TaskEnvs
 from benchmarks.experiments.imitation.results import swapped_label
 from benchmarks.experiments.imitation.settings import CONTROLS, SWAP_TASKS, Settings
@@ -46,15 +48,24 @@ _BAR_ROWS = slice(18, 21)
 def plan_trials(
     settings: Settings, learners: Sequence[Learner], encoder: EncoderFacts | None
 ) -> list[Trial]:
-    """Return the trials of agents that are ready. All play the same seeds."""
+    """Return the trials of agents that are ready. A set's agents play its share of the seeds."""
     controls = [Control(settings, x, encoder) for x in settings.methods if x in CONTROLS]
     searchers = [x for x in learners if x.method == "sbc" and x.count == settings.counts[-1]]
     trials = []
     for task in settings.tasks:
         envs = TaskEnvs(settings, task)
         make_trial = functools.partial(_trial, envs, envs.identity())
-        trials += [replace(make_trial(x), clip=x in searchers) for x in learners if x.task == task]
+        trials += [
+            replace(make_trial(x), clip=x in searchers and not x.demo_set)
+            for x in learners
+            if x.task == task
+        ]
         trials += map(make_trial, controls)
+        if settings.has_curves:
+            identity = identity_of(envs.identity(), TEACHER)
+            trials.append(
+                Trial(TEACHER, task, envs, make_teacher, settings.seeds, identity=identity)
+            )
         if settings.swaps_folders and task in SWAP_TASKS:
             trials += [
                 replace(make_trial(x), condition=swapped_label(x.label, x.task))
@@ -66,7 +77,9 @@ def plan_trials(
 
 def _trial(envs: TaskEnvs, envs_identity: str, agent: Learner | Control) -> Trial:
     identity = identity_of(envs_identity, agent.identity())
-    trial = Trial(agent.label, envs.task, envs, agent.load, envs.settings.seeds, identity=identity)
+    settings = envs.settings
+    seeds = settings.seeds_of(agent.demo_set) if isinstance(agent, Learner) else settings.seeds
+    trial = Trial(agent.label, envs.task, envs, agent.load, seeds, identity=identity)
     if isinstance(agent, Learner) and agent.method == "sbc":
         make_recorder = functools.partial(CopyRecorder, agent.demos_folder)
         return replace(trial, make_recorder=make_recorder, take_notes=take_notes)

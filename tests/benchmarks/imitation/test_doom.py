@@ -181,3 +181,15 @@ def test_a_seed_that_the_teacher_loses_is_made_up_for_by_the_next(tmp_path, monk
     assert (demo.metadata["seed"], demo.success) == (1, True)
     with pytest.raises(ValueError, match="Seeds 0 to 1 are demonstrated"):
         gather(dataclasses.replace(settings, seed=1), tmp_path, Workers(1))
+
+
+def test_each_set_of_a_scenarios_demonstrations_plays_its_share_of_the_seeds(tmp_path, encoder):
+    flags = "--task health_gathering --method sbc random --demo-counts 1 --demo-sets 2 --episodes 2"
+    results = compare(tmp_path, f"{flags} --step-limit 12 --resolution 64 36 --encoder", encoder)
+    recorded = [demo.metadata for demo in find_demos(tmp_path / "demos")]
+    assert sorted(each["seed"] for each in recorded) == [0, 100_000]
+    assert {each["engine_options"]["controls"] for each in recorded} == {"scenario"}
+    assert len([*(tmp_path / "agents/health_gathering").iterdir()]) == 2
+    played = [x for x in results["episodes"] if x["condition"] == "S-BC (1)"]
+    assert sorted(x["seed"] for x in played) == [1_000_000, 1_000_001]
+    assert all(x["success"] is None and x["reward"] >= 21 for x in played)  # 1 for each tic alive.

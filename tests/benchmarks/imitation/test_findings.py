@@ -4,11 +4,16 @@ wins of 20: 0 is 0-16%, 2 is 3-30%, 8 is 22-61%, 10 is 30-70%, 16 is 58-92%, 18 
 wins of 40: 2 is 1-17%, 4 is 4-23%, 18 is 31-60%, 34 is 71-93%.
 """
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.core.episode import Episode
+from benchmarks.experiments.imitation.curves import curve_headlines, curve_section, curves_of
+from benchmarks.experiments.imitation.jobs import Timing
 from benchmarks.experiments.imitation.results import Results
 from benchmarks.experiments.imitation.searches import spread_out, trace_section
 from benchmarks.experiments.imitation.settings import Settings
@@ -29,7 +34,7 @@ def played(agent, task, wins, **fields):
     return [Episode(agent, task, seed, seed < wins, seconds=1, **fields) for seed in range(20)]
 
 
-def results_of(episodes, **settings):
+def results_of(episodes, /, **settings):
     return Results(Settings(**{"demo_counts": (5,), **settings}), {}, [], episodes)
 
 
@@ -130,3 +135,29 @@ def test_creative_tasks_get_a_mean_score_and_stay_out_of_the_success_rate():
         ["random", "20.50 \N{PLUS-MINUS SIGN} 1.50"]
     ]
     assert results.score("random").judged == 20
+
+
+def test_curves_put_returns_on_a_scale_from_random_play_to_the_teacher():
+    returns = {
+        "take_cover": {"random": [100] * 4, "teacher": [500] * 4, "S-BC (5)": [200, 400, 200, 400]},
+        "my_way_home": {"random": [-1, 1, -1, 1], "teacher": [1] * 4, "S-BC (5)": [1, 1, 0, 1]},
+        "deadly_corridor": {"random": [5] * 4, "teacher": [5] * 4, "S-BC (5)": [9] * 4},
+    }
+    episodes = [
+        Episode(agent, task, seed, steps=1, reward=reward)
+        for task, agents in returns.items()
+        for agent, rewards in agents.items()
+        for seed, reward in enumerate(rewards)
+    ]
+    flags = {"method": ("sbc", "random"), "seed": 0, "episodes": 4, "demo_sets": 2}
+    learners = [
+        SimpleNamespace(label="S-BC (5)", task=task, timing=Timing(seconds))
+        for task, seconds in zip(returns, (2, 4, 100), strict=True)
+    ]
+    results = replace(results_of(episodes, task=tuple(returns), **flags), learners=learners)
+    (mean,) = curves_of(results)["all tasks"]["sbc"]
+    # The sets' means are 0.375 and 0.875, and Student's t with one degree of freedom is 12.706.
+    assert (mean.score, mean.seconds) == (0.625, 3)
+    assert mean.interval == pytest.approx((0.625 - 12.706 / 4, 0.625 + 12.706 / 4), abs=1e-3)
+    assert curve_section(results).tables[0].rows[0][1].startswith("0.50 (")
+    assert "not ahead of random play in deadly_corridor" in " ".join(curve_headlines(results))
