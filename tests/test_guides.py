@@ -137,11 +137,15 @@ def test_a_section_that_needs_no_files(follow, name):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_every_command_that_is_not_run_has_real_flags(page):
+def test_every_command_that_is_not_run_has_real_flags(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     text = page.read_text()
     commands = [shlex.split(x) for x in re.findall(r"`((?:crossview|python) [^`]* --[^`]+)`", text)]
-    for _, is_checked, _, code in _BLOCK.findall(text):
+    for _, is_checked, file, code in _BLOCK.findall(text):
         commands += commands_in(code) if is_checked else []
+        if file:  # A parser opens the task that a command names.
+            Path(file).parent.mkdir(exist_ok=True)
+            Path(file).write_text(code)
     for words in commands:
         words = words[words.index("-m") + 1 :] if words[0] == "torchrun" else words
         if words[0] == "crossview" or words[1].startswith("benchmarks/"):

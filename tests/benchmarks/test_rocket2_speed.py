@@ -98,6 +98,6 @@ def test_the_precision_benchmark_plays_each_precision_and_resumes(tmp_path, monk
     assert [score["successes"] for score in results["success"].values()] == [1, 1, 1]
     assert re.search(r"int8 +1 of 1", capsys.readouterr().out)
 
-    monkeypatch.delattr(Rocket2Policy, "act_rows")
+    monkeypatch.setattr(Rocket2Policy, "act_rows", None)
     settings = precisions.Settings(task=("hunt_fence",), episodes=1)
     assert precisions.measure_success(settings, tmp_path)["int8"][0].success

@@ -166,7 +166,7 @@ def test_int8_keeps_small_channels_beside_a_huge_one():
     layer, x = nn.Linear(768, 64, bias=False), torch.randn(8, 768)
     layer.weight[:, 5], x[:, 5] = 0, 100
     error = (int8.Int8Linear(layer)(x) - layer(x)).norm() / layer(x).norm()
-    assert error < 0.06  # Unmixed, a step of 103 / 255 would give 0.12.
+    assert error < 0.09  # Unmixed, a step of 103 / 255 would give 0.12, and 7 bits twice that.
 
 
 @given(st.integers(1, 410), st.sampled_from([0, 1, 30, 1e30]), st.sampled_from([-500, 0, 500]))

@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 from types import SimpleNamespace
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import safetensors.torch
@@ -12,6 +13,7 @@ import torch
 from envwrappers.actions import noop_action
 from envwrappers.doom.practice import HELD_BACK_MAPS, TRAINING_MAPS, practice_world
 from envwrappers.goals import Interaction
+from envwrappers.rollout import play
 from policies import CheckpointError, GeneralSettings, Rocket2Policy, checkpoints, train_general
 from policies.blocks.vit import ViTSize
 from policies.rocket2 import PRESETS
@@ -109,6 +111,14 @@ def test_a_checkpoint_names_its_frozen_vit_and_refuses_another(network, tmp_path
     (tmp_path / "config.json").write_text(json.dumps(config))
     with pytest.raises(CheckpointError, match="not the backbone"):
         Rocket2Policy.load(tmp_path)
+
+
+@pytest.mark.parametrize("task", ["hunt", "approach"])
+def test_the_shipped_small_does_as_asked_in_a_level_that_it_never_saw(network, task):
+    policy = Rocket2Policy.load("small")
+    with gym.make("CrossView-Doom-v0", scenario="basic", task=task, target="Cacodemon") as env:
+        wins = [play(env, policy, 1_000_000 + number).success for number in range(4)]
+    assert sum(wins) >= 3
 
 
 def test_no_held_back_map_is_trained_on():
