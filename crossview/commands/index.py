@@ -41,7 +41,7 @@ def index(
     Args:
         folder: Pairs of .mp4 and .jsonl. Nothing is written there.
         out: Where the policy is saved; by default runs/sbc-FOLDER, numbered if that is taken.
-        encoder: vpt-nano, dino, or the files or hub id of a VPT or DINOv2.
+        encoder: vpt-nano, vpt-nano-maps, small, dino, or any VPT or DINOv2.
         limit: Use only the first so many demonstrations.
         authors: Use the authors' settings for this BASALT task, in place of calibrated ones.
         index: Where encoded demonstrations are kept for next time; by default, your cache folder.

@@ -105,7 +105,7 @@ def test_the_flags_reach_the_policy():
         (["absent"], "does not exist"),
         (["turns/a.mp4"], "is a file"),
         (["turns", "--limit", "0"], "limit must be 1 or more"),
-        (["turns", "--encoder", "nano"], "holds no VPT"),
+        (["turns", "--encoder", "nano"], "pointer network"),
         (["turns", "--encoder", "absent"], "no such file"),
         (["turns", "--out", "turns/a.mp4"], "is a file"),
     ],
