@@ -1,5 +1,5 @@
 #!/bin/sh
-# Trains the shipped small, in about an hour and a half of two cores and with 8 GB of scenes.
+# Trains the shipped small, in about three hours of two cores and with 16 GB of scenes.
 # Repeat it to resume. Then copy runs/small/policy to policies/weights/small.
 set -eu
 train="crossview train general"
@@ -22,6 +22,21 @@ $memory --out runs/small-dagger --earlier runs/small-pointing runs/small-fusion 
     --goals-per-episode 2 --decay-rounds 9
 
 # They also learn those episodes by heart, so they learn them anew, briefly and regularised.
-$memory --out runs/small --earlier runs/small-pointing runs/small-fusion runs/small-dagger \
-    --seed 4 --rounds 1 --episodes 0 --updates-per-round 800 --decay-rounds 1 --weight-decay 0.5 \
-    --summary-dropout 0.6
+$memory --out runs/small-memory --seed 4 --rounds 1 --episodes 0 --updates-per-round 800 \
+    --earlier runs/small-pointing runs/small-fusion runs/small-dagger --decay-rounds 1 \
+    --weight-decay 0.5 --summary-dropout 0.6
+
+# Whole episodes of its own teach it to give up, so from here the teacher finishes each.
+acting="$train --stills 0 --scenes-per-update 0 --episodes-per-update 16 --learning-rate 0.003
+    --copies 0 --handover-steps 60 --unseen-weight 0.5 --summary-dropout 0.6 --weight-decay 0.5"
+$acting --out runs/small-handover --checkpoint runs/small-memory/policy --seed 5 --rounds 14 \
+    --episodes 10 --teacher-rounds 4 --goals-per-episode 2 --updates-per-round 120 --decay-rounds 6
+
+# New stills for the fusion, and then the memory learns what that now makes of the episodes.
+$train --out runs/small-stills --checkpoint runs/small-handover/policy \
+    --earlier runs/small-handover --seed 6 --rounds 16 --stills 12 --episodes 0 --copies 1 \
+    --updates-per-round 150 --scenes-per-update 8 --episodes-per-update 0 --unseen-weight 0.5 \
+    --learning-rate 0.002 --decay-rounds 13
+$acting --out runs/small --checkpoint runs/small-stills/policy --earlier runs/small-handover \
+    --seed 7 --rounds 8 --episodes 10 --teacher-rounds 2 --goals-per-episode 2 \
+    --updates-per-round 400 --decay-rounds 5
