@@ -149,6 +149,10 @@ def process_group(device: str) -> Iterator[tuple[ProcessGroup, torch.device]]:
         try:
             yield group, state.device
             group.barrier()  # No process reports success before the main process has saved.
+            # gloo's threads free an exchange's tensors later, and abort if Python is exiting by
+            # then. So the last exchange is one that has none.
+            with _exchanging():
+                distributed.barrier()
         except PeerFailed:
             raise
         except Exception as error:

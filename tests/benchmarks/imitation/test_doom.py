@@ -174,7 +174,7 @@ def test_a_seed_that_the_teacher_loses_is_made_up_for_by_the_next(tmp_path, monk
             self.act = self._teacher.act if seed else lambda obs: {}
 
     monkeypatch.setattr(
-        "benchmarks.experiments.imitation.demonstrations._make_teacher", IdlesInSeed0
+        "benchmarks.experiments.imitation.demonstrations.make_teacher", IdlesInSeed0
     )
     settings = Settings(task=("harvest_log",), demo_counts=(1,), resolution=(64, 36))
     (demo,) = gather(settings, tmp_path, Workers(1))["harvest_log"].demos
