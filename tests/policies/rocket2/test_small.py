@@ -121,6 +121,16 @@ def test_the_shipped_small_does_as_asked_in_a_level_that_it_never_saw(network, t
     assert sum(wins) >= 3
 
 
+@pytest.mark.filterwarnings("ignore:This cpu device has no")
+@pytest.mark.parametrize("precision", ["bfloat16", "int8"])
+def test_the_shipped_small_points_at_its_target_in_each_precision(network, precision):
+    with gym.make("CrossView-Doom-v0", scenario="basic", task="hunt", viewpoint="first") as env:
+        obs, _ = env.reset(seed=1_000_000)
+    centre = np.argwhere(obs["goal_mask"]).mean(0) / obs["goal_mask"].shape
+    point = Rocket2Policy.load("small", precision=precision).infer(obs).point
+    np.testing.assert_allclose(point, centre[::-1], atol=0.04)
+
+
 def test_no_held_back_map_is_trained_on():
     assert len(TRAINING_MAPS) == 27 and not set(TRAINING_MAPS) & set(HELD_BACK_MAPS)
 
