@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import math
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -10,6 +11,7 @@ if TYPE_CHECKING:
 
 _WIDTH_INCHES = 11
 _DOTS_PER_INCH = 150
+_PANELS_PER_ROW = 3
 
 
 def new_chart(height_inches: float, rows: int = 1, columns: int = 1, **sharing: Any) -> Any:
@@ -23,6 +25,17 @@ def new_chart(height_inches: float, rows: int = 1, columns: int = 1, **sharing: 
         panel.grid(axis="y", alpha=0.25)
         panel.set_axisbelow(True)
     return figure, panels
+
+
+def new_grid(count: int, across: str, up: str) -> Any:
+    """Return a figure with so many panels, which share their two labels and the upright axis."""
+    rows = math.ceil(count / _PANELS_PER_ROW)
+    figure, panels = new_chart(0.5 + 2.6 * rows, rows, math.ceil(count / rows), sharey=True)
+    for unused in panels[count:]:
+        unused.remove()
+    figure.supxlabel(across, fontsize="medium")
+    figure.supylabel(up, fontsize="medium")
+    return figure, panels[:count]
 
 
 def add_legend(figure: matplotlib.figure.Figure) -> None:

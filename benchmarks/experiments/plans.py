@@ -12,7 +12,7 @@ import gymnasium as gym
 from benchmarks.core.clips import ABOUT_CLIPS
 from benchmarks.core.controls import Column, Controlled
 from benchmarks.core.episode import Episode
-from benchmarks.core.evaluator import TAGS_KEY, SceneSkipped, evaluate
+from benchmarks.core.evaluator import TAGS_KEY, evaluate
 from benchmarks.core.journal import journal_in
 from benchmarks.core.players import TEACHER, Player, network_options
 from benchmarks.core.report import Report
@@ -23,7 +23,6 @@ from benchmarks.experiments.worlds.findings import failure_section, left_out, su
 from envwrappers.base import Info, Observation
 from envwrappers.current_mask import CurrentMask
 from envwrappers.doom.levels.plans import DrawnPlan
-from envwrappers.doom.levels.scenes import NoFittingTarget
 from envwrappers.tasks import Viewpoint
 from policies.rocket1.masks import describe_masks
 
@@ -84,10 +83,7 @@ class _Tagged(Controlled):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, Info]:
-        try:
-            obs, info = super().reset(seed=seed, options=options)
-        except NoFittingTarget as error:
-            raise SceneSkipped(str(error)) from error
+        obs, info = super().reset(seed=seed, options=options)
         tags = {"map": info[TAGS_KEY]["map"], "plan": ", ".join(info["plan"])}
         return obs, info | {TAGS_KEY: tags}
 

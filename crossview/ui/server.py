@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import errno
 import secrets
 import signal
 import socket
@@ -17,16 +16,22 @@ from crossview.ui.address import Address
 from crossview.ui.app import make_app
 from crossview.ui.choices import Choices
 from crossview.ui.folders import Folders
-from crossview.ui.guard import LOOPBACK_NAMES, Guard
+from crossview.ui.guard import Guard
 from crossview.ui.judging import Judging
 from crossview.ui.matches import MatchRecorder
 from crossview.ui.messages import MAX_MESSAGE_BYTES
 from crossview.ui.session import Session
 from envwrappers.runtime.files import locked
+from envwrappers.runtime.listening import (
+    LOOPBACK_NAMES,
+    how_to_reach,
+    listen,
+    name_in_links,
+    name_of,
+)
 from policies.prompting import GoalPrompter, PromptSettings
 
 _SHUTDOWN_GRACE_S = 2
-_ALL_INTERFACES = ("0.0.0.0", "::")
 
 
 class PageServer(uvicorn.Server):
@@ -42,11 +47,9 @@ class PageServer(uvicorn.Server):
     ) -> None:
         self.listener, self.session = listener, session
         self._host, self._port = address.host, listener.getsockname()[1]
-        own_name = socket.gethostname() if address.host in _ALL_INTERFACES else address.host
         token = secrets.token_urlsafe(24)
-        in_link = f"[{own_name}]" if ":" in own_name else own_name
-        self.link = f"http://{in_link}:{self._port}/?token={token}"
-        names = (*LOOPBACK_NAMES, own_name, *address.allow_host)
+        self.link = f"http://{name_in_links(address.host)}:{self._port}/?token={token}"
+        names = (*LOOPBACK_NAMES, name_of(address.host), *address.allow_host)
         config = uvicorn.Config(
             Guard(make_app(session, judging, matches, token), token, names),
             log_level="warning",
@@ -65,11 +68,7 @@ class PageServer(uvicorn.Server):
             if signal.getsignal(each) is not signal.SIG_IGN:  # Under nohup, stay.
                 signal.signal(each, lambda *_: setattr(self, "should_exit", True))
         print(f"Open {self.link}")
-        if self._host in LOOPBACK_NAMES:
-            tunnel = f"ssh -N -L {self._port}:localhost:{self._port} {socket.gethostname()}"
-            print(f"From another machine, first run there: {tunnel}")
-        else:
-            print("Other machines can reach this address, and nothing is encrypted.")
+        print(how_to_reach(self._host, self._port))
         print(f"Everything is kept in {self.session.folders.out}. Ctrl-C stops.", flush=True)
         self.run([self.listener])
         # Closing waits for an engine's start or a download. A second Ctrl-C gives that up.
@@ -93,7 +92,7 @@ def open_server(
         notice: what the page says at first.
     """
     with contextlib.ExitStack() as parts:
-        listener = parts.enter_context(_listen(address))
+        listener = parts.enter_context(listen(address.host, address.port, "crossview ui"))
         folders = Folders(out, more_folders)
         try:
             parts.enter_context(locked(folders.lock_file, wait=False))
@@ -106,23 +105,3 @@ def open_server(
         parts.callback(session.close)
         matches = parts.enter_context(contextlib.closing(MatchRecorder(choices)))
         yield PageServer(listener, address, session, judging, matches)
-
-
-def _listen(address: Address) -> socket.socket:
-    if not 0 <= address.port < 2**16:
-        raise ValueError(f"--port is from 0 to 65535, not {address.port}.")
-    if not address.host:
-        raise ValueError("--host is an address of this machine, such as 127.0.0.1.")
-    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-    try:
-        listener = socket.create_server((address.host, address.port), family=family)
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            raise ValueError(
-                f"Port {address.port} is in use, perhaps by another crossview ui. Stop that, "
-                "choose another with --port, or give --port 0 for any free one."
-            ) from None
-        place = f"--host {address.host} --port {address.port}"
-        raise ValueError(f"Cannot listen on {place}: {error}") from error
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Connections inherit it.
-    return listener

@@ -29,13 +29,18 @@ def listen(host: str, port: int, command: str) -> socket.socket:
     return listener
 
 
+def name_of(host: str) -> str:
+    """Return what others call the machine that listens on ``host``."""
+    return socket.gethostname() if host in _ALL_INTERFACES else host
+
+
 def name_in_links(host: str) -> str:
-    """Return what others call the machine that listens on ``host``.
+    """Return that name as a link spells it.
 
     >>> name_in_links("::1"), name_in_links("gpu.lab")
     ('[::1]', 'gpu.lab')
     """
-    name = socket.gethostname() if host in _ALL_INTERFACES else host
+    name = name_of(host)
     return f"[{name}]" if ":" in name else name
 
 

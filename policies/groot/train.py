@@ -7,12 +7,11 @@ and unlike the paper's GROOT, it also learns where the target is.
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -20,28 +19,23 @@ from torch import Tensor
 from torch.distributions import kl_divergence
 
 from envwrappers.tasks import INTERACTION12
-from policies import checkpoints
 from policies.blocks.action_heads import cloning_loss
-from policies.blocks.muon import muon_with_adam, scheduled_rate
 from policies.groot.loading import POLICY_NAME
 from policies.groot.settings import SMALL
 from policies.groot.small import KEY_FRAMES, Pointing, SmallGrootNetwork
+from policies.rocket1.baseline import BaselineTrainer
 from policies.rocket1.settings import ConvolutionSize
-from policies.rocket2.training.collection import TaskFactory, check_tasks, collect_round
+from policies.rocket2.training.collection import TaskFactory, check_tasks
 from policies.rocket2.training.replay import mirrored
 from policies.rocket2.training.settings import TrainingSettings
 from policies.training import checks
-from policies.training.cache import Collector, read_entry
+from policies.training.cache import read_entry
 from policies.training.distributed import single_process_device
 from policies.training.loop import fit
-from policies.training.runs import Run
 from policies.training.trainer import (
     Loss,
-    NetworkTrainer,
     Round,
-    Schedule,
     TrainingPrecision,
-    seeded,
 )
 
 _CLIP_STEPS = 5
@@ -115,25 +109,16 @@ def train_groot(
     return fit(trainer, folder, asdict(settings))
 
 
-class GrootTrainer(NetworkTrainer[SmallGrootNetwork, Clips]):
-    cache_name = "episodes"
+class GrootTrainer(BaselineTrainer[SmallGrootNetwork, Clips]):
+    policy_name = POLICY_NAME
 
     def __init__(
         self, make_task: TaskFactory, settings: GrootTrainingSettings, device: torch.device
     ) -> None:
         self._settings = settings
-        self._play = functools.partial(collect_round, make_task, settings.for_collecting())
-        self.schedule = Schedule.of_rounds(settings.rounds, settings.updates_per_round)
         assert isinstance(SMALL.backbone, ConvolutionSize)
-        with seeded(settings.seed):
-            network = SmallGrootNetwork(SMALL, SMALL.backbone)
-        network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        optimisers = muon_with_adam(network, settings.weight_decay)
-        super().__init__(network, optimisers, settings.precision)
-
-    def prepare(self, run: Run, resources: contextlib.ExitStack) -> None:
-        collector = Collector(run, run.folder / self.cache_name, self._play, self.schedule.rounds)
-        self._collector = resources.enter_context(collector)
+        make_network = functools.partial(SmallGrootNetwork, SMALL, SMALL.backbone)
+        super().__init__(make_task, settings.for_collecting(), make_network, device)
 
     def batches(self, round: Round) -> Iterator[Clips]:
         with self._collector.latest(round.number, self.schedule.rounds) as folders:
@@ -165,14 +150,6 @@ class GrootTrainer(NetworkTrainer[SmallGrootNetwork, Clips]):
         found = (pointing.logits.argmax(-1) == chosen)[:, 0].float().mean()
         loss = cloning + self._settings.kl_weight * kl + self._settings.pointing_weight * missed
         yield Loss(loss, {"cloning": cloning, "kl": kl, "pointing": missed, "first_look": found})
-
-    def learning_rate(self, update: int) -> float:
-        peak, schedule = self._settings.learning_rate, self.schedule
-        return scheduled_rate(peak, update, schedule.updates, schedule.updates_per_round)
-
-    def save_policy(self, folder: Path, training: Mapping[str, Any]) -> None:
-        details = {"settings": asdict(self.network.settings), "training": training}
-        checkpoints.write_checkpoint(folder, POLICY_NAME, details, self.network.state_dict())
 
 
 def pointing_loss(pointing: Pointing, coverage: Tensor, place: Tensor) -> tuple[Tensor, Tensor]:

@@ -5,12 +5,10 @@ The run's ``episodes/`` are a cache. The default settings made the shipped ``roc
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -18,27 +16,21 @@ from torch import Tensor
 
 from envwrappers.goals import Interaction
 from envwrappers.tasks import INTERACTION12
-from policies import checkpoints
 from policies.blocks.action_heads import cloning_loss
-from policies.blocks.muon import muon_with_adam, scheduled_rate
+from policies.rocket1.baseline import BaselineTrainer
 from policies.rocket1.loading import POLICY_NAME
 from policies.rocket1.settings import NANO, ConvolutionSize
 from policies.rocket1.small import SmallRocket1Network
-from policies.rocket2.training.collection import TaskFactory, check_tasks, collect_round
+from policies.rocket2.training.collection import TaskFactory, check_tasks
 from policies.rocket2.training.replay import Batch, Replay
 from policies.rocket2.training.settings import TrainingSettings
 from policies.training import checks
-from policies.training.cache import Collector
 from policies.training.distributed import single_process_device
 from policies.training.loop import fit
-from policies.training.runs import Run
 from policies.training.trainer import (
     Loss,
-    NetworkTrainer,
     Round,
-    Schedule,
     TrainingPrecision,
-    seeded,
 )
 
 _CLIP_STEPS = 9
@@ -94,26 +86,16 @@ def train_rocket1(
     return fit(trainer, folder, asdict(settings))
 
 
-class Rocket1Trainer(NetworkTrainer[SmallRocket1Network, MaskedClips]):
-    cache_name = "episodes"
+class Rocket1Trainer(BaselineTrainer[SmallRocket1Network, MaskedClips]):
+    policy_name = POLICY_NAME
 
     def __init__(
         self, make_task: TaskFactory, settings: Rocket1TrainingSettings, device: torch.device
     ) -> None:
         self._settings = settings
-        self._play = functools.partial(collect_round, make_task, settings.for_collecting())
-        self.schedule = Schedule.of_rounds(settings.rounds, settings.updates_per_round)
         assert isinstance(NANO.backbone, ConvolutionSize)
-        with seeded(settings.seed):
-            network = SmallRocket1Network(NANO, NANO.backbone)
-        network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        super().__init__(
-            network, muon_with_adam(network, settings.weight_decay), settings.precision
-        )
-
-    def prepare(self, run: Run, resources: contextlib.ExitStack) -> None:
-        collector = Collector(run, run.folder / self.cache_name, self._play, self.schedule.rounds)
-        self._collector = resources.enter_context(collector)
+        make_network = functools.partial(SmallRocket1Network, NANO, NANO.backbone)
+        super().__init__(make_task, settings.for_collecting(), make_network, device)
 
     def batches(self, round: Round) -> Iterator[MaskedClips]:
         clips, shares = self._settings.clips_per_update, list(_MASK_INTERVALS.values())
@@ -134,14 +116,6 @@ class Rocket1Trainer(NetworkTrainer[SmallRocket1Network, MaskedClips]):
             logps = self.network.action_head.log_prob(latent, buttons, camera)
         loss = cloning_loss(*logps, camera, counted) / _CLIP_STEPS
         yield Loss(loss, {"cloning": loss})
-
-    def learning_rate(self, update: int) -> float:
-        peak, schedule = self._settings.learning_rate, self.schedule
-        return scheduled_rate(peak, update, schedule.updates, schedule.updates_per_round)
-
-    def save_policy(self, folder: Path, training: Mapping[str, Any]) -> None:
-        details = {"settings": asdict(self.network.settings), "training": training}
-        checkpoints.write_checkpoint(folder, POLICY_NAME, details, self.network.state_dict())
 
 
 def network_inputs(batch: Batch, intervals: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:

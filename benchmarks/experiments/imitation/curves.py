@@ -12,15 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.core.charts import add_legend, new_chart, png_of
+from benchmarks.core.charts import add_legend, new_chart, new_grid, png_of
 from benchmarks.core.players import TEACHER
 from benchmarks.core.scores import ALL_TASKS, interval_of_mean
 from benchmarks.core.sections import Figure, Section, Table
 from benchmarks.experiments.imitation.agents import NAMES
 from benchmarks.experiments.imitation.results import COLOURS, Results
 from benchmarks.experiments.imitation.settings import Method
-
-_PANELS_PER_ROW = 3
 
 
 @dataclass(frozen=True)
@@ -158,18 +156,13 @@ def curve_section(results: Results) -> Section | None:
 
 
 def _draw_counts(curves: Mapping[str, Mapping[Method, Sequence[Point]]]) -> bytes:
-    rows = -(-len(curves) // _PANELS_PER_ROW)
-    figure, panels = new_chart(0.5 + 2.6 * rows, rows, -(-len(curves) // rows), sharey=True)
-    for panel, (task, lines) in zip(panels, curves.items(), strict=False):
+    figure, panels = new_grid(len(curves), "Demonstrations", "Score")
+    for panel, (task, lines) in zip(panels, curves.items(), strict=True):
         _draw_lines(panel, lines, "demonstrations")
         counts = sorted({point.demonstrations for line in lines.values() for point in line})
         panel.set_title(task)
         panel.set_xticks(counts, map(str, counts))
         panel.minorticks_off()
-    for unused in panels[len(curves) :]:
-        unused.remove()
-    figure.supxlabel("Demonstrations", fontsize="medium")
-    figure.supylabel("Score", fontsize="medium")
     add_legend(figure)
     return png_of(figure)
 

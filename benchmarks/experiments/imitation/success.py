@@ -6,7 +6,6 @@ against the number of demonstrations (appendix D), and the swap of two tasks' fo
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
@@ -14,7 +13,7 @@ from statistics import fmean, pstdev
 
 import numpy as np
 
-from benchmarks.core.charts import add_legend, new_chart, png_of
+from benchmarks.core.charts import add_legend, new_chart, new_grid, png_of
 from benchmarks.core.episode import Episode
 from benchmarks.core.scores import ALL_TASKS, Score, score
 from benchmarks.core.sections import Figure, Section, Table
@@ -23,7 +22,6 @@ from benchmarks.experiments.imitation.results import COLOURS, Results, swapped_l
 from benchmarks.experiments.imitation.settings import CONTROLS, SWAP_TASKS, Method
 from benchmarks.judges import CREATIVE_PROMPTS
 
-_PANELS_PER_ROW = 3
 _GAP_BETWEEN_BARS = 0.02  # As a share of the axis, so that no bar hides another.
 
 _NOTHING = "nothing"
@@ -186,11 +184,9 @@ def ablation_section(results: Results) -> Section | None:
 
 def _draw_ablation(results: Results) -> bytes:
     tasks, counts = [*results.judged_tasks, ALL_TASKS], results.settings.counts
-    rows = math.ceil(len(tasks) / _PANELS_PER_ROW)
-    columns = math.ceil(len(tasks) / rows)
     learners, gap = results.settings.learners, _GAP_BETWEEN_BARS * (counts[-1] - counts[0])
-    figure, panels = new_chart(0.5 + 2.6 * rows, rows, columns, sharey=True)
-    for panel, task in zip(panels, tasks, strict=False):
+    figure, panels = new_grid(len(tasks), "Demonstrations", "Success (%)")
+    for panel, task in zip(panels, tasks, strict=True):
         for method in results.settings.methods:
             given = results.settings.counts_of(method)
             rates, errors = percent_with_errors([results.score(method, task, n) for n in given])
@@ -202,10 +198,6 @@ def _draw_ablation(results: Results) -> bytes:
                 panel.errorbar(places, rates, errors, fmt="o-", elinewidth=0.8, capsize=3, **style)
         panel.set(title=task + " *" * (task == results.held_out_task), ylim=(-3, 103))
         panel.set_xticks(counts)
-    for unused in panels[len(tasks) :]:
-        unused.remove()
-    figure.supxlabel("Demonstrations", fontsize="medium")
-    figure.supylabel("Success (%)", fontsize="medium")
     add_legend(figure)
     return png_of(figure)
 
