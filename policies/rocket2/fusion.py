@@ -58,8 +58,9 @@ class FusionVision(nn.Module):
         last_outputs: int | None = settings.view_tokens
         if patch_width := settings.patch_width:
             self.mask_backbone = ViT(settings.mask, 1, self.grid_size, patch_pixels=2)
-            self.similarity = Similarity(settings.view.width, patch_width, self.grid_size)
-            self.heat_map = HeatMap(patch_width, width, self.grid_size)
+            further = settings.context_layers
+            self.similarity = Similarity(settings.view.width, patch_width, self.grid_size, further)
+            self.heat_map = HeatMap(patch_width, width, self.grid_size, further)
             token_width, last_outputs = _MERGED_PATCHES * patch_width, None
             self.from_likeness = nn.Linear(LIKENESS_SIZE, patch_width)
             self.to_patches = nn.Linear(width, token_width)

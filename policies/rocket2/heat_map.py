@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from policies.rocket2.prediction import Prediction
-from policies.rocket2.similarity import LocalBlock, patch_centres
+from policies.rocket2.similarity import LocalBlock, context_layers, patch_centres
 
 PEAKS = 6
 #: A peak's place, its log-probability and its features.
@@ -29,10 +29,13 @@ def _mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
 
 
 class HeatMap(nn.Module):
-    def __init__(self, patch_width: int, width: int, grid_size: tuple[int, int]) -> None:
+    def __init__(
+        self, patch_width: int, width: int, grid_size: tuple[int, int], further_layers: int
+    ) -> None:
         super().__init__()
         self._grid_size = grid_size
         self.local = LocalBlock(patch_width, grid_size, 5)
+        self.context = context_layers(further_layers, patch_width, grid_size)
         self.patch_head = nn.Linear(patch_width, PEAK_SIZE)
         described = PEAK_SIZE - 7 + 4 + 2 * len(_POSITION_GAINS) + 4
         self.peak = _mlp(described, 2 * _PEAK_WIDTH, _PEAK_WIDTH)
@@ -44,7 +47,7 @@ class HeatMap(nn.Module):
 
     def forward(self, patches: Tensor, likeness_logits: Tensor | float) -> tuple[Tensor, ...]:
         """Return each patch's logit and its vote for the target's place, and the map's peaks."""
-        outputs = self.patch_head(self.local(patches)).float()
+        outputs = self.patch_head(self.context(self.local(patches))).float()
         offsets, logits, features = outputs.tensor_split([6, 7], dim=-1)
         logits = 2 * logits[..., 0] + likeness_logits
         votes = patch_centres(self._grid_size, offsets).repeat(1, 3) + _OFFSET_SCALE * offsets

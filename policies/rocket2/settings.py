@@ -45,6 +45,7 @@ class FusionSettings:
         backbone: where the view's ViT comes from, in timm's layout, if checkpoints do not hold it.
         patch_width: turns on the similarity and the heat map, which work on single patches with
             this many channels. The fusion then takes four patches as one token.
+        context_layers: further layers in each of those two, in which a patch sees its neighbours.
     """
 
     kind: Literal["fusion"] = "fusion"
@@ -55,6 +56,7 @@ class FusionSettings:
     image_size: tuple[int, int] = (SIDE_PIXELS, SIDE_PIXELS)
     backbone: BackboneSettings | None = None
     patch_width: int | None = None
+    context_layers: int = 0
 
     def __post_init__(self) -> None:
         unit = PATCH_PIXELS * (2 if self.patch_width else 1)
@@ -63,7 +65,7 @@ class FusionSettings:
 
     @property
     def deepest(self) -> int:
-        return max(self.view.depth, self.mask.depth, self.layers)
+        return max(self.view.depth, self.mask.depth, self.layers, self.context_layers)
 
 
 @_no_unknown_keys

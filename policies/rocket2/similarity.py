@@ -15,6 +15,7 @@ from policies.blocks.attention import attend
 
 _KEY_HEADS, _KEY_SIZE = 4, 16
 _SURROUNDINGS_KEY_SIZE = 32
+_CONTEXT_KERNEL = 5
 # In patches. Each patch of the goal view is told how much of the mask lies within these.
 _SPREADS = (0.7, 1.5, 3.0)
 _FIELDS = 1 + len(_SPREADS) + 4
@@ -38,6 +39,15 @@ class LocalBlock(nn.Module):
         return x + self.mlp(x + self.spread(images).permute(0, 2, 3, 1).reshape(x.shape))
 
 
+def context_layers(count: int, width: int, grid_size: tuple[int, int]) -> nn.Sequential:
+    """Return further ``LocalBlock``s. They begin as no change, so a trained network can take them."""
+    layers = [LocalBlock(width, grid_size, _CONTEXT_KERNEL) for _ in range(count)]
+    for layer in layers:
+        for parameter in layer.mlp[-1].parameters():
+            nn.init.zeros_(parameter)
+    return nn.Sequential(*layers)
+
+
 def patch_centres(grid_size: tuple[int, int], like: Tensor) -> Tensor:
     """Return (patch, 2): each patch's (x, y), as fractions of the picture."""
     xs, ys = ((torch.arange(count, device=like.device) + 0.5) / count for count in grid_size)
@@ -51,7 +61,9 @@ def shares_of(coverage: Tensor) -> Tensor:
 class Similarity(nn.Module):
     """Its patches hold their own features, two keys, and how much they stand out."""
 
-    def __init__(self, backbone_width: int, width: int, grid_size: tuple[int, int]) -> None:
+    def __init__(
+        self, backbone_width: int, width: int, grid_size: tuple[int, int], further_layers: int
+    ) -> None:
         super().__init__()
         self._grid_size = grid_size
         self._parts = [width, _KEY_HEADS * _KEY_SIZE, _SURROUNDINGS_KEY_SIZE, 1]
@@ -62,6 +74,7 @@ class Similarity(nn.Module):
         self.inlet = nn.Sequential(nn.Linear(backbone_width, 2 * width), nn.GELU())
         self.narrow = nn.Linear(2 * width, width)
         self.local = LocalBlock(width, grid_size, 3)
+        self.context = context_layers(further_layers, width, grid_size)
         self.keys = nn.Linear(width, sum(self._parts[1:]))
         self.log_sharpness = nn.Parameter(torch.full((2,), 2.5))
 
@@ -76,6 +89,7 @@ class Similarity(nn.Module):
         """Turn the backbone's (..., patch, channel) into this module's patches."""
         features = F.layer_norm(features, features.shape[-1:])
         own = self.local(self.narrow(self.inlet((features - self.mean) / self.scale)))
+        own = self.context(own)
         key, surroundings_key, salience = self.keys(own).split(self._parts[1:], dim=-1)
         keys = (F.normalize(each, dim=-1) for each in (key, surroundings_key))
         return torch.cat([own, *keys, salience], dim=-1)
@@ -86,7 +100,9 @@ class Similarity(nn.Module):
     def logits(self, patches: Tensor, goal_patches: Tensor, coverage: Tensor) -> Tensor:
         """Score (..., patch, channel) against (..., mask, patch), into (..., mask, patch)."""
         _, key, _, salience = patches.split(self._parts, dim=-1)
-        return self._scaled(self._query(goal_patches, coverage) @ key.mT, salience.mT)
+        # A matrix product would copy the keys for each goal that they are broadcast over.
+        cosines = torch.einsum("...mk,...pk->...mp", self._query(goal_patches, coverage), key)
+        return self._scaled(cosines, salience.mT)
 
     def describe_goals(self, goal_patches: Tensor, coverage: Tensor) -> Tensor:
         """Return (goal, patch, channel): all that ``compare`` needs, given (goal, patch) masks."""

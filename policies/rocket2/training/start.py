@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from torch import Tensor
 
 from policies import checkpoints
@@ -11,7 +13,7 @@ from policies.rocket2.backbone import attach_backbone, load_timm_weights
 from policies.rocket2.fusion import FusionVision
 from policies.rocket2.loading import load_network
 from policies.rocket2.network import Rocket2Network
-from policies.rocket2.settings import PRESETS
+from policies.rocket2.settings import PRESETS, FusionSettings
 from policies.training.trainer import seeded
 
 RANDOM_BACKBONE = "random"
@@ -38,6 +40,19 @@ def starting_network(
         _load_backbone(vision.view_backbone, view_backbone, "--view-backbone", vision.grid_size)
         _load_backbone(vision.mask_backbone, mask_backbone, "--mask-backbone", vision.grid_size)
     return network
+
+
+def deepened(network: Rocket2Network, layers: int, seed: int) -> Rocket2Network:
+    """Return a network with this many more context layers, which acts as this one does."""
+    vision = network.settings.vision
+    if not (isinstance(vision, FusionSettings) and vision.patch_width):
+        raise ValueError("Only a network with a similarity, such as small, can take more layers.")
+    vision = replace(vision, context_layers=vision.context_layers + layers)
+    with seeded(seed):
+        deeper = Rocket2Network(replace(network.settings, vision=vision))
+    attach_backbone(deeper)
+    deeper.load_state_dict(deeper.state_dict() | network.state_dict())
+    return deeper
 
 
 def pretrained_backbones() -> dict[str, Tensor]:

@@ -17,6 +17,8 @@ class GeneralSettings:
     """The size to train from scratch. Without it or a checkpoint, small."""
     checkpoint: str | None = None
     """Go on from this one, such as small or an earlier stage."""
+    added_layers: int = 0
+    """Deepen the similarity and the heat map by this many layers, which begin as no change."""
     worlds: tuple[str, ...] = (*["maps"] * 4, *["rooms"] * 2, *["twelve"] * 2, "varied")
     """An engine is started for each, in every round."""
     rounds: int = 20
@@ -64,7 +66,7 @@ class GeneralSettings:
         checks.require_counts(self, "rounds", "updates_per_round", "goals_per_episode")
         checks.require_counts(self, "stills", "episodes", "teacher_rounds", "seed", least=0)
         checks.require_counts(self, "scenes_per_update", "episodes_per_update", least=0)
-        checks.require_counts(self, "decay_rounds", "copies", least=0)
+        checks.require_counts(self, "decay_rounds", "copies", "added_layers", least=0)
         checks.require_positive(self, "learning_rate", "unseen_weight")
         checks.require_not_negative(self, "weight_decay", "consistency_weight", "visibility_weight")
         if not self.scenes_per_update + self.episodes_per_update:

@@ -44,7 +44,7 @@ from policies.rocket2.training.objective import (
     step_losses,
     visibility_errors,
 )
-from policies.rocket2.training.start import starting_network
+from policies.rocket2.training.start import deepened, starting_network
 from policies.training.cache import Collector, is_whole
 from policies.training.distributed import single_process_device
 from policies.training.loop import fit
@@ -77,6 +77,8 @@ def train_general(
     if not (kept or settings.stills or settings.episodes):
         raise ValueError("There is nothing to learn from: set stills or episodes, or name a stage.")
     network = starting_network(settings.checkpoint, settings.preset or "small", settings.seed)
+    if settings.added_layers:
+        network = deepened(network, settings.added_layers, settings.seed)
     trainer = GeneralTrainer(make_world, network, settings, place, kept)
     return fit(trainer, folder, asdict(settings) | {"earlier_rounds": len(kept)})
 
