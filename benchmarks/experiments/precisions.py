@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import get_args
 
 import torch
-from scipy.stats import norm
 
 from benchmarks.core.episode import Episode
 from benchmarks.core.evaluator import Trial, evaluate
 from benchmarks.core.journal import journal_in
+from benchmarks.core.paired import paired_difference
 from benchmarks.core.report import print_table
 from benchmarks.core.results import describe_processor, describe_system, write_results
 from benchmarks.core.scores import score
@@ -31,12 +29,12 @@ from envwrappers.rollout import Rollout
 from envwrappers.runtime.identity import identity_of
 from envwrappers.runtime.progress import track
 from policies import Rocket2Policy, checkpoints, pretrained_backbones
-from policies.fast.precision import Precision, checked_device
+from policies.fast.precision import Precision, checked_device, offered_precisions
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(EngineSettings, WorkerSettings):
-    """Compare bfloat16 and int8 with float32."""
+    """Compare the lower precisions that a policy is offered in with float32."""
 
     least_episodes = 0
 
@@ -61,25 +59,10 @@ class Settings(EngineSettings, WorkerSettings):
     def usual_workers(self) -> int:
         return 1
 
-    @property
+    @functools.cached_property
     def precisions(self) -> list[Precision]:
-        on_cpu = checked_device(self.device).type == "cpu"
-        return [each for each in get_args(Precision) if on_cpu or each != "int8"]
-
-
-@dataclass(frozen=True)
-class Change:
-    """Success against float32's, in the same scenes with the same random numbers.
-
-    Attributes:
-        gained, lost: episodes that only this precision won, and that only float32 won.
-        interval: Agresti and Min's 95% interval of the change in the rate.
-    """
-
-    pairs: int
-    gained: int
-    lost: int
-    interval: tuple[float, float]
+        network = _make_agent(self, "float32").network
+        return offered_precisions(network, checked_device(self.device))
 
 
 def run(settings: Settings, out: Path) -> None:
@@ -93,7 +76,7 @@ def run(settings: Settings, out: Path) -> None:
         "drift": drifts,
         "success": {precision: score(played) for precision, played in episodes.items()},
         "change": {
-            precision: paired_change(episodes["float32"], played)
+            precision: paired_difference(played, episodes["float32"], "success")
             for precision, played in episodes.items()
             if precision != "float32"
         },
@@ -102,16 +85,6 @@ def run(settings: Settings, out: Path) -> None:
     if episodes:
         print_table(_success_table(episodes))
     print(f"Wrote {file}")
-
-
-def paired_change(exact: Sequence[Episode], rough: Sequence[Episode]) -> Change:
-    outcomes = [(a.success, b.success) for a, b in zip(exact, rough, strict=True)]
-    judged = [pair for pair in outcomes if None not in pair]
-    gained, lost = judged.count((False, True)), judged.count((True, False))
-    padded = len(judged) + 2  # Half an episode is added to each of the four outcomes.
-    margin = norm.ppf(0.975) * math.sqrt(gained + lost + 1 - (gained - lost) ** 2 / padded)
-    low, high = (float(gained - lost + sign * margin) / padded for sign in (-1, 1))
-    return Change(len(judged), gained, lost, (max(low, -1.0), min(high, 1.0)))
 
 
 def measure_drift(
@@ -167,7 +140,7 @@ def _drifts(settings: Settings) -> dict[str, dict[Precision, Drift]]:
     if steps := settings.full_size_steps:
         real = pretrained_backbones() if settings.real_backbones else {}
         tensors = random_tensors(Size()) | real
-        untrained = load_policies(tensors, settings.device, settings.precisions)
+        untrained = load_policies(tensors, settings.device, ["float32", "bfloat16"])
         name = "full size, real backbones" if real else "full size, random"
         drifts[name] = measure_drift(untrained, games, seed, steps)
     return drifts
@@ -188,9 +161,10 @@ def _drift_table(drifts: Mapping[str, Mapping[Precision, Drift]]) -> Table:
 def _success_table(episodes: Mapping[Precision, Sequence[Episode]]) -> Table:
     rows = []
     for precision, played in episodes.items():
-        result, change = score(played), paired_change(episodes["float32"], played)
-        low, high = change.interval
-        compared = [str(change.gained), str(change.lost), f"{100 * low:+.1f} to {100 * high:+.1f}"]
-        won = [precision, f"{result.successes} of {result.judged}", str(result)]
-        rows.append(won + ([""] * 3 if precision == "float32" else compared))
+        result, compared = score(played), [""] * 3
+        change = paired_difference(played, episodes["float32"], "success")
+        if change and precision != "float32":
+            bounds = " to ".join(f"{100 * each:+.1f}" for each in change.interval or ())
+            compared = [str(change.ahead), str(change.behind), bounds]
+        rows.append([precision, f"{result.successes} of {result.judged}", str(result), *compared])
     return Table(["precision", "won", "success", "gained", "lost", "change in points"], rows)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from policies.blocks.attention import attend, attention_dtype
+from policies.blocks.attention import attend
 from policies.blocks.initial import normal_parameter
 from policies.fast.linears import WeightsOnlyLinear
 
@@ -55,11 +55,9 @@ def _attend(x: Tensor, to_qkv: nn.Module, heads: int, last_qkv: Tensor | None = 
     else:
         first_qkv = to_qkv(x[:, : -last_qkv.shape[1]])
         parts = [_by_head(part, 3 * heads) for part in (first_qkv, last_qkv)]
-    qkv, dtype = parts[0], attention_dtype(to_qkv, parts[0].dtype, x.shape[1])
-    if len(parts) > 1:
-        qkv = torch.cat([part.to(dtype) for part in parts], dim=2)
-    elif x.is_cpu and (dtype == torch.bfloat16 or x.shape[-1] % _ALIASING_WIDTH == 0):
-        qkv = qkv.to(dtype, copy=True, memory_format=torch.contiguous_format)
+    qkv = parts[0] if len(parts) == 1 else torch.cat(parts, dim=2)
+    if x.is_cpu and (qkv.dtype == torch.bfloat16 or x.shape[-1] % _ALIASING_WIDTH == 0):
+        qkv = qkv.contiguous()
     queries, keys, values = qkv.chunk(3, dim=1)
     return attend(queries, keys, values, keys.shape[-1] ** -0.5).transpose(1, 2).flatten(2)
 
@@ -132,6 +130,9 @@ class ViT(nn.Module):
     Args:
         is_clip: timm's form of OpenAI's CLIP, with a norm before the blocks and no patch bias.
     """
+
+    # On DINO's real weights it changed ROCKET-2's likeliest action in a quarter of the steps.
+    survives_int8 = False
 
     def __init__(
         self,

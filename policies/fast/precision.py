@@ -38,16 +38,33 @@ def is_native(precision: Precision, device: torch.device) -> bool:
     return precision == "float32" or has_native_bfloat16()
 
 
+def offered_precisions(network: nn.Module, device: torch.device) -> list[Precision]:
+    """A layer that int8 would spoil says so, with ``survives_int8 = False``."""
+    survives = all(getattr(layer, "survives_int8", True) for layer in network.modules())
+    return [x for x in get_args(Precision) if x != "int8" or (survives and device.type == "cpu")]
+
+
 def prepare_for_inference(network: nn.Module, device: torch.device, precision: Precision) -> None:
-    """Change the network in place. ``int8`` quantises its linear layers, on a CPU."""
+    """Change the network in place.
+
+    ``int8`` quantises its linear layers, on a CPU. ``bfloat16`` rounds its ``bfloat16_part``, if
+    it names one, and otherwise all of it.
+    """
     if precision not in get_args(Precision):
         raise ValueError(f"Unknown precision {precision!r}; choose from {get_args(Precision)}.")
     if precision == "int8" and device.type != "cpu":
         raise ValueError("precision='int8' runs only on a CPU.")
+    if precision not in offered_precisions(network, device):
+        raise ValueError(
+            "precision='int8' would change this network's actions, as a pretrained ViT has "
+            "outliers that 8 bits cannot hold. Use 'float32' or 'bfloat16'."
+        )
     if not is_native(precision, device):
         message = f"This {device.type} device has no {precision} arithmetic, so float32 is faster."
         warnings.warn(message, stacklevel=2)
-    network.eval().to(device, torch.bfloat16 if precision == "bfloat16" else torch.float32)
+    network.eval().to(device, torch.float32)
+    if precision == "bfloat16":
+        getattr(network, "bfloat16_part", network).to(torch.bfloat16)
     if precision == "int8":
         replace_linears(network, Int8Linear)
 

@@ -90,7 +90,8 @@ class FusionVision(nn.Module):
 
     def frozen_features(self, views: Tensor) -> Tensor:
         """Turn uint8 (image, height, width, 3) into (image, patch, channel)."""
-        return self.view_backbone(normalised_rgb(views).to(self.view_cls_tokens.dtype))
+        pixels = normalised_rgb(views).to(self.view_backbone.pos_embed.dtype)
+        return self.view_backbone(pixels).to(self.view_cls_tokens.dtype)
 
     def adapt(self, features: Tensor) -> Tensor:
         """Return what the fusion takes, given ``frozen_features``."""

@@ -113,5 +113,4 @@ class HeatMap(nn.Module):
         off_centre = [2 * (gain * (centre - 0.5)).tanh() for gain in _POSITION_GAINS]
         size = (box[..., 2:] - box[..., :2]).clamp(min=0.005).log() + 2.5
         parts = [features / 2, 4 * box - 2, *off_centre, size, logp / 3 + 1, 4 * logp.exp() - 1]
-        dtype = self.local.spread.weight.dtype  # In int8, a linear layer has no such weight.
-        return self.peak(torch.cat(parts, dim=-1).to(dtype))
+        return self.peak(torch.cat(parts, dim=-1))

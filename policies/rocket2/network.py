@@ -73,6 +73,12 @@ class Rocket2Network(nn.Module):
         self.final_ln = nn.LayerNorm(width)
         self.action_head = FactoredHead(width) if settings.factored_actions else JointHead(width)
 
+    @property
+    def bfloat16_part(self) -> nn.Module:
+        """A heat map's peaks swap places under rounding, so only the ViT before it is rounded."""
+        has_peaks = isinstance(self.vision, FusionVision) and self.vision.heat_map is not None
+        return self.vision.get_submodule("view_backbone") if has_peaks else self
+
     def forward(
         self,
         frames: Tensor,

@@ -40,7 +40,7 @@ class LocalBlock(nn.Module):
 
 
 def context_layers(count: int, width: int, grid_size: tuple[int, int]) -> nn.Sequential:
-    """Return further ``LocalBlock``s. They begin as no change, so a trained network can take them."""
+    """Return more ``LocalBlock``s. They begin as no change, so a trained network can take them."""
     layers = [LocalBlock(width, grid_size, _CONTEXT_KERNEL) for _ in range(count)]
     for layer in layers:
         for parameter in layer.mlp[-1].parameters():

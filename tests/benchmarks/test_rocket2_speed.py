@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 import safetensors.torch
 
-from benchmarks.core.episode import Episode
 from benchmarks.experiments import precisions
 from benchmarks.performance.drift import drift
 from benchmarks.performance.speed import batching, release_weights, rocket2, serving
@@ -37,13 +36,12 @@ def test_the_random_weights_have_the_releases_shapes(golden):
 def test_each_precision_agrees_with_the_baseline_or_is_marked(emulated, monkeypatch):
     monkeypatch.setattr(rocket2, "is_native", lambda precision, _: precision != emulated)
     monkeypatch.setattr(rocket2, "_has_onnx", lambda: False)
-    exact, half, whole = rocket2.measure(Conditions(small=True))
-    assert [row.target for row in (exact, half, whole)] == [1.5, None if emulated else 3.5, 10]
+    exact, half = rocket2.measure(Conditions(small=True))
+    assert [row.target for row in (exact, half)] == [1.5, None if emulated else 10]
     assert float(re.search(r"within (.+?);", exact.agreement)[1]) < 1e-4
     assert 0 < float(re.search(r"products take (\d+)%", exact.agreement)[1]) < 100
     assert half.agreement.startswith("emulated") == bool(emulated)
-    for row in [whole] if emulated else [half, whole]:
-        assert 0 < float(row.agreement.split("%")[0]) < 5
+    assert emulated or 0 < float(half.agreement.split("%")[0]) < 5
 
 
 @pytest.mark.heavy
@@ -76,25 +74,16 @@ def test_hand_worked_drift():
     assert sharpened.mean == pytest.approx(0.9 - 0.5)
 
 
-def test_the_interval_of_a_change_in_success_covers_the_truth():
-    outcomes = [(False, True), (True, False), (True, True), (None, True)]
-    played = [[Episode("", "", 0, success) for success in pair] for pair in outcomes]
-    covered = []
-    for drawn in np.random.default_rng(0).choice(4, (400, 100), p=[0.02, 0.07, 0.81, 0.1]):
-        change = precisions.paired_change(*zip(*(played[kind] for kind in drawn), strict=True))
-        assert change.pairs == (drawn < 3).sum()
-        covered.append(change.interval[0] < (0.02 - 0.07) / 0.9 < change.interval[1])
-    assert 0.93 < np.mean(covered) < 0.99
-
-
 def test_the_precision_benchmark_plays_each_precision_and_resumes(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(precisions, "Size", lambda: release_weights.SMALL)
     arguments = ["--task", "hunt_fence", "--episodes", "1", "--drift-steps", "2"]
     main([*arguments, "--no-real-backbones", "--out", str(tmp_path)])
     results = json.loads((tmp_path / "precisions.json").read_text())
-    assert [*results["drift"]] == ["nano", "full size, random"]
-    for by_precision in results["drift"].values():
-        assert [0 < by_precision[name]["mean"] < 0.2 for name in ("bfloat16", "int8")] == [True] * 2
+    assert {name: [*each] for name, each in results["drift"].items()} == {
+        "nano": ["bfloat16", "int8"],
+        "full size, random": ["bfloat16"],
+    }
+    assert all(0 < x["mean"] < 0.2 for each in results["drift"].values() for x in each.values())
     assert [score["successes"] for score in results["success"].values()] == [1, 1, 1]
     assert re.search(r"int8 +1 of 1", capsys.readouterr().out)
 

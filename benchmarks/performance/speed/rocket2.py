@@ -27,7 +27,7 @@ from policies import Rocket2Policy
 from policies.exported import ExportedPolicy, export_policy
 from policies.fast.precision import Precision, is_native
 
-_CPU_TARGETS: dict[Precision, float] = {"float32": 1.5, "bfloat16": 3.5, "int8": 10.0}
+_CPU_TARGETS: dict[Precision, float] = {"float32": 1.5, "bfloat16": 10.0}
 _ONNX = "ONNX Runtime"
 _PRODUCTS = re.compile(r"linear_pointwise$|::(add|b)?mm$|flash_attention")
 
@@ -36,7 +36,7 @@ def measure(conditions: Conditions) -> Iterator[Row]:
     device = torch.device(conditions.device)
     on_cpu = device.type == "cpu"
     size, rounds = (SMALL, 2) if conditions.small else (Size(), 15 if on_cpu else 100)
-    precisions = [each for each in _CPU_TARGETS if on_cpu or each != "int8"]
+    precisions = [*_CPU_TARGETS]
     tensors = random_tensors(size)
     release = ReleasedRocket2(tensors, conditions.device)
     ours = load_policies(tensors, conditions.device, precisions)

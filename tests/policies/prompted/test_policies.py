@@ -74,6 +74,10 @@ def test_actions_are_drawn_from_what_infer_gives(steve1, monkeypatch):
 @pytest.mark.filterwarnings("ignore:This cpu device has no")
 @pytest.mark.parametrize("precision", ["bfloat16", "int8"])
 def test_lower_precisions_stay_close(guided, precision):
+    if precision == "int8" and isinstance(guided(), policies.GrootPolicy):
+        with pytest.raises(ValueError, match="would change this network's actions"):
+            guided(precision=precision)
+        return
     exact, rough = (camera(guided(precision=x), VIDEO[0]) for x in ("float32", precision))
     assert 0 < np.abs(np.exp(exact) - np.exp(rough)).sum() / 2 < 0.15
 

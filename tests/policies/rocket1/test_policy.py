@@ -97,9 +97,10 @@ def test_it_reads_the_mask_in_any_spelling_and_never_the_goal_view():
     assert np.abs(first_output(policy, goal_mask=0 * mask) - plain).max() > 1e-3
 
 
-@pytest.mark.parametrize("precision", ["bfloat16", "int8"])
-def test_lower_precisions_stay_close_and_cannot_be_saved(precision, tmp_path):
-    policy = tiny_policy(precision=precision)
+def test_bfloat16_stays_close_and_cannot_be_saved_and_int8_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="would change this network's actions"):
+        tiny_policy(precision="int8")
+    policy = tiny_policy(precision="bfloat16")
     np.testing.assert_allclose(first_output(policy), first_output(tiny_policy()), 0, 0.5)
     with pytest.raises(ValueError, match="lost precision"):
         policy.save(tmp_path)

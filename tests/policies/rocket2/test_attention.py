@@ -62,15 +62,21 @@ def test_nanos_banners_attend_to_themselves_and_the_memory_is_untouched():
     np.testing.assert_array_equal(after, policy.infer(obs).camera_logp)
 
 
-@pytest.mark.parametrize("precision", ["bfloat16", "int8"])
-def test_it_works_at_lower_precisions(precision):
+@pytest.mark.parametrize(
+    ("load", "precision"),
+    [
+        (tiny_paper_policy, "bfloat16"),
+        (Rocket2Policy.load, "bfloat16"),
+        (Rocket2Policy.load, "int8"),
+    ],
+)
+def test_it_works_at_lower_precisions(load, precision):
     obs = observation()
-    for load in (tiny_paper_policy, Rocket2Policy.load):
-        exact, rough = (
-            load(precision=each).landmark_attention(obs, obs["goal_mask"])
-            for each in ("float32", precision)
-        )
-        assert np.corrcoef(exact.ravel(), rough.ravel())[0, 1] > 0.8
+    exact, rough = (
+        load(precision=each).landmark_attention(obs, obs["goal_mask"])
+        for each in ("float32", precision)
+    )
+    assert np.corrcoef(exact.ravel(), rough.ravel())[0, 1] > 0.8
 
 
 @pytest.mark.parametrize("landmark", [np.zeros((224, 448)), np.ones((14, 14))])

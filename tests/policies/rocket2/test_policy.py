@@ -165,6 +165,10 @@ def test_sampling_follows_the_distribution_and_the_seed(episodes):
 
 @pytest.mark.parametrize("precision", ["bfloat16", "int8"])
 def test_lower_precisions_stay_close(make_policy, episodes, precision, tmp_path):
+    if (make_policy, precision) == (tiny_paper, "int8"):
+        with pytest.raises(ValueError, match="would change this network's actions"):
+            make_policy(precision=precision)
+        return
     exact, rough = make_policy(), make_policy(precision=precision)
     moved = [
         np.abs(np.exp(exact.infer(obs).camera_logp) - np.exp(rough.infer(obs).camera_logp)).sum()

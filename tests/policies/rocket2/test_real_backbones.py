@@ -40,12 +40,14 @@ def test_a_new_paper_has_timms_backbones(vision, name, channels):
 
 
 @pytest.mark.filterwarnings("ignore:This cpu device has no")
-def test_int8_withstands_the_real_outliers(vision):
+def test_bfloat16_withstands_the_real_outliers_and_int8_is_refused(vision):
     with gym.make("CrossView-Doom-v0", scenario="basic") as env:
         view = vision.resize_view(env.reset(seed=1_000_000)[0]["pov"])
     pixels, rough = normalised_rgb(torch.tensor(view[None])), copy.deepcopy(vision.view_backbone)
-    prepare_for_inference(rough, torch.device("cpu"), "int8")
+    with pytest.raises(ValueError, match="would change this network's actions"):
+        prepare_for_inference(rough, torch.device("cpu"), "int8")
+    prepare_for_inference(rough, torch.device("cpu"), "bfloat16")
     with torch.inference_mode():
         exact = vision.view_backbone(pixels)
-        error = (rough(pixels) - exact).norm(dim=-1) / exact.norm(dim=-1)
-    assert error.mean() < 0.045  # Rounding the channels as they come gives 0.08.
+        error = (rough(pixels.bfloat16()) - exact).norm(dim=-1) / exact.norm(dim=-1)
+    assert error.mean() < 0.025

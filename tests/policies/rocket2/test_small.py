@@ -1,5 +1,6 @@
 """The small preset's own parts, and its trainer on a tiny budget in real Doom."""
 
+import copy
 import json
 from dataclasses import replace
 from types import SimpleNamespace
@@ -26,7 +27,7 @@ from policies.rocket2.training.general.batches import draw_pairs, draw_scenes
 from policies.rocket2.training.general.collection import Player
 from policies.rocket2.training.general.store import Scene, read_round
 from policies.rocket2.training.general.train import GeneralTrainer
-from policies.rocket2.training.start import MASK_BACKBONE, starting_network
+from policies.rocket2.training.start import MASK_BACKBONE, deepened, starting_network
 from tests import hub
 
 CPU = torch.device("cpu")
@@ -57,7 +58,7 @@ def stage(tmp_path_factory, network):
 
 
 def test_hand_worked_peaks_gather_the_patches_that_vote_together():
-    heat_map = HeatMap(8, 8, (4, 2))
+    heat_map = HeatMap(8, 8, (4, 2), 0)
     centres = patch_centres((4, 2), torch.zeros(1))
     votes = torch.cat([centres, centres - 0.01, centres + 0.01], dim=-1)
     votes[1] = votes[0]
@@ -122,13 +123,26 @@ def test_the_shipped_small_does_as_asked_in_a_level_that_it_never_saw(network, t
 
 
 @pytest.mark.filterwarnings("ignore:This cpu device has no")
-@pytest.mark.parametrize("precision", ["bfloat16", "int8"])
-def test_the_shipped_small_points_at_its_target_in_each_precision(network, precision):
+def test_the_shipped_small_points_at_its_target_and_acts_alike_in_bfloat16(network):
     with gym.make("CrossView-Doom-v0", scenario="basic", task="hunt", viewpoint="first") as env:
         obs, _ = env.reset(seed=1_000_000)
     centre = np.argwhere(obs["goal_mask"]).mean(0) / obs["goal_mask"].shape
-    point = Rocket2Policy.load("small", precision=precision).infer(obs).point
-    np.testing.assert_allclose(point, centre[::-1], atol=0.04)
+    exact, rough = (
+        Rocket2Policy.load("small", precision=each).infer(obs) for each in ("float32", "bfloat16")
+    )
+    np.testing.assert_allclose(rough.point, centre[::-1], atol=0.04)
+    assert 0 < np.abs(np.exp(exact.camera_logp) - np.exp(rough.camera_logp)).sum() / 2 < 0.03
+
+
+def test_added_layers_change_nothing_until_they_are_trained(network):
+    deeper = deepened(network, 1, seed=0)
+    assert sum(map(torch.numel, deeper.parameters())) > sum(map(torch.numel, network.parameters()))
+    with gym.make("CrossView-Doom-v0", scenario="basic", task="hunt") as env:
+        obs, _ = env.reset(seed=1_000_000)
+    before, after = (Rocket2Policy(copy.deepcopy(x)).infer(obs) for x in (network, deeper))
+    np.testing.assert_allclose(after.camera_logp, before.camera_logp, atol=1e-5)
+    with pytest.raises(ValueError, match="Only a network with a similarity"):
+        deepened(starting_network("nano", "nano", 0), 1, seed=0)
 
 
 def test_no_held_back_map_is_trained_on():
