@@ -25,7 +25,7 @@ from envwrappers.minetest.install import find_binary, find_needs
 from envwrappers.minetest.judge import SUCCESS, Judge, rules_for
 from envwrappers.minetest.layout import generate_scene
 from envwrappers.minetest.scene import Thing
-from envwrappers.minetest.tasks import TASKS
+from envwrappers.minetest.tasks import IMITATION_TASKS, INTERACTION_TASKS, TASKS
 from envwrappers.minetest.teacher import Teacher
 from envwrappers.runtime.per_process import PerProcess, require_own
 from envwrappers.views import Identify, marked_number
@@ -35,12 +35,12 @@ _MIN_SCREEN_SCALE = 40  # Times 16 by 9.
 
 
 class MinetestEnv(CrossViewEnv):
-    """Eight interaction tasks in Minetest. Its display and game start at the first ``reset``.
+    """Nine tasks in Minetest. Its display and game start at the first ``reset``.
 
     To play a Minetest that you started yourself, use ``CrossView-Desktop-v0``.
 
     Args:
-        task: one of ``interaction_tasks``.
+        task: one of ``interaction_tasks``, or ``"harvest_log"``, which needs no goal.
         viewpoint: where the goal is drawn from, ``"side"`` or ``"first"``.
         target_mask: add the object of the goal in force, as each frame shows it, to ``info``.
         binary: the ``minetest`` program, if it is not on PATH or in ``/usr/games``.
@@ -53,7 +53,8 @@ class MinetestEnv(CrossViewEnv):
 
     mappings = MAPPINGS
     real_time = True
-    interaction_tasks = tuple(TASKS)
+    interaction_tasks = INTERACTION_TASKS
+    other_tasks = IMITATION_TASKS
     ground_axes = ("z", "x")
     reset_options = ("decoy", "viewpoint", "verb")
     judges_goals = True
@@ -118,6 +119,11 @@ class MinetestEnv(CrossViewEnv):
     def _begin(self, seed: int, options: Mapping[str, Any]) -> Frame:
         viewpoint = _checked_viewpoint(options.get("viewpoint", self._viewpoint))
         interaction = self._checked_verb(options.get("verb"))
+        if self._task.sites == 1 and (options.get("decoy") or viewpoint == "first"):
+            raise ValueError(
+                f"{self.task_name} has one site and may start facing away from it, so it has "
+                "no decoy and no viewpoint 'first'."
+            )
         scene = generate_scene(self._task, seed)
         camera = scene.side_camera if viewpoint == "side" else scene.start
         if self._game is None:

@@ -10,7 +10,7 @@ import numpy as np
 from envwrappers.goals import Interaction
 from envwrappers.minetest.episode import Episode, Event
 from envwrappers.minetest.scene import CHEST, DOOR, Thing, bounds_of
-from envwrappers.minetest.tasks import ORES, PICKAXE, Rule
+from envwrappers.minetest.tasks import TOOLS, Rule
 
 SUCCESS = "success"
 
@@ -23,7 +23,7 @@ def rules_for(episode: Episode, thing: Thing) -> dict[Interaction, Rule]:
     task, rules = episode.task, dict[Interaction, Rule]()
     if not episode.marked(thing):
         return rules
-    if PICKAXE in task.hotbar and all(box.node in ORES for box in thing.marked):
+    if all(TOOLS.get(box.node) in task.hotbar for box in thing.marked):
         rules[Interaction.MINE] = "dig"
     chests = [box for box in thing.parts if box.node == CHEST]
     is_spent = episode.has_placed or any(episode.was("opened", chest) for chest in chests)

@@ -14,7 +14,6 @@ from envwrappers.minetest.geometry import GROUND_Y, Pose
 from envwrappers.minetest.scene import FIRST_LAYER, LAVA, Box, Scene, Site, bounds_of, mask_of
 from envwrappers.minetest.tasks import Task
 
-_LOOK_ALIKES = 3
 _LANDMARKS = tuple(f"wool:{name}" for name in ("red", "blue", "yellow", "white", "black", "orange"))
 _BOUNDARIES = tuple(f"default:{name}" for name in ("stonebrick", "mossycobble", "tree", "dirt"))
 _WORLD_LOW, _WORLD_HIGH = -32, 31  # The mod's arena.
@@ -34,12 +33,15 @@ _VIEWS_PER_LAYOUT = 8
 def generate_scene(task: Task, seed: int) -> Scene:
     """Return a scene in which both cameras see every site and landmark.
 
-    The target is drawn last, so nothing in the scene or the cameras gives it away.
+    The target is drawn last, so nothing in the scene or the cameras gives it away. A task may then
+    turn the start away.
     """
     rng = np.random.default_rng([seed, zlib.crc32(task.name.encode())])
     scene = next(_usable_scenes(task, rng))
-    target, decoy = rng.permutation(_LOOK_ALIKES)[:2].tolist()
-    return replace(scene, target=target, decoy=decoy)
+    target, *others = rng.permutation(task.sites).tolist()
+    turn = rng.uniform(-1, 1) * task.turn_away_degrees
+    start = scene.start._replace(yaw=scene.start.yaw + turn)
+    return replace(scene, start=start, target=target, decoy=others[0] if others else target)
 
 
 def _usable_scenes(task: Task, rng: np.random.Generator) -> Iterator[Scene]:
@@ -68,8 +70,8 @@ def _usable_scenes(task: Task, rng: np.random.Generator) -> Iterator[Scene]:
 
 
 def _sites(task: Task, rng: np.random.Generator) -> tuple[Site, ...]:
-    bearings = rng.uniform(0, 360) + np.arange(_LOOK_ALIKES) * 360 / _LOOK_ALIKES
-    colours = rng.choice(_LANDMARKS, _LOOK_ALIKES, replace=False).tolist()
+    bearings = rng.uniform(0, 360) + np.arange(task.sites) * 360 / task.sites
+    colours = rng.choice(_LANDMARKS, task.sites, replace=False).tolist()
     low, high = bounds_of(task.marked)
     sites = []
     for bearing, colour in zip(bearings, colours, strict=True):

@@ -1,4 +1,4 @@
-"""The eight tasks, as data. Lengths are in nodes, and a site is described round the origin."""
+"""The tasks, as data. Lengths are in nodes, and a site is described round the origin."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ from envwrappers.minetest.scene import CHEST, DOOR, FIRST_LAYER, LAVA, RAIL, WAT
 
 PICKAXE = "default:pick_diamond"
 _EMERALD_ORE, _COAL_ORE = "crossview:emerald_ore", "default:stone_with_coal"
-#: All that the mod lets the player dig.
-ORES = (_EMERALD_ORE, _COAL_ORE)
+_AXE, _TRUNK = "default:axe_stone", "default:aspen_tree"
+#: All that the mod lets the player dig, and with what.
+TOOLS = {_EMERALD_ORE: PICKAXE, _COAL_ORE: PICKAXE, _TRUNK: _AXE}
 
 Rule = Literal["dig", "open", "arrive", "place_cart", "place_door"]
 
@@ -37,6 +38,8 @@ class Task:
         bystanders: single nodes that stand among the sites.
         barrier: the node of the obstacles that cross the straight way to every site.
         arrival: under the rule ``"arrive"``, how near a site's edge counts as being there.
+        sites: how many look-alikes there are. With one, a policy needs no goal.
+        turn_away_degrees: the most that the start is turned away from the sites.
     """
 
     name: str
@@ -53,6 +56,8 @@ class Task:
     barrier: str | None = None
     arrival: float = 0.0
     step_limit: int = 200
+    sites: int = 3
+    turn_away_degrees: float = 0
 
 
 def _box(
@@ -150,4 +155,22 @@ _TASKS = (
         bystanders=("default:coalblock", "default:stone"),
     ),
 )
-TASKS = {task.name: task for task in _TASKS}
+_IMITATION_TASKS = (
+    Task(
+        "harvest_log",
+        Interaction.MINE,
+        "dig",
+        (_box(_TRUNK, up=(0, 2)),),
+        (_box("default:aspen_leaves", x=(-1, 1), up=(3, 4), z=(-1, 1)),),
+        hotbar=(_AXE,),
+        bystanders=("default:wood", "default:stone"),
+        spacing=Spacing(start=(12.0, 15.0), boundary=18),
+        barrier="crossview:low_wall",
+        step_limit=300,
+        sites=1,
+        turn_away_degrees=180,
+    ),
+)
+INTERACTION_TASKS = tuple(task.name for task in _TASKS)
+IMITATION_TASKS = tuple(task.name for task in _IMITATION_TASKS)
+TASKS = {task.name: task for task in (*_TASKS, *_IMITATION_TASKS)}

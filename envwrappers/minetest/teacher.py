@@ -15,10 +15,10 @@ from envwrappers.codec import MAX_CAMERA_DEGREES
 from envwrappers.minetest.geometry import GROUND_Y, Pose, ray_lengths
 from envwrappers.minetest.judge import Judge
 from envwrappers.minetest.scene import DOOR, RAIL, Box, Thing, bounds_of, shapes_of
-from envwrappers.minetest.tasks import PICKAXE
+from envwrappers.minetest.tasks import TOOLS
 
 _CAMERA_GAIN = 0.5  # Under 1, since a frame may not show the latest move yet.
-_WALK_WITHIN_DEGREES = 45
+_WALK_WITHIN_DEGREES, _IN_VIEW_DEGREES = 45, 60
 _STOP_WITHIN_NODES, _PRESS_WITHIN_NODES = 3.0, 3.6  # The game's reach is 4.
 _AIM_MARGIN_DEGREES = 2.0
 _CLICK_EVERY_STEPS = 10  # A second click too soon would shut the door again.
@@ -67,6 +67,8 @@ class Teacher:
         if judge.rule == "arrive":
             aim = aim._replace(pitch=_WATCH_THE_GROUND_DEGREES)
         error = np.array([aim.pitch - pose.pitch, wrap_degrees(aim.yaw - pose.yaw)], np.float32)
+        if abs(error[1]) > _IN_VIEW_DEGREES:  # A learner cannot see which way is shorter.
+            error[1] %= 360
         action["camera"] = (_CAMERA_GAIN * error).clip(-MAX_CAMERA_DEGREES, MAX_CAMERA_DEGREES)
 
         is_still, self._last_position = pose[:3] == self._last_position, pose[:3]
@@ -84,7 +86,7 @@ class Teacher:
     def _work(self, judge: Judge, can_press: bool, is_still: bool) -> dict[str, int]:
         episode = judge.episode
         if judge.rule == "dig":
-            slot = episode.task.hotbar.index(PICKAXE) + 1
+            slot = episode.task.hotbar.index(TOOLS[judge.target.marked[0].node]) + 1
             return (
                 {"attack": int(can_press)} if episode.stamp.slot == slot else {f"hotbar.{slot}": 1}
             )

@@ -21,6 +21,7 @@ from envwrappers import IMITATION5
 from envwrappers.base import DEFAULT_RESOLUTION, checked_resolution
 from envwrappers.doom.scenario_teachers import TAUGHT_SCENARIOS
 from envwrappers.minedojo import SBC_TASKS
+from envwrappers.minetest.tasks import IMITATION_TASKS as MINETEST_TASKS
 from envwrappers.registry import EnvFactory, engine_name
 from envwrappers.tasks import seed_range
 
@@ -97,6 +98,16 @@ PROTOCOLS = {
         Budget(episodes=5, demo_counts=(10,), gail_steps=4096),
         Budget(episodes=50, demo_counts=_APPENDIX_D_COUNTS),
         resolution=(256, 144),
+    ),
+    "minetest": Protocol(
+        "Minetest",
+        "This is a Minetest counterpart of one of the S-BC paper's tasks. Its scores do not "
+        "compare with the paper's Minecraft scores.",
+        MINETEST_TASKS,
+        Budget(episodes=6, demo_counts=(10,), gail_steps=4096),
+        Budget(episodes=50, demo_counts=_APPENDIX_D_COUNTS),
+        resolution=(256, 144),
+        gail_options={"envs": 1, "rollout_steps": 512},  # Games that do not wait cannot take turns.
     ),
     "minedojo": _minecraft(
         "This is the S-BC paper's MineDojo protocol, with fast resets, which cannot be repeated. "

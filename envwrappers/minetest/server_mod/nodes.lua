@@ -15,13 +15,17 @@ minetest.register_node("crossview:low_wall", {
 minetest.override_item("default:water_source", {tiles = {"default_water.png"}})
 minetest.override_item("default:lava_source", {tiles = {"default_lava.png"}})
 
-local ORES = {["crossview:emerald_ore"] = true, ["default:stone_with_coal"] = true}
+local DIGGABLE = {
+	["crossview:emerald_ore"] = true,
+	["default:stone_with_coal"] = true,
+	["default:aspen_tree"] = true,
+}
 
 minetest.register_on_mods_loaded(function()
 	for name, definition in pairs(minetest.registered_nodes) do
 		if name ~= "air" and name ~= "ignore" then
 			local groups = table.copy(definition.groups)
-			if not ORES[name] then
+			if not DIGGABLE[name] then
 				-- Masks are projected from the scene as built, so nothing else may be dug or fall.
 				for _, group in ipairs({"cracky", "crumbly", "choppy", "snappy", "falling_node",
 						"oddly_breakable_by_hand", "dig_immediate"}) do

@@ -18,7 +18,7 @@ def test_the_tasks_are_the_benchmarks_without_hunting_and_tools():
     assert MinetestEnv.interaction_tasks == expected
 
 
-@pytest.mark.parametrize("name", TASKS)
+@pytest.mark.parametrize("name", MinetestEnv.interaction_tasks)
 def test_scenes_are_fair(name):
     task = TASKS[name]
     scenes = [generate_scene(task, seed) for seed in range(4)]
@@ -46,6 +46,13 @@ def test_an_obstacle_crosses_the_straight_way_to_every_site(name):
         for site in scene.sites:
             way = (bounds_of(site.marked).mean(axis=0) - feet) * (1, 0, 1)
             assert ray_lengths(barriers, feet, way).min() < 1
+
+
+def test_the_tree_stands_alone_and_the_start_faces_anywhere():
+    scenes = [generate_scene(TASKS["harvest_log"], seed) for seed in range(12)]
+    assert {len(scene.sites) for scene in scenes} == {1}
+    seen = [mask_of(x.sites[0].marked, x.objects, x.start, (320, 180)).any() for x in scenes]
+    assert 0 < sum(seen) < 8
 
 
 def test_the_target_is_as_often_the_nearest_site_as_the_furthest():

@@ -86,6 +86,14 @@ def test_coal_on_a_ledge_takes_the_pickaxe_and_an_upward_look(playing):
         assert 1 not in env.unwrapped.object_map()
 
 
+def test_the_tree_is_found_and_felled_and_has_no_decoy(playing):
+    with playing("harvest_log", target_mask=True) as env:
+        steps = wins(env, 0, ("dug", "default:aspen_tree"))
+        assert not steps[0][1]["target_mask"].any()
+        with pytest.raises(ValueError, match="no decoy"):
+            env.reset(seed=0, options={"decoy": True})
+
+
 def test_a_houses_mask_moves_to_the_chest_once_the_door_is_open(playing):
     with playing("interact_house", target_mask=True) as env:
         steps = wins(env, 4, ("opened", "doors:door_wood"), ("opened", "default:chest"))
