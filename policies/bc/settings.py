@@ -12,10 +12,10 @@ from policies.tuning.settings import ImitatorSettings
 class BCSettings(ImitatorSettings):
     """Fine-tunes the whole network to predict the demonstrations' actions."""
 
-    epochs: int = 4
-    """Passes over the demonstrations. The paper takes 2."""
+    epochs: int | None = None
+    """Passes over the demonstrations: by default 4, or up to 32 for few. The paper takes 2."""
     lanes: int = 16
-    """Demonstrations that a batch reads side by side, each with its own memory."""
+    """Demonstrations, or stretches of a few, that a batch reads side by side with memory."""
     chunk_steps: int = 4
     """Steps that a batch takes from each lane. Memory reaches further back, gradients do not."""
     learning_rate: float = 1e-3

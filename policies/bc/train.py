@@ -1,4 +1,4 @@
-"""Behavioural cloning, in lanes that each read whole demonstrations, a chunk at a time.
+"""Behavioural cloning, in lanes that each read through demonstrations, a chunk at a time.
 
 The ``frames/`` in the run's folder are a cache.
 """
@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Generator, Iterator, Mapping, Sequence
+import math
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -31,6 +33,8 @@ from policies.vpt.loading import load_network, save_network
 from policies.vpt.network import VPTNetwork
 
 _WARM_UP_SHARE = 0.05
+_STEPS_TO_READ, _FEWEST_EPOCHS, _MOST_EPOCHS = 128_000, 4, 32
+_SHORTEST_STRETCH_STEPS = 16
 
 
 def train_bc(
@@ -43,15 +47,25 @@ def train_bc(
     with process_group(device) as (group, place):
         demos, network = chosen_demos(demos_folder, settings), load_network(settings.base)
         group.require_work_for_all(settings.lanes, "lanes", "raise lanes")
+        settings = replace(settings, epochs=settings.epochs or usual_epochs(demos))
         description = describe_run(settings, network, demos)
         return fit(BCTrainer(network, demos, settings, place, group), out, description)
 
 
+def usual_epochs(demos: Iterable[Demo]) -> int:
+    """Return more passes for less data, since a few steps make few updates."""
+    # The cache reports any damage.
+    actions = (x for demo in demos for x in demo.actions(on_problem=lambda _: None))
+    steps = sum(1 for _ in itertools.islice(actions, _STEPS_TO_READ // _FEWEST_EPOCHS))
+    return min(math.ceil(_STEPS_TO_READ / max(steps, 1)), _MOST_EPOCHS)
+
+
 class Place(NamedTuple):
-    """Where a lane's chunk begins."""
+    """Where a lane's chunk begins, and whether its memory starts afresh there."""
 
     demo: int
     start: int
+    first: bool
 
 
 class Batch(NamedTuple):
@@ -72,18 +86,34 @@ class Batch(NamedTuple):
 
 def reading_order(lengths: Sequence[int], settings: BCSettings) -> Iterator[list[Place | None]]:
     """Yield each update's places. A lane has none once the last epoch has been handed out."""
-    rng = np.random.default_rng(settings.seed)
-    usable = np.flatnonzero(lengths)
-    waiting = (demo for _ in range(settings.epochs) for demo in rng.permutation(usable).tolist())
+    assert settings.epochs is not None
+    rng, stretches = np.random.default_rng(settings.seed), _stretches(lengths, settings)
+    waiting = (
+        stretches[x] for _ in range(settings.epochs) for x in rng.permutation(len(stretches))
+    )
 
     def lane() -> Iterator[Place]:
-        for demo in waiting:
-            for start in range(0, lengths[demo], settings.chunk_steps):
-                yield Place(demo, start)
+        for demo, starts in waiting:
+            yield from (Place(demo, start, start == starts[0]) for start in starts)
 
-    lanes = [lane() for _ in range(min(settings.lanes, len(usable)))]
+    lanes = [lane() for _ in range(min(settings.lanes, len(stretches)))]
     while any(places := [next(each, None) for each in lanes]):
         yield places
+
+
+def _stretches(lengths: Sequence[int], settings: BCSettings) -> list[tuple[int, list[int]]]:
+    """Return a demonstration and its chunks' starts, for each stretch that a lane reads whole.
+
+    Too few demonstrations are cut up, or a batch would hold only a few steps in a row.
+    """
+    usable = np.flatnonzero(lengths).tolist()
+    stretches = []
+    for demo in usable:
+        starts = np.arange(0, lengths[demo], settings.chunk_steps)
+        fitting = min(max(lengths[demo] // _SHORTEST_STRETCH_STEPS, 1), len(starts))
+        count = min(math.ceil(settings.lanes / len(usable)), fitting)
+        stretches += [(demo, part.tolist()) for part in np.array_split(starts, count)]
+    return stretches
 
 
 class BCTrainer(NetworkTrainer[VPTNetwork, Batch]):
@@ -99,7 +129,8 @@ class BCTrainer(NetworkTrainer[VPTNetwork, Batch]):
         device: torch.device,
         group: ProcessGroup = SINGLE_PROCESS,
     ) -> None:
-        self._demos, self._settings = demos, settings
+        assert settings.epochs is not None
+        self._demos, self._settings, self._epochs = demos, settings, settings.epochs
         network.to(device).train().requires_grad_()
         self._peak_rate = rate_at_width(settings.learning_rate, network.settings.width)
         parameters = list(network.parameters())
@@ -114,7 +145,7 @@ class BCTrainer(NetworkTrainer[VPTNetwork, Batch]):
         self._memory: Memory | None = None
 
     def is_finished(self, log: Log) -> bool:
-        return bool(log) and log[-1]["epochs"] >= self._settings.epochs
+        return bool(log) and log[-1]["epochs"] >= self._epochs
 
     def prepare(self, run: Run, resources: contextlib.ExitStack) -> None:
         settings, folder = self._settings, run.folder / self.cache_name
@@ -162,7 +193,7 @@ class BCTrainer(NetworkTrainer[VPTNetwork, Batch]):
         steps, names = [x["steps"] for x in measured], ("loss", "buttons_accuracy")
         means = {name: fmean([x[name] for x in measured], steps) for name in names}
         return {
-            "epochs": self._settings.epochs * round.updates.stop / self.schedule.updates,
+            "epochs": self._epochs * round.updates.stop / self.schedule.updates,
             **means,
         }
 
@@ -190,11 +221,11 @@ class BCTrainer(NetworkTrainer[VPTNetwork, Batch]):
             np.zeros((len(places), chunk_steps, height, width, 3), np.uint8),
             np.zeros((len(places), chunk_steps, 2), np.int64),
             np.zeros((len(places), chunk_steps), bool),
-            np.array([place is None or place.start == 0 for place in places]),
+            np.array([place is None or place.first for place in places]),
         )
         for lane, place in enumerate(places):
             if place is not None:
-                frames, actions = self._frames.read(*place, chunk_steps)
+                frames, actions = self._frames.read(place.demo, place.start, chunk_steps)
                 steps = np.s_[lane, : len(frames)]
                 batch.frames[steps], batch.actions[steps], batch.real[steps] = frames, actions, True
         return batch
