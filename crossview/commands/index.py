@@ -25,7 +25,7 @@ from policies.selection import Reason
 def index(
     folder: tyro.conf.Positional[Path],
     out: Path | None = None,
-    encoder: str = "vpt-nano",
+    encoder: str = "vpt-nano-maps",
     limit: int | None = None,
     authors: AuthorsTask | None = None,
     index: Path | None = None,

@@ -13,7 +13,7 @@ from policies.encoders.base import Encoder
 from policies.encoders.maps import VPT_MAPS_NAME, FusionEncoder, VPTMapEncoder
 from policies.encoders.vpt import VPTEncoder
 from policies.fast.precision import Precision
-from policies.vpt.loading import DEFAULT_SOURCE
+from policies.vpt.loading import DEFAULT_SOURCE, load_network
 
 
 def load_encoder(
@@ -29,7 +29,8 @@ def load_encoder(
         return source
     if source == VPT_MAPS_NAME:
         checkpoints.require_unshadowed(VPT_MAPS_NAME, "the shipped encoder")
-        return VPTMapEncoder.load(device, precision)
+        network = load_network(checkpoints.shipped_folder(DEFAULT_SOURCE))
+        return VPTMapEncoder(network, source=VPT_MAPS_NAME, device=device, precision=precision)
     if source == dino.PRESET_NAME and _is_from_transformers(Path(source)):
         checkpoints.require_unshadowed(dino.PRESET_NAME, dino.PRESET_HUB_ID)
     if source == dino.PRESET_NAME or _is_from_transformers(path := checkpoints.locate(source)):

@@ -14,22 +14,27 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from policies import checkpoints
+from policies.blocks.temporal import Memory
 from policies.encoders.base import FrozenEncoder, identity_of, lasting_source
+from policies.encoders.vpt import VPTEncoder
 from policies.fast.precision import Precision
 from policies.rocket2 import loading as rocket2
 from policies.rocket2.fusion import FusionVision
-from policies.vpt import loading as vpt
 from policies.vpt.network import VPTNetwork
 
 VPT_MAPS_NAME = "vpt-nano-maps"
 
+_CROSSHAIR_SHARES = (3 / 8, 1 / 3)  # Of the width and the height: 96x48 of 256x144.
+_LATENT_WEIGHT = 48
 _FUSION_CELLS = (4, 10)  # Down and across. An action depends most on what is left and right.
 
 
-class VPTMapEncoder(FrozenEncoder):
-    """Each frame alone, as the last convolution's maps, standardised together."""
+class VPTMapEncoder(VPTEncoder):
+    """The last convolution's maps of a frame, those round its crosshair, and then VPT's latent.
 
-    frames_per_pass = 64
+    Whether to fire turns on a few pixels, which the whole frame's maps are too coarse for. The
+    latent varies little in a game that the network never saw, and there the maps decide.
+    """
 
     def __init__(
         self,
@@ -39,26 +44,26 @@ class VPTMapEncoder(FrozenEncoder):
         device: str | torch.device = "cpu",
         precision: Precision = "float32",
     ) -> None:
-        settings, images = network.settings, network.img_process
-        self.size = images.get_parameter("cnn.dense.norm.weight").numel()
+        super().__init__(network, source=source, device=device, precision=precision)
+        self.size += 2 * network.img_process.get_parameter("cnn.dense.norm.weight").numel()
+        self.frames_per_pass //= 2
         self.identity = identity_of(
-            images.cnn["stacks"].state_dict(),
-            image_size=settings.image_size,
-            antialias=settings.antialias,
-            precision=precision,
+            {}, latent=self.identity, weight=_LATENT_WEIGHT, crosshair_shares=_CROSSHAIR_SHARES
         )
-        super().__init__(network, source, device, precision)
-        self.network = network
 
-    @classmethod
-    def load(cls, device: str | torch.device = "cpu", precision: Precision = "float32") -> Self:
-        network = vpt.load_network(checkpoints.shipped_folder(vpt.DEFAULT_SOURCE))
-        return cls(network, source=VPT_MAPS_NAME, device=device, precision=precision)
-
-    def _run(self, frames: np.ndarray, state: None) -> tuple[Tensor, None]:
-        images = torch.as_tensor(self.network.resize(frames), device=self.device)
-        maps = self.network.img_process.convolve(images.flatten(0, 1)).float()
-        return F.layer_norm(maps, [self.size]).unflatten(0, frames.shape[:2]), None
+    def _run(self, frames: np.ndarray, state: Memory | None) -> tuple[Tensor, Memory]:
+        (height, width), (across, down) = frames.shape[2:4], _CROSSHAIR_SHARES
+        top, left = int(height * (1 - down) / 2), int(width * (1 - across) / 2)
+        network, views = (
+            self.network,
+            (frames, frames[:, :, top : height - top, left : width - left]),
+        )
+        resized = np.stack([network.resize(each) for each in views], axis=2)
+        images = torch.as_tensor(resized, device=self.device).flatten(0, 2)
+        maps = network.img_process.convolve(images).unflatten(0, resized.shape[:3])
+        latent, state = network.remember(network.img_process.project(maps[:, :, 0]), state)
+        maps = F.layer_norm(maps, maps.shape[-1:]).flatten(2)
+        return torch.cat([maps, _LATENT_WEIGHT * latent], dim=-1), state
 
 
 class FusionEncoder(FrozenEncoder):

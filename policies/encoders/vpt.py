@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
@@ -70,9 +70,12 @@ class VPTEncoder(FrozenEncoder):
         chosen = checked_rows(rows, len(state.age))
         return state.forgetting(torch.as_tensor(chosen, device=self.device))
 
-    def _run(self, frames: np.ndarray, state: Memory | None) -> tuple[Tensor, Memory]:
+    def advance(self, frames: np.ndarray, state: Memory | None = None) -> tuple[np.ndarray, Any]:
         if state is not None and len(frames) != len(state.age):
             raise ValueError(f"Got {len(frames)} rows with a state for {len(state.age)}.")
+        return super().advance(frames, state)
+
+    def _run(self, frames: np.ndarray, state: Memory | None) -> tuple[Tensor, Memory]:
         images = self.network.resize(frames)
         rows, steps, *image_shape = images.shape
         if self._fast_stacks and self._fast_stacks.is_faster(rows * steps):

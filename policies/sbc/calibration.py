@@ -15,7 +15,8 @@ from policies.sbc.search import mean_absolute_difference
 from policies.sbc.settings import AUTHORS_THRESHOLDS, Thresholds
 from policies.sbc.table import Table
 
-#: A follow may lose this share of a fresh search's lead over copying a frame at random.
+#: A follow may add this share to a fresh search's errors, and lose this share of its lead over
+#: copying a frame at random. Where searches are seldom wrong, their few errors decide the episode.
 TOLERATED_LOSS = 0.1
 #: Bounds on the longest follow.
 FOLLOW_STEPS_RANGE = (1, AUTHORS_THRESHOLDS.longest_follow_steps)
@@ -78,7 +79,8 @@ def _longest_follow_steps(table: Table, follows: list[Follow], rng: np.random.Ge
     lead = by_chance - mean_so_far[0]
     if lead <= 0:  # Searching does not help, so at least keep the behaviour coherent.
         return most
-    too_wrong = np.flatnonzero(mean_so_far > mean_so_far[0] + TOLERATED_LOSS * lead)
+    tolerated = TOLERATED_LOSS * min(lead, mean_so_far[0])
+    too_wrong = np.flatnonzero(mean_so_far > mean_so_far[0] + tolerated)
     return max(int(too_wrong[0]), fewest) if len(too_wrong) else most
 
 

@@ -74,7 +74,7 @@ class SBCPolicy(Policy):
     def from_demos(
         cls,
         folder: str | Path,
-        encoder: str | Path | Encoder = "vpt-nano",
+        encoder: str | Path | Encoder = "vpt-nano-maps",
         settings: SBCSettings | None = None,
         limit: int | None = None,
         index: str | Path | None = None,

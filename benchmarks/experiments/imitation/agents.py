@@ -6,6 +6,7 @@ It holds ``run/`` (the index or the training run), ``timing.json`` and ``log.txt
 
 from __future__ import annotations
 
+import functools
 import shutil
 import sys
 from collections.abc import Sequence
@@ -26,6 +27,8 @@ from envwrappers.runtime.identity import identity_of
 from envwrappers.workers import Workers
 from policies.checkpoints import digest_of
 from policies.encoders import load_encoder
+from policies.encoders.maps import VPT_MAPS_NAME
+from policies.vpt.loading import DEFAULT_SOURCE
 
 NAMES: dict[Method, str] = {
     "sbc": "S-BC",
@@ -54,11 +57,20 @@ class EncoderFacts:
     @classmethod
     def of(cls, source: str) -> EncoderFacts:
         encoder = load_encoder(source)
-        if not isinstance(encoder, policies.VPTEncoder):
+        if source == VPT_MAPS_NAME or not isinstance(encoder, policies.VPTEncoder):
             return cls(source, encoder.identity, False, encoder.size)
         weights = policies.VPTPolicy.load(source).checkpoint_sha256
         identity = identity_of(weights, asdict(encoder.network.settings))
         return cls(source, identity, True, encoder.size)
+
+    def behind(self, method: Method) -> EncoderFacts:
+        """Only S-BC reads vpt-nano's maps. The other methods begin from the network itself."""
+        is_tuned = self.source == VPT_MAPS_NAME and method != "sbc"
+        return self._network if is_tuned else self
+
+    @functools.cached_property
+    def _network(self) -> EncoderFacts:
+        return self.of(DEFAULT_SOURCE)
 
     @property
     def is_vpt_1x(self) -> bool:
@@ -119,6 +131,7 @@ class Learner:
         out: Path,
         demo_set: int = 0,
     ) -> Learner:
+        encoder = encoder.behind(method)
         identity = identity_of(
             running_code(),
             method_record(settings, method, encoder),

@@ -73,7 +73,9 @@ def _check_before_the_run(settings: Settings) -> EncoderFacts | None:
     """Open the encoder, the engine and the judges, so that no fault waits until hours in."""
     checked_device(settings.device)
     encoder = EncoderFacts.of(settings.encoder_source) if settings.uses_encoder else None
-    if encoder and not encoder.is_vpt and not set(settings.methods) <= {"sbc", "random"}:
+    if encoder and not all(
+        encoder.behind(x).is_vpt for x in {*settings.methods} - {"sbc", "random"}
+    ):
         raise ValueError(f"{encoder.source} is no VPT, so it serves only --method sbc random.")
     if settings.cave_classifier:  # In Doom nothing else opens it until the report is drawn.
         CaveClassifier.load(settings.cave_classifier)
@@ -127,6 +129,7 @@ def _caveat(results: Results) -> str:
 def _describe(results: Results, method: Method, encoder: EncoderFacts | None) -> str:
     if method == "random" or encoder is None:
         return "Random buttons and camera moves."
+    encoder = encoder.behind(method)
     if method == "vpt":
         return f"{encoder.source} as it was pre-trained, which is never told the task."
     chosen, count = method_record(results.settings, method, encoder), results.settings.counts[-1]
@@ -134,9 +137,8 @@ def _describe(results: Results, method: Method, encoder: EncoderFacts | None) ->
         thresholds = "the authors' settings" if chosen["thresholds"] else "calibrated thresholds"
         return f"Searches {count} demonstrations by {encoder.source}'s latents, with {thresholds}."
     if method == "bc":
-        return (
-            f"{encoder.source}, fine-tuned on {count} demonstrations; epochs: {chosen['epochs']}."
-        )
+        epochs = chosen["epochs"] or "by their length"
+        return f"{encoder.source}, fine-tuned on {count} demonstrations; epochs: {epochs}."
     return (
         f"Learns from {count} demonstrations on {encoder.source}'s latents, in "
         f"{chosen['steps']:,} steps of play, without the task's reward."

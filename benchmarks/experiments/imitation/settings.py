@@ -29,7 +29,7 @@ CAVE_TASK = "find_cave"
 #: One seed gives these the same scene in Doom.
 SWAP_TASKS = {"harvest_log": "Log", "harvest_seed": "Seeds"}
 #: The task that a shipped encoder never saw.
-HELD_OUT_TASKS = {"vpt-nano": "combat_spider"}
+HELD_OUT_TASKS = dict.fromkeys(("vpt-nano", "vpt-nano-maps"), "combat_spider")
 FIND_CAVE_WORLDS = 20
 #: A scenario that has no time limit gets the minute that the others have.
 ADDED_STEP_LIMITS = {"take_cover": 1200}
@@ -142,7 +142,7 @@ class Settings(EngineSettings, WorkerSettings):
     episodes: int | None = None  # type: ignore[assignment]
     """Episodes of each task, for each player; by default as many as the budget has."""
     encoder: str | None = None
-    """The VPT behind every method, or for S-BC alone any encoder; vpt-nano outside Minecraft."""
+    """The VPT behind every method, or for S-BC alone any encoder; by default vpt-nano-maps."""
     bc_epochs: int | None = None
     """BC's passes over the demonstrations."""
     gail_steps: int | None = None
@@ -252,7 +252,7 @@ class Settings(EngineSettings, WorkerSettings):
 
     @property
     def encoder_source(self) -> str:
-        return self.encoder or "vpt-nano"
+        return self.encoder or "vpt-nano-maps"
 
     @property
     def counts(self) -> tuple[int, ...]:

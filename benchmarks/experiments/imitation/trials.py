@@ -49,7 +49,11 @@ def plan_trials(
     settings: Settings, learners: Sequence[Learner], encoder: EncoderFacts | None
 ) -> list[Trial]:
     """Return the trials of agents that are ready. A set's agents play its share of the seeds."""
-    controls = [Control(settings, x, encoder) for x in settings.methods if x in CONTROLS]
+    controls = [
+        Control(settings, x, encoder and encoder.behind(x))
+        for x in settings.methods
+        if x in CONTROLS
+    ]
     searchers = [x for x in learners if x.method == "sbc" and x.count == settings.counts[-1]]
     trials = []
     for task in settings.tasks:

@@ -21,10 +21,20 @@ def test_a_change_shows_in_the_cells_where_it_is_and_leaves_no_memory(maps):
     encoder, shape = maps
     frames = np.full((4, 144, 256, 3), (60, 140, 50), np.uint8)
     frames[1, 50:90, 10:40] = frames[2, 50:90, 216:246] = (220, 20, 20)
-    plain, left, right, again = encoder.encode(frames).reshape(4, *shape)
+    plain, left, right, again = encoder.encode(frames)[:, : np.prod(shape)].reshape(4, *shape)
     columns = [np.abs(each - plain).sum((0, 1)).argmax() / shape[2] for each in (left, right)]
     assert columns[0] < 0.25 and columns[1] >= 0.75
     np.testing.assert_allclose(again, plain, atol=1e-4)
+
+
+def test_the_crosshair_has_maps_of_its_own_before_the_scaled_latent():
+    frames = np.random.default_rng(0).integers(256, size=(3, 144, 256, 3), dtype=np.uint8)
+    encoder = load_encoder("vpt-nano-maps")
+    _, middle, latent = np.split(encoder.encode(frames), [2304, 4608], axis=1)
+    np.testing.assert_allclose(
+        middle, encoder.encode(frames[:, 48:96, 80:176])[:, :2304], atol=1e-4
+    )
+    np.testing.assert_allclose(latent / 48, load_encoder("vpt-nano").encode(frames), atol=1e-4)
 
 
 def test_a_saved_agent_opens_elsewhere_and_carries_only_small(maps, tmp_path):
