@@ -14,6 +14,7 @@ import numpy as np
 from envwrappers import FIRST_EVALUATION_SEED, Interaction
 from envwrappers.actions import Action
 from envwrappers.base import Info, Observation
+from envwrappers.demos.video import VIDEO_SUFFIXES
 from envwrappers.rollout import Rollout
 from envwrappers.runtime.identity import file_digest
 from policies import Policy, PromptedPolicy
@@ -53,7 +54,7 @@ _MEANINGS: dict[Source, str] = {
     "other-scene": "a video of the scripted teacher in another scene of the task",
     "references": "one of the task's reference videos, chosen by the seed",
 }
-_VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov", ".webm", ".avi")
+_VIDEO_SUFFIXES = (*VIDEO_SUFFIXES, ".avi")
 
 
 @dataclass(frozen=True)

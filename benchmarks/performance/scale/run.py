@@ -94,7 +94,7 @@ _SERIES: Mapping[Dimension, _Series] = {
         jobs={
             "record": f"crossview record {_LOGS} --episodes {{size}} --out demos",
             "check": "crossview demos demos",
-            "index": "crossview index demos --index cache --out agent",
+            "index": "crossview index demos --encoder vpt-nano --index cache --out agent",
         },
     ),
     "index": _Series(
@@ -111,7 +111,7 @@ _SERIES: Mapping[Dimension, _Series] = {
         jobs={
             "record": f"crossview record {_ENDLESS} --policy random --episodes 1 --out demos",
             "check": "crossview demos demos",
-            "index": "crossview index demos --index cache --out agent",
+            "index": "crossview index demos --encoder vpt-nano --index cache --out agent",
             "play": f"crossview run {_ENDLESS} --policy nano --out play.mp4",
         },
         proofs={"record": "have {size:,} steps", "play": "after {size} steps"},

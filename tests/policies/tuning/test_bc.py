@@ -2,6 +2,7 @@ import json
 import shutil
 from collections import Counter
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ import policies
 from envwrappers.codec import encode_action
 from envwrappers.demos import DemoWarning, find_demos
 from policies import BCPolicy, BCSettings, CheckpointError, GAILPolicy, VPTPolicy, train_bc
-from policies.bc.train import reading_order
+from policies.bc.train import reading_order, usual_epochs
 from policies.vpt.loading import load_network
 from tests.policies.tuning.harness import interrupt_second_round
 from tests.policies.tuning.lamps import play
@@ -63,16 +64,28 @@ def test_chunks_give_the_loss_of_whole_demonstrations_each_from_a_fresh_memory(
     assert logged["loss"] == pytest.approx(np.mean(losses), abs=1e-5)
 
 
-@given(st.lists(st.integers(0, 20), min_size=1, max_size=8), *[st.integers(1, 5)] * 3)
+@given(st.lists(st.integers(0, 70), min_size=1, max_size=8), *[st.integers(1, 5)] * 3)
 def test_each_epoch_reads_every_step_once_and_lanes_never_skip(lengths, epochs, lanes, chunk):
     updates = list(
         reading_order(lengths, BCSettings(epochs=epochs, lanes=lanes, chunk_steps=chunk))
     )
-    read = Counter(place for places in updates for place in places if place)
+    read = Counter(place[:2] for places in updates for place in places if place)
     assert read == {(d, s): epochs for d, n in enumerate(lengths) for s in range(0, n, chunk)}
     for lane in zip(*updates, strict=True):
         for before, place in zip((None, *lane), lane, strict=False):
-            assert not place or place.start == 0 or before == (place.demo, place.start - chunk)
+            assert not place or place.first or before[:2] == (place.demo, place.start - chunk)
+    if np.count_nonzero(lengths) >= lanes:
+        assert all(x.first == (x.start == 0) for places in updates for x in places if x)
+
+
+def test_one_demonstration_fills_the_lanes_with_different_stretches():
+    first, *_ = reading_order([64], BCSettings(epochs=1, lanes=4))
+    assert sorted(first) == [(0, start, True) for start in (0, 16, 32, 48)]
+
+
+@pytest.mark.parametrize(("steps", "epochs"), [(0, 32), (150, 32), (8000, 16), (10**9, 4)])
+def test_fewer_steps_get_more_epochs(steps, epochs):
+    assert usual_epochs([SimpleNamespace(actions=lambda on_problem: range(steps))]) == epochs
 
 
 def test_a_resumed_run_equals_an_unbroken_one(demos, base, tmp_path, monkeypatch):
