@@ -1,5 +1,5 @@
 #!/bin/sh
-# Trains the shipped small, in about three hours of two cores and with 16 GB of scenes.
+# Trains the shipped small, in about four hours of two cores and with 20 GB of scenes.
 # Repeat it to resume. Then copy runs/small/policy to policies/weights/small.
 set -eu
 train="crossview train general"
@@ -37,6 +37,15 @@ $train --out runs/small-stills --checkpoint runs/small-handover/policy \
     --earlier runs/small-handover --seed 6 --rounds 16 --stills 12 --episodes 0 --copies 1 \
     --updates-per-round 150 --scenes-per-update 8 --episodes-per-update 0 --unseen-weight 0.5 \
     --learning-rate 0.002 --decay-rounds 13
-$acting --out runs/small --checkpoint runs/small-stills/policy --earlier runs/small-handover \
+$acting --out runs/small-acting --checkpoint runs/small-stills/policy --earlier runs/small-handover \
     --seed 7 --rounds 8 --episodes 10 --teacher-rounds 2 --goals-per-episode 2 \
     --updates-per-round 400 --decay-rounds 5
+
+# The same once more, for longer, and with more layers in which a patch sees its surroundings.
+$train --out runs/small-deep --checkpoint runs/small-acting/policy --added-layers 2 \
+    --earlier runs/small-handover runs/small-stills runs/small-acting --seed 9 --rounds 10 \
+    --stills 16 --episodes 0 --copies 1 --updates-per-round 800 --scenes-per-update 8 \
+    --episodes-per-update 0 --unseen-weight 0.5 --learning-rate 0.0025 --decay-rounds 8
+$acting --out runs/small --checkpoint runs/small-deep/policy \
+    --earlier runs/small-handover runs/small-acting --seed 10 --rounds 8 --episodes 10 \
+    --teacher-rounds 2 --goals-per-episode 2 --updates-per-round 550 --decay-rounds 6
