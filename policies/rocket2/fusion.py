@@ -17,10 +17,11 @@ from torch import Tensor, nn
 
 from policies.blocks.initial import normal_parameter
 from policies.blocks.vit import PATCH_PIXELS, PostNormLayer, ViT, normalised_rgb
+from policies.rocket2.detail import by_square
 from policies.rocket2.heat_map import PEAKS, HeatMap
 from policies.rocket2.prediction import Prediction, ReadOut
 from policies.rocket2.settings import FusionSettings
-from policies.rocket2.similarity import LIKENESS_SIZE, Similarity
+from policies.rocket2.similarity import Similarity
 
 _MERGED_PATCHES = 4  # Two by two.
 
@@ -49,6 +50,7 @@ class FusionVision(nn.Module):
             self.image_size[0] // PATCH_PIXELS,
             self.image_size[1] // PATCH_PIXELS,
         )
+        self._mask_size = (2 * columns, 2 * rows) if settings.detail_width else self.grid_size
         self.token_count, self._width = settings.view_tokens, width
         if settings.backbone is None:
             self.view_backbone = ViT(settings.view, 3, self.image_size).requires_grad_(False)
@@ -59,10 +61,12 @@ class FusionVision(nn.Module):
         if patch_width := settings.patch_width:
             self.mask_backbone = ViT(settings.mask, 1, self.grid_size, patch_pixels=2)
             further = settings.context_layers
-            self.similarity = Similarity(settings.view.width, patch_width, self.grid_size, further)
+            self.similarity = Similarity(
+                settings.view.width, patch_width, self.grid_size, further, settings.detail_width
+            )
             self.heat_map = HeatMap(patch_width, width, self.grid_size, further)
             token_width, last_outputs = _MERGED_PATCHES * patch_width, None
-            self.from_likeness = nn.Linear(LIKENESS_SIZE, patch_width)
+            self.from_likeness = nn.Linear(self.similarity.likeness_size, patch_width)
             self.to_patches = nn.Linear(width, token_width)
             self.positions = normal_parameter(0.3, 2, columns * rows // _MERGED_PATCHES, width)
         else:
@@ -83,22 +87,22 @@ class FusionVision(nn.Module):
         return cv2.resize(view, self.image_size, interpolation=cv2.INTER_AREA)
 
     def resize_mask(self, mask: np.ndarray) -> np.ndarray:
-        """Stretch a 0/1 uint8 mask as the release's demo does, or give each patch's coverage."""
+        """Stretch a 0/1 uint8 mask as the release's demo does, or give each cell's coverage."""
         if self.similarity is None:
             return self.resize_view(mask).astype(np.float32)
-        return coverage_of(mask, self.grid_size)
+        return coverage_of(mask, self._mask_size)
 
     def frozen_features(self, views: Tensor) -> Tensor:
         """Turn uint8 (image, height, width, 3) into (image, patch, channel)."""
         pixels = normalised_rgb(views).to(self.view_backbone.pos_embed.dtype)
         return self.view_backbone(pixels).to(self.view_cls_tokens.dtype)
 
-    def adapt(self, features: Tensor) -> Tensor:
-        """Return what the fusion takes, given ``frozen_features``."""
-        return features if self.similarity is None else self.similarity(features)
+    def adapt(self, features: Tensor, views: Tensor) -> Tensor:
+        """Return what the fusion takes, given ``frozen_features`` and the views behind them."""
+        return features if self.similarity is None else self.similarity(features, views)
 
     def encode_views(self, views: Tensor) -> Tensor:
-        return self.adapt(self.frozen_features(views))
+        return self.adapt(self.frozen_features(views), views)
 
     def encode_goals(self, features: Tensor, masks: Tensor) -> Tensor:
         """Return each goal's tokens, each followed by what is reused at every step.
@@ -107,7 +111,9 @@ class FusionVision(nn.Module):
         """
         masks, reused = masks.to(features.dtype), []
         if self.similarity is not None:
-            marked = self.similarity.describe_goals(features, masks.flatten(1))
+            coverage = self.similarity.by_cell(masks)
+            marked = self.similarity.describe_goals(features, coverage)
+            masks = coverage.mean(-1).unflatten(1, self.grid_size[::-1])
             reused = [marked.reshape(len(marked), marked.shape[1] // _MERGED_PATCHES, -1)]
             features = self._merged(self.similarity.own_features(features))
             masks = 8 * masks / masks.amax((1, 2), keepdim=True).clamp(min=1e-6)
@@ -184,9 +190,7 @@ class FusionVision(nn.Module):
 
     def _merged(self, patches: Tensor) -> Tensor:
         """Turn (..., patch, channel) into a token for each square of four."""
-        columns, rows = self.grid_size
-        squares = patches.unflatten(-2, (rows // 2, 2, columns // 2, 2)).transpose(-4, -3)
-        return squares.flatten(-3).flatten(-3, -2)
+        return by_square(patches.unflatten(-2, self.grid_size[::-1])).flatten(-2)
 
     def _split(self, tokens: Tensor) -> Tensor:
         columns, rows = self.grid_size

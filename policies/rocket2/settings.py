@@ -46,6 +46,7 @@ class FusionSettings:
         patch_width: turns on the similarity and the heat map, which work on single patches with
             this many channels. The fusion then takes four patches as one token.
         context_layers: further layers in each of those two, in which a patch sees its neighbours.
+        detail_width: lets the similarity also read the pixels, with this many channels.
     """
 
     kind: Literal["fusion"] = "fusion"
@@ -57,11 +58,14 @@ class FusionSettings:
     backbone: BackboneSettings | None = None
     patch_width: int | None = None
     context_layers: int = 0
+    detail_width: int | None = None
 
     def __post_init__(self) -> None:
         unit = PATCH_PIXELS * (2 if self.patch_width else 1)
         if any(side % unit for side in self.image_size):
             raise ValueError(f"image_size must be in multiples of {unit}, not {self.image_size}.")
+        if self.detail_width is not None and not (self.patch_width and self.detail_width > 1):
+            raise ValueError("detail_width must be at least 2, and needs a patch_width.")
 
     @property
     def deepest(self) -> int:

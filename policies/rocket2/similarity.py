@@ -12,6 +12,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from policies.blocks.attention import attend
+from policies.blocks.initial import zeroed
+from policies.rocket2.detail import CELLS, Detail, by_square
 
 _KEY_HEADS, _KEY_SIZE = 4, 16
 _SURROUNDINGS_KEY_SIZE = 32
@@ -19,8 +21,6 @@ _CONTEXT_KERNEL = 5
 # In patches. Each patch of the goal view is told how much of the mask lies within these.
 _SPREADS = (0.7, 1.5, 3.0)
 _FIELDS = 1 + len(_SPREADS) + 4
-#: The channels of ``Similarity.compare``, of which the first is a logit.
-LIKENESS_SIZE = 1 + _KEY_HEADS + 1 + _FIELDS + 3
 
 
 class LocalBlock(nn.Module):
@@ -43,8 +43,7 @@ def context_layers(count: int, width: int, grid_size: tuple[int, int]) -> nn.Seq
     """Return more ``LocalBlock``s. They begin as no change, so a trained network can take them."""
     layers = [LocalBlock(width, grid_size, _CONTEXT_KERNEL) for _ in range(count)]
     for layer in layers:
-        for parameter in layer.mlp[-1].parameters():
-            nn.init.zeros_(parameter)
+        zeroed(layer.mlp[-1])
     return nn.Sequential(*layers)
 
 
@@ -58,15 +57,41 @@ def shares_of(coverage: Tensor) -> Tensor:
     return coverage / coverage.sum(-1, keepdim=True).clamp(min=1e-6)
 
 
+def _unit(x: Tensor) -> Tensor:
+    """As ``F.normalize``, whose gradient takes several times as long."""
+    return x * (x * x).sum(-1, keepdim=True).add(1e-8).rsqrt()
+
+
+def _query(keys: Tensor, coverage: Tensor) -> Tensor:
+    """Return the mean of (..., cell, channel) under each of (..., mask, cell), at unit length."""
+    return F.normalize(shares_of(coverage) @ keys, dim=-1, eps=1e-4)
+
+
 class Similarity(nn.Module):
-    """Its patches hold their own features, two keys, and how much they stand out."""
+    """Its patches hold their own features, two kinds of key, and how much they stand out.
+
+    With a ``Detail``, each of a patch's four cells has a key and stands out by itself. Without one,
+    a patch is its only cell.
+
+    Attributes:
+        likeness_size: the channels of ``compare``, of which the first is a logit.
+    """
 
     def __init__(
-        self, backbone_width: int, width: int, grid_size: tuple[int, int], further_layers: int
+        self,
+        backbone_width: int,
+        width: int,
+        grid_size: tuple[int, int],
+        further_layers: int,
+        detail_width: int | None,
     ) -> None:
         super().__init__()
         self._grid_size = grid_size
-        self._parts = [width, _KEY_HEADS * _KEY_SIZE, _SURROUNDINGS_KEY_SIZE, 1]
+        self._cells = CELLS if detail_width else 1
+        key_size = _KEY_HEADS * _KEY_SIZE
+        self._key_parts = [key_size, _SURROUNDINGS_KEY_SIZE, 1]
+        self._parts = [width, self._cells * key_size, _SURROUNDINGS_KEY_SIZE, self._cells]
+        self.likeness_size = 1 + _KEY_HEADS + 1 + _FIELDS + 3 + (CELLS if detail_width else 0)
         self.mean: Tensor
         self.scale: Tensor
         self.register_buffer("mean", torch.zeros(math.prod(grid_size), backbone_width))
@@ -75,8 +100,9 @@ class Similarity(nn.Module):
         self.narrow = nn.Linear(2 * width, width)
         self.local = LocalBlock(width, grid_size, 3)
         self.context = context_layers(further_layers, width, grid_size)
-        self.keys = nn.Linear(width, sum(self._parts[1:]))
+        self.keys = nn.Linear(width, sum(self._key_parts))
         self.log_sharpness = nn.Parameter(torch.full((2,), 2.5))
+        self.detail = Detail(detail_width, width, key_size + 1) if detail_width else None
 
     @torch.no_grad()
     def calibrate(self, features: Tensor) -> None:
@@ -85,60 +111,82 @@ class Similarity(nn.Module):
         self.mean.copy_(features.mean(0))
         self.scale.copy_((features - self.mean).std((0, 1)).clamp(min=1e-2))
 
-    def forward(self, features: Tensor) -> Tensor:
-        """Turn the backbone's (..., patch, channel) into this module's patches."""
+    def forward(self, features: Tensor, views: Tensor) -> Tensor:
+        """Turn the backbone's (..., patch, channel), and its uint8 input, into patches."""
         features = F.layer_norm(features, features.shape[-1:])
-        own = self.local(self.narrow(self.inlet((features - self.mean) / self.scale)))
-        own = self.context(own)
-        key, surroundings_key, salience = self.keys(own).split(self._parts[1:], dim=-1)
-        keys = (F.normalize(each, dim=-1) for each in (key, surroundings_key))
+        own = self.narrow(self.inlet((features - self.mean) / self.scale))
+        if self.detail is not None:
+            cells = self.detail(views)
+            own = own + self.detail.to_patch(cells.flatten(-2))
+        own = self.context(self.local(own))
+        key, surroundings_key, salience = self.keys(own).split(self._key_parts, dim=-1)
+        key = key[..., None, :]
+        if self.detail is not None:
+            in_cells = self.detail.in_context(cells, own).split([key.shape[-1], 1], dim=-1)
+            key, salience = key + in_cells[0], salience + in_cells[1][..., 0]
+        keys = _unit(key).flatten(-2), _unit(surroundings_key)
         return torch.cat([own, *keys, salience], dim=-1)
 
     def own_features(self, patches: Tensor) -> Tensor:
         return patches[..., : self._parts[0]]
 
-    def logits(self, patches: Tensor, goal_patches: Tensor, coverage: Tensor) -> Tensor:
-        """Score (..., patch, channel) against (..., mask, patch), into (..., mask, patch)."""
-        _, key, _, salience = patches.split(self._parts, dim=-1)
-        # A matrix product would copy the keys for each goal that they are broadcast over.
-        cosines = torch.einsum("...mk,...pk->...mp", self._query(goal_patches, coverage), key)
-        return self._scaled(cosines, salience.mT)
+    def by_cell(self, masks: Tensor) -> Tensor:
+        """Turn (..., row, column) into (..., patch, cell)."""
+        masks = masks[..., None]
+        return masks.flatten(-3, -2) if self.detail is None else by_square(masks)[..., 0]
+
+    def logits(self, patches: Tensor, coverage: Tensor) -> Tensor:
+        """Score each picture's cells against each mask of each picture of its scene.
+
+        Takes (scene, picture, patch, channel) and (scene, picture, mask, patch, cell), and returns
+        (scene, goal picture, picture, mask, cell of the picture).
+        """
+        _, key, _, salience = self._split(patches)
+        key = key.flatten(-3, -2)
+        query = _query(key, coverage.flatten(-2))
+        cosines = query.flatten(1, 2)[:, None] @ key.mT
+        logits = self._scaled(cosines, salience.flatten(-2)[:, :, None])
+        return logits.unflatten(2, query.shape[1:3]).transpose(1, 2)
 
     def describe_goals(self, goal_patches: Tensor, coverage: Tensor) -> Tensor:
-        """Return (goal, patch, channel): all that ``compare`` needs, given (goal, patch) masks."""
-        query = self._query(goal_patches, coverage[:, None]).expand(-1, coverage.shape[1], -1)
-        goal_key = goal_patches.split(self._parts, dim=-1)[2]
-        return torch.cat([query, self._fields(coverage), goal_key], dim=-1)
+        """Return (goal, patch, channel): all that ``compare`` needs, given (goal, patch, cell)."""
+        _, key, surroundings_key, _ = self._split(goal_patches)
+        query = _query(key.flatten(1, 2), coverage.flatten(1)[:, None])
+        fields = self._fields(coverage.mean(-1))
+        return torch.cat([query.expand(-1, key.shape[1], -1), fields, surroundings_key], dim=-1)
 
     def compare(self, patches: Tensor, goals: Tensor) -> Tensor:
-        """Return (goal, step, patch, ``LIKENESS_SIZE``).
+        """Return (goal, step, patch, ``likeness_size``).
 
         A patch gets its likeness to the masked patches. It also gets how near the mask its own
         best matches in the goal view lie, which is how surroundings can tell twins apart.
         """
-        _, key, surroundings_key, salience = patches.split(self._parts, dim=-1)
+        _, key, surroundings_key, salience = self._split(patches)
         query, values = goals.tensor_split([key.shape[-1]], dim=-1)
         # The matches' own keys come back too, and say how good the matches are.
         goal_key, values = values[..., _FIELDS:], values[..., :_SURROUNDINGS_KEY_SIZE]
-        by_head = (key * query[:, None, :1]).unflatten(-1, (_KEY_HEADS, -1)).sum(-1)
-        logits = self._scaled(by_head.sum(-1, keepdim=True), salience)
-        by_head = by_head * _KEY_HEADS
+        by_head = (key * query[:, None, :1, None]).unflatten(-1, (_KEY_HEADS, -1)).sum(-1)
+        logits = self._scaled(by_head.sum(-1), salience)
+        in_cells = logits.softmax(-1)
+        logits = logits.logsumexp(-1, keepdim=True) - math.log(self._cells)
+        by_head = (in_cells[..., None] * by_head).sum(-2) * _KEY_HEADS
         asking = self.log_sharpness[1].exp() * surroundings_key.flatten(1, 2)[:, None]
         found = attend(asking, goal_key[:, None], values[:, None], scale=2)
         fields, keys_found = found.reshape(*key.shape[:3], -1).tensor_split([_FIELDS], dim=-1)
         fit = (keys_found * surroundings_key[..., : keys_found.shape[-1]]).sum(-1, keepdim=True)
-        # Lastly what the goal view has at the patch's own place, for a camera that has not moved.
+        # Then what the goal view has at the patch's own place, for a camera that has not moved.
         same = 4 * (surroundings_key * goal_key[:, None]).sum(-1, keepdim=True) - 2
         in_place = [same, same.mean(-2, keepdim=True), 4 * values[:, None, :, 1:2]]
-        in_place = [each.expand_as(same) for each in in_place]
-        return torch.cat([logits, by_head, 4 * fit - 2, 3 * fields, *in_place], dim=-1)
+        parts = [logits, by_head, 4 * fit - 2, 3 * fields, *(x.expand_as(same) for x in in_place)]
+        return torch.cat(parts if self.detail is None else [*parts, CELLS * in_cells - 1], dim=-1)
+
+    def _split(self, patches: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The second part is (..., patch, cell, channel), and the last (..., patch, cell)."""
+        own, key, surroundings_key, salience = patches.split(self._parts, dim=-1)
+        return own, key.unflatten(-1, (self._cells, -1)), surroundings_key, salience
 
     def _scaled(self, cosines: Tensor, salience: Tensor) -> Tensor:
         return self.log_sharpness[0].exp() * (cosines - 1) + 3 * salience
-
-    def _query(self, goal_patches: Tensor, coverage: Tensor) -> Tensor:
-        key = goal_patches.split(self._parts, dim=-1)[1]
-        return F.normalize(shares_of(coverage) @ key, dim=-1, eps=1e-4)
 
     def _fields(self, coverage: Tensor) -> Tensor:
         """Return (goal, patch, field): the mask, blurs of it, and the way to its centre."""

@@ -49,7 +49,7 @@ def draw_room(rng: np.random.Generator, maps: Sequence[str]) -> TextMap:
     """Return a map in the art of these maps of Phase 2."""
     walls, controls, floors = _art(tuple(maps))
     palette = rng.choice(walls, rng.choice((1, 2, 4, 8))).tolist()
-    room, light = TextMap(), int(rng.integers(136, 256))
+    room, light = TextMap(), int(rng.integers(104, 256))
     ceiling = SKY_FLAT if rng.random() < 0.3 else str(rng.choice(floors))
     height = int(rng.choice((96, 128, 128, 160, 256)))
     ground = room.add_sector(str(rng.choice(floors)), 0, ceiling, height, light)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from torch import Tensor
+from torch.nn import functional as F
 
 from policies import checkpoints
 from policies.blocks.vit import ViT
@@ -42,17 +43,28 @@ def starting_network(
     return network
 
 
-def deepened(network: Rocket2Network, layers: int, seed: int) -> Rocket2Network:
-    """Return a network with this many more context layers, which acts as this one does."""
+def grown(
+    network: Rocket2Network, layers: int, detail_width: int | None, seed: int
+) -> Rocket2Network:
+    """Return a network with more context layers, or a detail, which acts as this one does."""
     vision = network.settings.vision
     if not (isinstance(vision, FusionSettings) and vision.patch_width):
         raise ValueError("Only a network with a similarity, such as small, can take more layers.")
-    vision = replace(vision, context_layers=vision.context_layers + layers)
+    if detail_width and vision.detail_width:
+        raise ValueError("This network reads the pixels already, so leave out added_detail.")
+    vision = replace(
+        vision,
+        context_layers=vision.context_layers + layers,
+        detail_width=detail_width or vision.detail_width,
+    )
     with seeded(seed):
-        deeper = Rocket2Network(replace(network.settings, vision=vision))
-    attach_backbone(deeper)
-    deeper.load_state_dict(deeper.state_dict() | network.state_dict())
-    return deeper
+        larger = Rocket2Network(replace(network.settings, vision=vision))
+    attach_backbone(larger)
+    tensors = larger.state_dict()
+    for name, old in network.state_dict().items():  # A layer's new inputs count for nothing.
+        tensors[name] = F.pad(old, (0, tensors[name].shape[-1] - old.shape[-1]))
+    larger.load_state_dict(tensors)
+    return larger
 
 
 def pretrained_backbones() -> dict[str, Tensor]:

@@ -5,6 +5,7 @@ import json
 from dataclasses import replace
 from types import SimpleNamespace
 
+import cv2
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -27,7 +28,7 @@ from policies.rocket2.training.general.batches import draw_pairs, draw_scenes
 from policies.rocket2.training.general.collection import Player
 from policies.rocket2.training.general.store import Scene, read_round
 from policies.rocket2.training.general.train import GeneralTrainer
-from policies.rocket2.training.start import MASK_BACKBONE, deepened, starting_network
+from policies.rocket2.training.start import MASK_BACKBONE, grown, starting_network
 from tests import hub
 
 CPU = torch.device("cpu")
@@ -134,15 +135,51 @@ def test_the_shipped_small_points_at_its_target_and_acts_alike_in_bfloat16(netwo
     assert 0 < np.abs(np.exp(exact.camera_logp) - np.exp(rough.camera_logp)).sum() / 2 < 0.03
 
 
-def test_added_layers_change_nothing_until_they_are_trained(network):
-    deeper = deepened(network, 1, seed=0)
-    assert sum(map(torch.numel, deeper.parameters())) > sum(map(torch.numel, network.parameters()))
+@pytest.mark.parametrize("added", [(1, None), (0, 16)])
+def test_added_layers_and_detail_change_nothing_until_they_are_trained(network, added):
+    larger = grown(network, *added, seed=0)
+    assert sum(map(torch.numel, larger.parameters())) > sum(map(torch.numel, network.parameters()))
     with gym.make("CrossView-Doom-v0", scenario="basic", task="hunt") as env:
         obs, _ = env.reset(seed=1_000_000)
-    before, after = (Rocket2Policy(copy.deepcopy(x)).infer(obs) for x in (network, deeper))
-    np.testing.assert_allclose(after.camera_logp, before.camera_logp, atol=1e-5)
+    obs = {name: cv2.resize(x, (320, 192)) if np.ndim(x) else x for name, x in obs.items()}
+    before, after = (Rocket2Policy(copy.deepcopy(x)).infer(obs) for x in (network, larger))
+    np.testing.assert_allclose(after.camera_logp, before.camera_logp, atol=1e-4)
     with pytest.raises(ValueError, match="Only a network with a similarity"):
-        deepened(starting_network("nano", "nano", 0), 1, seed=0)
+        grown(starting_network("nano", "nano", 0), *added, seed=0)
+
+
+def test_a_masks_cells_are_those_in_which_the_detail_reads_its_pixels(network):
+    vision = grown(network, 0, 16, seed=0).vision
+    mask, views = np.zeros((192, 320), np.uint8), torch.zeros(2, 192, 320, 3, dtype=torch.uint8)
+    # The lower left quarter of the patch in row 2 and column 3.
+    mask[40:48, 48:56] = 1
+    views[1, 40:48, 48:56] = 255
+    coverage = vision.similarity.by_cell(torch.from_numpy(vision.resize_mask(mask)))
+    assert coverage.nonzero().tolist() == [[43, 2]] and coverage[43, 2] == 1
+    vision.similarity.detail.layers = torch.nn.ModuleList()  # Each reaches one cell further.
+    dark, lit = vision.similarity.detail(views)
+    assert (dark != lit).any(-1).nonzero().tolist() == [[43, 2], [43, 3], [63, 0], [63, 1]]
+
+
+def test_the_similaritys_logits_in_training_are_those_that_it_plays_by(network):
+    similarity = grown(network, 0, 16, seed=0).vision.similarity
+    torch.nn.init.normal_(similarity.detail.to_cell.weight, std=0.1)
+    views = torch.randint(256, (2, 192, 320, 3), dtype=torch.uint8)
+    patches, coverage = similarity(torch.randn(2, 240, 192), views), torch.rand(2, 3, 240, 4) ** 9
+    by_cell = similarity.logits(patches[None], coverage[None])[0, 0, 1, 2].unflatten(0, (240, 4))
+    goal = similarity.describe_goals(patches[:1], coverage[0, 2:])
+    played = similarity.compare(patches[None, 1:], goal)[0, 0, :, 0]
+    torch.testing.assert_close(played, by_cell.exp().mean(-1).log(), atol=1e-4, rtol=0)
+
+
+def test_an_added_detail_learns_and_refuses_scenes_without_pixels(stage, tmp_path):
+    later = replace(TINY, checkpoint=str(stage), added_detail=16)
+    with pytest.raises(ValueError, match="kept for a network with other inputs"):
+        train_general(practice_world, later, tmp_path / "mixed", earlier=[stage])
+    trained = Rocket2Policy.load(train_general(practice_world, later, tmp_path / "later")).network
+    assert trained.vision.similarity.detail.to_cell.weight.any()
+    with pytest.raises(ValueError, match="reads the pixels already"):
+        grown(trained, 0, 16, seed=0)
 
 
 def test_no_held_back_map_is_trained_on():

@@ -46,10 +46,10 @@ def scenes_in(folder, settings, on_problem=pytest.fail):
 
 
 def test_the_fusions_parameters_are_those_that_a_glimpse_depends_on():
-    vision = FusionVision(PRESETS["small"].vision, 32, 4)
-    patches = vision.adapt(torch.randn(2, 240, 192))
+    vision = FusionVision(replace(PRESETS["small"].vision, detail_width=8), 32, 4)
+    patches = vision.adapt(torch.randn(2, 240, 192), torch.zeros(2, 192, 320, 3, dtype=torch.uint8))
     glimpse = vision.glimpse(
-        patches[None, 1:], vision.encode_goals(patches[:1], torch.ones(1, 12, 20))
+        patches[None, 1:], vision.encode_goals(patches[:1], torch.ones(1, 24, 40))
     )
     sum(each.sum() for each in glimpse).backward()
     for name, parameter in vision.named_parameters(prefix="vision"):

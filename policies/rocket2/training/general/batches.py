@@ -11,7 +11,7 @@ from numpy.lib.recfunctions import repack_fields
 from torch import Tensor
 
 from policies.rocket2.fusion import FusionVision
-from policies.rocket2.training.general.store import Scene, features_of
+from policies.rocket2.training.general.store import Scene, inputs_of
 from policies.rocket2.training.objective import Labels
 
 _VIEWS, _FRAMES = 2, 3
@@ -31,12 +31,14 @@ class Pairs:
 
     Attributes:
         features: (scene, picture, patch, channel).
+        views: uint8 (scene, picture, height, width, 3), or empty if only the ViT reads them.
         masks: (scene, picture, object, row, column).
         goals: (pair,) indices into all the pictures, as are ``frames``.
         acts: (pair, 1); the pair's object is the teacher's, so its action counts.
     """
 
     features: Tensor
+    views: Tensor
     masks: Tensor
     goals: Tensor
     frames: Tensor
@@ -69,7 +71,7 @@ def draw_pairs(scenes: Sequence[Scene], rng: np.random.Generator, device: torch.
 
     labelled = (flat[name][frames, objects] for name in ("visible", "places", "masks"))
     return Pairs(
-        features=features_of(rows, device),
+        *inputs_of(rows, device),
         masks=tensor(rows["masks"]),
         goals=tensor(goals),
         frames=tensor(frames),
@@ -143,10 +145,10 @@ def glimpse_episode(
     others = [x for x in showing[1:] if not np.array_equal(scene.rows["features"][x], own_picture)]
     views = scene.rows[[0, *rng.permutation(others).astype(int)[: goals - 1]]]
     masks = torch.as_tensor(views["masks"][:, 0].astype(np.float32), device=device)
-    encoded = vision.encode_goals(vision.adapt(features_of(views, device)), masks)
+    encoded = vision.encode_goals(vision.adapt(*inputs_of(views, device)), masks)
     frames, codes = scene.rows[scene.views :], []
     for first in range(0, len(frames), _FRAMES_PER_PASS):
-        patches = vision.adapt(features_of(frames[first : first + _FRAMES_PER_PASS], device))
+        patches = vision.adapt(*inputs_of(frames[first : first + _FRAMES_PER_PASS], device))
         codes.append(vision.glimpse(patches.expand(len(views), -1, -1, -1), encoded).code)
     labels = repack_fields(frames[["teacher", "visible", "places", "previous_action"]])
     return [Glimpsed(scene, each, labels) for each in torch.cat(codes, dim=1)]

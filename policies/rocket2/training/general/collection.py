@@ -40,7 +40,7 @@ WorldFactory = Callable[[str, int], gym.Env[Any, Any]]
 _VIEWPOINT_SHARES = {"first": 0.25, "side": 0.4, "opposite": 0.1, "hidden": 0.25}
 _OTHER_VERB_SHARE = 0.2
 _MAX_STEPS = 100
-_LABEL_SIZE = (320, 180)
+_LABEL_SIZE = (320, 192)
 _COPIED_FRAMES, _MAX_COPY_ZOOM, _COPY_BRIGHTNESS = 4, 1.35, (0.8, 1.4)
 # A teacher takes about a third of an episode's limit, so this keeps five or six of its frames.
 _STILLS_PER_STEP_LIMIT = 20
@@ -129,12 +129,11 @@ class Player:
     def picture(
         self, pixels: np.ndarray, instances: np.ndarray, features: Tensor | None = None
     ) -> Picture:
+        view = self.vision.resize_view(pixels)
         if features is None:
-            view = torch.from_numpy(self.vision.resize_view(pixels))
-            features = self.vision.frozen_features(view[None])[0]
-        return Picture(
-            pixels, features, cv2.resize(instances, _LABEL_SIZE, interpolation=cv2.INTER_NEAREST)
-        )
+            features = self.vision.frozen_features(torch.from_numpy(view)[None])[0]
+        instances = cv2.resize(instances, _LABEL_SIZE, interpolation=cv2.INTER_NEAREST)
+        return Picture(pixels, view, features, instances)
 
     def _keep_features(self, _: object, __: object, features: Tensor) -> None:
         self._features = features[0]

@@ -19,6 +19,8 @@ class GeneralSettings:
     """Go on from this one, such as small or an earlier stage."""
     added_layers: int = 0
     """Deepen the similarity and the heat map by this many layers, which begin as no change."""
+    added_detail: int | None = None
+    """Let the similarity read pixels too, with this many channels. They begin as no change."""
     worlds: tuple[str, ...] = (*["maps"] * 4, *["rooms"] * 2, *["twelve"] * 2, "varied")
     """An engine is started for each, in every round."""
     rounds: int = 20

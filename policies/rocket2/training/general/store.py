@@ -1,4 +1,4 @@
-"""Played scenes on disk, as the frozen ViT sees them. A missing round is played again."""
+"""Played scenes on disk, as the network takes them. A missing round is played again."""
 
 from __future__ import annotations
 
@@ -36,9 +36,13 @@ _SCENE = np.dtype(
 
 @dataclass
 class Picture:
-    """A goal view, or a frame with the teacher's action for each interaction."""
+    """A goal view, or a frame with the teacher's action for each interaction.
+
+    ``view`` is the pixels at the network's size, and ``features`` what the frozen ViT makes of it.
+    """
 
     pixels: np.ndarray
+    view: np.ndarray
     features: Tensor
     instances: np.ndarray
     previous_action: Action = field(default_factory=noop_action)
@@ -69,25 +73,32 @@ class Scene:
     world: str
 
 
-def stored(scene: PlayedScene, vision: FusionVision) -> Scene:
-    pictures = [*scene.views, *scene.frames]
-    features = torch.stack([each.features for each in pictures]).float()
-    steps = features.abs().amax(-1, keepdim=True).clamp(min=1e-3) / 127
+def row_type(vision: FusionVision) -> np.dtype:
+    _, tokens, width = vision.view_backbone.pos_embed.shape
+    patches, similarity = tokens - 1, vision.similarity
     mask_shape = vision.resize_mask(np.ones((1, 1), np.uint8)).shape
     # The release's masks are as large as its pictures, and so only the target's is kept.
-    objects = OBJECTS if vision.similarity is not None else 1
-    rows = np.zeros(
-        len(pictures),
+    objects = OBJECTS if similarity is not None else 1
+    reads_pixels = similarity is not None and similarity.detail is not None
+    return np.dtype(
         [
-            ("features", np.int8, features.shape[1:]),
-            ("feature_steps", np.float32, steps.shape[1:]),
+            ("features", np.int8, (patches, width)),
+            ("feature_steps", np.float32, (patches, 1)),
+            ("view", np.uint8, (*vision.image_size[::-1], 3) if reads_pixels else 0),
             ("masks", np.float16, (objects, *mask_shape)),
             ("places", np.float32, (objects, 6)),
             ("visible", bool, (objects,)),
             ("previous_action", np.float32, ACTION_VECTOR_SIZE),
             ("teacher", np.int16, (len(Interaction), 2)),  # -1 where it is not possible.
-        ],
+        ]
     )
+
+
+def stored(scene: PlayedScene, vision: FusionVision) -> Scene:
+    pictures = [*scene.views, *scene.frames]
+    features = torch.stack([each.features for each in pictures]).float()
+    steps = features.abs().amax(-1, keepdim=True).clamp(min=1e-3) / 127
+    rows = np.zeros(len(pictures), row_type(vision))
     rows["features"], rows["feature_steps"] = (features / steps).round().numpy(), steps.numpy()
     rows["teacher"] = -1
     shown = [_numbers_shown(each.instances) for each in pictures]
@@ -97,11 +108,13 @@ def stored(scene: PlayedScene, vision: FusionVision) -> Scene:
     )
     others = numbers[np.argsort(-counts, kind="stable")]
     for row, picture in zip(rows, pictures, strict=True):
-        for index, number in enumerate([1, *others[others != 1]][:objects]):
+        for index, number in enumerate([1, *others[others != 1]][: len(row["visible"])]):
             mask = (picture.instances == number).view(np.uint8)
             if mask.any():
                 row["masks"][index], row["places"][index] = vision.resize_mask(mask), place_of(mask)
                 row["visible"][index] = True
+        if row["view"].size:
+            row["view"] = picture.view
         row["previous_action"] = action_vector(picture.previous_action)
         for verb, action in picture.teacher.items():
             row["teacher"][verb] = encode_action(action)
@@ -109,9 +122,13 @@ def stored(scene: PlayedScene, vision: FusionVision) -> Scene:
     return Scene(rows, len(scene.views), scene.verb, scene.is_episode, won, scene.world)
 
 
-def features_of(rows: np.ndarray, device: torch.device) -> Tensor:
-    codes, steps = (torch.from_numpy(rows[name].copy()) for name in ("features", "feature_steps"))
-    return codes.to(device) * steps.to(device)
+def inputs_of(rows: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Return what ``vision.adapt`` takes."""
+    codes, steps, views = (
+        torch.from_numpy(rows[name].copy()).to(device)
+        for name in ("features", "feature_steps", "view")
+    )
+    return codes * steps, views
 
 
 def _numbers_shown(instances: np.ndarray) -> np.ndarray:

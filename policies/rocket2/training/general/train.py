@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -36,7 +37,13 @@ from policies.rocket2.training.general.batches import (
 )
 from policies.rocket2.training.general.collection import WorldFactory, collect_round
 from policies.rocket2.training.general.settings import GeneralSettings
-from policies.rocket2.training.general.store import UNLABELLED, Scene, features_of, read_round
+from policies.rocket2.training.general.store import (
+    UNLABELLED,
+    Scene,
+    inputs_of,
+    read_round,
+    row_type,
+)
 from policies.rocket2.training.objective import (
     Labels,
     cell_divergence,
@@ -44,7 +51,7 @@ from policies.rocket2.training.objective import (
     step_losses,
     visibility_errors,
 )
-from policies.rocket2.training.start import deepened, starting_network
+from policies.rocket2.training.start import grown, starting_network
 from policies.training.cache import Collector, is_whole
 from policies.training.distributed import single_process_device
 from policies.training.loop import fit
@@ -77,8 +84,8 @@ def train_general(
     if not (kept or settings.stills or settings.episodes):
         raise ValueError("There is nothing to learn from: set stills or episodes, or name a stage.")
     network = starting_network(settings.checkpoint, settings.preset or "small", settings.seed)
-    if settings.added_layers:
-        network = deepened(network, settings.added_layers, settings.seed)
+    if settings.added_layers or settings.added_detail is not None:
+        network = grown(network, settings.added_layers, settings.added_detail, settings.seed)
     trainer = GeneralTrainer(make_world, network, settings, place, kept)
     return fit(trainer, folder, asdict(settings) | {"earlier_rounds": len(kept)})
 
@@ -104,6 +111,12 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
     ) -> None:
         if not isinstance(network.vision, FusionVision):
             raise ValueError("This trains the paper's network: small or paper, not a pointer.")
+        for folder in earlier:
+            if any(x.rows.dtype != row_type(network.vision) for x in read_round(folder)[:1]):
+                raise ValueError(
+                    f"The scenes of {folder.parents[1]} were kept for a network with other inputs, "
+                    "such as one without the detail. Leave that stage out of --earlier."
+                )
         self._settings, self._vision = settings, network.vision
         self._scenes: list[Scene] = []
         self._episodes: list[Glimpsed] = []
@@ -126,7 +139,7 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
         rng = np.random.default_rng([settings.seed, len(self._scenes)])
         if similarity is not None and not similarity.mean.any():
             sample = np.concatenate([x.rows[[0, -1]] for x in scenes[:_CALIBRATION_SCENES]])
-            similarity.calibrate(features_of(sample, self.device))
+            similarity.calibrate(inputs_of(sample, self.device)[0])
         self._scenes += scenes
         for scene in scenes:
             if scene.is_episode and settings.episodes_per_update:
@@ -197,7 +210,7 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
             losses, prediction, pairs.labels, pairs.acts, torch.ones_like(pairs.acts)
         )
         if self._vision.similarity is not None:
-            means |= self._similarity_losses(patches, pairs.masks.flatten(3))
+            means |= self._similarity_losses(patches, pairs.masks)
         return means
 
     def _similarity_losses(self, patches: Tensor, masks: Tensor) -> dict[str, Tensor]:
@@ -207,9 +220,9 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
         """
         assert self._vision.similarity is not None
         # The axes are (scene, goal picture, current picture, object).
-        logits = self._vision.similarity.logits(
-            patches[:, None], patches[:, :, None], masks[:, :, None]
-        )
+        masks = self._vision.similarity.by_cell(masks)
+        logits, masks = self._vision.similarity.logits(patches, masks), masks.flatten(3)
+        present = logits.logsumexp(-1) - math.log(masks.shape[-1] / patches.shape[-2])
         visible = masks.sum(-1) > 0
         another = ~torch.eye(masks.shape[1], dtype=torch.bool, device=masks.device)
         asked = visible[:, :, None] & another[..., None]
@@ -218,9 +231,7 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
             "similarity_consistency": _mean(
                 cell_divergence(logits, shares_of(masks)[:, None]), answered
             ),
-            "similarity_visibility": _mean(
-                visibility_errors(logits.logsumexp(-1), answered), asked
-            ),
+            "similarity_visibility": _mean(visibility_errors(present, answered), asked),
         }
 
     def _episode_losses(self, episodes: Episodes, known: Tensor | None) -> dict[str, Tensor]:
@@ -264,13 +275,16 @@ def predict_pairs(network: Rocket2Network, pairs: Pairs) -> tuple[Prediction, Te
     """Return what the network makes of each pair with no memory, and the pictures' patches."""
     vision = network.vision
     assert isinstance(vision, FusionVision)
-    patches = vision.adapt(pairs.features)
-    pictures = patches.flatten(0, 1)
-    goals = vision.encode_goals(pictures[pairs.goals], pairs.goal_masks)
+    patches = vision.adapt(pairs.features, pairs.views)
+    # Plain indexing has a far slower gradient.
+    goal_views, frames = (
+        patches.flatten(0, 1).index_select(0, x) for x in (pairs.goals, pairs.frames)
+    )
+    goals = vision.encode_goals(goal_views, pairs.goal_masks)
     # With the previous action hidden, the network knows that this is no episode's start.
     previous = goals.new_zeros(len(goals), 1, ACTION_VECTOR_SIZE)
-    frames, known = pictures[pairs.frames, None], previous[..., 0].bool()
-    return network(frames, goals, pairs.verbs, previous, None, known)[0], patches
+    known = previous[..., 0].bool()
+    return network(frames[:, None], goals, pairs.verbs, previous, None, known)[0], patches
 
 
 def predict_episodes(

@@ -1,0 +1,56 @@
+"""Reads the pixels in cells of a quarter of a patch, for the similarity. The release has none.
+
+A far or dark thing changes little of a frozen ViT's patch, and its background the rest.
+"""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from policies.blocks.initial import redraw_normal, zeroed
+
+#: In a patch, two by two.
+CELLS = 4
+
+_LAYERS = 2
+# Light multiplies a colour, and so only shifts its logarithm. Darker than this is mostly rounding.
+_BLACK_LEVEL = 6.0
+_USUAL_LOG_LEVEL = 3.8
+
+
+def by_square(grid: Tensor) -> Tensor:
+    """Turn (..., row, column, channel) into (..., square, 4, channel): squares of two by two."""
+    squares = grid.unflatten(-2, (-1, 2)).unflatten(-4, (-1, 2)).transpose(-4, -3)
+    return squares.flatten(-3, -2).flatten(-4, -3)
+
+
+class Detail(nn.Module):
+    """Its two outputs begin as no change, so a trained network can take it."""
+
+    def __init__(self, width: int, patch_width: int, outputs: int) -> None:
+        super().__init__()
+        self.stem = nn.Conv2d(3, width // 2, 4, 4)
+        self.down = nn.Conv2d(width // 2, width, 3, 2, 1)
+        self.layers = nn.ModuleList(nn.Conv2d(width, width, 3, 1, 1) for _ in range(_LAYERS))
+        for layer in (self.stem, self.down, *self.layers):
+            weight = layer.get_parameter("weight")
+            redraw_normal(weight, (2 / weight.shape[1:].numel()) ** 0.5)
+        self.norm = nn.LayerNorm(width)
+        self.to_patch = zeroed(nn.Linear(CELLS * width, patch_width))
+        self.from_patch = nn.Linear(patch_width, width)
+        self.to_cell = zeroed(nn.Linear(width, outputs))
+
+    def forward(self, views: Tensor) -> Tensor:
+        """Turn uint8 (..., height, width, 3) into (..., patch, cell, channel)."""
+        levels = views.flatten(0, -4).to(self.norm.weight.dtype).add_(_BLACK_LEVEL).log_()
+        x = self.stem(levels.sub_(_USUAL_LOG_LEVEL).permute(0, 3, 1, 2))
+        x = self.down(x.relu_())
+        for layer in self.layers:
+            x = x + layer(F.relu(x))
+        return self.norm(by_square(x.permute(0, 2, 3, 1))).unflatten(0, views.shape[:-3])
+
+    def in_context(self, cells: Tensor, patches: Tensor) -> Tensor:
+        """Return (..., patch, cell, outputs), once the patches have seen their surroundings."""
+        return self.to_cell(torch.relu_(cells + self.from_patch(patches)[..., None, :]))
