@@ -5,7 +5,6 @@ A far or dark thing changes little of a frozen ViT's patch, and its background t
 
 from __future__ import annotations
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -14,7 +13,7 @@ from policies.blocks.initial import redraw_normal, zeroed
 #: In a patch, two by two.
 CELLS = 4
 
-_LAYERS = 2
+_LAYERS = 3
 # Light multiplies a colour, and so only shifts its logarithm. Darker than this is mostly rounding.
 _BLACK_LEVEL = 6.0
 _USUAL_LOG_LEVEL = 3.8
@@ -27,20 +26,18 @@ def by_square(grid: Tensor) -> Tensor:
 
 
 class Detail(nn.Module):
-    """Its two outputs begin as no change, so a trained network can take it."""
-
     def __init__(self, width: int, patch_width: int, outputs: int) -> None:
         super().__init__()
         self.stem = nn.Conv2d(3, width // 2, 4, 4)
         self.down = nn.Conv2d(width // 2, width, 3, 2, 1)
         self.layers = nn.ModuleList(nn.Conv2d(width, width, 3, 1, 1) for _ in range(_LAYERS))
-        for layer in (self.stem, self.down, *self.layers):
-            weight = layer.get_parameter("weight")
+        for weight in (self.stem.weight, self.down.weight):
             redraw_normal(weight, (2 / weight.shape[1:].numel()) ** 0.5)
         self.norm = nn.LayerNorm(width)
         self.to_patch = zeroed(nn.Linear(CELLS * width, patch_width))
-        self.from_patch = nn.Linear(patch_width, width)
-        self.to_cell = zeroed(nn.Linear(width, outputs))
+        self.from_patch = zeroed(nn.Linear(patch_width, width, bias=False))
+        # From zero, every cell would have one key, and the keys would then hardly ever part.
+        self.cell_head = nn.Linear(width, outputs)
 
     def forward(self, views: Tensor) -> Tensor:
         """Turn uint8 (..., height, width, 3) into (..., patch, cell, channel)."""
@@ -51,6 +48,8 @@ class Detail(nn.Module):
             x = x + layer(F.relu(x))
         return self.norm(by_square(x.permute(0, 2, 3, 1))).unflatten(0, views.shape[:-3])
 
-    def in_context(self, cells: Tensor, patches: Tensor) -> Tensor:
-        """Return (..., patch, cell, outputs), once the patches have seen their surroundings."""
-        return self.to_cell(torch.relu_(cells + self.from_patch(patches)[..., None, :]))
+    def describe(self, cells: Tensor, patches: Tensor | None = None) -> Tensor:
+        """Return (..., patch, cell, outputs), given patches that have seen their surroundings."""
+        if patches is not None:
+            cells = cells + self.from_patch(patches)[..., None, :]
+        return self.cell_head(F.relu(cells))

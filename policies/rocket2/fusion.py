@@ -50,7 +50,8 @@ class FusionVision(nn.Module):
             self.image_size[0] // PATCH_PIXELS,
             self.image_size[1] // PATCH_PIXELS,
         )
-        self._mask_size = (2 * columns, 2 * rows) if settings.detail_width else self.grid_size
+        self.reads_pixels = settings.detail_width is not None
+        self._mask_size = (2 * columns, 2 * rows) if self.reads_pixels else self.grid_size
         self.token_count, self._width = settings.view_tokens, width
         if settings.backbone is None:
             self.view_backbone = ViT(settings.view, 3, self.image_size).requires_grad_(False)

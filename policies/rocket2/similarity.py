@@ -122,10 +122,18 @@ class Similarity(nn.Module):
         key, surroundings_key, salience = self.keys(own).split(self._key_parts, dim=-1)
         key = key[..., None, :]
         if self.detail is not None:
-            in_cells = self.detail.in_context(cells, own).split([key.shape[-1], 1], dim=-1)
+            in_cells = self.detail.describe(cells, own).split([key.shape[-1], 1], dim=-1)
             key, salience = key + in_cells[0], salience + in_cells[1][..., 0]
         keys = _unit(key).flatten(-2), _unit(surroundings_key)
         return torch.cat([own, *keys, salience], dim=-1)
+
+    def of_detail_alone(self, views: Tensor) -> Tensor:
+        """Return patches that hold only what the detail makes of the pixels, for ``logits``."""
+        assert self.detail is not None
+        key, salience = self.detail.describe(self.detail(views)).split(self._key_parts[::2], dim=-1)
+        key = _unit(key).flatten(-2)
+        own, surroundings_key = (key.new_zeros(*key.shape[:-1], x) for x in self._parts[::2])
+        return torch.cat([own, key, surroundings_key, salience[..., 0]], dim=-1)
 
     def own_features(self, patches: Tensor) -> Tensor:
         return patches[..., : self._parts[0]]

@@ -46,7 +46,7 @@ def starting_network(
 def grown(
     network: Rocket2Network, layers: int, detail_width: int | None, seed: int
 ) -> Rocket2Network:
-    """Return a network with more context layers, or a detail, which acts as this one does."""
+    """Return a network with more context layers, which begin as no change, or with a detail."""
     vision = network.settings.vision
     if not (isinstance(vision, FusionSettings) and vision.patch_width):
         raise ValueError("Only a network with a similarity, such as small, can take more layers.")

@@ -17,6 +17,7 @@ from envwrappers.doom.practice import HELD_BACK_MAPS, TRAINING_MAPS, practice_wo
 from envwrappers.goals import Interaction
 from envwrappers.rollout import play
 from policies import CheckpointError, GeneralSettings, Rocket2Policy, checkpoints, train_general
+from policies.blocks.initial import zeroed
 from policies.blocks.vit import ViTSize
 from policies.rocket2 import PRESETS
 from policies.rocket2.fusion import Glimpse
@@ -135,17 +136,17 @@ def test_the_shipped_small_points_at_its_target_and_acts_alike_in_bfloat16(netwo
     assert 0 < np.abs(np.exp(exact.camera_logp) - np.exp(rough.camera_logp)).sum() / 2 < 0.03
 
 
-@pytest.mark.parametrize("added", [(1, None), (0, 16)])
-def test_added_layers_and_detail_change_nothing_until_they_are_trained(network, added):
-    larger = grown(network, *added, seed=0)
+def test_added_layers_change_nothing_and_an_added_detail_only_through_its_head(network):
+    larger = grown(network, 1, 16, seed=0)
     assert sum(map(torch.numel, larger.parameters())) > sum(map(torch.numel, network.parameters()))
+    zeroed(larger.vision.similarity.detail.cell_head)
     with gym.make("CrossView-Doom-v0", scenario="basic", task="hunt") as env:
         obs, _ = env.reset(seed=1_000_000)
     obs = {name: cv2.resize(x, (320, 192)) if np.ndim(x) else x for name, x in obs.items()}
     before, after = (Rocket2Policy(copy.deepcopy(x)).infer(obs) for x in (network, larger))
     np.testing.assert_allclose(after.camera_logp, before.camera_logp, atol=1e-4)
     with pytest.raises(ValueError, match="Only a network with a similarity"):
-        grown(starting_network("nano", "nano", 0), *added, seed=0)
+        grown(starting_network("nano", "nano", 0), 1, None, seed=0)
 
 
 def test_a_masks_cells_are_those_in_which_the_detail_reads_its_pixels(network):
@@ -163,7 +164,6 @@ def test_a_masks_cells_are_those_in_which_the_detail_reads_its_pixels(network):
 
 def test_the_similaritys_logits_in_training_are_those_that_it_plays_by(network):
     similarity = grown(network, 0, 16, seed=0).vision.similarity
-    torch.nn.init.normal_(similarity.detail.to_cell.weight, std=0.1)
     views = torch.randint(256, (2, 192, 320, 3), dtype=torch.uint8)
     patches, coverage = similarity(torch.randn(2, 240, 192), views), torch.rand(2, 3, 240, 4) ** 9
     by_cell = similarity.logits(patches[None], coverage[None])[0, 0, 1, 2].unflatten(0, (240, 4))
@@ -172,14 +172,24 @@ def test_the_similaritys_logits_in_training_are_those_that_it_plays_by(network):
     torch.testing.assert_close(played, by_cell.exp().mean(-1).log(), atol=1e-4, rtol=0)
 
 
-def test_an_added_detail_learns_and_refuses_scenes_without_pixels(stage, tmp_path):
-    later = replace(TINY, checkpoint=str(stage), added_detail=16)
+def test_an_added_detail_learns_alone_and_refuses_scenes_without_pixels(stage, tmp_path):
+    later = replace(TINY, checkpoint=str(stage), detail_alone=True, episodes_per_update=0)
+    with pytest.raises(ValueError, match="no detail to train alone"):
+        train_general(practice_world, later, tmp_path / "without")
+    later = replace(later, added_detail=16, scenes_per_update=2, updates_per_round=30, rounds=2)
     with pytest.raises(ValueError, match="kept for a network with other inputs"):
         train_general(practice_world, later, tmp_path / "mixed", earlier=[stage])
-    trained = Rocket2Policy.load(train_general(practice_world, later, tmp_path / "later")).network
-    assert trained.vision.similarity.detail.to_cell.weight.any()
+    trained = train_general(practice_world, later, tmp_path / "later")
+    log = map(json.loads, (tmp_path / "later/log.jsonl").read_text().splitlines())
+    first, last = (each["pair_similarity_consistency"] for each in log)
+    assert last < 0.9 * first
+    before, after = (
+        checkpoints.read_tensors(x / "model.safetensors") for x in (stage / "policy", trained)
+    )
+    moved = {x for x in before if not torch.equal(before[x], after[x][..., : before[x].shape[-1]])}
+    assert moved == {"vision.similarity.log_sharpness"}
     with pytest.raises(ValueError, match="reads the pixels already"):
-        grown(trained, 0, 16, seed=0)
+        grown(Rocket2Policy.load(trained).network, 0, 16, seed=0)
 
 
 def test_no_held_back_map_is_trained_on():

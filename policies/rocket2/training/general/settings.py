@@ -20,7 +20,9 @@ class GeneralSettings:
     added_layers: int = 0
     """Deepen the similarity and the heat map by this many layers, which begin as no change."""
     added_detail: int | None = None
-    """Let the similarity read pixels too, with this many channels. They begin as no change."""
+    """Let the similarity read pixels too, with this many channels. It then needs training."""
+    detail_alone: bool = False
+    """Train nothing but the detail, in a quarter of the time. A whole stage must follow."""
     worlds: tuple[str, ...] = (*["maps"] * 4, *["rooms"] * 2, *["twelve"] * 2, "varied")
     """An engine is started for each, in every round."""
     rounds: int = 20
@@ -73,6 +75,8 @@ class GeneralSettings:
         checks.require_not_negative(self, "weight_decay", "consistency_weight", "visibility_weight")
         if not self.scenes_per_update + self.episodes_per_update:
             raise ValueError("scenes_per_update and episodes_per_update cannot both be 0.")
+        if self.detail_alone and self.episodes_per_update:
+            raise ValueError("detail_alone trains no memory, so set episodes_per_update to 0.")
         if not 0 <= self.summary_dropout < 1:
             raise ValueError(f"summary_dropout is from 0 to under 1, not {self.summary_dropout}.")
         if self.handover_steps is not None:

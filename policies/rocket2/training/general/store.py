@@ -75,16 +75,15 @@ class Scene:
 
 def row_type(vision: FusionVision) -> np.dtype:
     _, tokens, width = vision.view_backbone.pos_embed.shape
-    patches, similarity = tokens - 1, vision.similarity
+    patches = tokens - 1
     mask_shape = vision.resize_mask(np.ones((1, 1), np.uint8)).shape
     # The release's masks are as large as its pictures, and so only the target's is kept.
-    objects = OBJECTS if similarity is not None else 1
-    reads_pixels = similarity is not None and similarity.detail is not None
+    objects = OBJECTS if vision.similarity is not None else 1
     return np.dtype(
         [
             ("features", np.int8, (patches, width)),
             ("feature_steps", np.float32, (patches, 1)),
-            ("view", np.uint8, (*vision.image_size[::-1], 3) if reads_pixels else 0),
+            ("view", np.uint8, (*vision.image_size[::-1], 3) if vision.reads_pixels else 0),
             ("masks", np.float16, (objects, *mask_shape)),
             ("places", np.float32, (objects, 6)),
             ("visible", bool, (objects,)),
@@ -113,7 +112,7 @@ def stored(scene: PlayedScene, vision: FusionVision) -> Scene:
             if mask.any():
                 row["masks"][index], row["places"][index] = vision.resize_mask(mask), place_of(mask)
                 row["visible"][index] = True
-        if row["view"].size:
+        if vision.reads_pixels:
             row["view"] = picture.view
         row["previous_action"] = action_vector(picture.previous_action)
         for verb, action in picture.teacher.items():

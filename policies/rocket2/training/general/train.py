@@ -111,6 +111,8 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
     ) -> None:
         if not isinstance(network.vision, FusionVision):
             raise ValueError("This trains the paper's network: small or paper, not a pointer.")
+        if settings.detail_alone and not network.vision.reads_pixels:
+            raise ValueError("This network has no detail to train alone. Give added_detail.")
         for folder in earlier:
             if any(x.rows.dtype != row_type(network.vision) for x in read_round(folder)[:1]):
                 raise ValueError(
@@ -204,6 +206,12 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
         save_network(self.network, folder, training=training)
 
     def _pair_losses(self, pairs: Pairs) -> dict[str, Tensor]:
+        if self._settings.detail_alone:
+            assert self._vision.similarity is not None
+            # No cached features are read, so every other scene can be mirrored.
+            views = torch.cat([pairs.views[::2], pairs.views[1::2].flip(-2)])
+            masks = torch.cat([pairs.masks[::2], pairs.masks[1::2].flip(-1)])
+            return self._similarity_losses(self._vision.similarity.of_detail_alone(views), masks)
         prediction, patches = predict_pairs(self.network, pairs)
         losses = step_losses(self.network, prediction, pairs.labels)
         means = self._means(
