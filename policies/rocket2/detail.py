@@ -33,7 +33,6 @@ class Detail(nn.Module):
         self.layers = nn.ModuleList(nn.Conv2d(width, width, 3, 1, 1) for _ in range(_LAYERS))
         for weight in (self.stem.weight, self.down.weight):
             redraw_normal(weight, (2 / weight.shape[1:].numel()) ** 0.5)
-        self.norm = nn.LayerNorm(width)
         self.to_patch = zeroed(nn.Linear(CELLS * width, patch_width))
         self.from_patch = zeroed(nn.Linear(patch_width, width, bias=False))
         # From zero, every cell would have one key, and the keys would then hardly ever part.
@@ -41,12 +40,14 @@ class Detail(nn.Module):
 
     def forward(self, views: Tensor) -> Tensor:
         """Turn uint8 (..., height, width, 3) into (..., patch, cell, channel)."""
-        levels = views.flatten(0, -4).to(self.norm.weight.dtype).add_(_BLACK_LEVEL).log_()
+        levels = views.flatten(0, -4).to(self.stem.weight.dtype).add_(_BLACK_LEVEL).log_()
         x = self.stem(levels.sub_(_USUAL_LOG_LEVEL).permute(0, 3, 1, 2))
         x = self.down(x.relu_())
         for layer in self.layers:
             x = x + layer(F.relu(x))
-        return self.norm(by_square(x.permute(0, 2, 3, 1))).unflatten(0, views.shape[:-3])
+        # With a learned gain and bias here, most channels died in training.
+        cells = F.layer_norm(by_square(x.permute(0, 2, 3, 1)), x.shape[1:2])
+        return cells.unflatten(0, views.shape[:-3])
 
     def describe(self, cells: Tensor, patches: Tensor | None = None) -> Tensor:
         """Return (..., patch, cell, outputs), given patches that have seen their surroundings."""
