@@ -1,5 +1,5 @@
 #!/bin/sh
-# Trains the shipped small, in about four hours of two cores and with 20 GB of scenes.
+# Trains the shipped small, in about six hours of two cores and with 65 GB of scenes.
 # Repeat it to resume. Then copy runs/small/policy to policies/weights/small.
 set -eu
 train="crossview train general"
@@ -46,6 +46,42 @@ $train --out runs/small-deep --checkpoint runs/small-acting/policy --added-layer
     --earlier runs/small-handover runs/small-stills runs/small-acting --seed 9 --rounds 10 \
     --stills 16 --episodes 0 --copies 1 --updates-per-round 800 --scenes-per-update 8 \
     --episodes-per-update 0 --unseen-weight 0.5 --learning-rate 0.0025 --decay-rounds 8
-$acting --out runs/small --checkpoint runs/small-deep/policy \
+$acting --out runs/small-deep-acting --checkpoint runs/small-deep/policy \
     --earlier runs/small-handover runs/small-acting --seed 10 --rounds 8 --episodes 10 \
     --teacher-rounds 2 --goals-per-episode 2 --updates-per-round 550 --decay-rounds 6
+
+# From here the similarity also reads the pixels, which no scene so far has kept.
+# On a CPU without bfloat16, leave that out: it is then several times slower than float32.
+precision="--precision bfloat16"
+train="$train $precision"
+
+# These stages only play.
+with_detail="--checkpoint runs/small-deep-acting/policy --added-detail 64"
+play="$train $with_detail --teacher-rounds 0 --handover-steps 60 --updates-per-round 1
+    --scenes-per-update 1 --episodes-per-update 0 --learning-rate 1e-9"
+$play --out runs/small-played --seed 11 --rounds 5 --stills 0 --episodes 14 --copies 1
+$play --out runs/small-played-2 --seed 12 --rounds 4 --stills 8 --episodes 8 --copies 1
+$play --out runs/small-stills-2 --seed 13 --rounds 5 --stills 16 --episodes 0 --copies 1
+$play --out runs/small-stills-3 --seed 14 --rounds 5 --stills 12 --episodes 0 --copies 1
+$play --out runs/small-stills-4 --seed 19 --rounds 14 --stills 16 --episodes 0 --copies 0
+played="runs/small-played runs/small-played-2"
+stills="runs/small-stills-2 runs/small-stills-3"
+
+# Beside a trained similarity, a new detail learns almost nothing, so it begins alone.
+detail="$train --detail-alone --stills 0 --episodes 0 --updates-per-round 600
+    --episodes-per-update 0 --visibility-weight 0"
+$detail --out runs/small-detail $with_detail --earlier $played $stills --seed 15 --rounds 5 \
+    --scenes-per-update 5 --decay-rounds 4 --learning-rate 0.004 --weight-decay 0.4
+$detail --out runs/small-detail-2 --checkpoint runs/small-detail/policy \
+    --earlier $played $stills runs/small-stills-4 --seed 16 --rounds 12 --scenes-per-update 6 \
+    --decay-rounds 10 --learning-rate 0.0025 --weight-decay 0.3
+
+# The whole network learns to use it, and then the memory settles on the frozen fusion.
+$train --out runs/small-joined --checkpoint runs/small-detail-2/policy \
+    --earlier $played $stills runs/small-stills-4 --seed 17 --rounds 9 --stills 0 --episodes 6 \
+    --copies 0 --teacher-rounds 2 --handover-steps 60 --updates-per-round 520 \
+    --scenes-per-update 8 --episodes-per-update 3 --unseen-weight 0.5 --summary-dropout 0.6 \
+    --weight-decay 0.1 --learning-rate 0.0018 --decay-rounds 8
+$acting $precision --out runs/small --checkpoint runs/small-joined/policy \
+    --earlier $played runs/small-joined --seed 18 --rounds 8 --episodes 10 --teacher-rounds 0 \
+    --goals-per-episode 2 --updates-per-round 550 --decay-rounds 6
