@@ -54,7 +54,8 @@ def step_losses(
         misplaced = torch.zeros_like(unseen)
     if prediction.votes is not None:
         assert prediction.cell_logits is not None and labels.masks is not None
-        coverage = F.adaptive_avg_pool2d(labels.masks, network.vision.grid_size[::-1])
+        columns, rows = network.vision.grid_size
+        coverage = F.adaptive_avg_pool2d(labels.masks, (rows, columns))
         shares = F.normalize(coverage.flatten(2), p=1, dim=-1)
         errors = (prediction.votes - labels.places[:, :, None]).abs()
         misplaced = misplaced + (shares * (errors @ errors.new_tensor(PLACE_WEIGHTS))).sum(-1)
