@@ -51,7 +51,7 @@ $acting --out runs/small-deep-acting --checkpoint runs/small-deep/policy \
     --teacher-rounds 2 --goals-per-episode 2 --updates-per-round 550 --decay-rounds 6
 
 # From here the similarity also reads the pixels, which no scene so far has kept.
-# On a CPU without bfloat16, leave that out: it is then several times slower than float32.
+# Empty this on a CPU without bfloat16, where it is several times slower than float32.
 precision="--precision bfloat16"
 train="$train $precision"
 
