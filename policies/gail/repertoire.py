@@ -33,6 +33,12 @@ class Repertoire:
         """Whether each button class lets the camera move, which is its last digit."""
         return self.buttons % 2 == 1
 
+    def choices(self, classes: np.ndarray) -> np.ndarray:
+        """Undo ``classes``. A still camera gets the first choice, which its buttons ignore."""
+        buttons, cameras = classes[..., 0], classes[..., 1]
+        moves = (cameras != STILL_CAMERA_INDEX) * self.cameras.searchsorted(cameras)
+        return np.stack([self.buttons.searchsorted(buttons), moves], axis=-1)
+
     def classes(self, choices: np.ndarray) -> np.ndarray:
         """Turn choices, (..., 2), into the classes that a recording of them would read as."""
         button, camera = choices[..., 0], choices[..., 1]

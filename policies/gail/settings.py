@@ -12,8 +12,10 @@ from policies.tuning.settings import ImitatorSettings
 class GAILSettings(ImitatorSettings):
     """Plays a rollout, trains the discriminator on it, and lets PPO learn from its verdicts."""
 
-    steps: int = 32_768
+    steps: int = 8192
     """Environment steps in all, rounded up to whole rollouts."""
+    cloning_updates: int = 3000
+    """Gradient steps that fit the head to the demonstrations before it plays."""
     envs: int = 8
     """Environments that play side by side, each with an engine of its own."""
     rollout_steps: int = 64
@@ -45,6 +47,7 @@ class GAILSettings(ImitatorSettings):
         super().__post_init__()
         checks.require_counts(self, "steps", "envs", "episode_steps", "rollouts_per_round")
         checks.require_counts(self, "ppo_epochs", "discriminator_updates")
+        checks.require_counts(self, "cloning_updates", least=0)
         checks.require_counts(self, "rollout_steps", "batch_size", least=2)
         checks.require_positive(self, "learning_rate", "discriminator_rate")
         checks.require_below_one(self, "discount", "gae_lambda", "entropy_weight")

@@ -38,6 +38,7 @@ from policies.vpt.network import VPTNetwork
 Pairs = tuple[Tensor, Tensor]
 
 _MAX_DEMONSTRATED_STEPS_IN_MEMORY = 50_000
+_CLONING_RATE = 0.1
 _PPO_FIGURES = {
     "entropy_loss": "train/entropy_loss",
     "kl": "train/approx_kl",
@@ -115,6 +116,8 @@ class GAILTrainer(Trainer[Batch]):
 
     def update(self, batch: Batch, number: int) -> Figures:
         (demonstrated, restart), figures = batch, Figures()
+        if number == 0:
+            self._clone(demonstrated)
 
         def judge(ended: np.ndarray, last_values: Tensor) -> None:
             buffer = self.ppo.rollout_buffer
@@ -144,6 +147,23 @@ class GAILTrainer(Trainer[Batch]):
             with mixed_precision(device, self._settings.precision):
                 latents, memory = network(steps, memory)
             yield latents[0].float().cpu().numpy()
+
+    def _clone(self, demonstrated: Pairs) -> None:
+        """Start from behavioural cloning, as Ho and Ermon suggest.
+
+        In a new game VPT's head never tries most of what is demonstrated, so no reward reaches it.
+        """
+        (latents, classes), actor = demonstrated, self.ppo.policy
+        choices = torch.from_numpy(self._repertoire.choices(classes.numpy()))
+        rate = rate_at_width(_CLONING_RATE, latents.shape[1])
+        optimiser = torch.optim.Adam(actor.action_net.parameters(), rate)
+        updates = self._settings.cloning_updates
+        for update in range(updates):
+            optimiser.param_groups[0]["lr"] = rate * (1 - update / updates)
+            seen, chosen = _draw((latents, choices), self._settings.batch_size)
+            optimiser.zero_grad()
+            (-actor.get_distribution(seen).log_prob(chosen).mean()).backward()
+            optimiser.step()
 
     def _train_discriminator(self, demonstrated: Pairs, played: Pairs) -> dict[str, float]:
         settings = self._settings

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -25,6 +26,7 @@ from policies.vpt.network import VPTNetwork
 Converter = Callable[[Iterable[np.ndarray]], Iterable[np.ndarray]]
 
 _CHUNK_STEPS = 32
+_OPEN_ENTRIES = 32  # Mapping one anew for each of BC's lanes would take a sixth of an update.
 _NULL_ACTION = (0, STILL_CAMERA_INDEX)
 
 
@@ -73,6 +75,7 @@ class DecodedDemos:
         group: ProcessGroup = SINGLE_PROCESS,
     ) -> None:
         self._entries = [folder / str(number) for number in range(len(demos))]
+        self._open = functools.lru_cache(_OPEN_ENTRIES)(read_entry)
         if group.is_main:
             # This is the code that pairs the frames with the actions.
             code = code_digest("envwrappers.demos", "envwrappers.codec", __name__)
@@ -89,7 +92,7 @@ class DecodedDemos:
 
     def read(self, number: int, start: int, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows and classes of up to ``count`` steps of a demonstration that has any."""
-        entry, steps = read_entry(self._entries[number]), slice(start, start + count)
+        entry, steps = self._open(self._entries[number]), slice(start, start + count)
         return entry["rows"][steps].copy(), entry["actions"][steps].copy()
 
 

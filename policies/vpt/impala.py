@@ -18,6 +18,26 @@ _RGB = 3
 # A CPU is about 1.4 times quicker on groups of images whose largest activation is near this size.
 _CPU_GROUP_VALUES = 2_400_000
 _MIN_CPU_GROUP_IMAGES = 8
+_BFLOAT16_VECTOR_VALUES = 32
+
+
+class _ImageNorm(nn.GroupNorm):
+    """Normalises each image as a whole, with a gain and a shift for each channel."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(1, channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        images, channels, height, width = x.shape
+        pixels = math.gcd(max(_BFLOAT16_VECTOR_VALUES // channels, 1), width)
+        if not (x.is_cpu and x.dtype == torch.bfloat16 and pixels > 1):
+            return super().forward(x)
+        # A CPU takes channels that fill no vector one by one, ten times as slowly. Neighbouring
+        # pixels can pass for more channels, since all share one mean.
+        wide = x.permute(0, 2, 3, 1).reshape(images, height, -1, pixels * channels)
+        gain, shift = self.weight.repeat(pixels), self.bias.repeat(pixels)
+        wide = F.group_norm(wide.permute(0, 3, 1, 2), 1, gain, shift, self.eps)
+        return wide.permute(0, 2, 3, 1).reshape(images, height, width, -1).permute(0, 3, 1, 2)
 
 
 class _NormedConv(nn.Module):
@@ -25,7 +45,7 @@ class _NormedConv(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, reads_pixels: bool = False) -> None:
         super().__init__()
-        self.norm = nn.Identity() if reads_pixels else nn.GroupNorm(1, inputs)
+        self.norm = nn.Identity() if reads_pixels else _ImageNorm(inputs)
         self.layer = nn.Conv2d(inputs, outputs, 3, padding=1, bias=reads_pixels)
 
     def before_relu(self, x: Tensor) -> Tensor:
@@ -49,7 +69,7 @@ class _Stack(nn.Module):
     def __init__(self, inputs: int, outputs: int, reads_pixels: bool) -> None:
         super().__init__()
         self.firstconv = _NormedConv(inputs, outputs, reads_pixels)
-        self.n = nn.GroupNorm(1, outputs)
+        self.n = _ImageNorm(outputs)
         self.blocks = nn.Sequential(*(_Residual(outputs) for _ in range(_BLOCKS_PER_STACK)))
 
     def forward(self, x: Tensor) -> Tensor:

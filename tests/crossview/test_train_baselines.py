@@ -13,7 +13,10 @@ from crossview.playing import Game
 from envwrappers.demos import Demo
 from tests.policies.tuning.harness import interrupt_second_round, save_tiny_vpt
 
-GAIL_FLAGS = "--steps 36 --envs 1 --rollout-steps 12 --rollouts-per-round 1 --episode-steps 8"
+GAIL_FLAGS = (
+    "--steps 36 --envs 1 --rollout-steps 12 --rollouts-per-round 1 --episode-steps 8 "
+    "--cloning-updates 2"
+)
 
 
 @pytest.fixture(scope="module")

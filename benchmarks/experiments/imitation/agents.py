@@ -1,7 +1,7 @@
 """Gets agents ready, each in a folder of its own, and times that.
 
 An agent's folder is named after all that goes into it, so it is reused only when that is the same.
-It holds ``run/`` (the index or the training run), ``timing.json`` and ``log.txt``.
+It holds ``run/`` (the policy, and any training run), ``timing.json`` and ``log.txt``.
 """
 
 from __future__ import annotations
@@ -136,6 +136,7 @@ class Learner:
             running_code(),
             method_record(settings, method, encoder),
             encoder.identity,
+            settings.precision,
             demos.fingerprints[:count],
             TaskEnvs(settings, task).plain.identity if method == "gail" else None,
         )
@@ -193,11 +194,12 @@ class Learner:
             self.settings.device,
         )
         if isinstance(chosen, policies.SBCSettings):
-            encoder = load_encoder(self.encoder.source, device=device)
+            encoder = load_encoder(self.encoder.source, device, self.settings.precision)
             policy = policies.SBCPolicy.from_demos(
                 self.demos_folder, encoder, chosen, limit=self.count, index=run / "index"
             )
             policy.save(self.checkpoint)
+            shutil.rmtree(run / "index")  # The policy has its own copy, which may be gigabytes.
         elif isinstance(chosen, policies.BCSettings):
             policies.train_bc(self.demos_folder, run, replace(chosen, limit=self.count), device)
         else:
@@ -217,11 +219,12 @@ def method_settings(
     if method == "sbc":
         as_published = settings.is_minecraft and encoder.is_vpt_1x
         return policies.SBCSettings.authors() if as_published else policies.SBCSettings()
+    shared: dict[str, Any] = {"base": encoder.source, "precision": settings.precision}
     if method == "bc":
         epochs = {"epochs": settings.bc_epochs} if settings.bc_epochs else {}
-        return policies.BCSettings(base=encoder.source, **{**protocol.bc_options, **epochs})
+        return policies.BCSettings(**shared, **{**protocol.bc_options, **epochs})
     steps = settings.gail_steps or settings.budget.gail_steps or policies.GAILSettings.steps
-    return policies.GAILSettings(base=encoder.source, steps=steps, **protocol.gail_options)
+    return policies.GAILSettings(steps=steps, **shared, **protocol.gail_options)
 
 
 def method_record(settings: Settings, method: Method, encoder: EncoderFacts) -> dict[str, Any]:

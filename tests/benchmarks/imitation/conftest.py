@@ -16,6 +16,6 @@ def short_rollouts():
     """GAIL plays whole rollouts, and the usual ones take several engines and hundreds of steps."""
     with pytest.MonkeyPatch.context() as patch:
         for engine, protocol in PROTOCOLS.items():
-            options = {"envs": 1, "rollout_steps": 8, "batch_size": 8}
+            options = {"envs": 1, "rollout_steps": 8, "batch_size": 8, "cloning_updates": 2}
             patch.setitem(PROTOCOLS, engine, replace(protocol, gail_options=options))
         yield

@@ -7,6 +7,7 @@ import json
 import pickle
 import re
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
@@ -148,6 +149,17 @@ def test_a_narrower_run_maps_the_engines_cave_frames_and_leaves_no_stale_figure(
     assert chart["cave_frames"] >= 100
     assert not (out / "figures/ablation.png").exists()
     assert list(out.glob("earlier/*/figures/ablation.png"))
+
+
+def test_another_precision_makes_each_agent_anew_and_keeps_one_copy_of_the_index(
+    staged, encoder, tmp_path
+):
+    out = shutil.copytree(staged.out, tmp_path / "moved")
+    flags = f"{TINY} --task harvest_log --method sbc bc gail --demo-counts 2 --precision bfloat16"
+    made = compare(out, flags, "--encoder", encoder)["settings"]["checkpoints"]["harvest_log"]
+    configs = [json.loads(Path(x, "config.json").read_text()) for x in made.values()]
+    assert [x.get("training", x)["precision"] for x in configs] == ["bfloat16"] * 3
+    assert len([*Path(made["S-BC (2)"]).parent.rglob("*.safetensors")]) == 2  # One is the encoder.
 
 
 def test_the_record_commands_episodes_are_reused_and_a_stray_one_is_refused(tmp_path):

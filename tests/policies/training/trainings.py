@@ -129,6 +129,7 @@ def bc(data, out, device="cpu", **changes):
 
 def gail(data, out, device="cpu", **changes):
     sizes = {"envs": 2, "rollout_steps": 8, "rollouts_per_round": 1, "batch_size": 16}
+    sizes["cloning_updates"] = 2
     settings = policies.GAILSettings(data / "base", 3, steps=32, discriminator_updates=2, **sizes)
     policies.train_gail(data / "demos", Lamps, out, replace(settings, **changes), device)
 

@@ -7,6 +7,8 @@ import pytest
 import torch
 
 import policies
+from envwrappers.actions import complete_action
+from envwrappers.codec import encode_action
 from policies import GAILPolicy, GAILSettings, train_gail
 from policies.gail.envs import LatentEnvs
 from policies.gail.repertoire import Repertoire
@@ -22,7 +24,9 @@ REPERTOIRE = Repertoire(np.array([1, 2, 288]), np.array([55, 65]))
 @pytest.fixture
 def short(base):
     sizes = {"envs": 2, "rollout_steps": 8, "rollouts_per_round": 2, "batch_size": 8}
-    return GAILSettings(base, limit=3, steps=96, discriminator_updates=2, **sizes)
+    return GAILSettings(
+        base, limit=3, steps=96, discriminator_updates=2, cloning_updates=3, **sizes
+    )
 
 
 def weights_after(demos, make_env, out, settings):
@@ -41,6 +45,7 @@ def test_it_learns_to_finish_where_it_could_stall_or_die(demos, base, tmp_path):
     settings = GAILSettings(
         own_base, steps=6144, envs=16, rollout_steps=16, episode_steps=30, learning_rate=0.03
     )
+    settings = replace(settings, cloning_updates=0)  # Cloning alone would win this game.
     checkpoint = train_gail(demos, iter(envs).__next__, tmp_path / "run", settings)
     shutil.rmtree(own_base)
     policy = policies.load(checkpoint)
@@ -50,6 +55,24 @@ def test_it_learns_to_finish_where_it_could_stall_or_die(demos, base, tmp_path):
     assert len(set(seeds)) > 500 and max(seeds) < 1_000_000
     before, after = load_network(base).state_dict(), policy.network.state_dict()
     assert all(torch.equal(before[x], after[x]) != x.startswith("head.") for x in before)
+
+
+def test_the_cloned_head_wins_before_play_has_taught_it_anything(demos, short, tmp_path):
+    def wins(cloning_updates):
+        settings = replace(short, limit=None, steps=1, cloning_updates=cloning_updates)
+        checkpoint = train_gail(demos, Lamps, tmp_path / str(cloning_updates), settings)
+        return play(policies.load(checkpoint))[0].count("success")
+
+    assert wins(0) <= 10 and wins(500) >= 18
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_demonstrated_action_has_a_choice_that_plays_it(seed):
+    rng = np.random.default_rng(seed)
+    turns = rng.choice([0.0, 0.0, -10.0, 3.0], (12, 2)) * (seed > 0)  # One never moves the camera.
+    actions = [complete_action({rng.choice(["jump", "use"]): 1, "camera": x}) for x in turns]
+    repertoire, classes = Repertoire.of(actions), np.array([*map(encode_action, actions)])
+    assert np.array_equal(repertoire.classes(repertoire.choices(classes)), classes)
 
 
 class Sealed(gym.Wrapper):
