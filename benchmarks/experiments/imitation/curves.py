@@ -17,6 +17,7 @@ from benchmarks.core.players import TEACHER
 from benchmarks.core.scores import ALL_TASKS, interval_of_mean
 from benchmarks.core.sections import Figure, Section, Table
 from benchmarks.experiments.imitation.agents import NAMES
+from benchmarks.experiments.imitation.replay import REPLAY
 from benchmarks.experiments.imitation.results import COLOURS, Results
 from benchmarks.experiments.imitation.settings import Method
 
@@ -77,30 +78,45 @@ def _scales(results: Results) -> dict[str, tuple[float, float]]:
     return scales
 
 
+def _point(results: Results, label: str, count: int, tasks: Sequence[str]) -> Point | None:
+    """Return a player's mean over these tasks, on the seeds that it finished in all of them."""
+    settings, scales = results.settings, _scales(results)
+    values = {task: _values(results, label, task) for task in tasks}
+    scaled = {
+        seed: fmean((values[x][seed] - scales[x][0]) / np.ptp(scales[x]) for x in tasks)
+        for seed in settings.seeds
+        if all(seed in each for each in values.values())
+    }
+    if not scaled:
+        return None
+    sets = [settings.seeds_of(number) for number in range(settings.demo_sets)]
+    times = [x.timing.seconds for x in results.learners if x.label == label and x.task in tasks]
+    return Point(count, fmean(scaled.values()), wider_interval(scaled, sets), fmean(times or [0]))
+
+
+def _groups(results: Results) -> dict[str, list[str]]:
+    """Return each task that has a scale, and then all of them together."""
+    tasks = [*_scales(results)]
+    return {task: [task] for task in tasks} | ({ALL_TASKS: tasks} if tasks else {})
+
+
 def curves_of(results: Results) -> dict[str, dict[Method, list[Point]]]:
     """Return the points of each task that has a scale, and those of their mean."""
-    settings, scales = results.settings, _scales(results)
-    sets = [settings.seeds_of(number) for number in range(settings.demo_sets)]
+    settings = results.settings
 
-    def points(method: Method, tasks: Sequence[str]) -> Iterator[Point]:
-        for count in settings.counts_of(method):
-            label = results.label(method, count)
-            values = {task: _values(results, label, task) for task in tasks}
-            scaled = {
-                seed: fmean((values[x][seed] - scales[x][0]) / np.ptp(scales[x]) for x in tasks)
-                for seed in settings.seeds
-                if all(seed in each for each in values.values())
-            }
-            agents = [x for x in results.learners if x.label == label and x.task in tasks]
-            seconds = fmean(agent.timing.seconds for agent in agents)
-            if scaled:
-                yield Point(count, fmean(scaled.values()), wider_interval(scaled, sets), seconds)
+    def line(method: Method, tasks: Sequence[str]) -> list[Point]:
+        counts = settings.counts_of(method)
+        return [x for n in counts if (x := _point(results, results.label(method, n), n, tasks))]
 
-    groups = {task: [task] for task in scales} | ({ALL_TASKS: [*scales]} if scales else {})
     return {
-        name: {method: [*points(method, tasks)] for method in settings.learners}
-        for name, tasks in groups.items()
+        name: {method: line(method, tasks) for method in settings.learners}
+        for name, tasks in _groups(results).items()
     }
+
+
+def replay_scores(results: Results) -> dict[str, Point]:
+    groups = _groups(results).items()
+    return {name: x for name, tasks in groups if (x := _point(results, REPLAY, 1, tasks))}
 
 
 def curve_headlines(results: Results) -> Iterator[str]:
@@ -132,6 +148,8 @@ def curve_section(results: Results) -> Section | None:
         for method, line in means.items()
         for point in line
     ]
+    replays = replay_scores(results)
+    rows.append([REPLAY, *(str(replays.get(task, "")) for task in curves), ""])
     ends = [[task, f"{low:,.2f}", f"{high:,.2f}"] for task, (low, high) in scales.items()]
     return Section(
         "curves",
@@ -139,14 +157,15 @@ def curve_section(results: Results) -> Section | None:
         "Random play is 0 and the teacher 1, by their means on the same seeds, whose own error the "
         f"intervals leave out. Each of {results.settings.demo_sets} set(s) of demonstrations makes "
         "its own agents. An interval is Student's at 95%, over the sets or over the seeds, "
-        "whichever is wider.",
+        f"whichever is wider. The {REPLAY} repeats a set's first demonstration without looking.",
         [Table(["Agent", *curves, "Ready in"], rows), Table(["Task", "Random", "Teacher"], ends)],
         [
-            Figure("curves", _draw_counts(curves), "Against the number of demonstrations."),
+            Figure("curves", _draw_counts(curves, replays), "Against the demonstrations' number."),
             Figure("curves-time", _draw_times(means), "The mean, against the time to get ready."),
         ],
         {
             "scales": scales,
+            "replay": {task: asdict(point) for task, point in replays.items()},
             "points": {
                 task: {NAMES[method]: [*map(asdict, line)] for method, line in lines.items()}
                 for task, lines in curves.items()
@@ -155,10 +174,14 @@ def curve_section(results: Results) -> Section | None:
     )
 
 
-def _draw_counts(curves: Mapping[str, Mapping[Method, Sequence[Point]]]) -> bytes:
+def _draw_counts(
+    curves: Mapping[str, Mapping[Method, Sequence[Point]]], replays: Mapping[str, Point]
+) -> bytes:
     figure, panels = new_grid(len(curves), "Demonstrations", "Score")
     for panel, (task, lines) in zip(panels, curves.items(), strict=True):
         _draw_lines(panel, lines, "demonstrations")
+        if task in replays:
+            panel.axhline(replays[task].score, color=COLOURS["vpt"], linestyle=":", label=REPLAY)
         counts = sorted({point.demonstrations for line in lines.values() for point in line})
         panel.set_title(task)
         panel.set_xticks(counts, map(str, counts))

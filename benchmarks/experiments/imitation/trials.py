@@ -20,6 +20,7 @@ from benchmarks.core.players import TEACHER
 from benchmarks.experiments.imitation.agents import Control, EncoderFacts, Learner
 from benchmarks.experiments.imitation.demonstrations import make_teacher
 from benchmarks.experiments.imitation.envs import TaskEnvs
+from benchmarks.experiments.imitation.replay import REPLAY, BlindReplay, first_demo
 from benchmarks.experiments.imitation.results import swapped_label
 from benchmarks.experiments.imitation.settings import CONTROLS, SWAP_TASKS, Settings
 from envwrappers.base import Observation
@@ -70,6 +71,8 @@ def plan_trials(
             trials.append(
                 Trial(TEACHER, task, envs, make_teacher, settings.seeds, identity=identity)
             )
+            folders = {x.demo_set: x.demos_folder for x in learners if x.task == task}
+            trials += [_replay_trial(envs, *each) for each in folders.items()]
         if settings.swaps_folders and task in SWAP_TASKS:
             trials += [
                 replace(make_trial(x), condition=swapped_label(x.label, x.task))
@@ -88,6 +91,13 @@ def _trial(envs: TaskEnvs, envs_identity: str, agent: Learner | Control) -> Tria
         make_recorder = functools.partial(CopyRecorder, agent.demos_folder)
         return replace(trial, make_recorder=make_recorder, take_notes=take_notes)
     return trial
+
+
+def _replay_trial(envs: TaskEnvs, demo_set: int, folder: Path) -> Trial:
+    demo, seeds = first_demo(folder), envs.settings.seeds_of(demo_set)
+    identity = identity_of(envs.identity(), REPLAY, demo.fingerprint)
+    make_agent = functools.partial(BlindReplay, demo)
+    return Trial(REPLAY, envs.task, envs, make_agent, seeds, identity=identity)
 
 
 class Search(NamedTuple):

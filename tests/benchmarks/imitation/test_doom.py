@@ -18,9 +18,12 @@ from PIL import Image
 
 from benchmarks.experiments.imitation.agents import Learner
 from benchmarks.experiments.imitation.demonstrations import gather, scripted_folder
+from benchmarks.experiments.imitation.envs import TaskEnvs
+from benchmarks.experiments.imitation.replay import BlindReplay, first_demo
 from benchmarks.experiments.imitation.settings import Settings
 from crossview.cli import main
 from envwrappers.demos import find_demos
+from envwrappers.rollout import play
 from envwrappers.workers import Workers
 from policies import SBCPolicy
 from tests.benchmarks.imitation.harness import compare, write_demos
@@ -205,3 +208,13 @@ def test_each_set_of_a_scenarios_demonstrations_plays_its_share_of_the_seeds(tmp
     played = [x for x in results["episodes"] if x["condition"] == "S-BC (1)"]
     assert sorted(x["seed"] for x in played) == [1_000_000, 1_000_001]
     assert all(x["success"] is None and x["reward"] >= 21 for x in played)  # 1 for each tic alive.
+    blind = [x["seed"] for x in results["episodes"] if x["condition"] == "blind replay"]
+    assert sorted(blind) == [1_000_000, 1_000_001]
+
+
+def test_the_blind_replay_wins_the_scene_that_it_was_recorded_in_and_not_another(tmp_path):
+    settings = Settings(task=("my_way_home",), demo_counts=(1,), resolution=(64, 36))
+    folder = gather(settings, tmp_path, Workers(1))["my_way_home"].folder
+    agent = BlindReplay(first_demo(folder))
+    with TaskEnvs(settings, "my_way_home")() as env:
+        assert [play(env, agent, seed).success for seed in (0, 1, 0)] == [True, False, True]

@@ -143,6 +143,8 @@ def test_curves_put_returns_on_a_scale_from_random_play_to_the_teacher():
         "my_way_home": {"random": [-1, 1, -1, 1], "teacher": [1] * 4, "S-BC (5)": [1, 1, 0, 1]},
         "deadly_corridor": {"random": [5] * 4, "teacher": [5] * 4, "S-BC (5)": [9] * 4},
     }
+    returns["take_cover"]["blind replay"] = [100, 200, 100, 200]
+    returns["my_way_home"]["blind replay"] = [1, 1, 0, 0]
     episodes = [
         Episode(agent, task, seed, steps=1, reward=reward)
         for task, agents in returns.items()
@@ -159,5 +161,6 @@ def test_curves_put_returns_on_a_scale_from_random_play_to_the_teacher():
     # The sets' means are 0.375 and 0.875, and Student's t with one degree of freedom is 12.706.
     assert (mean.score, mean.seconds) == (0.625, 3)
     assert mean.interval == pytest.approx((0.625 - 12.706 / 4, 0.625 + 12.706 / 4), abs=1e-3)
-    assert curve_section(results).tables[0].rows[0][1].startswith("0.50 (")
+    learned, blind = ([cell[:4] for cell in row] for row in curve_section(results).tables[0].rows)
+    assert (learned[1:4], blind[1:4]) == (["0.50", "0.75", "0.62"], ["0.12", "0.50", "0.31"])
     assert "not ahead of random play in deadly_corridor" in " ".join(curve_headlines(results))
