@@ -25,10 +25,11 @@ from benchmarks.core.settings import (
 )
 from benchmarks.core.task_prompts import TaskPromptSettings
 from envwrappers.base import DEFAULT_RESOLUTION
+from envwrappers.current_mask import CurrentMask
 from envwrappers.registry import EnvFactory
 from envwrappers.tasks import Viewpoint
 from policies.prompting import PromptSettings
-from policies.rocket1.masks import MaskSettings, MaskSource, describe_masks
+from policies.rocket1.masks import MaskSettings, MaskSource, describe_masks, fresh_mask
 
 _COUNTERPARTS = (
     "These are {0} counterparts of the Minecraft Interaction Benchmark's tasks, run in {1}. "
@@ -62,6 +63,8 @@ class Settings(EngineSettings, NetworkSettings, WorkerSettings):
     """Also run the controls."""
     renew_every: int = 30
     """In MineStudio, the steps between searches for the task's words; the paper has 30 and 90."""
+    tracking: bool = True
+    """In MineStudio, SAM 2 tracks ROCKET-1's mask between searches. Otherwise it is empty there."""
     prompting: tyro.conf.OmitArgPrefixes[PromptSettings] = PromptSettings()
     rocket1: tyro.conf.OmitArgPrefixes[MaskSettings] = MaskSettings()
     baselines: tyro.conf.OmitArgPrefixes[TaskPromptSettings] = TaskPromptSettings()
@@ -80,6 +83,7 @@ class Settings(EngineSettings, NetworkSettings, WorkerSettings):
         if self.viewpoint != Settings.viewpoint and not self.takes("viewpoint"):
             raise ValueError(f"{self.env} has no use for --viewpoint.")
         renewal = ["renew_every"] if self.renew_every != Settings.renew_every else []
+        renewal += [] if self.tracking else ["no_tracking"]
         if not self.is_prompted and (unused := renewal + self.prompting.changed()):
             flag = "--" + unused[0].replace("_", "-")
             raise ValueError(f"{self.env}'s tasks set their own goals, so leave out {flag}.")
@@ -95,7 +99,12 @@ class Settings(EngineSettings, NetworkSettings, WorkerSettings):
         return self.is_prompted and takes_goals
 
     def masks_for(self, player: Player) -> MaskSource | None:
+        if not (self.tracking or player.needs_masks):
+            raise ValueError("Only ROCKET-1's mask is tracked, so only it can do without tracking.")
         return self.rocket1.source_for(player.policy, self.takes("target_mask"))
+
+    def describe_masks(self, source: MaskSource) -> str:
+        return describe_masks(source) if self.tracking else "ROCKET-1 has no mask between searches."
 
     @property
     def rules(self) -> dict[str, Any]:
@@ -119,14 +128,14 @@ def run(settings: Settings, out: Path | None = None) -> Report:
             name = column.heading if column.control else "policy"
             condition = f"{name} ({viewpoint})" if viewpoint else name
             searches = settings.searches_for(column)
-            conditions[condition] = _prompted_condition(settings) if searches else column.meaning
+            conditions[condition] = prompted_condition(settings) if searches else column.meaning
             notes = note_searches if searches else None
             trials += [replace(cell, condition=condition, take_notes=notes) for cell in cells]
     has_searches, told = (
         settings.searches_for(columns[0]),
         settings.baselines.describe(player.policy),
     )
-    unused = [] if has_searches else ["renew_every", "prompting"]
+    unused = [] if has_searches else ["renew_every", "tracking", "prompting"]
     unused += [] if masks else ["rocket1"]
     unused += [] if told else ["baselines"]
     mapping = settings.engine.load().mappings[settings.mapping]
@@ -141,7 +150,7 @@ def run(settings: Settings, out: Path | None = None) -> Report:
         "blind_resolution": settings.profile.blind_resolution,
         "action_mapping": mapping.to_dict(),
     }
-    title, caveat = _heading(settings)
+    title, caveat = heading(settings)
     if mapping.bindings["pitch"].fidelity == "dropped" and settings.env in _CAVEATS:
         caveat += " This mapping masks pitch, so the tasks that need it cannot be won."
     if not settings.landmarks:
@@ -149,7 +158,7 @@ def run(settings: Settings, out: Path | None = None) -> Report:
     if told:
         caveat += f" {told}"
     if masks:
-        caveat += f" {describe_masks(masks)}"
+        caveat += f" {settings.describe_masks(masks)}"
     with settings.make_workers() as workers:
         episodes = evaluate(trials, workers, journal_in(out))
     record["workers"] = workers.count
@@ -195,7 +204,7 @@ def plan_trials(
             yield column, trials
 
 
-def _heading(settings: Settings) -> tuple[str, str]:
+def heading(settings: Settings) -> tuple[str, str]:
     """Return the report's title and its caveat."""
     own = [task in settings.engine.load().interaction_tasks for task in settings.tasks]
     kind = "Interaction tasks" if all(own) else "Tasks"
@@ -204,7 +213,7 @@ def _heading(settings: Settings) -> tuple[str, str]:
     return f"{kind} in {settings.profile.game}: {settings.policy}", " ".join(caveats)
 
 
-def _prompted_condition(settings: Settings) -> str:
+def prompted_condition(settings: Settings) -> str:
     pointer = "OWL-ViT" if settings.prompting.molmo_url is None else "Molmo"
     return (
         f"The policy, with a goal that {pointer} and SAM 2 make from the task's words every "
@@ -226,6 +235,8 @@ class _WrappedFactory:
         env: gym.Env[Any, Any] = Controlled(self.plain())
         if self.is_prompted:
             env = with_prompted_goals(env, settings.prompting, settings.renew_every)
+        if masks and not settings.tracking:
+            return CurrentMask(env, fresh_mask)
         return settings.rocket1.wrap(env, masks, settings.device) if masks else env
 
 

@@ -29,6 +29,8 @@ _UNUSED_BY_ROCKET = ("norm.", "fc_norm.", "head.")
 class Backbone(nn.Module):
     """A pointer's DINOv2: uint8 (image, height, width, 3) into (image, row, column, channel)."""
 
+    survives_int8 = False
+
     def __init__(self, settings: BackboneSettings, image_size: tuple[int, int]) -> None:
         super().__init__()
         import_transformers()  # Its absence should show before a download.

@@ -22,8 +22,8 @@ from benchmarks.experiments.compare.findings import (
     spreadsheets,
 )
 from benchmarks.experiments.compare.settings import Settings
-from benchmarks.experiments.compare.trials import columns_of, plan_trials
-from policies.rocket1.masks import describe_masks
+from benchmarks.experiments.compare.trials import columns_of, game_of, own_flags, plan_trials
+from benchmarks.experiments.interaction12 import heading, prompted_condition
 
 
 def run(settings: Settings, out: Path | None = None) -> Report:
@@ -32,6 +32,7 @@ def run(settings: Settings, out: Path | None = None) -> Report:
         name: Player(source, settings.options_of(name), settings.threads_beside_engine)
         for name, source in settings.columns.items()
     }
+    settings.baselines.require_used(*(player.policy for player in players.values()))
     columns, journal = columns_of(settings, players), journal_in(out)
     trials = plan_trials(settings, columns)
     with settings.make_workers() as workers:
@@ -52,13 +53,14 @@ def run(settings: Settings, out: Path | None = None) -> Report:
         "task": settings.tasks,
         "engine_options": settings.engine_options,
         "checkpoint_sha256": {name: player.checkpoint_sha256 for name, player in players.items()},
+        "guidance": {name: getattr(x.policy, "guidance", None) for name, x in players.items()},
         "workers": workers.count,
     }
     played = {episode.condition for episode in episodes}
     return Report(
         f"{' against '.join(players)}, in {settings.profile.game}",
-        _caveat(settings, [*players.values()]),
-        {name: _meaning(settings, name, x) for name, x in columns.items() if name in played},
+        _caveat(settings),
+        {name: _meaning(settings, columns, name) for name in columns if name in played},
         record,
         episodes,
         headlines=[*verdicts, *_left_out(settings, episodes, players)],
@@ -67,20 +69,31 @@ def run(settings: Settings, out: Path | None = None) -> Report:
     )
 
 
-def _meaning(settings: Settings, name: str, column: Column) -> str:
-    options = settings.options_of(name) if column.control is None else {}
-    pairs = ", ".join(f"{option}={value}" for option, value in options.items())
-    return column.meaning + f" Options: {pairs}." * bool(pairs)
+def _meaning(settings: Settings, columns: Mapping[str, Column], name: str) -> str:
+    """Say all that a column's player was given, since the columns need not be given the same."""
+    column, player = columns[name], columns[name].player
+    if column.control:
+        return column.meaning
+    flags, _ = next(settings.games(settings.tasks[0]))
+    game = game_of(flags | own_flags(settings, columns, name), player)
+    lines = [prompted_condition(game) if game.searches_for(column) else column.meaning]
+    if told := settings.baselines.describe(player.policy):
+        lines += [told, f"Its guidance is {getattr(player.policy, 'guidance', 0):g}."]
+    if masks := game.masks_for(player):
+        lines.append(game.describe_masks(masks))
+    if pairs := ", ".join(f"{key}={value}" for key, value in settings.options_of(name).items()):
+        lines.append(f"Options: {pairs}.")
+    return " ".join(lines)
 
 
-def _caveat(settings: Settings, players: Sequence[Player]) -> str:
+def _caveat(settings: Settings) -> str:
     lines = ["This compares these checkpoints. Another training run of each may rank otherwise."]
+    lines += [heading(settings)[1]] if settings.scenario is None else []
     if settings.engine.load().real_time:
         lines.append("This game does not wait, so a seed repeats its scene and not its episode.")
     if settings.profile.goals == "user":
         lines.append("This engine sets no goal, so the policies saw none.")
-    lines += [describe_masks(settings.masks_for(x) or "engine") for x in players if x.needs_masks]
-    return " ".join(dict.fromkeys(lines))
+    return " ".join(filter(None, lines))
 
 
 def _left_out(

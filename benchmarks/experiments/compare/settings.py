@@ -21,6 +21,7 @@ from envwrappers.runtime.own_code import names_code
 from envwrappers.tasks import TASK_OPTIONS
 
 _HAVE_NO_NETWORK = (TEACHER, "random")
+_SEARCH_FLAGS = {"renew_every": (int, "a number of steps"), "tracking": (bool, "true or false")}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,7 +95,22 @@ class Settings(interaction12.Settings):
         return [short[x] if counts[short[x]] == 1 else x for x in self.policies]
 
     def options_of(self, column: str) -> dict[str, Any]:
-        """Return those for ``policies.load``. A column's own come before the shared ones."""
+        """Return those for ``policies.load``."""
+        searching = self.search_flags_of(column)
+        return {name: x for name, x in self._all_options(column).items() if name not in searching}
+
+    def search_flags_of(self, column: str) -> dict[str, Any]:
+        """Return a column's own values for the flags that say how words become its goals."""
+        options = self._all_options(column) if self.is_prompted else {}
+        flags = {name: options[name] for name in _SEARCH_FLAGS if name in options}
+        for name, value in flags.items():
+            kind, wanted = _SEARCH_FLAGS[name]
+            if type(value) is not kind:
+                raise ValueError(f"{column}'s {name} must be {wanted}, not {value!r}.")
+        return flags
+
+    def _all_options(self, column: str) -> dict[str, Any]:
+        """A column's own come before the shared ones."""
         shared, own = [], []
         for pair in self.policy_options:
             key, equals, value = pair.partition("=")

@@ -37,6 +37,18 @@ def columns_of(settings: Settings, players: Mapping[str, Player]) -> dict[str, C
     return columns
 
 
+def game_of(flags: Mapping[str, Any], player: Player) -> interaction12.Settings:
+    """Return the benchmark that one player plays, without the flags that are for the others."""
+    unused = () if player.needs_masks else ("rocket1", "tracking")
+    return interaction12.Settings(**{name: x for name, x in flags.items() if name not in unused})
+
+
+def own_flags(settings: Settings, columns: Mapping[str, Column], name: str) -> dict[str, Any]:
+    """Return the search flags of a column's policy, which hold in its controls too."""
+    owner = next(x for x in settings.columns if columns[x].player is columns[name].player)
+    return settings.search_flags_of(owner)
+
+
 def plan_trials(settings: Settings, columns: Mapping[str, Column]) -> list[Trial]:
     """Return the cells that suit, column by column."""
     if not any(column.player.needs_masks for column in columns.values()):
@@ -47,6 +59,7 @@ def plan_trials(settings: Settings, columns: Mapping[str, Column]) -> list[Trial
     for number, (name, column) in enumerate(columns.items()):
         # Twins are played apart, also on resuming: in real time, their episodes differ.
         twins = sum(_are_twins(column, other) for other in [*columns.values()][:number])
+        own = own_flags(settings, columns, name)
         for (task, flags, seeds), viewpoint in itertools.product(games, viewpoints):
             try:
                 trials += [
@@ -58,7 +71,7 @@ def plan_trials(settings: Settings, columns: Mapping[str, Column]) -> list[Trial
                         clip=False,
                         identity=identity_of(trial.identity, twins),
                     )
-                    for trial in _cell(flags, column, viewpoint)
+                    for trial in _cell(flags | own, column, viewpoint)
                 ]
             except SceneSkipped as reason:
                 skipped = reason
@@ -72,8 +85,7 @@ def _are_twins(one: Column, other: Column) -> bool:
 
 
 def _cell(flags: Mapping[str, Any], column: Column, viewpoint: str | None) -> Iterator[Trial]:
-    unused = () if column.player.needs_masks else ("rocket1",)
-    game = interaction12.Settings(**{name: x for name, x in flags.items() if name not in unused})
+    game = game_of(flags, column.player)
     notes = note_searches if game.is_prompted and not column.is_blind else None
     with skipping_without_target():
         for _, cells in interaction12.plan_trials(game, [column], viewpoint):

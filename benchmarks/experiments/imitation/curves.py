@@ -11,6 +11,7 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
+from scipy.stats import binomtest
 
 from benchmarks.core.charts import add_legend, new_chart, new_grid, png_of
 from benchmarks.core.players import TEACHER
@@ -20,6 +21,8 @@ from benchmarks.experiments.imitation.agents import NAMES
 from benchmarks.experiments.imitation.replay import REPLAY
 from benchmarks.experiments.imitation.results import COLOURS, Results
 from benchmarks.experiments.imitation.settings import Method
+
+_ALIKE_RANGE = 0.1
 
 
 @dataclass(frozen=True)
@@ -42,12 +45,15 @@ def wider_interval(
     """Return Student's 95% interval over the sets' means or over the seeds, whichever is wider.
 
     The first holds a set's own luck, and the second guards against a few sets that happen to agree.
+    Episodes that all end alike have no spread to go by, so theirs is at least as wide as Wilson's.
 
     >>> scores = {0: 0.6, 1: 0.7, 2: 0.8, 3: 0.6, 4: 0.7, 5: 0.8}
     >>> [round(x, 3) for x in wider_interval(scores, [(0, 3), (1, 4), (2, 5)])]  # t = 4.303
     [0.452, 0.948]
     >>> [round(x, 3) for x in wider_interval(scores, [(0, 2), (1, 4), (3, 5)])]  # t = 2.571
     [0.606, 0.794]
+    >>> [round(x, 3) for x in wider_interval(dict.fromkeys(range(9), 1.0), [])]  # 9 / (9 + 1.96^2)
+    [0.701, 1.0]
     """
     played = ([by_seed[seed] for seed in seeds if seed in by_seed] for seeds in sets)
     samples = [*by_seed.values()], [fmean(each) for each in played if each]
@@ -55,7 +61,11 @@ def wider_interval(
     if not intervals:
         return None
     mean, reach = fmean(by_seed.values()), max(high - low for low, high in intervals) / 2
-    return mean - reach, mean + reach
+    if np.ptp(samples[0]) >= _ALIKE_RANGE:
+        return mean - reach, mean + reach
+    wins = binomtest(round(min(max(mean, 0), 1) * len(by_seed)), len(by_seed))
+    low, high = (float(x - wins.statistic) for x in wins.proportion_ci(method="wilson"))
+    return mean + min(-reach, low), mean + max(reach, high)
 
 
 def _values(results: Results, label: str, task: str) -> dict[int, float]:
@@ -157,7 +167,8 @@ def curve_section(results: Results) -> Section | None:
         "Random play is 0 and the teacher 1, by their means on the same seeds, whose own error the "
         f"intervals leave out. Each of {results.settings.demo_sets} set(s) of demonstrations makes "
         "its own agents. An interval is Student's at 95%, over the sets or over the seeds, "
-        f"whichever is wider. The {REPLAY} repeats a set's first demonstration without looking.",
+        "whichever is wider, or Wilson's where all episodes end alike. "
+        f"The {REPLAY} repeats a set's first demonstration without looking.",
         [Table(["Agent", *curves, "Ready in"], rows), Table(["Task", "Random", "Teacher"], ends)],
         [
             Figure("curves", _draw_counts(curves, replays), "Against the demonstrations' number."),
@@ -204,7 +215,8 @@ def _draw_times(lines: Mapping[Method, Sequence[Point]]) -> bytes:
 def _draw_lines(panel: Any, lines: Mapping[Method, Sequence[Point]], across: str) -> None:
     for method, line in lines.items():
         places, scores = [getattr(x, across) for x in line], [x.score for x in line]
-        errors = [x.interval[1] - x.score if x.interval else np.nan for x in line]
+        ends = np.array([x.interval or (np.nan, np.nan) for x in line]).reshape(-1, 2)
+        errors = np.abs(ends.T - scores)
         style = {"color": COLOURS[method], "label": NAMES[method], "elinewidth": 0.8, "capsize": 3}
         panel.errorbar(places, scores, errors, fmt="o-", **style)
     for end in (0, 1):

@@ -139,9 +139,12 @@ def _describe(results: Results, method: Method, encoder: EncoderFacts | None) ->
     if method == "bc":
         epochs = chosen["epochs"] or "by their length"
         return f"{encoder.source}, fine-tuned on {count} demonstrations; epochs: {epochs}."
+    start = (
+        "Clones them with its action head, and then plays" if chosen["cloning_updates"] else "Plays"
+    )
     return (
-        f"Learns from {count} demonstrations on {encoder.source}'s latents, in "
-        f"{chosen['steps']:,} steps of play, without the task's reward."
+        f"Learns from {count} demonstrations on {encoder.source}'s latents. {start} "
+        f"{chosen['steps']:,} steps, without the task's reward."
     )
 
 

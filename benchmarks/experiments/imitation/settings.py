@@ -76,6 +76,7 @@ class Protocol:
 
 
 _APPENDIX_D_COUNTS = (10, 25, 50, 100)
+_MINECRAFT_GAIL_STEPS = 32_768
 
 
 def _minecraft(caveat: str, tasks: tuple[str, ...], episodes: int) -> Protocol:
@@ -83,10 +84,11 @@ def _minecraft(caveat: str, tasks: tuple[str, ...], episodes: int) -> Protocol:
         "Minecraft",
         caveat,
         tasks,
-        Budget(episodes, (100,)),
-        Budget(episodes, _APPENDIX_D_COUNTS),
+        Budget(episodes, (100,), _MINECRAFT_GAIL_STEPS),
+        Budget(episodes, _APPENDIX_D_COUNTS, _MINECRAFT_GAIL_STEPS),
         bc_options={"epochs": 2},
-        gail_options={"envs": 1, "rollout_steps": 512},  # Each game takes gigabytes.
+        # Each game takes gigabytes, and the paper names no cloned start.
+        gail_options={"envs": 1, "rollout_steps": 512, "cloning_updates": 0},
     )
 
 

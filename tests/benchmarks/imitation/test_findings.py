@@ -25,7 +25,7 @@ from benchmarks.experiments.imitation.success import (
     swap_headlines,
     swap_section,
 )
-from benchmarks.experiments.imitation.times import completion_section
+from benchmarks.experiments.imitation.times import completion_section, readiness_headlines
 
 LOG, SEED, SPIDER = "harvest_log", "harvest_seed", "combat_spider"
 
@@ -163,4 +163,7 @@ def test_curves_put_returns_on_a_scale_from_random_play_to_the_teacher():
     assert mean.interval == pytest.approx((0.625 - 12.706 / 4, 0.625 + 12.706 / 4), abs=1e-3)
     learned, blind = ([cell[:4] for cell in row] for row in curve_section(results).tables[0].rows)
     assert (learned[1:4], blind[1:4]) == (["0.50", "0.75", "0.62"], ["0.12", "0.50", "0.31"])
+    others = [SimpleNamespace(label="S-BC (5)", task=x, timing=Timing(0)) for x in returns]
+    (headline,) = readiness_headlines(replace(results, learners=learners + others))
+    assert "S-BC (5) 17.7 s" in headline  # 106 s over the six agents of both sets.
     assert "not ahead of random play in deadly_corridor" in " ".join(curve_headlines(results))

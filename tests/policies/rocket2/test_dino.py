@@ -36,6 +36,11 @@ def test_the_backbone_is_the_hubs_fourth_block(dino):
     torch.testing.assert_close(dino.network.vision.backbone(views)[0], expected, atol=1e-4, rtol=0)
 
 
+def test_int8_is_refused_as_with_every_other_vit(dino):
+    with pytest.raises(ValueError, match="would change this network's actions"):
+        type(dino).load("dino", precision="int8")
+
+
 def test_a_checkpoint_names_its_backbone_and_refuses_another(dino, tmp_path):
     dino.save(tmp_path)
     assert not [name for name in load_file(tmp_path / "model.safetensors") if "backbone" in name]
