@@ -88,7 +88,8 @@ def test_one_comparison_has_each_of_the_papers_columns(tmp_path, engines_python,
         )
         main([*flags.split(), "--molmo-url", molmo.url, "--out", str(tmp_path / "out")])
     results = json.loads((tmp_path / "out/results.json").read_text())
-    searches = {x["condition"]: x.get("notes", {}).get("searches") for x in results["episodes"]}
+    episodes = map(json.loads, (tmp_path / "out/episodes.jsonl").read_text().splitlines())
+    searches = {x["condition"]: x["notes"].get("searches") for x in episodes}
     assert searches == {"often": 3, "seldom": 1, "bare": 2, "steve": None, "groot": None}
     assert masked == [True, False, True]
     assert results["settings"]["guidance"]["steve"] == 4
