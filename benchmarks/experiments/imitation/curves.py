@@ -40,12 +40,13 @@ class Point:
 
 
 def wider_interval(
-    by_seed: Mapping[int, float], sets: Sequence[Sequence[int]]
+    by_seed: Mapping[int, float], sets: Sequence[Sequence[int]], tasks: int = 1
 ) -> tuple[float, float] | None:
     """Return Student's 95% interval over the sets' means or over the seeds, whichever is wider.
 
     The first holds a set's own luck, and the second guards against a few sets that happen to agree.
     Episodes that all end alike have no spread to go by, so theirs is at least as wide as Wilson's.
+    A seed's score is its mean over so many ``tasks``.
 
     >>> scores = {0: 0.6, 1: 0.7, 2: 0.8, 3: 0.6, 4: 0.7, 5: 0.8}
     >>> [round(x, 3) for x in wider_interval(scores, [(0, 3), (1, 4), (2, 5)])]  # t = 4.303
@@ -63,7 +64,8 @@ def wider_interval(
     mean, reach = fmean(by_seed.values()), max(high - low for low, high in intervals) / 2
     if np.ptp(samples[0]) >= _ALIKE_RANGE:
         return mean - reach, mean + reach
-    wins = binomtest(round(min(max(mean, 0), 1) * len(by_seed)), len(by_seed))
+    episodes = tasks * len(by_seed)
+    wins = binomtest(round(min(max(mean, 0), 1) * episodes), episodes)
     low, high = (float(x - wins.statistic) for x in wins.proportion_ci(method="wilson"))
     return mean + min(-reach, low), mean + max(reach, high)
 
@@ -101,7 +103,8 @@ def _point(results: Results, label: str, count: int, tasks: Sequence[str]) -> Po
         return None
     sets = [settings.seeds_of(number) for number in range(settings.demo_sets)]
     times = [x.timing.seconds for x in results.learners if x.label == label and x.task in tasks]
-    return Point(count, fmean(scaled.values()), wider_interval(scaled, sets), fmean(times or [0]))
+    interval = wider_interval(scaled, sets, len(tasks))
+    return Point(count, fmean(scaled.values()), interval, fmean(times or [0]))
 
 
 def _groups(results: Results) -> dict[str, list[str]]:
