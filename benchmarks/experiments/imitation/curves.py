@@ -102,7 +102,7 @@ def _point(results: Results, label: str, count: int, tasks: Sequence[str]) -> Po
     if not scaled:
         return None
     sets = [settings.seeds_of(number) for number in range(settings.demo_sets)]
-    times = [x.timing.seconds for x in results.learners if x.label == label and x.task in tasks]
+    times = [x.seconds for x in results.timings(label, tasks)]
     interval = wider_interval(scaled, sets, len(tasks))
     return Point(count, fmean(scaled.values()), interval, fmean(times or [0]))
 

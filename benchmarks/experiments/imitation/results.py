@@ -9,6 +9,7 @@ from benchmarks.core.episode import Episode
 from benchmarks.core.scores import ALL_TASKS, Score, score
 from benchmarks.experiments.imitation.agents import NAMES, Learner, label_of
 from benchmarks.experiments.imitation.demonstrations import DemoSet
+from benchmarks.experiments.imitation.jobs import Timing
 from benchmarks.experiments.imitation.settings import CONTROLS, HELD_OUT_TASKS, Method, Settings
 from benchmarks.judges import CREATIVE_PROMPTS
 
@@ -53,6 +54,10 @@ class Results:
     def learner(self, method: Method, task: str, count: int | None = None) -> Learner:
         label = self.label(method, count)
         return next(x for x in self.learners if (x.label, x.task) == (label, task))
+
+    def timings(self, label: str, tasks: Sequence[str]) -> list[Timing]:
+        """Return those of every set's agents."""
+        return [x.timing for x in self.learners if x.label == label and x.task in tasks]
 
     def played(self, label: str, task: str = ALL_TASKS) -> list[Episode]:
         tasks = self.judged_tasks if task == ALL_TASKS else [task]

@@ -53,7 +53,7 @@ def readiness_section(results: Results) -> Section | None:
         return None
     rows = []
     for task in results.settings.tasks:
-        rows.append([task, *(_cell(_timings(results, method, [task])) for method in methods)])
+        rows.append([task, *(_cell(results.timings(results.label(x), [task])) for x in methods)])
     rows.append(["mean", *(f"{_mean_seconds_to_ready(results, x):,.1f} s" for x in methods)])
     data: dict[str, dict[str, object]] = {task: {} for task in results.settings.tasks}
     for learner in (x for x in results.learners if not x.demo_set):
@@ -81,19 +81,13 @@ def _completion(score: Score) -> str:
     return f"{score.completion_seconds:.1f} s ({score.successes})"
 
 
-def _timings(results: Results, method: Method, tasks: Sequence[str]) -> list[Timing]:
-    """Return those of every set's agents, at the largest count."""
-    label = results.label(method)
-    return [x.timing for x in results.learners if x.label == label and x.task in tasks]
-
-
 def _cell(timings: Sequence[Timing]) -> str:
     is_resumed = any(len(x.sittings) > 1 for x in timings)
     return f"{fmean(x.seconds for x in timings):,.1f} s" + ", resumed" * is_resumed
 
 
 def _mean_seconds_to_ready(results: Results, method: Method) -> float:
-    return fmean(x.seconds for x in _timings(results, method, results.settings.tasks))
+    return fmean(x.seconds for x in results.timings(results.label(method), results.settings.tasks))
 
 
 def _draw_completion(results: Results) -> bytes:
