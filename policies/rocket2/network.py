@@ -110,9 +110,12 @@ class Rocket2Network(nn.Module):
         memory: Memory | None = None,
         previous_known: Tensor | None = None,
     ) -> tuple[Prediction, Memory]:
-        """The rest of ``forward``, given what ``vision.fuse`` returns."""
+        """The rest of ``forward``, given what ``vision.fuse`` returns.
+
+        Here the goal may change on the way, so ``interactions`` may also be (batch, step).
+        """
         batch, steps = view_tokens.shape[:2]
-        interaction_tokens = self.interaction(interactions)[:, None, None]
+        interaction_tokens = self.interaction(interactions.reshape(batch, -1))[:, :, None]
         parts = [view_tokens, interaction_tokens.expand(batch, steps, 1, -1)]
         if self.previous_action is not None:
             parts.append(self.previous_action(previous_actions, previous_known)[:, :, None])

@@ -11,24 +11,24 @@ from typing import Any
 import numpy as np
 
 from envwrappers.doom.configs import game_for, map_lumps
+from envwrappers.doom.practice.contents import (
+    FLATS,
+    MONSTERS,
+    PICKUPS,
+    SCENERY,
+    TEXTURES,
+    TOUGH_MONSTERS,
+    is_control,
+    name_of,
+)
 from envwrappers.doom.tasks.layout import polar
 from envwrappers.doom.tasks.scene import Point, Rect
 from envwrappers.doom.tasks.udmf import SKY_FLAT, TextMap
 
-# Doom's editor numbers.
-_PLAYER = 1
-_MONSTERS = (3004, 9, 65, 3001, 3002, 3006, 2035, 2035)
-_TOUGH_MONSTERS = (3005, 69, 3003, 66, 67, 68, 71, 64)
-_PICKUPS = (
-    *(2011, 2012, 2014, 2015, 2018, 2019, 2013, 83, 2022, 2023, 2024, 2025, 2026, 2045, 8),
-    *(2007, 2048, 2008, 2049, 2010, 2046, 2047, 17, *range(2001, 2007), 82, 5, 6, 13, 38, 39, 40),
-)
-_SCENERY = (2028, 85, 86, *range(25, 38), *range(41, 49), 54, 55, 56, 57, 70, 15, 18, 19, 20, 21)
-_ROLES = (_MONSTERS, _TOUGH_MONSTERS, _PICKUPS, _SCENERY)
+_PLAYER = 1  # Its editor number.
+_ROLES = (MONSTERS, TOUGH_MONSTERS, PICKUPS, SCENERY)
 _ROLE_SHARES = (0.25, 0.08, 0.42, 0.25)
 _LIGHT_CHANGE = 112  # A special that harms nothing.
-_TEXTURES = np.dtype([("", "V4"), ("names", "S8", 3), ("", "V2")])
-_FLATS = np.dtype([("", "V4"), ("names", "S8", 2), ("", "V6")])
 
 
 @functools.cache
@@ -37,11 +37,11 @@ def _art(maps: tuple[str, ...]) -> tuple[list[str], list[str], list[str]]:
     walls, flats = set[bytes](), set[bytes]()
     for name in maps:
         lumps = map_lumps(game_for("freedoom2", name))
-        walls.update(np.frombuffer(lumps["SIDEDEFS"], _TEXTURES)["names"][:, [0, 1]].ravel())
-        flats.update(np.frombuffer(lumps["SECTORS"], _FLATS)["names"].ravel())
-    names = sorted({each.split(b"\0")[0].decode().upper() for each in walls} - {"-", ""})
-    controls = [each for each in names if each.startswith(("SW1", "BIGDOOR", "SPCDOOR"))]
-    floors = sorted({each.split(b"\0")[0].decode().upper() for each in flats} - {SKY_FLAT})
+        walls.update(np.frombuffer(lumps["SIDEDEFS"], TEXTURES)["names"][:, [0, 1]].ravel())
+        flats.update(np.frombuffer(lumps["SECTORS"], FLATS)["names"].ravel())
+    names = sorted(set(map(name_of, walls)) - {"-", ""})
+    controls = [each for each in names if is_control(each)]
+    floors = sorted(set(map(name_of, flats)) - {SKY_FLAT})
     return [each for each in names if each not in controls], controls, floors
 
 
@@ -92,7 +92,7 @@ def draw_room(rng: np.random.Generator, maps: Sequence[str]) -> TextMap:
             room.add_loop(plot.outline(), sector, ground, [side] * 4, blocking=False)
     for _ in range(rng.integers(1, 7)):
         role = _ROLES[rng.choice(len(_ROLES), p=_ROLE_SHARES)]
-        number, half = int(rng.choice(role)), 64 if role is _TOUGH_MONSTERS else 30
+        number, half = int(rng.choice(role)), 64 if role is TOUGH_MONSTERS else 30
         for _ in range(rng.choice((1, 1, 2, 3, 4, 8))):
             if plot := _free_plot(rng, inner, half, half, taken):
                 room.add_thing(number, plot.west + half, plot.south + half, int(rng.integers(360)))

@@ -20,6 +20,7 @@ from envwrappers.doom.levels.geometry import read_geometry
 from envwrappers.doom.levels.level import MapLevel
 from envwrappers.doom.levels.scenes import NoFittingTarget
 from envwrappers.doom.levels.teacher import LevelTeacher
+from envwrappers.doom.practice.redecorating import redecorated
 from envwrappers.doom.practice.rooms import draw_room
 from envwrappers.doom.tasks.actors import SCENE_FILE
 from envwrappers.doom.tasks.loader import MapLoader
@@ -49,16 +50,28 @@ class _VariedMap(MapLevel):
         return super().begin(game, seed, options)
 
 
-class _Rooms(_VariedMap):
+class _Generated(_VariedMap):
     def configure(self, game: vzd.DoomGame, folder: Path) -> None:
         sky = f'map "file:{SCENE_FILE}" "room" {{ sky1 = "SKY1" }}'
         self._loader = MapLoader(game, folder, pack_wad([("MAPINFO", sky.encode("ascii"))]))
         super().configure(game, folder)
 
+
+class _Rooms(_Generated):
     def _load(self, game: vzd.DoomGame, seed: int) -> None:
         room = draw_room(np.random.default_rng([seed, 1]), TRAINING_MAPS)
         self._use_map(read_geometry({"TEXTMAP": "\n".join(room.blocks).encode("ascii")}))
         self._loader.load(game, room.wad(), seed)
+
+
+class _Redecorated(_Generated):
+    def _load(self, game: vzd.DoomGame, seed: int) -> None:
+        rng = np.random.default_rng([seed, 1])
+        donor = str(rng.choice(TRAINING_MAPS))
+        self._loader.load(game, redecorated(self._map_name, donor, rng), seed)
+
+
+_LEVELS = {"maps": _VariedMap, "redecorated": _Redecorated, "rooms": _Rooms}
 
 
 class Practice(gym.Wrapper[Observation, Action, Observation, Action]):
@@ -144,19 +157,19 @@ def practice_world(kind: str, seed: int) -> Practice:
     """Return one engine's worth of a kind of world. Seeds in a row take its maps or tasks in turn.
 
     Args:
-        kind: ``"maps"`` of Freedoom Phase 2, generated ``"rooms"``, the ``"twelve"`` tasks, one
-            of them by name, or those in ``"varied"`` art.
+        kind: ``"maps"`` of Freedoom Phase 2, those ``"redecorated"``, generated ``"rooms"``, the
+            ``"twelve"`` tasks, one of them by name, or those in ``"varied"`` art.
     """
     task = kind if kind in INTERACTION12 else INTERACTION12[seed % len(INTERACTION12)]
     if kind in ("twelve", task):
         return Practice(DoomEnv(task, instance_masks=True))
     if kind == "varied":
         return Practice(VariedDoomEnv(task))
-    if kind not in ("maps", "rooms"):
-        raise ValueError(f"Unknown kind of world {kind!r}; choose maps, rooms, twelve or varied.")
-    name = TRAINING_MAPS[seed % len(TRAINING_MAPS) if kind == "maps" else 0]
+    if kind not in _LEVELS:
+        kinds = ", ".join(_LEVELS)
+        raise ValueError(f"Unknown kind of world {kind!r}; choose {kinds}, twelve or varied.")
+    name = TRAINING_MAPS[0 if kind == "rooms" else seed % len(TRAINING_MAPS)]
     env = DoomEnv("any", scenario="freedoom2", map=name)
-    level_class = _VariedMap if kind == "maps" else _Rooms
-    env.level = level_class(game_for("freedoom2", name), "any", None, "side")
+    env.level = _LEVELS[kind](game_for("freedoom2", name), "any", None, "side")
     env.level.has_status_bar = np.random.default_rng(seed).random() < _STATUS_BAR_SHARE
     return Practice(env, recolours=True)

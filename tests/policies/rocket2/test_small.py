@@ -13,6 +13,7 @@ import safetensors.torch
 import torch
 
 from envwrappers.actions import noop_action
+from envwrappers.codec import encode_action
 from envwrappers.doom.practice import HELD_BACK_MAPS, TRAINING_MAPS, practice_world
 from envwrappers.goals import Interaction
 from envwrappers.rollout import play
@@ -22,12 +23,17 @@ from policies.blocks.vit import ViTSize
 from policies.rocket2 import PRESETS
 from policies.rocket2.fusion import Glimpse
 from policies.rocket2.heat_map import HeatMap
-from policies.rocket2.network import ACTION_VECTOR_SIZE, Rocket2Network
+from policies.rocket2.network import ACTION_VECTOR_SIZE, Rocket2Network, action_vector
 from policies.rocket2.policy import save_network
 from policies.rocket2.similarity import patch_centres
-from policies.rocket2.training.general.batches import draw_pairs, draw_scenes
+from policies.rocket2.training.general.batches import (
+    Glimpsed,
+    draw_episodes,
+    draw_pairs,
+    draw_scenes,
+)
 from policies.rocket2.training.general.collection import Player
-from policies.rocket2.training.general.store import Scene, read_round
+from policies.rocket2.training.general.store import Scene, read_round, row_type
 from policies.rocket2.training.general.train import GeneralTrainer
 from policies.rocket2.training.start import MASK_BACKBONE, grown, starting_network
 from tests import hub
@@ -255,6 +261,60 @@ def test_the_teacher_finishes_what_an_idle_learner_began(stage):
     moved = [any(np.any(x) for x in frame.previous_action.values()) for frame in scene.frames]
     assert 2 <= moved.index(True) <= 6 and np.mean(moved[6:]) > 0.8
     assert scene.learner_won is None  # The win is not the learner's.
+
+
+def test_a_look_goes_round_on_the_spot_and_shows_the_target_in_few_of_its_frames(stage):
+    player, rng, shown = Player(stage / "policy", "float32"), np.random.default_rng(0), []
+    with practice_world("rooms", 0) as env:
+        level = env.unwrapped.level
+        for _ in range(4):
+            frames = player.look_round(env, "rooms", rng).frames
+            shown.append(sum((frame.instances == 1).any() for frame in frames))
+            assert len(frames) == 5
+            assert level.world.player.distance_to(*level.scene.hidden_start[:2]) < 2
+    # The view is about 106 degrees wide, and the turns 58 to 86.
+    assert set(shown) <= {0, 1, 2, 3} and 4 <= sum(shown) <= 9
+
+
+def test_a_stage_that_only_plays_keeps_its_scenes_and_its_weights(stage, tmp_path):
+    counts = {"stills": 0, "episodes": 0, "scenes_per_update": 0, "episodes_per_update": 0}
+    settings = replace(TINY, checkpoint=str(stage), looks=2, copies=0, **counts)
+    after = train_general(practice_world, settings, tmp_path / "looks")
+    scenes = read_round(tmp_path / "looks/scenes/round-0001")
+    assert [len(scene.rows) - scene.views for scene in scenes] == [5, 5]
+    before, after = (
+        checkpoints.read_tensors(x / "model.safetensors") for x in (stage / "policy", after)
+    )
+    assert all(torch.equal(before[name], after[name]) for name in before)
+    with pytest.raises(ValueError, match="neither plays nor learns"):
+        replace(TINY, **counts)
+
+
+def test_an_episode_after_a_change_of_goal_follows_the_end_of_another(network):
+    last_action = noop_action() | {"attack": 1}
+    rows = np.zeros(4, row_type(network.vision))
+    rows["teacher"] = -1
+    rows["teacher"][:, Interaction.HUNT] = encode_action(noop_action())
+    rows["teacher"][-1, Interaction.HUNT] = encode_action(last_action)
+    scene = Scene(rows, 0, Interaction.HUNT, True, -1, "rooms")
+    episode = Glimpsed(scene, torch.arange(4.0)[:, None], rows)
+    batch = draw_episodes([episode], 1, np.random.default_rng(0), earlier_steps=2)
+    assert batch.codes[0, :, 0].tolist() == [2, 3, 0, 1, 2, 3]
+    assert batch.real[0].tolist() == [False] * 2 + [True] * 4
+    assert batch.previous_actions[0, 2].tolist() == action_vector(last_action).tolist()
+    assert not rows["previous_action"].any()
+
+
+@torch.no_grad()
+def test_interactions_by_step_give_what_changing_one_between_calls_does(network):
+    vision, still = network.vision, torch.zeros(1, 4, ACTION_VECTOR_SIZE)
+    patches = vision.encode_views(torch.randint(256, (5, 192, 320, 3), dtype=torch.uint8))
+    goals = vision.encode_goals(patches[:1], torch.rand(1, 12, 20))
+    verbs = torch.tensor([[Interaction.HUNT] * 2 + [Interaction.USE] * 2])
+    whole, _ = network.remember(*vision.fuse(patches[None, 1:], goals), verbs, still)
+    _, memory = network(patches[None, 1:3], goals, verbs[:, 0], still[:, :2])
+    later, _ = network(patches[None, 3:], goals, verbs[:, 2], still[:, 2:], memory)
+    torch.testing.assert_close(whole.latent[:, 2:], later.latent, atol=1e-4, rtol=0)
 
 
 def test_a_later_stage_keeps_a_frozen_fusion_and_learns_from_the_earlier_scenes(stage, tmp_path):

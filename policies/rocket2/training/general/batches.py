@@ -10,7 +10,9 @@ import torch
 from numpy.lib.recfunctions import repack_fields
 from torch import Tensor
 
+from envwrappers.codec import decode_action
 from policies.rocket2.fusion import FusionVision
+from policies.rocket2.network import action_vector
 from policies.rocket2.training.general.store import Scene, inputs_of
 from policies.rocket2.training.objective import Labels
 
@@ -156,7 +158,7 @@ def glimpse_episode(
 
 @dataclass(frozen=True)
 class Episodes:
-    """Leading axes are (episode, step). ``real`` is false on padding."""
+    """Leading axes are (episode, step). ``real`` is false on padding and before the goal."""
 
     codes: Tensor
     verbs: Tensor
@@ -165,20 +167,39 @@ class Episodes:
     labels: Labels
 
 
-def draw_episodes(by_length: Sequence[Glimpsed], count: int, rng: np.random.Generator) -> Episodes:
-    """Draw from a third of the episodes, in order of length, so that little is padding."""
+def draw_episodes(
+    by_length: Sequence[Glimpsed], count: int, rng: np.random.Generator, earlier_steps: int = 0
+) -> Episodes:
+    """Draw from a third of the episodes, in order of length, so that little is padding.
+
+    Args:
+        earlier_steps: begin each with so many of another's last steps, as if its goal had changed.
+    """
     third = max(len(by_length) // 3, 1)
     first = min(int(rng.integers(3)) * third, len(by_length) - third)
     numbers = first + rng.integers(third + 2, size=count)
     chosen = [by_length[min(each, len(by_length) - 1)] for each in numbers]
     lengths = np.array([len(each.rows) for each in chosen])
     positions = np.arange(lengths.max())
-    steps = np.minimum(positions, lengths[:, None] - 1)
-    rows = np.stack([each.rows[at] for each, at in zip(chosen, steps, strict=True)])
-    codes = torch.stack([each.codes[at] for each, at in zip(chosen, steps, strict=True)])
-    verbs = np.array([_verb(each.scene, rng) for each in chosen])
-    actions = rows["teacher"][np.arange(count), :, verbs].astype(np.int64)
-    arrays = [verbs, rows["previous_action"], positions < lengths[:, None], actions]
+    codes, rows = _at_steps(chosen, np.minimum(positions, lengths[:, None] - 1))
+    verbs = np.array([[_verb(each.scene, rng)] for each in chosen]).repeat(len(positions), 1)
+    real = positions < lengths[:, None]
+    if earlier_steps:
+        before = [by_length[each] for each in rng.integers(len(by_length), size=count)]
+        steps = np.array([len(each.rows) + np.arange(-earlier_steps, 0) for each in before])
+        their_codes, their_rows = _at_steps(before, steps.clip(0))
+        their_verbs = np.array([[each.scene.verb] * earlier_steps for each in before])
+        for row, last, verb in zip(rows, their_rows[:, -1], their_verbs[:, 0], strict=True):
+            row["previous_action"][0] = action_vector(decode_action(*last["teacher"][verb]))
+        codes, rows = torch.cat([their_codes, codes], 1), np.hstack([their_rows, rows])
+        verbs, real = np.hstack([their_verbs, verbs]), np.pad(real, ((0, 0), (earlier_steps, 0)))
+    actions = np.take_along_axis(rows["teacher"], verbs[..., None, None], 2)[:, :, 0]
+    arrays = [verbs, rows["previous_action"], real, actions.astype(np.int64)]
     arrays += [rows["visible"][..., 0], rows["places"][..., 0, :]]
     tensors = [torch.as_tensor(each.copy(), device=codes.device) for each in arrays]
     return Episodes(codes, tensors[0], tensors[1], tensors[2], Labels(*tensors[3:]))
+
+
+def _at_steps(episodes: Sequence[Glimpsed], steps: np.ndarray) -> tuple[Tensor, np.ndarray]:
+    taken = [(each.codes[at], each.rows[at]) for each, at in zip(episodes, steps, strict=True)]
+    return torch.stack([codes for codes, _ in taken]), np.stack([rows for _, rows in taken])

@@ -37,9 +37,10 @@ from policies.training.trainer import TrainingPrecision
 #: ``goal_views`` at a reset, as ``envwrappers.doom.practice`` describes them.
 WorldFactory = Callable[[str, int], gym.Env[Any, Any]]
 
-_VIEWPOINT_SHARES = {"first": 0.25, "side": 0.4, "opposite": 0.1, "hidden": 0.25}
+_VIEWPOINT_SHARES = {"first": 0.2, "side": 0.35, "opposite": 0.1, "hidden": 0.35}
 _OTHER_VERB_SHARE = 0.2
 _MAX_STEPS = 100
+_FRAMES_OF_A_LOOK = 5
 _LABEL_SIZE = (320, 192)
 _COPIED_FRAMES, _MAX_COPY_ZOOM, _COPY_BRIGHTNESS = 4, 1.35, (0.8, 1.4)
 # A teacher takes about a third of an episode's limit, so this keeps five or six of its frames.
@@ -66,19 +67,10 @@ class Player:
         rng: np.random.Generator,
         handover_steps: int | None = None,
     ) -> PlayedScene | None:
-        viewpoint = str(rng.choice(list(_VIEWPOINT_SHARES), p=list(_VIEWPOINT_SHARES.values())))
-        seed = int(rng.integers(FIRST_EVALUATION_SEED))
-        rollout = Rollout(env, seed, {"viewpoint": viewpoint}, max_steps=_MAX_STEPS)
-        obs, info = rollout.obs, rollout.info
-        if not info["goal_views"]:
+        seed, rollout, scene = self._open(env, world, is_episode, rng)
+        if scene is None:
             return None
-        verb = Interaction(obs["interaction"])
-        if rng.random() < _OTHER_VERB_SHARE and (others := sorted(info["teacher"].keys() - {verb})):
-            env.get_wrapper_attr("ask_for")(verb := others[rng.integers(len(others))])
-        views = [self.picture(*each) for each in info["goal_views"]]
-        if not (views[0].instances == 1).any():
-            return None
-        scene = PlayedScene(world, verb, is_episode, views)
+        verb = scene.verb
         stride = 1 if is_episode else env.get_wrapper_attr("step_limit") // _STILLS_PER_STEP_LIMIT
         previous, noise = noop_action(), ActionNoise(rng)
         self.learner.reset(seed)
@@ -98,6 +90,20 @@ class Player:
                 )
             rollout.step(previous := action)
         scene.learner_won = rollout.success if learner_plays and handover_steps is None else None
+        return scene
+
+    def look_round(
+        self, env: gym.Env[Any, Any], world: str, rng: np.random.Generator
+    ) -> PlayedScene | None:
+        """Turn once round on the spot. A walk to the target hardly shows what is not the target."""
+        _, rollout, scene = self._open(env, world, False, rng)
+        while scene and not rollout.done:
+            frame = self.picture(rollout.obs["pov"], rollout.info["instances"]())
+            scene.frames.append(replace(frame, teacher=rollout.info["teacher"]))
+            if len(scene.frames) == _FRAMES_OF_A_LOOK:
+                break
+            yaw = 360 / _FRAMES_OF_A_LOOK * rng.uniform(0.8, 1.2)
+            rollout.step(noop_action() | {"camera": np.array([0, yaw], np.float32)})
         return scene
 
     def stored_with_copies(
@@ -135,6 +141,23 @@ class Player:
         instances = cv2.resize(instances, _LABEL_SIZE, interpolation=cv2.INTER_NEAREST)
         return Picture(pixels, view, features, instances)
 
+    def _open(
+        self, env: gym.Env[Any, Any], world: str, is_episode: bool, rng: np.random.Generator
+    ) -> tuple[int, Rollout, PlayedScene | None]:
+        """Return a seed, its episode, and its scene without frames if it has a goal to show."""
+        viewpoint = str(rng.choice(list(_VIEWPOINT_SHARES), p=list(_VIEWPOINT_SHARES.values())))
+        seed = int(rng.integers(FIRST_EVALUATION_SEED))
+        rollout = Rollout(env, seed, {"viewpoint": viewpoint}, max_steps=_MAX_STEPS)
+        obs, info = rollout.obs, rollout.info
+        if not info["goal_views"]:
+            return seed, rollout, None
+        verb = Interaction(obs["interaction"])
+        if rng.random() < _OTHER_VERB_SHARE and (others := sorted(info["teacher"].keys() - {verb})):
+            env.get_wrapper_attr("ask_for")(verb := others[rng.integers(len(others))])
+        views = [self.picture(*each) for each in info["goal_views"]]
+        shows_target = (views[0].instances == 1).any()
+        return seed, rollout, PlayedScene(world, verb, is_episode, views) if shows_target else None
+
     def _keep_features(self, _: object, __: object, features: Tensor) -> None:
         self._features = features[0]
 
@@ -164,6 +187,9 @@ def collect_round(
         # Counting each kind's engines gives its maps or tasks their turns.
         turn = number * settings.worlds.count(kind) + settings.worlds[:index].count(kind)
         with make_world(kind, 1000 * settings.seed + turn) as env:
+            for _ in range(settings.looks):
+                if scene := player.look_round(env, kind, rng):
+                    scenes += player.stored_with_copies(scene, settings.copies, rng)
             for is_episode in [False] * settings.stills + [True] * settings.episodes:
                 learner_plays = is_episode and number >= settings.teacher_rounds
                 handover = settings.handover_steps

@@ -29,6 +29,8 @@ class GeneralSettings:
     """How many rounds to run."""
     stills: int = 6
     """Scenes in each engine that the teacher walks, keeping a few frames. They teach pointing."""
+    looks: int = 0
+    """Scenes in each engine in which it looks round. They teach what is not the target."""
     episodes: int = 4
     """Scenes in each engine of which every step is kept. They teach acting too."""
     copies: int = 2
@@ -42,9 +44,11 @@ class GeneralSettings:
     scenes_per_update: int = 6
     """Scenes whose pairs of views train the whole network. With 0, the fusion is frozen."""
     episodes_per_update: int = 12
-    """Episodes that train the memory and the heads, on what the fusion made of them."""
+    """Episodes that train the memory and the heads. With both at 0, the stage only plays."""
     goals_per_episode: int = 1
     """Goal views with which each episode is learned. The first is the one that it had."""
+    goal_change_share: float = 0.0
+    """Share of updates whose episodes each follow the end of another, as a plan's goals do."""
     summary_dropout: float = 0.15
     """Share of the fusion's summary hidden in an episode, by which it could be learned by heart."""
     unseen_weight: float = 1.0
@@ -64,17 +68,22 @@ class GeneralSettings:
     precision: TrainingPrecision = "float32"
     """bfloat16 is mixed precision, for a GPU or a CPU that has it. Weights stay in float32."""
 
+    @property
+    def plays(self) -> bool:
+        return bool(self.stills + self.looks + self.episodes)
+
     def __post_init__(self) -> None:
         if self.preset is not None and self.checkpoint is not None:
             raise ValueError("A checkpoint brings its own network, so leave out the preset.")
         checks.require_counts(self, "rounds", "updates_per_round", "goals_per_episode")
         checks.require_counts(self, "stills", "episodes", "teacher_rounds", "seed", least=0)
         checks.require_counts(self, "scenes_per_update", "episodes_per_update", least=0)
-        checks.require_counts(self, "decay_rounds", "copies", "added_layers", least=0)
+        checks.require_counts(self, "decay_rounds", "copies", "looks", "added_layers", least=0)
         checks.require_positive(self, "learning_rate", "unseen_weight")
         checks.require_not_negative(self, "weight_decay", "consistency_weight", "visibility_weight")
-        if not self.scenes_per_update + self.episodes_per_update:
-            raise ValueError("scenes_per_update and episodes_per_update cannot both be 0.")
+        checks.require_shares(self, "goal_change_share")
+        if not (self.plays or self.scenes_per_update + self.episodes_per_update):
+            raise ValueError("This stage neither plays nor learns. Set one of their counts.")
         if self.detail_alone and self.episodes_per_update:
             raise ValueError("detail_alone trains no memory, so set episodes_per_update to 0.")
         if not 0 <= self.summary_dropout < 1:

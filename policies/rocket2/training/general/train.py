@@ -60,6 +60,7 @@ from policies.training.trainer import Figures, Loss, NetworkTrainer, Round, Sche
 
 _SCENES = "scenes"
 _HIDDEN_ACTION_SHARE = 0.1
+_EARLIER_GOAL_STEPS = (10, 40)
 _CALIBRATION_SCENES = 256
 
 
@@ -81,8 +82,8 @@ def train_general(
     for kind in dict.fromkeys(settings.worlds):  # A mistyped one fails before anything is written.
         make_world(kind, 0).close()
     kept = [each for stage in earlier for each in _rounds_in(Path(stage))]
-    if not (kept or settings.stills or settings.episodes):
-        raise ValueError("There is nothing to learn from: set stills or episodes, or name a stage.")
+    if not (kept or settings.plays):
+        raise ValueError("There is nothing to learn from: play some scenes, or name a stage.")
     network = starting_network(settings.checkpoint, settings.preset or "small", settings.seed)
     if settings.added_layers or settings.added_detail is not None:
         network = grown(network, settings.added_layers, settings.added_detail, settings.seed)
@@ -151,7 +152,7 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
         self._episodes.sort(key=lambda each: len(each.rows))
 
     def batches(self, round: Round) -> Iterator[Batch]:
-        if not self._settings.stills + self._settings.episodes:
+        if not self._settings.plays:
             yield from map(self.draw, round.updates)
             return
         unread = round.number + 1 - self._rounds_added
@@ -169,10 +170,12 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
         if count := settings.scenes_per_update:
             pairs = draw_pairs(draw_scenes(self._scenes, count, rng), rng, self.device)
         if not self._episodes:
-            if pairs is None:
+            if pairs is None and settings.episodes_per_update:
                 raise ValueError("There is no episode to learn from. Set episodes above 0.")
             return Batch(pairs, None, None)
-        episodes = draw_episodes(self._episodes, settings.episodes_per_update, rng)
+        changes = settings.goal_change_share and rng.random() < settings.goal_change_share
+        earlier_steps = int(rng.integers(*_EARLIER_GOAL_STEPS)) if changes else 0
+        episodes = draw_episodes(self._episodes, settings.episodes_per_update, rng, earlier_steps)
         width = self.network.settings.width * self._vision.token_count
         kept = rng.random((len(episodes.codes), 1, width)) >= settings.summary_dropout
         gains = episodes.codes.new_tensor(kept / (1 - settings.summary_dropout))

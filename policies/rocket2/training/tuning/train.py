@@ -61,7 +61,7 @@ _NEW_EPISODES, _OLD_EPISODES = 8, 8  # In an acting one.
 _SUMMARY_DROPOUT, _UNSEEN_WEIGHT = 0.3, 0.3
 _ACTING_RATE_SHARE = 0.5
 #: The parameters that make a ``Glimpse``. The others act on it.
-_OF_THE_FUSION = re.compile(r"vision\.(?!aux_head|heat_map\.(?!local|patch_head))")
+_OF_THE_FUSION = re.compile(r"vision\.(?!aux_head|heat_map\.(?!local|context|patch_head))")
 
 
 def tune_rocket2(
