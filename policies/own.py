@@ -17,7 +17,14 @@ from numpy.typing import ArrayLike
 from envwrappers.actions import Action, complete_action
 from envwrappers.base import Observation
 from envwrappers.runtime.identity import file_digest, identity_of
-from envwrappers.runtime.own_code import OwnCode, OwnCodeError, blaming, contents_digest, mistake_in
+from envwrappers.runtime.own_code import (
+    OwnCode,
+    OwnCodeError,
+    blaming,
+    contents_digest,
+    data_beside,
+    mistake_in,
+)
 from policies.base import Policy
 
 
@@ -42,12 +49,14 @@ def load_own(source: str | Path, **options: Any) -> Policy:
 class OwnPolicy(Policy):
     """Gives the whole interface to anything with ``act(obs)``, and names the line of any mistake.
 
-    An agent without ``act_rows`` is made once for each row. ``reset`` with a seed also seeds the
-    global generators of Python, numpy and torch, so that an agent which uses them repeats.
+    An agent without ``act_rows`` is made once for each row. ``reset`` with a seed also gives it
+    its own states of Python's, numpy's and torch's global generators, so that an agent which uses
+    them repeats, whatever else runs in the process.
 
     Attributes:
         agent: the user's object. Its other attributes show through.
-        weights_digest: of the arrays and networks that it held once it was made.
+        weights_digest: of the arrays and networks that it, its classes and their files held once
+            it was made.
     """
 
     def __init__(self, agent: Any, make: Callable[[], Any]) -> None:
@@ -56,7 +65,9 @@ class OwnPolicy(Policy):
         if not (self._has_rows or _offers(agent, "act")):
             raise mistake_in(type(agent), "a policy needs a method act(self, obs).")
         self.checkpoint_sha256 = getattr(agent, "checkpoint_sha256", None)
-        self.weights_digest = contents_digest(agent, _arrays_in)
+        held = agent, *data_beside(agent, (np.ndarray, torch.Tensor, torch.nn.Module, dict, list))
+        self.weights_digest = identity_of([contents_digest(each, _arrays_in) for each in held])
+        self._chance = _Chance()
         self._seed: int | None = None
         _reset(agent, 0)
 
@@ -79,12 +90,23 @@ class OwnPolicy(Policy):
 
     def reset(self, seed: int | None = None) -> None:
         if seed is not None:
-            _seed_globals(seed)
-        for row, agent in enumerate(self._agents):
-            _reset(agent, None if seed is None else seed + row)
+            self._chance = _Chance(seed)
+        with self._chance.in_use():
+            for row, agent in enumerate(self._agents):
+                _reset(agent, None if seed is None else seed + row)
         self._seed = seed
 
     def reset_rows(self, rows: ArrayLike) -> None:
+        with self._chance.in_use():
+            self._reset_rows(rows)
+
+    def act_rows(
+        self, observations: Sequence[Observation], prev_actions: Sequence[Action] | None = None
+    ) -> list[Action]:
+        with self._chance.in_use():
+            return self._act_rows(observations, prev_actions)
+
+    def _reset_rows(self, rows: ArrayLike) -> None:
         if not self._has_rows:
             for agent, is_new in zip(self._agents, np.asarray(rows), strict=False):
                 if is_new:
@@ -93,8 +115,8 @@ class OwnPolicy(Policy):
             with blaming(self.agent.reset_rows):
                 self.agent.reset_rows(rows)
 
-    def act_rows(
-        self, observations: Sequence[Observation], prev_actions: Sequence[Action] | None = None
+    def _act_rows(
+        self, observations: Sequence[Observation], prev_actions: Sequence[Action] | None
     ) -> list[Action]:
         if self._has_rows:
             with blaming(method := self.agent.act_rows):
@@ -115,7 +137,7 @@ class OwnPolicy(Policy):
 
 def _make(maker: Any, source: str | Path, options: Mapping[str, Any]) -> Any:
     """Every copy starts from the same random numbers, so an untrained network is one policy."""
-    with blaming(maker), _same_random_numbers():
+    with blaming(maker), _Chance(0).in_use():
         if isinstance(maker, type) and issubclass(maker, Policy):
             if inspect.isabstract(maker):  # What it leaves out is supplied, or refused on use.
                 maker.__abstractmethods__ = frozenset()
@@ -148,9 +170,11 @@ def _reset(agent: Any, seed: int | None) -> None:
 
 
 def _call(method: Callable[..., Any], *arguments: Any, **optional: Any) -> Any:
-    """Pass the optional arguments only to a method that names them."""
-    names = inspect.signature(method).parameters
-    return method(*arguments, **{name: x for name, x in optional.items() if name in names})
+    """Pass the optional arguments only to a method that names them, or takes any."""
+    named = inspect.signature(method).parameters
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in named.values())
+    taken = {name: x for name, x in optional.items() if takes_any or name in named}
+    return method(*arguments, **taken)
 
 
 def _whole(action: Any) -> Action:
@@ -163,22 +187,32 @@ def _whole(action: Any) -> Action:
     return whole | {"camera": whole["camera"].astype(np.float32)}
 
 
-def _seed_globals(seed: int) -> None:
-    random.seed(int(seed))
-    np.random.seed(seed % 2**32)
-    torch.manual_seed(seed)
+class _Chance:
+    """States of the global generators. Without a seed, it leaves them to the process."""
 
+    def __init__(self, seed: int | None = None) -> None:
+        self._states: tuple[Any, ...] | None = None
+        if seed is not None:
+            python, numpy = random.Random(int(seed)), np.random.RandomState(seed % 2**32)
+            generator = torch.Generator().manual_seed(int(seed))
+            self._states = python.getstate(), numpy.get_state(), generator.get_state()
+            torch.cuda.manual_seed_all(int(seed))  # These stay shared, as reading one starts CUDA.
 
-@contextlib.contextmanager
-def _same_random_numbers() -> Iterator[None]:
-    states = random.getstate(), np.random.get_state()
-    with torch.random.fork_rng(devices=[]):
-        _seed_globals(0)
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        self._swap()
         try:
             yield
         finally:
-            random.setstate(states[0])
-            np.random.set_state(states[1])
+            self._swap()
+
+    def _swap(self) -> None:
+        if self._states is not None:
+            python, numpy, generator = self._states
+            self._states = random.getstate(), np.random.get_state(), torch.get_rng_state()
+            random.setstate(python)
+            np.random.set_state(numpy)
+            torch.set_rng_state(generator)
 
 
 def _arrays_in(value: Any) -> Any:

@@ -21,7 +21,7 @@ from envwrappers.actions import Action
 from envwrappers.base import Observation
 from envwrappers.goals import Interaction
 from envwrappers.runtime.identity import file_digest, identity_of
-from envwrappers.runtime.own_code import allow_imports_from
+from envwrappers.runtime.neighbours import allow_imports_from
 from envwrappers.wrappers import (
     FLAT_ACTION_SIZES,
     FLAT_RESOLUTION,

@@ -5,15 +5,12 @@ Such a file runs code. So its name may come only from the user, never from a fil
 
 from __future__ import annotations
 
-import ast
 import contextlib
 import hashlib
 import importlib.util
 import inspect
 import re
-import site
 import sys
-import sysconfig
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -25,12 +22,16 @@ import numpy as np
 
 from envwrappers.errors import EngineCrashed, EngineUnavailable, SceneSkipped
 from envwrappers.runtime.identity import file_digest, identity_of
+from envwrappers.runtime.neighbours import (
+    LIBRARIES,
+    OURS,
+    allow_imports_from,
+    neighbours_of,
+    require_own_neighbours,
+)
 
 _SOURCE = re.compile(r"(.+\.py)(?::([^/:]*))?", re.DOTALL)
 _SEARCH_DEPTH = 5
-_ROOT = Path(__file__).parents[2]
-_OURS = [_ROOT / package for package in ("benchmarks", "crossview", "envwrappers", "policies")]
-_LIBRARIES = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
 
 
 class OwnCodeError(ValueError):
@@ -88,26 +89,16 @@ class OwnCode:
             with blaming(self.file):  # A cached .pyc would miss an edit within the same second.
                 code = compile(self.file.read_bytes(), self.file, "exec", dont_inherit=True)
                 exec(code, vars(module))
+                require_own_neighbours(self.file)
         except BaseException:
             del sys.modules[name]
             raise
         return module
 
 
-def allow_imports_from(folder: Path) -> None:
-    """Put the folder last on the path, so that it displaces no installed module."""
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
-
-
 def sources_digest(file: Path) -> str:
     """Return what changes with a Python file, and with the modules beside it that it imports."""
-    files = [file]
-    for each in files:
-        with contextlib.suppress(SyntaxError, ValueError):  # Running it will say where.
-            for node in ast.walk(ast.parse(each.read_bytes())):
-                files += [x for x in _imported_by(node, file.parent) if x not in files]
-    return identity_of([*map(file_digest, files)])
+    return identity_of([*map(file_digest, neighbours_of(file).files)])
 
 
 def contents_digest(holder: Any, unpack: Callable[[Any], Any] = lambda value: value) -> str:
@@ -136,17 +127,19 @@ def contents_digest(holder: Any, unpack: Callable[[Any], Any] = lambda value: va
     return identity_of(contents(holder, _SEARCH_DEPTH))
 
 
-def _imported_by(node: ast.AST, folder: Path) -> list[Path]:
-    names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-    names += [node.module] if isinstance(node, ast.ImportFrom) and node.module else []
-    places = [folder / name.partition(".")[0] for name in names]
-    return [
-        file
-        for place in places
-        if place not in _OURS
-        for file in (place.with_suffix(".py"), *sorted(place.rglob("*.py")))
-        if file.is_file()
-    ]
+def data_beside(holder: Any, kinds: tuple[type, ...]) -> list[Any]:
+    """Return the values of these kinds in an object's classes, and at the top of their files."""
+    home = _definition_of(holder)[0]
+
+    def is_own(module: Any) -> bool:
+        return inspect.ismodule(module) and _is_own(Path(vars(module).get("__file__") or ""), home)
+
+    classes = [x for x in type(holder).__mro__ if is_own(sys.modules.get(x.__module__))]
+    modules = [sys.modules[each.__module__] for each in classes]
+    for module in modules:
+        modules += [x for x in vars(module).values() if is_own(x) and x not in modules]
+    named = (item for each in (*classes, *modules) for item in vars(each).items())
+    return [value for name, value in named if name[:2] != "__" and isinstance(value, kinds)]
 
 
 @contextlib.contextmanager
@@ -201,9 +194,9 @@ def _definition_of(culprit: Any) -> tuple[Path, int | None]:
 
 
 def _is_own(file: Path, home: Path) -> bool:
-    if any(map(file.is_relative_to, _OURS)):
+    if any(map(file.is_relative_to, OURS)):
         return False
-    is_beside = file.is_relative_to(home.parent) and not any(map(file.is_relative_to, _LIBRARIES))
+    is_beside = file.is_relative_to(home.parent) and not any(map(file.is_relative_to, LIBRARIES))
     return file == home or (file.is_absolute() and is_beside)
 
 

@@ -1,6 +1,8 @@
 """Policies from a user's file, and from stable-baselines3's."""
 
 import json
+import random
+import sys
 import zipfile
 from pathlib import Path
 
@@ -66,6 +68,78 @@ def test_a_subclass_needs_no_load_or_save_and_a_function_may_return_ours():
     with pytest.raises(ValueError, match=r"mine.py, line 3, in Rows: it has no method save"):
         policy.save("kept")
     assert type(policies.load("mine.py:ours")) is policies.RandomPolicy
+
+
+def copies_of_a_project(agent, helper="pace.py"):
+    for number in (1, 2):
+        Path(f"v{number}/{helper}").parent.mkdir(parents=True)
+        write(f"v{number}/{helper}", f"YAW = {number}")
+        yield write(f"v{number}/agent.py", agent) + ":Agent"
+
+
+@pytest.mark.parametrize("module", ["pace", "parts.pace"])
+def test_two_copies_of_a_project_each_get_their_own_modules(module):
+    agent = f"""
+        from {module} import YAW
+
+        class Agent:
+            def act(self, obs):
+                return {{"camera": [0, YAW]}}
+    """
+    sources = copies_of_a_project(agent, module.replace(".", "/") + ".py")
+    first, second = map(policies.load, sources)
+    assert [x.act(observations(1)[0])["camera"][1] for x in (first, second)] == [1, 2]
+
+
+def test_a_shared_name_that_a_function_imports_is_refused():
+    agent = """
+        class Agent:
+            def act(self, obs):
+                from late_pace import YAW
+                return {"camera": [0, YAW]}
+    """
+    first, second = copies_of_a_project(agent, "late_pace.py")
+    policies.load(first)
+    with pytest.raises(ValueError, match=r"v2 and .*v1 both have a module called late_pace"):
+        policies.load(second)
+
+
+@pytest.mark.parametrize("draw", ["random.random()", "np.random.rand()", "torch.rand(()).item()"])
+def test_two_policies_in_one_process_keep_their_own_random_numbers(draw):
+    source = f"""
+        import random, numpy as np, torch
+
+        class Dice:
+            def act(self, obs):
+                return {{"camera": [0, {draw}]}}
+    """
+    first, second = (policies.load(write("dice.py", source) + ":Dice") for _ in range(2))
+    first.reset(seed=1)
+    second.reset(seed=2)
+    (obs,) = observations(1)
+    drawn = [x.act(obs)["camera"][1] for x in (first, second, first, second)]
+    for seed in (random.seed, np.random.seed, torch.manual_seed):
+        seed(1)
+    assert drawn[::2] == pytest.approx([eval(draw) for _ in range(2)])
+
+
+def test_a_method_that_takes_any_keyword_gets_the_seed():
+    source = COUNTER.replace("reset(self)", "reset(self, **kw)").replace("= 0", "= kw['seed']")
+    policy = policies.load(write("any.py", source) + ":Counter")
+    policy.reset(seed=6)
+    assert policy.steps == 6
+
+
+@pytest.mark.parametrize("indent", ["", "    "])
+def test_a_player_changes_with_weights_that_its_file_or_its_class_holds(indent):
+    source = "import numpy as np\n" + COUNTER + f"\n{indent}W = np.load('w.npy')\n"
+    name, digests = write("held.py", source) + ":Counter", []
+    for value in (1, 1, 2):
+        np.save("w.npy", [value])
+        policy = policies.load(name)
+        digests.append(policy.weights_digest)
+        del sys.modules[type(policy.agent).__module__]  # As in a new command.
+    assert digests[0] == digests[1] != digests[2]
 
 
 def test_a_player_changes_with_its_imports_and_its_weights():
