@@ -13,7 +13,15 @@ class EngineUnavailable(RuntimeError):
 
 
 class SceneSkipped(ValueError):
-    """This seed has no scene that suits. A benchmark leaves it out, and counts it."""
+    """This seed has no scene that suits. It is left out, and counted or named."""
+
+
+class NoFittingTarget(ValueError):
+    """A level holds nothing that the task can be done with, or this seed drew nothing."""
+
+
+#: What a reset raises when another seed may do.
+NO_SCENE = (SceneSkipped, NoFittingTarget)
 
 
 class EngineCrashed(RuntimeError):

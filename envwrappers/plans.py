@@ -15,6 +15,7 @@ from envwrappers.actions import STEPS_PER_SECOND, Action
 from envwrappers.base import Info, Observation, goal_observation
 from envwrappers.current_mask import CurrentMask
 from envwrappers.goals import Goal, Interaction
+from envwrappers.own_task import TaskRules
 from envwrappers.renewal import GoalNotFound, RenewGoal, adapter_under, require_count
 
 #: For a goal that the engine cannot time: one that it cannot judge, or that is not yet found.
@@ -89,7 +90,8 @@ class Plan(gym.Wrapper[Observation, Action, Observation, Action], RecordConstruc
         subgoal: the one whose turn it is, or was last.
         is_playing: the plan has begun and not ended.
         is_searching: that goal's object has not been found yet.
-        target: that object's number, if the judge follows it.
+        is_judged: the engine's judge follows that goal, or a user's ``Task`` does.
+        target: that object's number, if the engine's judge follows it.
     """
 
     def __init__(
@@ -123,7 +125,7 @@ class Plan(gym.Wrapper[Observation, Action, Observation, Action], RecordConstruc
         self._keep_going, self._max_goals = keep_going, max_goals
         self.outcomes: list[GoalOutcome] = []
         self.subgoal: Subgoal | None = None
-        self.is_searching = False
+        self.is_searching = self.is_judged = False
         self.target: int | None = None
         self.is_playing = False
         self._turn_began = self._goal_began = 0
@@ -133,7 +135,7 @@ class Plan(gym.Wrapper[Observation, Action, Observation, Action], RecordConstruc
     def step_limit(self) -> int | None:
         """The step by which the present goal, or else the whole plan, must be won."""
         adapter, steps = self._adapter, self._steps_per_goal
-        if steps is None and self.target is not None:
+        if steps is None and self.is_judged:
             own = adapter.goal_deadline(self._goal_began)
         else:
             own = self._goal_began + (steps or DEFAULT_STEPS_PER_GOAL)
@@ -150,6 +152,7 @@ class Plan(gym.Wrapper[Observation, Action, Observation, Action], RecordConstruc
     def begin(self, obs: Observation, info: Info) -> tuple[Observation, Info]:
         """Start the plan in an episode that is under way, given its latest frame."""
         self.outcomes, self.subgoal, self.target, self.is_searching = [], None, None, False
+        self.is_judged = False
         self._adapter.outlasts_goals = self.is_playing = True
         self._turn_began = self._goal_began = self._adapter.steps
         if (first := self._planner.next_goal(obs, ())) is None:
@@ -194,13 +197,13 @@ class Plan(gym.Wrapper[Observation, Action, Observation, Action], RecordConstruc
 
     @property
     def _can_be_won(self) -> bool:
-        return self.target is not None or self._done is not None
+        return self.is_judged or self._done is not None
 
     def _verdict(
         self, obs: Observation, info: Info, terminated: bool, truncated: bool
     ) -> tuple[bool | None, str | None] | None:
         """Return the goal's success and failure, or ``None`` while it goes on."""
-        if self.target is not None:
+        if self.is_judged:
             if info["success"] or info["failure"]:
                 return bool(info["success"]), info["failure"]
         elif self._done and not self.is_searching and self._done(obs, info | self._progress()):
@@ -217,7 +220,7 @@ class Plan(gym.Wrapper[Observation, Action, Observation, Action], RecordConstruc
     def _take_up(self, given: Subgoal | Goal | LateGoal, obs: Observation) -> None:
         self.subgoal = _as_subgoal(given)
         self._turn_began = self._goal_began = self._adapter.steps
-        self.target, self.is_searching = None, True
+        self.target, self.is_judged, self.is_searching = None, False, True
         self._adapter.show_goal(None)
         self._put_in_force(obs)
 
@@ -238,7 +241,10 @@ class Plan(gym.Wrapper[Observation, Action, Observation, Action], RecordConstruc
         if has_object and target is None:
             target = adapter.marked_object(goal)
         adapter.set_goal(goal, target)
-        self.target = target if has_object and adapter.judges else None
+        # A user's task knows its goal by the picture, and has no number for the object.
+        is_known = target is not None or isinstance(adapter, TaskRules)
+        self.is_judged = has_object and is_known and adapter.judges
+        self.target = target if self.is_judged else None
         self.is_searching, self._goal_began = False, adapter.steps
 
     def _progress(self) -> Info:

@@ -11,6 +11,7 @@ one action, for a caller that keeps the clock or acts for several games at once.
 
 from __future__ import annotations
 
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -18,6 +19,8 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 
 from envwrappers.base import Agent, Info, Observation
+
+_SEEDS_TRIED = 8
 
 
 class Step(NamedTuple):
@@ -139,3 +142,10 @@ def play(
     agent.reset(seed=seed)
     rollout.finish(agent.act)
     return rollout
+
+
+def leave_out(seed: int, reason: ValueError, tried: int, seeds: int, has_played: bool) -> None:
+    """Say that a seed has no scene, or raise the reason if the task seems never to have one."""
+    if not has_played and tried >= min(seeds, _SEEDS_TRIED):
+        raise type(reason)(f"None of {tried} seed(s) has a scene. Seed {seed}: {reason}")
+    print(f"Seed {seed} is left out: {reason}", file=sys.stderr, flush=True)

@@ -18,7 +18,7 @@ from benchmarks.core.task_prompts import TaskPrompts, TaskPromptSettings
 from envwrappers import CrossViewEnv, Goal, Interaction
 from envwrappers.actions import Action
 from envwrappers.base import Agent, Info, Observation, goal_observation
-from envwrappers.doom.levels.scenes import NoFittingTarget
+from envwrappers.errors import NoFittingTarget
 from envwrappers.goals import as_interaction
 from envwrappers.own_task import TaskRules
 from envwrappers.runtime.identity import identity_of

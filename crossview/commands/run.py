@@ -18,7 +18,8 @@ from crossview.commands.side_files import GOAL_SUFFIX, TRACE_SUFFIX, GoalLog, Tr
 from crossview.playing import TEACHER, Game, Player, make_agent
 from envwrappers import FIRST_EVALUATION_SEED, GoalNotFound
 from envwrappers.demos import VideoWriter
-from envwrappers.rollout import Observer, Rollout, Step
+from envwrappers.errors import NO_SCENE
+from envwrappers.rollout import Observer, Rollout, Step, leave_out
 from envwrappers.runtime.outputs import new_file
 from envwrappers.tasks import seed_range
 from policies import PromptedPolicy
@@ -80,8 +81,12 @@ def run(
         trace = saving.enter_context(contextlib.closing(TraceLog(path)))
         saving.callback(_save, video)
         observers = [_GoalCheck(goal), goal_log, _Filming(video), _Progress()]
-        for each in seeds:
-            rollout = Rollout(env, each, observers=observers)
+        for tried, each in enumerate(seeds, 1):
+            try:
+                rollout = Rollout(env, each, observers=observers)
+            except NO_SCENE as reason:
+                leave_out(each, reason, tried, len(seeds), bool(endings))
+                continue
             agent.reset(seed=each)
             try:
                 rollout.finish(agent.act)

@@ -173,7 +173,7 @@ class AgentEpisode(Episode):
     @property
     def judged(self) -> bool:
         if self.plan:
-            return self.plan.target is not None
+            return self.plan.is_judged
         if self.adapter.judges_goals:
             return self.adapter.judges
         return self.own_goal is None and super().judged

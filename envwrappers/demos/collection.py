@@ -18,8 +18,8 @@ from envwrappers.demos.episode_writer import remove_dead_drafts
 from envwrappers.demos.folders import read_metadata, scan
 from envwrappers.demos.recorder import RecordDemos, default_options
 from envwrappers.demos.survey import is_whole
-from envwrappers.errors import ATTEMPTS_PER_EPISODE, EngineCrashed
-from envwrappers.rollout import play
+from envwrappers.errors import ATTEMPTS_PER_EPISODE, NO_SCENE, EngineCrashed
+from envwrappers.rollout import leave_out, play
 from envwrappers.runtime.outputs import numbered
 from envwrappers.runtime.progress import track
 from envwrappers.runtime.workers import Work
@@ -39,7 +39,7 @@ def record_episodes(
     agents_view: Callable[[Env], Env] = lambda env: env,
     workers: int | Workers = 1,
 ) -> list[Demo]:
-    """Return a demonstration for each seed, recording those that the folder lacks.
+    """Return a demonstration for each seed that has a scene, recording those that the folder lacks.
 
     An episode counts as recorded when it is complete and has the same seed, engine, task,
     resolution, engine options, level files and agent. If it is damaged, or is lossy and should not
@@ -57,8 +57,13 @@ def record_episodes(
     with Workers.of(workers) as started, contextlib.closing(work):
         demos = work.recorded(set(seeds))
         missing = [seed for seed in dict.fromkeys(seeds) if seed not in demos]
-        demos.update(started.run("Recording episodes", work, missing, writes=folder))
-    return [demos[seed] for seed in seeds]
+        results = started.run("Recording episodes", work, missing, writes=folder)
+        for tried, (seed, result) in enumerate(results, 1):
+            if isinstance(result, Demo):
+                demos[seed] = result
+            else:
+                leave_out(seed, result, tried, len(missing), bool(demos))
+    return [demos[seed] for seed in seeds if seed in demos]
 
 
 class _Session(NamedTuple):
@@ -69,7 +74,7 @@ class _Session(NamedTuple):
 
 
 @dataclass
-class _Recording(Work[int, Demo]):
+class _Recording(Work[int, Demo | ValueError]):
     make_env: Callable[[], Env]
     make_agent: Callable[[Env], Agent]
     agents_view: Callable[[Env], Env]
@@ -91,17 +96,20 @@ class _Recording(Work[int, Demo]):
                 self._outdated.setdefault(demo.metadata["seed"], []).append(demo)
         return whole
 
-    def do(self, job: int) -> Demo:
+    def do(self, job: int) -> Demo | ValueError:
         name = episode_name(self._open().recorder.description, job)
         with holding_name(self.folder, name):
-            demo = self._recorded_meanwhile(name, job) or self._play(job)
+            try:
+                demo = self._recorded_meanwhile(name, job) or self._play(job)
+            except NO_SCENE as reason:
+                return reason
             for earlier in self._outdated.pop(job, ()):
                 if earlier.video.exists() and earlier != demo:
                     shelf = earlier.set_aside(self.folder / ".replaced")
                     print(f"{earlier.name} was damaged or lossy. It is in {shelf}", file=sys.stderr)
         return demo
 
-    def redo(self, job: int) -> Demo:
+    def redo(self, job: int) -> Demo | ValueError:
         remove_dead_drafts(self.folder)
         return self.do(job)
 

@@ -1,5 +1,6 @@
 """A user's ``Task``, in real Doom and in a stand-in corridor."""
 
+import functools
 import inspect
 import json
 from pathlib import Path
@@ -15,8 +16,10 @@ from crossview.ui.choices import Choices
 from crossview.ui.folders import Folders
 from envwrappers import Goal, registry
 from envwrappers.conformance import NotConforming, check_task
+from envwrappers.demos import record_episodes
 from envwrappers.demos.folders import read_metadata
 from envwrappers.doom import DoomEnv
+from envwrappers.doom.practice.own_level import Redrawing
 from envwrappers.own_task import Task
 from envwrappers.registry import EnvFactory
 from envwrappers.rollout import Rollout, play
@@ -87,6 +90,41 @@ def test_wins_losses_and_timeouts():
             endings.append((rollout.success, rollout.failure, rollout.steps, rollout.total_reward))
         assert endings == [(True, None, 3, 1), (False, "strayed", 2, 0), (False, "timeout", 8, 0)]
         assert play(env, env.unwrapped.make_teacher(), seed=2).success
+
+
+def test_a_plan_heeds_its_judge():
+    with envwrappers.make("hall", write("back.py", TASK) + ":Back") as env:
+        alone = play(env, env.unwrapped.make_teacher(), seed=1)
+        env.reset(seed=1)
+        plan = envwrappers.Plan(env, [env.unwrapped.goal])
+        planned = play(plan, env.unwrapped.make_teacher(), seed=1)
+    assert (planned.success, planned.steps) == (True, alone.steps)
+
+
+def skipping(seeds):
+    skip = f"if scene.seed in {seeds}: raise SceneSkipped('no room')\n        self.end ="
+    source = "from envwrappers import SceneSkipped" + TASK.replace("self.end =", skip)
+    return write("skips.py", source) + ":Back"
+
+
+@pytest.mark.parametrize("command", ["record", "run"])
+def test_a_command_names_a_skipped_seed_and_goes_on(command, capsys):
+    game = ["--env", "hall", "--task", skipping((0, 2)), "--policy", "teacher"]
+    cli.main([command, *game, "--seed", "0", "--episodes", "4", "--out", "out"])
+    out, err = capsys.readouterr()
+    assert "2 of 2 succeeded" in out
+    assert [f"Seed {x} is left out: no room" in err for x in range(4)] == [True, False] * 2
+
+
+def test_a_task_that_never_has_a_scene_is_given_up_on():
+    make_env = functools.partial(envwrappers.make, "hall", skipping("range(99)"))
+    with pytest.raises(ValueError, match=r"None of 8 seed.*no room"):
+        record_episodes(make_env, lambda env: env.unwrapped.make_teacher(), range(99), "out")
+
+
+def test_training_draws_another_seed_for_a_skipped_one():
+    with Redrawing(envwrappers.make("hall", skipping((5,)))) as env:
+        assert env.reset(seed=5)[1]["seed"] != 5
 
 
 def test_its_judge_speaks_only_of_its_own_goal():

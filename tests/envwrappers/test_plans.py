@@ -14,8 +14,8 @@ from envwrappers.current_mask import CurrentMask
 from envwrappers.demos import RecordDemos
 from envwrappers.doom import DoomEnv
 from envwrappers.doom.levels.plans import DrawnPlan
-from envwrappers.doom.levels.scenes import NoFittingTarget
 from envwrappers.doom.wad import pack_wad
+from envwrappers.errors import NoFittingTarget
 from envwrappers.rollout import Rollout, play
 from envwrappers.views import marked_number
 from tests.envwrappers.bridge.toy import ToyEnv

@@ -15,11 +15,12 @@ from envwrappers.doom.configs import map_lumps
 from envwrappers.doom.level import FIRST_OTHER_OBJECT, Opening, Verdict, asked_verb, object_number
 from envwrappers.doom.levels.geometry import Geometry, read_geometry
 from envwrappers.doom.levels.judge import Judge
-from envwrappers.doom.levels.scenes import NoFittingTarget, Scene, Shot, choose_decoy, draw_chain
+from envwrappers.doom.levels.scenes import Scene, Shot, choose_decoy, draw_chain
 from envwrappers.doom.levels.targets import BARREL, Target, find_switches, place_at
 from envwrappers.doom.levels.views import View
 from envwrappers.doom.levels.world import Event, World
 from envwrappers.doom.tasks.scene import Camera
+from envwrappers.errors import NoFittingTarget
 from envwrappers.goals import Goal, Interaction, resize_mask
 from envwrappers.renewal import require_count
 from envwrappers.tasks import checked_viewpoint

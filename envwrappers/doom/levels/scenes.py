@@ -20,6 +20,7 @@ from envwrappers.doom.levels.world import World
 from envwrappers.doom.tasks.kinds import EYE_HEIGHT_UNITS
 from envwrappers.doom.tasks.layout import DISPLACEMENT_DEGREES
 from envwrappers.doom.tasks.scene import Camera
+from envwrappers.errors import NoFittingTarget
 from envwrappers.goals import Interaction
 
 #: From the target, to a start and to a goal camera.
@@ -64,10 +65,6 @@ class Scene:
     route: np.ndarray
     shots: dict[str, Shot]
     hidden_start: Camera
-
-
-class NoFittingTarget(ValueError):
-    """A level holds nothing that the task can be done with."""
 
 
 def draw_scene(

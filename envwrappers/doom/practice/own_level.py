@@ -12,25 +12,31 @@ from envwrappers.actions import Action
 from envwrappers.base import Info, Observation
 from envwrappers.doom.env import DoomEnv
 from envwrappers.doom.levels.level import MapLevel
-from envwrappers.doom.levels.scenes import NoFittingTarget
 from envwrappers.doom.practice.worlds import Practice
+from envwrappers.errors import NO_SCENE
 from envwrappers.tasks import FIRST_EVALUATION_SEED
 
-_SEEDS_TRIED = 4
+# A task that has never had a scene is given up on soon, and a long run hardly ever.
+_SEEDS_TRIED_AT_FIRST, _SEEDS_TRIED_LATER = 8, 64
 
 
 class Redrawing(gym.Wrapper[Observation, Action, Observation, Action]):
-    """Where a seed has no scene in a Doom level, plays one that it picks among training seeds."""
+    """Where a seed has no scene, plays one that it picks among training seeds."""
+
+    _tries = _SEEDS_TRIED_AT_FIRST
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, Info]:
         rng = np.random.default_rng(seed)
-        for _ in range(_SEEDS_TRIED - 1):
+        for _ in range(self._tries - 1):
             try:
-                return self.env.reset(seed=seed, options=options)
-            except NoFittingTarget:
+                first = self.env.reset(seed=seed, options=options)
+            except NO_SCENE:
                 seed = int(rng.integers(FIRST_EVALUATION_SEED))
+            else:
+                self._tries = _SEEDS_TRIED_LATER
+                return first
         return self.env.reset(seed=seed, options=options)
 
 
@@ -52,5 +58,8 @@ def practice_level(
     env = make_env().unwrapped
     if not (isinstance(env, DoomEnv) and isinstance(env.level, MapLevel)):
         env.close()
-        raise ValueError("Only a task in a Doom level, such as any, has a teacher to tune from.")
+        raise ValueError(
+            "Only a Doom level's tasks, such as any, can be tuned from a teacher. "
+            "For another task, use crossview train ppo."
+        )
     return _FromOneViewpoint(env, viewpoint) if viewpoint else Practice(env)

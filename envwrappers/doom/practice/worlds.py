@@ -18,7 +18,6 @@ from envwrappers.doom.env import DoomEnv
 from envwrappers.doom.level import Opening
 from envwrappers.doom.levels.geometry import read_geometry
 from envwrappers.doom.levels.level import MapLevel
-from envwrappers.doom.levels.scenes import NoFittingTarget
 from envwrappers.doom.levels.teacher import LevelTeacher
 from envwrappers.doom.practice.redecorating import redecorated
 from envwrappers.doom.practice.rooms import draw_room
@@ -27,6 +26,7 @@ from envwrappers.doom.tasks.loader import MapLoader
 from envwrappers.doom.tasks.teacher import Teacher
 from envwrappers.doom.varied import VariedDoomEnv
 from envwrappers.doom.wad import pack_wad
+from envwrappers.errors import NoFittingTarget
 from envwrappers.goals import Interaction, as_interaction
 from envwrappers.tasks import INTERACTION12
 

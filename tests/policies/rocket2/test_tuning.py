@@ -13,9 +13,9 @@ from benchmarks.core import players as players_module
 from benchmarks.core.episode import Episode
 from benchmarks.experiments.tuning import ReportSizes, _trials, change_section
 from envwrappers.demos import find_demos
-from envwrappers.doom.levels.scenes import NoFittingTarget
 from envwrappers.doom.practice import TRAINING_MAPS
 from envwrappers.doom.practice.own_level import Redrawing
+from envwrappers.errors import NoFittingTarget
 from envwrappers.tasks import INTERACTION12
 from policies import TuningSettings, checkpoints, tune_rocket2
 from policies.rocket2 import PRESETS
