@@ -36,6 +36,7 @@ LEVEL = "level"
 MakeLevel = Callable[[], gym.Env[Any, Any]]
 
 _OLD_STILLS, _OLD_EPISODES = 2, 1
+_STILLS_PER_LOOK = 2  # Without looks, it would unlearn what is not the target.
 _PIECE_STEPS = 128  # A longer recording is cut up, since a piece's frames are held in memory.
 _VIEWS_OF_A_RECORDING, _COPIES_OF_A_RECORDING = 3, 2
 
@@ -56,6 +57,9 @@ def play_scenes(
     def play(env: gym.Env[Any, Any], world: str, stills: int, taught: int, played: int) -> None:
         kinds = [(False, False)] * stills + [(True, False)] * taught + [(True, True)] * played
         with env:
+            for _ in range(stills // _STILLS_PER_LOOK):
+                if scene := player.look_round(env, world, rng):
+                    scenes.extend(player.stored_with_copies(scene, 1, rng))
             for is_episode, learner_plays in kinds:
                 if scene := player.play(env, world, is_episode, learner_plays, rng):
                     scenes.extend(player.stored_with_copies(scene, int(points), rng))

@@ -58,7 +58,7 @@ from policies.training.trainer import Figures, Loss, Round
 
 _NEW_SCENES, _OLD_SCENES = 4, 2  # In a pointing update.
 _NEW_EPISODES, _OLD_EPISODES = 8, 8  # In an acting one.
-_SUMMARY_DROPOUT, _UNSEEN_WEIGHT = 0.3, 0.3
+_SUMMARY_DROPOUT, _UNSEEN_WEIGHT, _GOAL_CHANGE_SHARE = 0.3, 0.3, 0.2
 _ACTING_RATE_SHARE = 0.5
 #: The parameters that make a ``Glimpse``. The others act on it.
 _OF_THE_FUSION = re.compile(r"vision\.(?!aux_head|heat_map\.(?!local|context|patch_head))")
@@ -116,6 +116,7 @@ class TuningTrainer(GeneralTrainer):
             episodes=settings.scenes if levels or settings.old_worlds else 0,
             scenes_per_update=_NEW_SCENES,
             episodes_per_update=_NEW_EPISODES,
+            goal_change_share=_GOAL_CHANGE_SHARE,
             summary_dropout=_SUMMARY_DROPOUT,
             unseen_weight=_UNSEEN_WEIGHT,
             weight_decay=0.0,  # It would pull towards zero, and so away from the checkpoint.
