@@ -58,7 +58,7 @@ train="$train $precision"
 # These stages only play.
 with_detail="--checkpoint runs/small-deep-acting/policy --added-detail 64"
 play="$train $with_detail --teacher-rounds 0 --handover-steps 60 --updates-per-round 1
-    --scenes-per-update 1 --episodes-per-update 0 --learning-rate 1e-9"
+    --scenes-per-update 0 --episodes-per-update 0"
 $play --out runs/small-played --seed 11 --rounds 5 --stills 0 --episodes 14 --copies 1
 $play --out runs/small-played-2 --seed 12 --rounds 4 --stills 8 --episodes 8 --copies 1
 $play --out runs/small-stills-2 --seed 13 --rounds 5 --stills 16 --episodes 0 --copies 1

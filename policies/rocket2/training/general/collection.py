@@ -37,7 +37,7 @@ from policies.training.trainer import TrainingPrecision
 #: ``goal_views`` at a reset, as ``envwrappers.doom.practice`` describes them.
 WorldFactory = Callable[[str, int], gym.Env[Any, Any]]
 
-_VIEWPOINT_SHARES = {"first": 0.2, "side": 0.35, "opposite": 0.1, "hidden": 0.35}
+_VIEWPOINT_SHARES = {"first": 0.25, "side": 0.4, "opposite": 0.1, "hidden": 0.25}
 _OTHER_VERB_SHARE = 0.2
 _MAX_STEPS = 100
 _FRAMES_OF_A_LOOK = 5
