@@ -1,16 +1,23 @@
 """Runs work in a copy of the test's process, which starts at once and may be killed."""
 
+import faulthandler
 import itertools
 import os
 import signal
 import sys
 import traceback
 
+_DEADLINE_S = 120
+
 
 def in_a_fork(work):
     """Return the copy's exit code: 0, 1 after an exception, or minus the signal that ended it."""
     if not (child := os.fork()):
         try:
+            # A copy may wait for a lock that a thread held at the fork. It then says where.
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            faulthandler.register(signal.SIGALRM, file=2, chain=True)
+            signal.alarm(_DEADLINE_S)
             work()
             os._exit(0)
         except BaseException:
