@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -337,3 +338,8 @@ def checked_resolution(resolution: Any) -> tuple[int, int]:
     if sides.max() > MAX_SIDE_PIXELS:
         raise ValueError(f"resolution {resolution!r} has a side over {MAX_SIDE_PIXELS} pixels.")
     return int(sides[0]), int(sides[1])
+
+
+if hasattr(os, "register_at_fork"):
+    # A fork has none of OpenCV's threads, and a resize could wait for them for ever.
+    os.register_at_fork(after_in_child=lambda: cv2.setNumThreads(0))

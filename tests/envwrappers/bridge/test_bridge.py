@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 
+import cv2
 import gymnasium as gym
 import numpy as np
 import psutil
@@ -144,6 +145,7 @@ def test_a_users_own_engine_is_closed_after_a_failure_too():
 
 def test_a_forked_child_gets_an_engine_of_its_own():
     def in_the_child():
+        assert cv2.getNumThreads() == 1
         with pytest.raises(gym.error.ResetNeeded, match="forked"):
             env.step({"camera": [0, 90]})
         env.reset(seed=1)
