@@ -16,12 +16,8 @@ class SceneSkipped(ValueError):
     """This seed has no scene that suits. It is left out, and counted or named."""
 
 
-class NoFittingTarget(ValueError):
+class NoFittingTarget(SceneSkipped):
     """A level holds nothing that the task can be done with, or this seed drew nothing."""
-
-
-#: What a reset raises when another seed may do.
-NO_SCENE = (SceneSkipped, NoFittingTarget)
 
 
 class EngineCrashed(RuntimeError):

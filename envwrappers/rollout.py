@@ -20,7 +20,8 @@ import gymnasium as gym
 
 from envwrappers.base import Agent, Info, Observation
 
-_SEEDS_TRIED = 8
+#: A task that has had no scene in so many seeds is taken to have none.
+SEEDS_TRIED = 8
 
 
 class Step(NamedTuple):
@@ -146,6 +147,6 @@ def play(
 
 def leave_out(seed: int, reason: ValueError, tried: int, seeds: int, has_played: bool) -> None:
     """Say that a seed has no scene, or raise the reason if the task seems never to have one."""
-    if not has_played and tried >= min(seeds, _SEEDS_TRIED):
+    if not has_played and tried >= min(seeds, SEEDS_TRIED):
         raise type(reason)(f"None of {tried} seed(s) has a scene. Seed {seed}: {reason}")
     print(f"Seed {seed} is left out: {reason}", file=sys.stderr, flush=True)

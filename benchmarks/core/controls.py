@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
@@ -18,7 +17,6 @@ from benchmarks.core.task_prompts import TaskPrompts, TaskPromptSettings
 from envwrappers import CrossViewEnv, Goal, Interaction
 from envwrappers.actions import Action
 from envwrappers.base import Agent, Info, Observation, goal_observation
-from envwrappers.errors import NoFittingTarget
 from envwrappers.goals import as_interaction
 from envwrappers.own_task import TaskRules
 from envwrappers.runtime.identity import identity_of
@@ -182,8 +180,7 @@ class Controlled(gym.Wrapper[Observation, Action, Observation, Action]):
         options = dict(options or {})
         if (control := options.pop("control", None)) == "decoy":
             options["decoy"] = True
-        with skipping_without_target():
-            obs, info = self.env.reset(seed=seed, options=options)
+        obs, info = self.env.reset(seed=seed, options=options)
         if control == "other-interaction":
             options["verb"] = _another_interaction(obs, info).name.lower()
             obs, info = self.env.reset(seed=info["seed"], options=options)
@@ -201,14 +198,6 @@ class Controlled(gym.Wrapper[Observation, Action, Observation, Action]):
     def _showing(self, obs: Observation, goal: Goal | None) -> Observation:
         self._adapter.show_goal(goal)
         return obs | goal_observation(self._adapter.goal)
-
-
-@contextlib.contextmanager
-def skipping_without_target() -> Iterator[None]:
-    try:
-        yield
-    except NoFittingTarget as error:
-        raise SceneSkipped(str(error)) from error
 
 
 def _another_interaction(obs: Observation, info: Info) -> Interaction:

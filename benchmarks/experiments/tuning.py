@@ -9,7 +9,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from benchmarks.core.controls import Column, Control, Controlled, skipping_without_target
+from benchmarks.core.controls import Column, Control, Controlled
 from benchmarks.core.episode import Episode
 from benchmarks.core.evaluator import Trial, evaluate
 from benchmarks.core.journal import journal_in
@@ -61,8 +61,7 @@ class _Game:
     factory: EnvFactory
 
     def __call__(self) -> gym.Env[Any, Any]:
-        with skipping_without_target():
-            return Controlled(self.factory())
+        return Controlled(self.factory())
 
 
 def before_and_after(

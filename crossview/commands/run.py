@@ -18,7 +18,7 @@ from crossview.commands.side_files import GOAL_SUFFIX, TRACE_SUFFIX, GoalLog, Tr
 from crossview.playing import TEACHER, Game, Player, make_agent
 from envwrappers import FIRST_EVALUATION_SEED, GoalNotFound
 from envwrappers.demos import VideoWriter
-from envwrappers.errors import NO_SCENE
+from envwrappers.errors import SceneSkipped
 from envwrappers.rollout import Observer, Rollout, Step, leave_out
 from envwrappers.runtime.outputs import new_file
 from envwrappers.tasks import seed_range
@@ -84,7 +84,7 @@ def run(
         for tried, each in enumerate(seeds, 1):
             try:
                 rollout = Rollout(env, each, observers=observers)
-            except NO_SCENE as reason:
+            except SceneSkipped as reason:
                 leave_out(each, reason, tried, len(seeds), bool(endings))
                 continue
             agent.reset(seed=each)

@@ -18,7 +18,7 @@ from envwrappers.demos.episode_writer import remove_dead_drafts
 from envwrappers.demos.folders import read_metadata, scan
 from envwrappers.demos.recorder import RecordDemos, default_options
 from envwrappers.demos.survey import is_whole
-from envwrappers.errors import ATTEMPTS_PER_EPISODE, NO_SCENE, EngineCrashed
+from envwrappers.errors import ATTEMPTS_PER_EPISODE, EngineCrashed, SceneSkipped
 from envwrappers.rollout import leave_out, play
 from envwrappers.runtime.outputs import numbered
 from envwrappers.runtime.progress import track
@@ -101,7 +101,7 @@ class _Recording(Work[int, Demo | ValueError]):
         with holding_name(self.folder, name):
             try:
                 demo = self._recorded_meanwhile(name, job) or self._play(job)
-            except NO_SCENE as reason:
+            except SceneSkipped as reason:
                 return reason
             for earlier in self._outdated.pop(job, ()):
                 if earlier.video.exists() and earlier != demo:

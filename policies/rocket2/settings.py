@@ -11,6 +11,8 @@ import pydantic
 from policies.blocks.vit import PATCH_PIXELS, SIDE_PIXELS, ViTSize
 from policies.checkpoints import MAX_LAYERS
 
+_MAX_TRACK_STEPS = 32
+
 _no_unknown_keys = pydantic.with_config(pydantic.ConfigDict(extra="forbid"))
 
 
@@ -47,6 +49,7 @@ class FusionSettings:
             this many channels. The fusion then takes four patches as one token.
         context_layers: further layers in each of those two, in which a patch sees its neighbours.
         detail_width: lets the similarity also read the pixels, with this many channels.
+        track_steps: follows the heat map's peaks, through gaps of less than this many steps.
     """
 
     kind: Literal["fusion"] = "fusion"
@@ -59,6 +62,7 @@ class FusionSettings:
     patch_width: int | None = None
     context_layers: int = 0
     detail_width: int | None = None
+    track_steps: int = 0
 
     def __post_init__(self) -> None:
         unit = PATCH_PIXELS * (2 if self.patch_width else 1)
@@ -66,6 +70,8 @@ class FusionSettings:
             raise ValueError(f"image_size must be in multiples of {unit}, not {self.image_size}.")
         if self.detail_width is not None and not (self.patch_width and self.detail_width > 1):
             raise ValueError("detail_width must be at least 2, and needs a patch_width.")
+        if not 0 <= self.track_steps <= (_MAX_TRACK_STEPS if self.patch_width else 0):
+            raise ValueError(f"track_steps is 0 to {_MAX_TRACK_STEPS}, and needs a patch_width.")
 
     @property
     def deepest(self) -> int:

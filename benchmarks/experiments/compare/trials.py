@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from benchmarks.core.controls import Column, skipping_without_target
+from benchmarks.core.controls import Column
 from benchmarks.core.evaluator import Trial
 from benchmarks.core.players import Player
 from benchmarks.core.prompted import note_searches
@@ -87,6 +87,5 @@ def _are_twins(one: Column, other: Column) -> bool:
 def _cell(flags: Mapping[str, Any], column: Column, viewpoint: str | None) -> Iterator[Trial]:
     game = game_of(flags, column.player)
     notes = note_searches if game.is_prompted and not column.is_blind else None
-    with skipping_without_target():
-        for _, cells in interaction12.plan_trials(game, [column], viewpoint):
-            yield from (replace(cell, take_notes=cell.take_notes or notes) for cell in cells)
+    for _, cells in interaction12.plan_trials(game, [column], viewpoint):
+        yield from (replace(cell, take_notes=cell.take_notes or notes) for cell in cells)

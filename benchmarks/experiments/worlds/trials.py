@@ -10,7 +10,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from benchmarks.core.controls import Column, Controlled, skipping_without_target
+from benchmarks.core.controls import Column, Controlled
 from benchmarks.core.evaluator import SceneSkipped, Trial
 from benchmarks.core.mask_only import DOOM_LEVEL_BODY
 from benchmarks.experiments.worlds.catalogue import World
@@ -34,14 +34,13 @@ class MapFactory:
         if world.task:
             options = {"task": world.task, "target": world.target}
             options["target_mask"] = self.has_engine_masks
-        with skipping_without_target():
-            engine = gym.make(
-                "CrossView-Doom-v0",
-                scenario=world.scenario,
-                map=self.map,
-                step_limit=self.step_limit,
-                **options,
-            )
+        engine = gym.make(
+            "CrossView-Doom-v0",
+            scenario=world.scenario,
+            map=self.map,
+            step_limit=self.step_limit,
+            **options,
+        )
         env = Controlled(engine, map=self.map)
         return CurrentMask(env) if self.has_engine_masks else env
 

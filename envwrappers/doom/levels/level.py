@@ -79,6 +79,8 @@ class MapLevel:
         game.set_render_messages(False)
         game.set_render_screen_flashes(False)
         game.add_game_args("+sv_cheats 1 +sv_infiniteammo 1 +neverswitchonpickup 1")
+        # A camera that is tried in a secret place would leave the news of it in every picture.
+        game.add_game_args("+cl_showsecretmessage 0")
 
     def begin(self, game: vzd.DoomGame, seed: int, options: Mapping[str, Any]) -> Opening:
         viewpoint = checked_viewpoint(options.get("viewpoint", self.viewpoint))

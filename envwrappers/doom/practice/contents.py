@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
+
+from envwrappers.doom.configs import game_for, map_lumps
 
 MONSTERS = (3004, 9, 65, 3001, 3002, 3006, 2035, 2035)
 TOUGH_MONSTERS = (3005, 69, 3003, 66, 67, 68, 71, 64)
@@ -17,6 +21,12 @@ SCENERY = (2028, 85, 86, *range(25, 38), *range(41, 49), 54, 55, 56, 57, 70, 15,
 TEXTURES = np.dtype([("", "V4"), ("names", "S8", 3), ("", "V2")])
 #: A sector's floor and ceiling.
 FLATS = np.dtype([("", "V4"), ("names", "S8", 2), ("light", "<i2"), ("", "V4")])
+
+
+@functools.cache
+def lumps_of(name: str) -> dict[str, bytes]:
+    """Return a map of Freedoom Phase 2."""
+    return map_lumps(game_for("freedoom2", name))
 
 
 def name_of(field: bytes) -> str:

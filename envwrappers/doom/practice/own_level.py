@@ -13,17 +13,17 @@ from envwrappers.base import Info, Observation
 from envwrappers.doom.env import DoomEnv
 from envwrappers.doom.levels.level import MapLevel
 from envwrappers.doom.practice.worlds import Practice
-from envwrappers.errors import NO_SCENE
+from envwrappers.errors import SceneSkipped
+from envwrappers.rollout import SEEDS_TRIED
 from envwrappers.tasks import FIRST_EVALUATION_SEED
 
-# A task that has never had a scene is given up on soon, and a long run hardly ever.
-_SEEDS_TRIED_AT_FIRST, _SEEDS_TRIED_LATER = 8, 64
+_SEEDS_TRIED_LATER = 64  # A long run that has had scenes should hardly ever be given up on.
 
 
 class Redrawing(gym.Wrapper[Observation, Action, Observation, Action]):
     """Where a seed has no scene, plays one that it picks among training seeds."""
 
-    _tries = _SEEDS_TRIED_AT_FIRST
+    _tries = SEEDS_TRIED
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -32,7 +32,7 @@ class Redrawing(gym.Wrapper[Observation, Action, Observation, Action]):
         for _ in range(self._tries - 1):
             try:
                 first = self.env.reset(seed=seed, options=options)
-            except NO_SCENE:
+            except SceneSkipped:
                 seed = int(rng.integers(FIRST_EVALUATION_SEED))
             else:
                 self._tries = _SEEDS_TRIED_LATER

@@ -12,13 +12,13 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from envwrappers.doom.configs import game_for, map_lumps
 from envwrappers.doom.practice.contents import (
     FLATS,
     PICKUPS,
     STANDING_SCENERY,
     TEXTURES,
     is_control,
+    lumps_of,
     name_of,
 )
 from envwrappers.doom.tasks.udmf import SKY_FLAT
@@ -32,22 +32,17 @@ _GROUPS = ((3004, 9, 65, 3001), (3002, 58), PICKUPS, STANDING_SCENERY)
 _LIGHT_CHANGE = (-16, 40)
 
 
-@functools.cache
-def _lumps(name: str) -> dict[str, bytes]:
-    return map_lumps(game_for("freedoom2", name))
-
-
 def redecorated(name: str, donor: str, rng: np.random.Generator) -> bytes:
     """Return a WAD with one map in the art of the ``donor``, whose lines are all as they were."""
-    lumps = {key: bytearray(content) for key, content in _lumps(name).items()}
+    lumps = {key: bytearray(content) for key, content in lumps_of(name).items()}
     sides, sectors, things = (
         np.frombuffer(lumps[key], kind)
         for key, kind in (("SIDEDEFS", TEXTURES), ("SECTORS", FLATS), ("THINGS", _THINGS))
     )
     walls = _walls(name)
-    donors_walls = np.frombuffer(_lumps(donor)["SIDEDEFS"], TEXTURES)["names"][_walls(donor)]
+    donors_walls = np.frombuffer(lumps_of(donor)["SIDEDEFS"], TEXTURES)["names"][_walls(donor)]
     sides["names"][walls] = _swapped(sides["names"][walls], donors_walls, rng)
-    donors_flats = np.frombuffer(_lumps(donor)["SECTORS"], FLATS)["names"]
+    donors_flats = np.frombuffer(lumps_of(donor)["SECTORS"], FLATS)["names"]
     sectors["names"] = _swapped(sectors["names"], donors_flats, rng)
     sectors["light"] = (sectors["light"] + rng.integers(*_LIGHT_CHANGE)).clip(0, 255)
     for group in _GROUPS:
@@ -58,9 +53,10 @@ def redecorated(name: str, donor: str, rng: np.random.Generator) -> bytes:
     return pack_wad([("MAP01", b""), *((key, bytes(content)) for key, content in lumps.items())])
 
 
+@functools.cache
 def _walls(name: str) -> np.ndarray:
     """Return (side, 3): whether each texture is a wall. A middle one between sectors is bars."""
-    lumps = _lumps(name)
+    lumps = lumps_of(name)
     lines = np.frombuffer(lumps["LINEDEFS"], _SIDES_OF_LINES)["sides"]
     walls = np.ones((len(lumps["SIDEDEFS"]) // TEXTURES.itemsize, 3), bool)
     walls[lines[lines[:, 1] != _NO_SIDE], 2] = False

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from envwrappers.doom.configs import game_for, map_lumps
 from envwrappers.doom.practice.contents import (
     FLATS,
     MONSTERS,
@@ -19,6 +18,7 @@ from envwrappers.doom.practice.contents import (
     TEXTURES,
     TOUGH_MONSTERS,
     is_control,
+    lumps_of,
     name_of,
 )
 from envwrappers.doom.tasks.layout import polar
@@ -36,7 +36,7 @@ def _art(maps: tuple[str, ...]) -> tuple[list[str], list[str], list[str]]:
     """Return the walls, the doors and switches, and the floors that these maps use."""
     walls, flats = set[bytes](), set[bytes]()
     for name in maps:
-        lumps = map_lumps(game_for("freedoom2", name))
+        lumps = lumps_of(name)
         walls.update(np.frombuffer(lumps["SIDEDEFS"], TEXTURES)["names"][:, [0, 1]].ravel())
         flats.update(np.frombuffer(lumps["SECTORS"], FLATS)["names"].ravel())
     names = sorted(set(map(name_of, walls)) - {"-", ""})

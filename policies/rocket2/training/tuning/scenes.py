@@ -20,7 +20,8 @@ from envwrappers.demos.problems import OnProblem
 from envwrappers.goals import Goal, binary_mask
 from envwrappers.runtime.progress import track
 from policies.relabelling.origin import origin_of
-from policies.rocket2.training.general.collection import Player, WorldFactory
+from policies.rocket2.training.general.collection import WorldFactory, turns_of
+from policies.rocket2.training.general.player import Player
 from policies.rocket2.training.general.store import (
     UNLABELLED,
     PlayedScene,
@@ -36,7 +37,7 @@ LEVEL = "level"
 MakeLevel = Callable[[], gym.Env[Any, Any]]
 
 _OLD_STILLS, _OLD_EPISODES = 2, 1
-_STILLS_PER_LOOK = 2  # Without looks, it would unlearn what is not the target.
+_STILLS_PER_LOOK = 2  # Looks show what is not the target.
 _PIECE_STEPS = 128  # A longer recording is cut up, since a piece's frames are held in memory.
 _VIEWS_OF_A_RECORDING, _COPIES_OF_A_RECORDING = 3, 2
 
@@ -57,21 +58,15 @@ def play_scenes(
     def play(env: gym.Env[Any, Any], world: str, stills: int, taught: int, played: int) -> None:
         kinds = [(False, False)] * stills + [(True, False)] * taught + [(True, True)] * played
         with env:
-            for _ in range(stills // _STILLS_PER_LOOK):
-                if scene := player.look_round(env, world, rng):
-                    scenes.extend(player.stored_with_copies(scene, 1, rng))
-            for is_episode, learner_plays in kinds:
-                if scene := player.play(env, world, is_episode, learner_plays, rng):
-                    scenes.extend(player.stored_with_copies(scene, int(points), rng))
+            for scene in player.play_all(env, world, stills // _STILLS_PER_LOOK, kinds, rng):
+                scenes.extend(player.stored_with_copies(scene, int(points), rng))
 
     if levels:
         episodes = math.ceil(settings.scenes / 3) if points else settings.scenes
         played = round(settings.learner_share * episodes)
         stills = settings.scenes - episodes
         play(levels[number % len(levels)](), LEVEL, stills, episodes - played, played)
-    for index, kind in enumerate(worlds := settings.old_worlds):
-        # Counting each kind's engines gives its maps or tasks their turns.
-        turn = number * worlds.count(kind) + worlds[:index].count(kind)
+    for kind, turn in turns_of(settings.old_worlds, number):
         play(make_old_world(kind, turn), kind, points * _OLD_STILLS, 0, _OLD_EPISODES)
     write_round(folder, scenes)
 
