@@ -85,6 +85,7 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
         has_judge: whether anything decides success.
         judges_goals: whether that judge is of a goal, and so follows ``set_goal``. The judge of
             a game's own aim, such as chopping a tree, does not.
+        numbers_targets: whether it knows a goal by its object's number, and not by its picture.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": STEPS_PER_SECOND}  # noqa: RUF012
@@ -97,6 +98,7 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
     task_name: str | None = None
     has_judge: bool = True
     judges_goals: bool = False
+    numbers_targets: bool = True
 
     def __init__(
         self,

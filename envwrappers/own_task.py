@@ -71,6 +71,7 @@ class TaskRules(CrossViewEnv):
     """
 
     is_scripted = True
+    numbers_targets = False
 
     def __init__(self, task: Task, **options: Any) -> None:
         require_well_formed(task)

@@ -15,7 +15,6 @@ from envwrappers.actions import STEPS_PER_SECOND, Action
 from envwrappers.base import Info, Observation, goal_observation
 from envwrappers.current_mask import CurrentMask
 from envwrappers.goals import Goal, Interaction
-from envwrappers.own_task import TaskRules
 from envwrappers.renewal import GoalNotFound, RenewGoal, adapter_under, require_count
 
 #: For a goal that the engine cannot time: one that it cannot judge, or that is not yet found.
@@ -241,8 +240,7 @@ class Plan(gym.Wrapper[Observation, Action, Observation, Action], RecordConstruc
         if has_object and target is None:
             target = adapter.marked_object(goal)
         adapter.set_goal(goal, target)
-        # A user's task knows its goal by the picture, and has no number for the object.
-        is_known = target is not None or isinstance(adapter, TaskRules)
+        is_known = target is not None or not adapter.numbers_targets
         self.is_judged = has_object and is_known and adapter.judges
         self.target = target if self.is_judged else None
         self.is_searching, self._goal_began = False, adapter.steps

@@ -1,7 +1,7 @@
 """The paper's vision: ViT tokens of both views, fused by a transformer.
 
 ``small`` turns on two parts that the release lacks: ``Similarity`` before the fusion, and
-``HeatMap`` after it.
+``HeatMap`` after it, whose peaks the network's ``Tracks`` may follow.
 """
 
 from __future__ import annotations

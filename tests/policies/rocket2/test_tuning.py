@@ -19,7 +19,7 @@ from envwrappers.errors import NoFittingTarget
 from envwrappers.tasks import INTERACTION12
 from policies import TuningSettings, checkpoints, tune_rocket2
 from policies.rocket2 import PRESETS
-from policies.rocket2.fusion import FusionVision
+from policies.rocket2.fusion import OF_THE_FUSION, FusionVision
 from policies.rocket2.loading import load_network
 from policies.rocket2.training.general.player import Player
 from policies.rocket2.training.general.store import UNLABELLED
@@ -53,7 +53,7 @@ def test_the_fusions_parameters_are_those_that_a_glimpse_depends_on():
     )
     sum(each.sum() for each in glimpse).backward()
     for name, parameter in vision.named_parameters(prefix="vision"):
-        assert bool(train._OF_THE_FUSION.match(name)) == (parameter.grad is not None), name
+        assert bool(OF_THE_FUSION.match(name)) == (parameter.grad is not None), name
 
 
 def test_a_frame_without_a_mask_is_neither_a_still_nor_a_label(settings, tmp_path, monkeypatch):

@@ -1,6 +1,6 @@
 """Plays many engines in one batch, and keeps only what the frozen fusion makes of each step.
 
-That is a fortieth of the room that pictures take, and the memory needs many episodes.
+That takes a small part of the room that pictures do, and the memory needs many episodes.
 """
 
 from __future__ import annotations
