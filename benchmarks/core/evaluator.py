@@ -67,7 +67,8 @@ def evaluate(
 
     An episode is won when its last ``info`` has a true ``success`` or ``is_success``. With
     neither, or ``None``, it has only its return. Episodes are appended to ``journal`` as they come
-    in, and those that this same crossview put there are not played again.
+    in, and those that this same crossview put there are not played again. A seed that has no
+    scene is left out, and it is an error if all are.
     """
     kept = Journal(journal, Episode)
     wanted = [_Turn(n, trial.task, seed) for n, trial in enumerate(trials) for seed in trial.seeds]
@@ -82,7 +83,11 @@ def evaluate(
         for turn, episode in started.run("Episodes", work, missing, group_sizes=sizes):
             episodes[turn] = episode
             kept.add(trials[turn.trial].identity, episode)
-    return [episodes[turn] for turn in wanted if not episodes[turn].is_skipped]
+    played = [episodes[turn] for turn in wanted if not episodes[turn].is_skipped]
+    if wanted and not played:
+        reason = episodes[wanted[0]].tags["skipped"]
+        raise SceneSkipped(f"None of these seeds has a scene. {wanted[0]}: {reason}")
+    return played
 
 
 class _Turn(NamedTuple):

@@ -23,6 +23,7 @@ from benchmarks.experiments.worlds.findings import failure_section, left_out, su
 from envwrappers.base import Info, Observation
 from envwrappers.current_mask import CurrentMask
 from envwrappers.doom.levels.plans import DrawnPlan
+from envwrappers.errors import SceneSkipped
 from envwrappers.tasks import Viewpoint
 from policies.rocket1.masks import describe_masks
 
@@ -109,12 +110,13 @@ def run(settings: Settings, out: Path | None = None) -> Report:
             )
             trials.append(replace(trial, clip=trial.clip and settings.seed in seeds))
     with settings.make_workers() as workers:
-        episodes = evaluate(trials, workers, journal_in(out))
-    if not episodes:
-        raise ValueError(
-            f"No seed drew a plan of {settings.goals} in {settings.scenario}. Each target must be "
-            "in sight of the one before, so try fewer --goals or another --map."
-        )
+        try:
+            episodes = evaluate(trials, workers, journal_in(out))
+        except SceneSkipped:
+            raise ValueError(
+                f"No seed drew a plan of {settings.goals} in {settings.scenario}. Each target must "
+                "be in sight of the one before, so try fewer --goals or another --map."
+            ) from None
     names = [column.heading for column in columns if column.control is None]
     hashes = {player.source: player.checkpoint_sha256 for player in players}
     masks = f" {describe_masks('engine')}" if any(x.needs_masks for x in players) else ""

@@ -19,10 +19,10 @@ from policies.blocks.initial import normal_parameter
 from policies.blocks.vit import PATCH_PIXELS, PostNormLayer, ViT, normalised_rgb
 from policies.rocket2.detail import by_square
 from policies.rocket2.heat_map import HeatMap
-from policies.rocket2.peaks import PEAKS
+from policies.rocket2.peaks import PEAK_SIZE, PEAKS
 from policies.rocket2.prediction import Prediction, ReadOut
 from policies.rocket2.settings import FusionSettings
-from policies.rocket2.similarity import Similarity
+from policies.rocket2.similarity import KEY_SIZES, Similarity
 from policies.rocket2.tracks import Followed
 
 _MERGED_PATCHES = 4  # Two by two.
@@ -84,6 +84,12 @@ class FusionVision(nn.Module):
         self.layers = nn.ModuleList(PostNormLayer(width, heads, count) for count in outputs)
         if self.heat_map is None:
             self.aux_head = nn.Linear(width, 7)
+
+    @property
+    def code_size(self) -> int:
+        """The channels of ``Glimpse.code``."""
+        peak_size = PEAK_SIZE + self._has_tracks * sum(KEY_SIZES) if self.heat_map else 0
+        return self.token_count * self._width + PEAKS * peak_size
 
     def resize_view(self, view: np.ndarray) -> np.ndarray:
         """Stretch as the release does: bilinear, with no antialiasing."""

@@ -107,7 +107,8 @@ class Rocket2Network(nn.Module):
             interactions: (batch,) values of ``Interaction``.
             previous_actions: (batch, step, 21), from ``action_vector``.
             memory: from the last call, or at the start ``None`` or a new ``Ring``.
-            previous_known: (batch, step); where false, the previous action is hidden.
+            previous_known: (batch, step); where false, the previous action is hidden from the
+                causal transformer. Tracks still need it, to tell where things have moved.
         """
         inputs = interactions, previous_actions, memory, previous_known
         if isinstance(self.vision, FusionVision):

@@ -135,6 +135,8 @@ class Rocket2Settings:
             raise ValueError("width, heads, temporal_layers and memory_steps must be positive.")
         if max(self.temporal_layers, self.vision.deepest) > MAX_LAYERS:
             raise ValueError(f"A part of the network has at most {MAX_LAYERS} layers.")
+        if getattr(self.vision, "track_steps", 0) and not self.use_prev_action:
+            raise ValueError("Tracks read the previous action, so they need use_prev_action.")
         if self.width % self.heads:
             raise ValueError(f"A width of {self.width} cannot be split into {self.heads} heads.")
         if not 0 <= self.temperature < math.inf:

@@ -92,6 +92,8 @@ def test_a_scene_that_does_not_suit_is_left_out_and_not_drawn_again(tmp_path):
     episodes = evaluate([trial], journal=tmp_path / "j")
     assert [episode.tags for episode in episodes] == [{"map": "2"}, {"map": "4"}]
     assert evaluate([replace(trial, make_env=pytest.fail)], journal=tmp_path / "j") == episodes
+    with pytest.raises(SceneSkipped, match=r"None of these seeds .* Seed 1 of pole: odd"):
+        evaluate([replace(trial, seeds=[1, 3])])
 
 
 def test_hand_worked_return():

@@ -37,8 +37,6 @@ def run(settings: Settings, out: Path | None = None) -> Report:
     trials = plan_trials(settings, columns)
     with settings.make_workers() as workers:
         episodes = evaluate(trials, workers, journal)
-        if not episodes:
-            raise ValueError("None of these seeds has a scene with a fitting target.")
         scenes = disagreements(episodes, [*players])
         films = film_section(scenes, settings.clips, trials, workers, journal)
     families, measures = compare_columns(episodes, columns), measures_to_show(episodes)

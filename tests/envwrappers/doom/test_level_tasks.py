@@ -278,6 +278,14 @@ def test_the_teacher_wins_in_levels_that_others_made(scenario, name, task):
             assert finish(env, env.make_teacher().act)["success"]
 
 
+def test_a_camera_in_a_secret_place_leaves_no_message_in_the_picture():
+    with DoomEnv("any", scenario="freedoom2", map="MAP19") as env:
+        obs, _ = env.reset(seed=900_063)
+        assert env._engine.call("step", lambda x: x.get_game_variable(vzd.GameVariable.SECRETCOUNT))
+    red, _, blue = obs["pov"][125:150, 240:400].transpose(2, 0, 1)
+    assert not ((red > 180) & (blue < 90)).any()  # The message is in gold, above the middle.
+
+
 @pytest.mark.parametrize(("scenario", "name"), [("freedoom2", "MAP01"), ("my_way_home", None)])
 def test_sectors_are_where_the_engine_says_that_its_things_stand(
     scenario, name, tmp_path, monkeypatch

@@ -284,17 +284,20 @@ def test_episodes_without_pictures_hold_what_their_pictures_would_give(stage, tm
     train_general(practice_world, later, tmp_path / "later", earlier=[tmp_path / "codes"])
     thawed = replace(later, scenes_per_update=1)
     other = train_general(practice_world, thawed, tmp_path / "other", earlier=[stage])
-    for refused in thawed, replace(later, checkpoint=str(other)):
+    trackless = replace(later, checkpoint=str(stage))
+    for refused in thawed, trackless, replace(later, checkpoint=str(other)):
         with pytest.raises(ValueError, match="without pictures for one frozen fusion"):
             train_general(practice_world, refused, tmp_path / "no", earlier=[tmp_path / "codes"])
     with pytest.raises(ValueError, match="Without pictures, set stills"):
         replace(TINY, keep_pictures=False)
+    with pytest.raises(ValueError, match="so give a checkpoint"):
+        replace(frozen, keep_pictures=False, checkpoint=None)
 
 
 def test_engines_that_play_together_each_get_the_learners_own_greedy_actions(stage, tmp_path):
     """Each episode is worked out again by itself, so a memory that leaked would show."""
     counts = {"stills": 0, "scenes_per_update": 0, "teacher_rounds": 0, "episodes": 2}
-    settings = replace(TINY, worlds=("rooms", "twelve"), keep_pictures=False, max_steps=4, **counts)
+    settings = replace(TINY, worlds=("rooms", "twelve"), max_steps=4, **counts)
     player = Player(stage / "policy", "float32")
     player.learner.temperature, network = 0, player.learner.network
     with practice_world("rooms", 0) as first, practice_world("twelve", 0) as second:

@@ -96,6 +96,8 @@ class GeneralSettings:
             raise ValueError("This stage neither plays nor learns. Set one of their counts.")
         if not self.keep_pictures and self.stills + self.looks + self.scenes_per_update:
             raise ValueError("Without pictures, set stills, looks and scenes_per_update to 0.")
+        if not (self.keep_pictures or self.checkpoint):
+            raise ValueError("Without pictures the fusion cannot learn, so give a checkpoint.")
         if self.detail_alone and self.episodes_per_update:
             raise ValueError("detail_alone trains no memory, so set episodes_per_update to 0.")
         if not 0 <= self.summary_dropout < 1:

@@ -181,7 +181,11 @@ def suits(folder: Path, network: Rocket2Network, trains_fusion: bool) -> bool:
     assert isinstance(network.vision, FusionVision)
     if not (scenes := read_round(folder)) or scenes[0].has_pictures:
         return all(x.rows.dtype == row_type(network.vision) for x in scenes[:1])
-    return not trains_fusion and read_entry(folder)["fusion"].tobytes() == fusion_identity(network)
+    return (
+        not trains_fusion
+        and scenes[0].rows["codes"].shape[-1] == network.vision.code_size
+        and read_entry(folder)["fusion"].tobytes() == fusion_identity(network)
+    )
 
 
 def read_round(folder: Path) -> list[Scene]:

@@ -119,8 +119,8 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
             if not suits(folder, network, trains_fusion=settings.scenes_per_update > 0):
                 raise ValueError(
                     f"The scenes of {folder.parents[1]} were kept for a network with other inputs, "
-                    "such as one without the detail, or without pictures for one frozen fusion. "
-                    "Leave that stage out of --earlier."
+                    "such as one without the detail or the tracks, or without pictures for one "
+                    "frozen fusion. Leave that stage out of --earlier."
                 )
         self._settings, self._vision = settings, network.vision
         self._scenes: list[Scene] = []
