@@ -119,7 +119,7 @@ class PromptedPolicy(SamplingPolicy):
     ) -> list[Action]:
         applied = self.temperature or 1.0  # Drawing divides by it again.
         return [
-            self.draw_action(applied * row.buttons_logp, applied * row.camera_logp)
+            self._draw_action(applied * row.buttons_logp, applied * row.camera_logp)
             for row in self._infer_rows(observations)
         ]
 

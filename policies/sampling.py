@@ -48,7 +48,7 @@ class SamplingPolicy(Policy):
         if (config := weights_file.with_name(checkpoints.CONFIG_FILE)).exists():
             self._config_sha256 = file_digest(config)
 
-    def draw_action(self, buttons_scores: np.ndarray, camera_scores: np.ndarray) -> Action:
+    def _draw_action(self, buttons_scores: np.ndarray, camera_scores: np.ndarray) -> Action:
         """Scores are log-probabilities before temperature, up to a constant."""
         return decode_action(self._sample(buttons_scores), self._sample(camera_scores))
 

@@ -23,12 +23,11 @@ def attend(
     queries: Tensor, keys: Tensor, values: Tensor, scale: float, bias: Tensor | None = None
 ) -> Tensor:
     """Take and return (batch, head, token, channel)."""
-    is_inference = torch.is_inference_mode_enabled()
-    if queries.is_cpu and torch.is_autocast_enabled("cpu") and not is_inference:
+    if queries.is_cpu and torch.is_autocast_enabled("cpu"):
         # In bfloat16, the fused kernel's gradient takes four times as long as these.
         scores = (queries * scale) @ keys.mT
         return (scores if bias is None else scores + bias).softmax(-1) @ values
-    is_rough = queries.dtype == torch.bfloat16 and is_inference
+    is_rough = queries.dtype == torch.bfloat16 and torch.is_inference_mode_enabled()
     if not (is_rough and queries.is_cpu and _bfloat16_pays(keys.shape[2])):
         return F.scaled_dot_product_attention(queries, keys, values, bias, scale=scale)
     # With AVX-512, the fused kernel is no quicker in bfloat16 than in float32, and these are.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
@@ -28,24 +28,14 @@ class Memory:
     Attributes:
         blocks: keys and values, each (batch, heads, tokens, head size).
         age: (batch,) tokens since each row's episode began. Older ones are hidden.
-        carried: (batch, channel), the state of a network's other recurrent part, if it has one.
     """
 
     blocks: tuple[KeysAndValues, ...]
     age: Tensor
-    carried: Tensor | None = field(default=None, kw_only=True)
 
     def forgetting(self, rows: Tensor) -> Memory:
         """Return the memory with new episodes in the rows of a boolean mask."""
-        return Memory(self.blocks, self.age.masked_fill(rows, 0), carried=self.carried)
-
-    def carried_in(self) -> Tensor:
-        """Return ``carried``, with zeros where an episode begins."""
-        assert self.carried is not None
-        return self.carried.masked_fill(self.age[:, None] == 0, 0)
-
-    def carrying(self, carried: Tensor) -> Memory:
-        return replace(self, carried=carried)
+        return Memory(self.blocks, self.age.masked_fill(rows, 0))
 
 
 @dataclass(frozen=True)
@@ -62,26 +52,12 @@ class Ring(Memory):
         for tensor in (self.age, self.written, *itertools.chain(*self.blocks)):
             tensor.zero_()
 
-    def carrying(self, carried: Tensor) -> Memory:
-        assert self.carried is not None
-        self.carried.copy_(carried)
-        return self
-
 
 class Rings(Memory):
     """The rings of several players who share one batch. ``owners`` numbers each row's ring."""
 
     def __init__(self, rings: Sequence[Ring], owners: Tensor) -> None:
         self.parts = [(ring, owners == number) for number, ring in enumerate(rings)]
-        self._order = owners.argsort(stable=True).argsort()
-
-    def carried_in(self) -> Tensor:
-        return torch.cat([ring.carried_in() for ring, _ in self.parts])[self._order]
-
-    def carrying(self, carried: Tensor) -> Memory:
-        for ring, rows in self.parts:
-            ring.carrying(carried[rows])
-        return self
 
 
 @dataclass(frozen=True)

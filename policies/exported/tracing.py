@@ -53,12 +53,10 @@ class _WholeStep(nn.Module):
         tokens = self.network.recurrent.window - 1
         shape = rows, settings.heads, tokens, settings.width // settings.heads
         names = itertools.product(range(settings.temporal_layers), ("keys", "values"))
-        tracks = self.network.tracks
         return {
             "goal_code": torch.zeros_like(self.no_goal_code),
             "age": torch.zeros(rows, dtype=torch.long),
             **{f"{kind}_{layer}": torch.zeros(shape) for layer, kind in names},
-            **({"tracks": torch.zeros(rows, tracks.carried_size)} if tracks else {}),
         }
 
     def forward(self, *inputs: Tensor) -> list[Tensor]:
@@ -69,16 +67,11 @@ class _WholeStep(nn.Module):
         if self._guidance:
             goals = torch.cat([code, self.no_goal_code])
             interaction = torch.cat([interaction, torch.zeros_like(interaction)])
-        carried = None
-        if self.network.tracks is not None:
-            own, goalless = stored.pop().tensor_split([1])
-            carried = torch.cat([own * ~new_goal, goalless])
-        memory = Memory(tuple(zip(stored[::2], stored[1::2], strict=True)), age, carried=carried)
+        memory = Memory(tuple(zip(stored[::2], stored[1::2], strict=True)), age)
         outputs, memory = compute_step(
             self.network, self._guidance, pov, goals, interaction, previous, memory
         )
-        tracks = [] if memory.carried is None else [memory.carried]
-        return [*outputs, code, memory.age, *itertools.chain(*memory.blocks), *tracks]
+        return [*outputs, code, memory.age, *itertools.chain(*memory.blocks)]
 
 
 def export_policy(policy: Policy | None, file: Path) -> None:
@@ -148,7 +141,7 @@ def _encode_only_new_goals(graph: Any) -> None:
 
     of_goal, encoding, rest = {"goal_view", "goal_mask"}, list[Any](), []
     for node in graph.node:
-        if "new_goal" in node.input and of_goal.intersection(node.input):
+        if "new_goal" in node.input:
             _, encoded, kept = node.input
             branches = {"then_branch": branch(encoding, encoded), "else_branch": branch([], kept)}
             rest.append(helper.make_node("If", ["new_goal"], node.output, **branches))

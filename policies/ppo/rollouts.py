@@ -103,13 +103,18 @@ class Playing(Work[Turn, Played]):
             vision.encode_views(row(vision.resize_view(first["goal_view"]))),
             row(vision.resize_mask(binary_mask(first["goal_mask"]))),
         )
-        memory, action, steps = network.new_ring(1), noop_action(), []
+        memory, action, steps = (
+            network.recurrent.new_ring(1, network.step_tokens),
+            noop_action(),
+            [],
+        )
         while not rollout.done:
             _require_same_goal(first, rollout.obs)
             frame = vision.encode_views(row(vision.resize_view(rollout.obs["pov"])))
             glimpse, previous = vision.glimpse(frame[None], goal), action_vector(action)
-            verbs = row(first["interaction"])
-            prediction, _ = network.recall(glimpse, verbs, row([previous]), memory)
+            prediction, _ = network.remember(
+                *vision.recall(glimpse), row(first["interaction"]), row([previous]), memory
+            )
             classes = [self._draw(x[0, 0], rng) for x in network.action_head(prediction.latent)]
             reward = rollout.step(action := decode_action(*classes)).reward
             if isinstance(adapter := env.unwrapped, CrossViewEnv):

@@ -31,7 +31,7 @@ from policies.blocks.action_heads import divergence
 from policies.ppo.critic import Critic, advantages_of
 from policies.ppo.rollouts import MakeEnv, Played, Playing, Turn
 from policies.ppo.settings import PPOSettings
-from policies.rocket2.fusion import Glimpse
+from policies.rocket2.fusion import FusionVision, Glimpse
 from policies.rocket2.network import Rocket2Network
 from policies.rocket2.policy import save_network
 from policies.rocket2.training.tuning.start import fusion_checkpoint
@@ -185,14 +185,15 @@ class PPOTrainer(NetworkTrainer[Rocket2Network, Sequence[Lesson]]):
 
     def _latents(self, network: Rocket2Network, episodes: Sequence[Played]) -> Tensor:
         """Return the action head's input: (episode, step, width)."""
+        assert isinstance(network.vision, FusionVision)
         codes = self._padded([each.codes for each in episodes])
         previous = self._padded([each.previous_actions for each in episodes])
         verbs = torch.tensor([each.interaction for each in episodes], device=self.device)
         memory, latents = None, []
         for first in range(0, codes.shape[1], _WINDOW_STEPS):
             window = slice(first, first + _WINDOW_STEPS)
-            glimpse = Glimpse(codes[:, window])
-            prediction, memory = network.recall(glimpse, verbs, previous[:, window], memory)
+            recalled = network.vision.recall(Glimpse(codes[:, window]))
+            prediction, memory = network.remember(*recalled, verbs, previous[:, window], memory)
             latents.append(prediction.latent)
         return torch.cat(latents, dim=1)
 

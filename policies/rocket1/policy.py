@@ -102,7 +102,7 @@ class Rocket1Policy(SamplingPolicy):
         self, observations: Sequence[Observation], prev_actions: Sequence[Action] | None = None
     ) -> list[Action]:
         rows = self._infer_rows(observations)
-        return [self.draw_action(row.buttons_logp, row.camera_logp) for row in rows]
+        return [self._draw_action(row.buttons_logp, row.camera_logp) for row in rows]
 
     @torch.inference_mode()
     def _infer_rows(self, observations: Sequence[Observation]) -> list[Rocket1Inference]:

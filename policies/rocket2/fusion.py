@@ -1,12 +1,12 @@
 """The paper's vision: ViT tokens of both views, fused by a transformer.
 
 ``small`` turns on two parts that the release lacks: ``Similarity`` before the fusion, and
-``HeatMap`` after it, whose peaks the network's ``Tracks`` may follow.
+``HeatMap`` after it.
 """
 
 from __future__ import annotations
 
-import re
+import functools
 from typing import NamedTuple
 
 import cv2
@@ -18,16 +18,12 @@ from torch import Tensor, nn
 from policies.blocks.initial import normal_parameter
 from policies.blocks.vit import PATCH_PIXELS, PostNormLayer, ViT, normalised_rgb
 from policies.rocket2.detail import by_square
-from policies.rocket2.heat_map import HeatMap
-from policies.rocket2.peaks import PEAK_SIZE, PEAKS
+from policies.rocket2.heat_map import PEAKS, HeatMap
 from policies.rocket2.prediction import Prediction, ReadOut
 from policies.rocket2.settings import FusionSettings
-from policies.rocket2.similarity import KEY_SIZES, Similarity
-from policies.rocket2.tracks import Followed
+from policies.rocket2.similarity import Similarity
 
 _MERGED_PATCHES = 4  # Two by two.
-#: The names of a network's tensors that make a ``Glimpse``. The others act on it.
-OF_THE_FUSION = re.compile(r"vision\.(?!aux_head|heat_map\.(?!local|context|patch_head))")
 
 
 class Glimpse(NamedTuple):
@@ -55,7 +51,6 @@ class FusionVision(nn.Module):
             self.image_size[1] // PATCH_PIXELS,
         )
         self.reads_pixels = settings.detail_width is not None
-        self._has_tracks = settings.track_steps > 0
         self._mask_size = (2 * columns, 2 * rows) if self.reads_pixels else self.grid_size
         self.token_count, self._width = settings.view_tokens, width
         if settings.backbone is None:
@@ -70,7 +65,7 @@ class FusionVision(nn.Module):
             self.similarity = Similarity(
                 settings.view.width, patch_width, self.grid_size, further, settings.detail_width
             )
-            self.heat_map = HeatMap(patch_width, width, self.grid_size, further, self._has_tracks)
+            self.heat_map = HeatMap(patch_width, width, self.grid_size, further)
             token_width, last_outputs = _MERGED_PATCHES * patch_width, None
             self.from_likeness = nn.Linear(self.similarity.likeness_size, patch_width)
             self.to_patches = nn.Linear(width, token_width)
@@ -84,12 +79,6 @@ class FusionVision(nn.Module):
         self.layers = nn.ModuleList(PostNormLayer(width, heads, count) for count in outputs)
         if self.heat_map is None:
             self.aux_head = nn.Linear(width, 7)
-
-    @property
-    def code_size(self) -> int:
-        """The channels of ``Glimpse.code``."""
-        peak_size = PEAK_SIZE + self._has_tracks * sum(KEY_SIZES) if self.heat_map else 0
-        return self.token_count * self._width + PEAKS * peak_size
 
     def resize_view(self, view: np.ndarray) -> np.ndarray:
         """Stretch as the release does: bilinear, with no antialiasing."""
@@ -134,10 +123,14 @@ class FusionVision(nn.Module):
             tokens = tokens + self.positions[1]
         return torch.cat([tokens, self._first_layer.qkv(tokens), *reused], dim=-1)
 
+    def fuse(self, features: Tensor, goals: Tensor) -> tuple[Tensor, ReadOut]:
+        """Return each step's tokens, and what reads the step once memory has passed over it."""
+        return self.recall(self.glimpse(features, goals))
+
     def glimpse(self, features: Tensor, goals: Tensor) -> Glimpse:
         batch, steps = features.shape[:2]
         goal_tokens, goal_qkv, _ = goals[:, None].tensor_split([self._width, 4 * self._width], -1)
-        tokens, patches, likeness = self._frame_tokens(features, goals)
+        tokens, patches, likeness_logits = self._frame_tokens(features, goals)
         parts = [self.view_cls_tokens[:, None], tokens, goal_tokens]
         x = torch.cat([part.expand(batch, steps, -1, -1) for part in parts], dim=2).flatten(0, 1)
         goal_qkv = goal_qkv.expand(batch, steps, -1, -1).flatten(0, 1)
@@ -148,24 +141,18 @@ class FusionVision(nn.Module):
         if self.heat_map is None:
             return Glimpse(summary)
         fused = self.to_patches(x[:, :, self.token_count :][:, :, : tokens.shape[2]])
-        assert self.similarity is not None and likeness is not None
-        keys = self.similarity.keys_of(features, likeness) if self._has_tracks else None
-        logits, votes, peaks = self.heat_map(patches + self._split(fused), likeness[..., 0], keys)
+        logits, votes, peaks = self.heat_map(patches + self._split(fused), likeness_logits)
         return Glimpse(torch.cat([summary, peaks.flatten(2)], dim=-1), logits, votes)
 
-    def peaks_of(self, glimpse: Glimpse) -> Tensor:
-        """Return (batch, step, peak, channel)."""
-        return glimpse.code[..., self.token_count * self._width :].unflatten(-1, (PEAKS, -1))
-
-    def read(self, glimpse: Glimpse, followed: Followed | None = None) -> tuple[Tensor, ReadOut]:
-        """Return each step's tokens, and what reads the step once memory has passed over it."""
-        summary = glimpse.code[..., : self.token_count * self._width]
+    def recall(self, glimpse: Glimpse) -> tuple[Tensor, ReadOut]:
+        """Return what ``fuse`` does."""
+        summary, peaks = glimpse.code.tensor_split([self.token_count * self._width], dim=-1)
         tokens = summary.to(self.view_cls_tokens.dtype).unflatten(-1, (self.token_count, -1))
         if self.heat_map is None:
             return tokens, self._read_out
-        peaks = self.peaks_of(glimpse)
-        token, read_out = self.heat_map.read(peaks, followed, tokens[:, :, -1], *glimpse[1:])
-        return tokens + token[:, :, None], read_out
+        peaks = peaks.unflatten(-1, (PEAKS, -1))
+        read_out = functools.partial(self.heat_map.read_out, peaks, tokens[:, :, -1], *glimpse[1:])
+        return tokens + self.heat_map.step_token(peaks)[:, :, None], read_out
 
     def attention_across_views(self, frame: Tensor, goal_view: Tensor, goal: Tensor) -> Tensor:
         """Return (frame patch, goal patch) of the first layer's attention, as in the paper.
@@ -191,16 +178,16 @@ class FusionVision(nn.Module):
 
     def _frame_tokens(
         self, features: Tensor, goals: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor | None]:
+    ) -> tuple[Tensor, Tensor, Tensor | float]:
         """Return the frames' tokens, their patches, and the patches' likeness to the goal."""
         if self.similarity is None:
-            return self.updim_obs(features), features, None
+            return self.updim_obs(features), features, 0.0
         marked = goals[..., 4 * self._width :].reshape(len(goals), features.shape[2], -1)
         likeness = self.similarity.compare(features, marked)
         logits, rest = likeness.tensor_split([1], dim=-1)
-        scaled = torch.cat([(logits / 3).clamp(min=-3) + 2, rest], dim=-1)
-        patches = self.similarity.own_features(features) + self.from_likeness(scaled)
-        return self.updim_obs(self._merged(patches)) + self.positions[0], patches, likeness
+        likeness = torch.cat([(logits / 3).clamp(min=-3) + 2, rest], dim=-1)
+        patches = self.similarity.own_features(features) + self.from_likeness(likeness)
+        return self.updim_obs(self._merged(patches)) + self.positions[0], patches, logits[..., 0]
 
     def _merged(self, patches: Tensor) -> Tensor:
         """Turn (..., patch, channel) into a token for each square of four."""

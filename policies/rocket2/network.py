@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,12 +14,11 @@ from envwrappers.actions import HOTBAR
 from policies.blocks.action_heads import FactoredHead, JointHead
 from policies.blocks.initial import normal_parameter, redraw_normal
 from policies.blocks.interaction import InteractionEmbedding
-from policies.blocks.temporal import Memory, NormedLinear, Ring, TemporalTransformer
-from policies.rocket2.fusion import FusionVision, Glimpse
+from policies.blocks.temporal import Memory, NormedLinear, TemporalTransformer
+from policies.rocket2.fusion import FusionVision
 from policies.rocket2.pointer import PointerVision
 from policies.rocket2.prediction import Prediction, ReadOut
 from policies.rocket2.settings import FusionSettings, Rocket2Settings
-from policies.rocket2.tracks import Tracks
 
 #: The buttons of the previous action that the release embeds. ``drop`` is not among them.
 EMBEDDED_BUTTONS = (
@@ -74,21 +72,12 @@ class Rocket2Network(nn.Module):
         self.lastlayer = NormedLinear(width, width)
         self.final_ln = nn.LayerNorm(width)
         self.action_head = FactoredHead(width) if settings.factored_actions else JointHead(width)
-        followed = isinstance(settings.vision, FusionSettings) and settings.vision.track_steps
-        self.tracks = Tracks(followed, ACTION_VECTOR_SIZE) if followed else None
 
     @property
     def bfloat16_part(self) -> nn.Module:
         """A heat map's peaks swap places under rounding, so only the ViT before it is rounded."""
         has_peaks = isinstance(self.vision, FusionVision) and self.vision.heat_map is not None
         return self.vision.get_submodule("view_backbone") if has_peaks else self
-
-    def new_ring(self, batch: int) -> Ring:
-        """Return an empty memory, for one step at a time."""
-        ring = self.recurrent.new_ring(batch, self.step_tokens)
-        if self.tracks is None:
-            return ring
-        return replace(ring, carried=ring.age.new_zeros(batch, self.tracks.carried_size).float())
 
     def forward(
         self,
@@ -107,50 +96,24 @@ class Rocket2Network(nn.Module):
             interactions: (batch,) values of ``Interaction``.
             previous_actions: (batch, step, 21), from ``action_vector``.
             memory: from the last call, or at the start ``None`` or a new ``Ring``.
-            previous_known: (batch, step); where false, the previous action is hidden from the
-                causal transformer. Tracks still need it, to tell where things have moved.
+            previous_known: (batch, step); where false, the previous action is hidden.
         """
-        inputs = interactions, previous_actions, memory, previous_known
-        if isinstance(self.vision, FusionVision):
-            return self.recall(self.vision.glimpse(frames, goals), *inputs)
-        return self._remember(self.vision.fuse(frames, goals), *inputs)
+        fused = self.vision.fuse(frames, goals)
+        return self.remember(*fused, interactions, previous_actions, memory, previous_known)
 
-    def recall(
+    def remember(
         self,
-        glimpse: Glimpse,
+        view_tokens: Tensor,
+        read_out: ReadOut,
         interactions: Tensor,
         previous_actions: Tensor,
         memory: Memory | None = None,
         previous_known: Tensor | None = None,
-        new_goals: Tensor | None = None,
     ) -> tuple[Prediction, Memory]:
-        """The rest of ``forward``, given what the fusion made of each step.
+        """The rest of ``forward``, given what ``vision.fuse`` returns.
 
-        Here the goal may change on the way, where (batch, step) ``new_goals`` is true. Then
-        ``interactions`` may be (batch, step) too.
+        Here the goal may change on the way, so ``interactions`` may also be (batch, step).
         """
-        assert isinstance(self.vision, FusionVision)
-        inputs = interactions, previous_actions, memory, previous_known
-        if self.tracks is None:
-            return self._remember(self.vision.read(glimpse), *inputs)
-        peaks = self.vision.peaks_of(glimpse)
-        if new_goals is None:
-            new_goals = peaks.new_zeros(peaks.shape[:2], dtype=torch.bool)
-        size = len(peaks), self.tracks.carried_size
-        carried = memory.carried_in() if memory else peaks.new_zeros(size)
-        followed, carried = self.tracks(peaks, previous_actions, new_goals, carried)
-        prediction, memory = self._remember(self.vision.read(glimpse, followed), *inputs)
-        return prediction, memory.carrying(carried)
-
-    def _remember(
-        self,
-        fused: tuple[Tensor, ReadOut],
-        interactions: Tensor,
-        previous_actions: Tensor,
-        memory: Memory | None,
-        previous_known: Tensor | None,
-    ) -> tuple[Prediction, Memory]:
-        view_tokens, read_out = fused
         batch, steps = view_tokens.shape[:2]
         interaction_tokens = self.interaction(interactions.reshape(batch, -1))[:, :, None]
         parts = [view_tokens, interaction_tokens.expand(batch, steps, 1, -1)]

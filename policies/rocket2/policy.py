@@ -30,7 +30,7 @@ from policies.sampling import check_not_negative
 
 
 class Rocket2Policy(SteppingPolicy):
-    """ROCKET-2. Changing the goal keeps the memory, but for any tracks; ``reset`` clears it."""
+    """ROCKET-2. Changing the goal keeps the memory; ``reset`` clears it."""
 
     def __init__(
         self,

@@ -20,7 +20,6 @@ class Prediction:
         cell_logits: scores for the target being in each cell, or each patch of a heat map.
         votes: each cell's guess at the centre and the box.
         choices: the logits and the places of the peaks that the point was chosen from.
-        beliefs: the probability that the tracks give each of those peaks.
     """
 
     latent: Tensor
@@ -30,7 +29,6 @@ class Prediction:
     cell_logits: Tensor | None = None
     votes: Tensor | None = None
     choices: tuple[Tensor, Tensor] | None = None
-    beliefs: Tensor | None = None
 
 
 #: Turns the temporal transformer's (batch, step, token, width) output into a prediction.

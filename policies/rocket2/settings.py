@@ -11,8 +11,6 @@ import pydantic
 from policies.blocks.vit import PATCH_PIXELS, SIDE_PIXELS, ViTSize
 from policies.checkpoints import MAX_LAYERS
 
-_MAX_TRACK_STEPS = 32
-
 _no_unknown_keys = pydantic.with_config(pydantic.ConfigDict(extra="forbid"))
 
 
@@ -49,7 +47,6 @@ class FusionSettings:
             this many channels. The fusion then takes four patches as one token.
         context_layers: further layers in each of those two, in which a patch sees its neighbours.
         detail_width: lets the similarity also read the pixels, with this many channels.
-        track_steps: follows the heat map's peaks, through gaps of less than this many steps.
     """
 
     kind: Literal["fusion"] = "fusion"
@@ -62,7 +59,6 @@ class FusionSettings:
     patch_width: int | None = None
     context_layers: int = 0
     detail_width: int | None = None
-    track_steps: int = 0
 
     def __post_init__(self) -> None:
         unit = PATCH_PIXELS * (2 if self.patch_width else 1)
@@ -70,8 +66,6 @@ class FusionSettings:
             raise ValueError(f"image_size must be in multiples of {unit}, not {self.image_size}.")
         if self.detail_width is not None and not (self.patch_width and self.detail_width > 1):
             raise ValueError("detail_width must be at least 2, and needs a patch_width.")
-        if not 0 <= self.track_steps <= (_MAX_TRACK_STEPS if self.patch_width else 0):
-            raise ValueError(f"track_steps is 0 to {_MAX_TRACK_STEPS}, and needs a patch_width.")
 
     @property
     def deepest(self) -> int:
@@ -135,8 +129,6 @@ class Rocket2Settings:
             raise ValueError("width, heads, temporal_layers and memory_steps must be positive.")
         if max(self.temporal_layers, self.vision.deepest) > MAX_LAYERS:
             raise ValueError(f"A part of the network has at most {MAX_LAYERS} layers.")
-        if getattr(self.vision, "track_steps", 0) and not self.use_prev_action:
-            raise ValueError("Tracks read the previous action, so they need use_prev_action.")
         if self.width % self.heads:
             raise ValueError(f"A width of {self.width} cannot be split into {self.heads} heads.")
         if not 0 <= self.temperature < math.inf:

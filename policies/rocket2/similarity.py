@@ -17,8 +17,6 @@ from policies.rocket2.detail import CELLS, Detail, by_square
 
 _KEY_HEADS, _KEY_SIZE = 4, 16
 _SURROUNDINGS_KEY_SIZE = 32
-#: The parts of ``keys_of``.
-KEY_SIZES = (_KEY_HEADS * _KEY_SIZE, _SURROUNDINGS_KEY_SIZE)
 _CONTEXT_KERNEL = 5
 # In patches. Each patch of the goal view is told how much of the mask lies within these.
 _SPREADS = (0.7, 1.5, 3.0)
@@ -139,14 +137,6 @@ class Similarity(nn.Module):
 
     def own_features(self, patches: Tensor) -> Tensor:
         return patches[..., : self._parts[0]]
-
-    @torch.no_grad()
-    def keys_of(self, patches: Tensor, likeness: Tensor) -> Tensor:
-        """Return the key of each patch's likeliest cells, and then that of its surroundings."""
-        _, key, surroundings_key, _ = self._split(patches)
-        if self.detail is not None:
-            key = key * (likeness[..., -CELLS:, None] + 1) / CELLS
-        return torch.cat([key.sum(-2), surroundings_key], dim=-1)
 
     def by_cell(self, masks: Tensor) -> Tensor:
         """Turn (..., row, column) into (..., patch, cell)."""

@@ -30,7 +30,7 @@ class Step:
         self._previous = goal.new_zeros((rows, ACTION_VECTOR_SIZE), dtype=torch.float32)
         self._goals = torch.stack([goal] * (self._passes * rows))
         self._interactions = goal.new_zeros(len(self._goals), dtype=torch.long)
-        self._memory = network.new_ring(len(self._goals))
+        self._memory = network.recurrent.new_ring(len(self._goals), network.step_tokens)
         self._replay: Callable[[], list[Tensor]] | None = None
         self.clear()
 
@@ -41,8 +41,6 @@ class Step:
     def set_goal(self, row: int, code: Tensor, interaction: int) -> None:
         self._goals[row].copy_(code)
         self._interactions[row].fill_(interaction)
-        if self._memory.carried is not None:  # The tracks were of the goal before.
-            self._memory.carried[row].zero_()
 
     def set_no_goal(self, code: Tensor) -> None:
         self._goals[self.rows :].copy_(code)

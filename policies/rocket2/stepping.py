@@ -101,7 +101,7 @@ class SteppingPolicy(SamplingPolicy):
         return inferences
 
     def _choose(self, inferences: list[Inference]) -> list[Action]:
-        actions = [self.draw_action(row.buttons_logp, row.camera_logp) for row in inferences]
+        actions = [self._draw_action(row.buttons_logp, row.camera_logp) for row in inferences]
         self._last_actions = np.stack([action_vector(action) for action in actions])
         return actions
 

@@ -85,4 +85,4 @@ class VPTPolicy(SamplingPolicy):
             torch.as_tensor(frames[:, None], device=self.device), self._memory
         )
         buttons, camera = (x.cpu().numpy() for x in self.network.head.logits(latent[:, 0]))
-        return [self.draw_action(*scores) for scores in zip(buttons, camera, strict=True)]
+        return [self._draw_action(*scores) for scores in zip(buttons, camera, strict=True)]

@@ -69,10 +69,6 @@ def step_losses(
         right = lies_on(places[..., :2], labels.places[:, :, None])
         on_target = (logits.softmax(-1) * right).sum(-1)
         misplaced = misplaced - right.any(-1) * (on_target + 1e-6).log()
-        if prediction.beliefs is not None:
-            right = right & labels.visible[..., None]
-            believed, on_none = (prediction.beliefs * right).sum(-1), 1 - prediction.beliefs.sum(-1)
-            unseen = unseen - (torch.where(right.any(-1), believed, on_none) + 1e-5).log()
     return {"cloning": cloning, "consistency": misplaced * labels.visible, "visibility": unseen}
 
 

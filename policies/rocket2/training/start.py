@@ -44,21 +44,18 @@ def starting_network(
 
 
 def grown(
-    network: Rocket2Network, layers: int, detail_width: int | None, seed: int, track_steps: int = 0
+    network: Rocket2Network, layers: int, detail_width: int | None, seed: int
 ) -> Rocket2Network:
-    """Return a network with more context layers or tracks, which change nothing, or a detail."""
+    """Return a network with more context layers, which begin as no change, or with a detail."""
     vision = network.settings.vision
     if not (isinstance(vision, FusionSettings) and vision.patch_width):
         raise ValueError("Only a network with a similarity, such as small, can take more layers.")
     if detail_width and vision.detail_width:
         raise ValueError("This network reads the pixels already, so leave out added_detail.")
-    if track_steps and vision.track_steps:
-        raise ValueError("This network has tracks already, so leave out added_tracks.")
     vision = replace(
         vision,
         context_layers=vision.context_layers + layers,
         detail_width=detail_width or vision.detail_width,
-        track_steps=track_steps or vision.track_steps,
     )
     with seeded(seed):
         larger = Rocket2Network(replace(network.settings, vision=vision))

@@ -13,7 +13,7 @@ import safetensors.torch
 import torch
 
 from envwrappers.actions import noop_action
-from envwrappers.codec import decode_action, encode_action
+from envwrappers.codec import encode_action
 from envwrappers.doom.practice import HELD_BACK_MAPS, TRAINING_MAPS, practice_world
 from envwrappers.goals import Interaction
 from envwrappers.rollout import play
@@ -22,8 +22,8 @@ from policies.blocks.initial import zeroed
 from policies.blocks.vit import ViTSize
 from policies.rocket2 import PRESETS
 from policies.rocket2.fusion import Glimpse
+from policies.rocket2.heat_map import HeatMap
 from policies.rocket2.network import ACTION_VECTOR_SIZE, Rocket2Network, action_vector
-from policies.rocket2.peaks import find_peaks
 from policies.rocket2.policy import save_network
 from policies.rocket2.similarity import patch_centres
 from policies.rocket2.training.general.batches import (
@@ -31,10 +31,8 @@ from policies.rocket2.training.general.batches import (
     draw_episodes,
     draw_pairs,
     draw_scenes,
-    glimpse_episode,
 )
-from policies.rocket2.training.general.lockstep import play_together
-from policies.rocket2.training.general.player import Player
+from policies.rocket2.training.general.collection import Player
 from policies.rocket2.training.general.store import Scene, read_round, row_type
 from policies.rocket2.training.general.train import GeneralTrainer
 from policies.rocket2.training.start import MASK_BACKBONE, grown, starting_network
@@ -68,12 +66,13 @@ def stage(tmp_path_factory, network):
 
 
 def test_hand_worked_peaks_gather_the_patches_that_vote_together():
+    heat_map = HeatMap(8, 8, (4, 2), 0)
     centres = patch_centres((4, 2), torch.zeros(1))
     votes = torch.cat([centres, centres - 0.01, centres + 0.01], dim=-1)
     votes[1] = votes[0]
     # Odds of 3, 2 and 4 against the target's absence, which has 1.
     logits = torch.tensor([3, 2, 0, 0, 0, 0, 0, 4.0]).clamp(min=1e-9).log()
-    peaks = find_peaks(logits, votes, torch.zeros(8, 16), (4, 2))
+    peaks = heat_map._peaks(logits, votes, torch.zeros(8, 16))
     torch.testing.assert_close(peaks[:2, :2], centres[[7, 0]])
     torch.testing.assert_close(peaks[:2, 6].exp(), torch.tensor([0.4, 0.5]))
     assert peaks[2:, 6].exp().max() < 1e-4
@@ -100,7 +99,9 @@ def test_cached_glimpses_give_what_playing_step_by_step_does(network):
     goals = vision.encode_goals(patches[:1], torch.from_numpy(vision.resize_mask(mask))[None])
     cached = Glimpse(vision.glimpse(patches[None, 1:], goals).code)
     still = torch.zeros(1, 3, ACTION_VECTOR_SIZE)
-    prediction, _ = network.recall(cached, torch.tensor([Interaction.HUNT]), still)
+    prediction, _ = network.remember(
+        *vision.recall(cached), torch.tensor([Interaction.HUNT]), still
+    )
     camera = network.action_head(prediction.latent)[1][0]
     np.testing.assert_allclose(camera, [each.camera_logp for each in played], atol=1e-4)
     np.testing.assert_allclose(prediction.point[0], [each.point for each in played], atol=1e-4)
@@ -252,68 +253,6 @@ def test_a_step_whose_target_is_out_of_view_counts_for_less_in_cloning(network):
     assert means["cloning"] == (1 + 6 / 4) / 1.25 and means["visibility"] == 3.5
 
 
-def test_a_late_step_whose_target_is_out_of_view_counts_for_less_still(network):
-    settings = replace(TINY, unseen_weight=0.5, patience_steps=2)
-    trainer = GeneralTrainer(practice_world, network, settings, CPU)
-    losses = dict.fromkeys(("cloning", "consistency", "visibility"), torch.eye(4)[3:])
-    labels = SimpleNamespace(visible=torch.tensor([[0, 0, 1, 0]]) > 0, places=torch.zeros(1, 4, 6))
-    real = torch.tensor([[False, True, True, True]])  # The goal comes at the second step.
-    means = trainer._means(losses, SimpleNamespace(point=torch.zeros(1, 4, 2)), labels, real, real)
-    assert means["cloning"] == pytest.approx(0.25 / (0.5 + 1 + 0.25))
-
-
-def test_episodes_without_pictures_hold_what_their_pictures_would_give(stage, tmp_path):
-    """With one engine, both ways of playing draw the same first scene."""
-    frozen = replace(TINY, checkpoint=str(stage), stills=0, copies=0, scenes_per_update=0)
-    frozen = replace(frozen, added_tracks=2, max_steps=6, worlds=("navigate_ocean",))
-    scenes = []
-    for name, keeps in ("pictures", True), ("codes", False):
-        after = train_general(practice_world, replace(frozen, keep_pictures=keeps), tmp_path / name)
-        scenes += read_round(tmp_path / name / "scenes/round-0001")
-    vision, rng = Rocket2Policy.load(after).network.vision, np.random.default_rng(0)
-    pictured, glimpsed = (glimpse_episode(vision, x, 1, rng, CPU)[0] for x in scenes)
-    assert len(glimpsed.rows) == 6 and scenes[1].rows.nbytes < scenes[0].rows.nbytes / 20
-    # Pictures are kept as features in 8 bits, and their labels at half the size.
-    torch.testing.assert_close(glimpsed.codes[0, :96], pictured.codes[0, :96], atol=0.05, rtol=0)
-    np.testing.assert_allclose(
-        glimpsed.rows["places"][0, 0], pictured.rows["places"][0, 0], 0, 0.01
-    )
-    assert np.array_equal(glimpsed.rows["teacher"][0], pictured.rows["teacher"][0])
-
-    later = replace(frozen, checkpoint=str(after), added_tracks=0, episodes=0)
-    train_general(practice_world, later, tmp_path / "later", earlier=[tmp_path / "codes"])
-    thawed = replace(later, scenes_per_update=1)
-    other = train_general(practice_world, thawed, tmp_path / "other", earlier=[stage])
-    trackless = replace(later, checkpoint=str(stage))
-    for refused in thawed, trackless, replace(later, checkpoint=str(other)):
-        with pytest.raises(ValueError, match="without pictures for one frozen fusion"):
-            train_general(practice_world, refused, tmp_path / "no", earlier=[tmp_path / "codes"])
-    with pytest.raises(ValueError, match="Without pictures, set stills"):
-        replace(TINY, keep_pictures=False)
-    with pytest.raises(ValueError, match="so give a checkpoint"):
-        replace(frozen, keep_pictures=False, checkpoint=None)
-
-
-def test_engines_that_play_together_each_get_the_learners_own_greedy_actions(stage, tmp_path):
-    """Each episode is worked out again by itself, so a memory that leaked would show."""
-    counts = {"stills": 0, "scenes_per_update": 0, "teacher_rounds": 0, "episodes": 2}
-    settings = replace(TINY, worlds=("rooms", "twelve"), max_steps=4, **counts)
-    player = Player(stage / "policy", "float32")
-    player.learner.temperature, network = 0, player.learner.network
-    with practice_world("rooms", 0) as first, practice_world("twelve", 0) as second:
-        rng = np.random.default_rng(0)
-        scenes = [*play_together(player, [first, second], settings, True, rng)]
-    assert sorted(scene.world for scene in scenes) == ["rooms", "rooms", "twelve", "twelve"]
-    for scene in scenes:
-        codes, previous = (torch.tensor(scene.rows[x].copy()) for x in ("codes", "previous_action"))
-        alone = Glimpse(codes[None, :, 0]), torch.tensor([scene.verb]), previous[None]
-        with torch.no_grad():
-            heads = network.action_head(network.recall(*alone)[0].latent[0])
-        chosen = zip(*(x.argmax(-1).tolist() for x in heads), strict=True)
-        actions = [action_vector(decode_action(*each)) for each in chosen]
-        np.testing.assert_array_equal(actions[:-1], previous[1:])
-
-
 def test_the_teacher_finishes_what_an_idle_learner_began(stage):
     player = Player(stage / "policy", "float32")
     player.learner.act = lambda obs: player.learner.infer(obs) and noop_action()
@@ -372,7 +311,7 @@ def test_interactions_by_step_give_what_changing_one_between_calls_does(network)
     patches = vision.encode_views(torch.randint(256, (5, 192, 320, 3), dtype=torch.uint8))
     goals = vision.encode_goals(patches[:1], torch.rand(1, 12, 20))
     verbs = torch.tensor([[Interaction.HUNT] * 2 + [Interaction.USE] * 2])
-    whole, _ = network.recall(vision.glimpse(patches[None, 1:], goals), verbs, still)
+    whole, _ = network.remember(*vision.fuse(patches[None, 1:], goals), verbs, still)
     _, memory = network(patches[None, 1:3], goals, verbs[:, 0], still[:, :2])
     later, _ = network(patches[None, 3:], goals, verbs[:, 2], still[:, 2:], memory)
     torch.testing.assert_close(whole.latent[:, 2:], later.latent, atol=1e-4, rtol=0)

@@ -19,9 +19,9 @@ from envwrappers.errors import NoFittingTarget
 from envwrappers.tasks import INTERACTION12
 from policies import TuningSettings, checkpoints, tune_rocket2
 from policies.rocket2 import PRESETS
-from policies.rocket2.fusion import OF_THE_FUSION, FusionVision
+from policies.rocket2.fusion import FusionVision
 from policies.rocket2.loading import load_network
-from policies.rocket2.training.general.player import Player
+from policies.rocket2.training.general.collection import Player
 from policies.rocket2.training.general.store import UNLABELLED
 from policies.rocket2.training.tuning import scenes as scenes_module
 from policies.rocket2.training.tuning import train
@@ -46,14 +46,14 @@ def scenes_in(folder, settings, on_problem=pytest.fail):
 
 
 def test_the_fusions_parameters_are_those_that_a_glimpse_depends_on():
-    vision = FusionVision(replace(PRESETS["small"].vision, detail_width=8), 32, 4)
+    vision = FusionVision(replace(PRESETS["small"].vision, detail_width=8, context_layers=1), 32, 4)
     patches = vision.adapt(torch.randn(2, 240, 192), torch.zeros(2, 192, 320, 3, dtype=torch.uint8))
     glimpse = vision.glimpse(
         patches[None, 1:], vision.encode_goals(patches[:1], torch.ones(1, 24, 40))
     )
     sum(each.sum() for each in glimpse).backward()
     for name, parameter in vision.named_parameters(prefix="vision"):
-        assert bool(OF_THE_FUSION.match(name)) == (parameter.grad is not None), name
+        assert bool(train._OF_THE_FUSION.match(name)) == (parameter.grad is not None), name
 
 
 def test_a_frame_without_a_mask_is_neither_a_still_nor_a_label(settings, tmp_path, monkeypatch):

@@ -20,7 +20,7 @@ class Recipe:
         loss_scale: multiplies the whole loss, which decides how often the gradient is clipped.
         decay_share: of the run, at its end, over which the rate falls to zero.
         fusion_dropout: in the layers that fuse the two views.
-        hidden_action_share: of steps, whose causal transformer is not told the previous action.
+        hidden_action_share: of steps, which are not told the previous action.
         no_goal_share: of clips, which get no goal, as guidance needs.
     """
 

@@ -142,18 +142,6 @@ class Glimpsed:
 def glimpse_episode(
     vision: FusionVision, scene: Scene, goals: int, rng: np.random.Generator, device: torch.device
 ) -> list[Glimpsed]:
-    frames = scene.rows[scene.views :]
-    labels = repack_fields(frames[["teacher", "visible", "places", "previous_action"]])
-    if scene.has_pictures:
-        codes = _codes_of(vision, scene, goals, rng, device)
-    else:
-        codes = torch.tensor(frames["codes"][:, :goals].swapaxes(0, 1).copy(), device=device)
-    return [Glimpsed(scene, each, labels) for each in codes]
-
-
-def _codes_of(
-    vision: FusionVision, scene: Scene, goals: int, rng: np.random.Generator, device: torch.device
-) -> Tensor:
     showing = np.flatnonzero(scene.rows["visible"][: scene.views + 1, 0])
     own_picture = scene.rows["features"][0]
     others = [x for x in showing[1:] if not np.array_equal(scene.rows["features"][x], own_picture)]
@@ -164,7 +152,8 @@ def _codes_of(
     for first in range(0, len(frames), _FRAMES_PER_PASS):
         patches = vision.adapt(*inputs_of(frames[first : first + _FRAMES_PER_PASS], device))
         codes.append(vision.glimpse(patches.expand(len(views), -1, -1, -1), encoded).code)
-    return torch.cat(codes, dim=1)
+    labels = repack_fields(frames[["teacher", "visible", "places", "previous_action"]])
+    return [Glimpsed(scene, each, labels) for each in torch.cat(codes, dim=1)]
 
 
 @dataclass(frozen=True)
@@ -176,10 +165,6 @@ class Episodes:
     previous_actions: Tensor
     real: Tensor
     labels: Labels
-
-    @property
-    def new_goals(self) -> Tensor:
-        return self.real & (self.real.cumsum(1) == 1)
 
 
 def draw_episodes(

@@ -21,8 +21,6 @@ class GeneralSettings:
     """Deepen the similarity and the heat map by this many layers, which begin as no change."""
     added_detail: int | None = None
     """Let the similarity read pixels too, with this many channels. It then needs training."""
-    added_tracks: int = 0
-    """Follow the heat map's peaks, through gaps of less than this many steps."""
     detail_alone: bool = False
     """Train nothing but the detail, in a quarter of the time. A whole stage must follow."""
     worlds: tuple[str, ...] = (*["maps"] * 4, *["rooms"] * 2, *["twelve"] * 2, "varied")
@@ -35,10 +33,6 @@ class GeneralSettings:
     """Scenes in each engine in which it looks round. They teach what is not the target."""
     episodes: int = 4
     """Scenes in each engine of which every step is kept. They teach acting too."""
-    keep_pictures: bool = True
-    """Without them, episodes play faster and take little room, but teach only the memory."""
-    max_steps: int = 100
-    """A scene ends here, if its judge has not ended it."""
     copies: int = 2
     """Mirrored or zoomed copies of each scene's stills, which cost far less than a new scene."""
     teacher_rounds: int = 2
@@ -59,8 +53,6 @@ class GeneralSettings:
     """Share of the fusion's summary hidden in an episode, by which it could be learned by heart."""
     unseen_weight: float = 1.0
     """Weight of cloning a step whose target is out of view. Under 1, a doubtful target is tried."""
-    patience_steps: int | None = None
-    """That weight has halved by this step, since a late search is unlikely to end in time."""
     learning_rate: float = 4e-3
     """The peak rate. It warms up, holds, and falls to zero."""
     decay_rounds: int = 8
@@ -84,8 +76,6 @@ class GeneralSettings:
         if self.preset is not None and self.checkpoint is not None:
             raise ValueError("A checkpoint brings its own network, so leave out the preset.")
         checks.require_counts(self, "rounds", "updates_per_round", "goals_per_episode")
-        checks.require_counts(self, "max_steps")
-        checks.require_counts(self, "added_tracks", least=0)
         checks.require_counts(self, "stills", "episodes", "teacher_rounds", "seed", least=0)
         checks.require_counts(self, "scenes_per_update", "episodes_per_update", least=0)
         checks.require_counts(self, "decay_rounds", "copies", "looks", "added_layers", least=0)
@@ -94,16 +84,11 @@ class GeneralSettings:
         checks.require_shares(self, "goal_change_share")
         if not (self.plays or self.scenes_per_update + self.episodes_per_update):
             raise ValueError("This stage neither plays nor learns. Set one of their counts.")
-        if not self.keep_pictures and self.stills + self.looks + self.scenes_per_update:
-            raise ValueError("Without pictures, set stills, looks and scenes_per_update to 0.")
-        if not (self.keep_pictures or self.checkpoint):
-            raise ValueError("Without pictures the fusion cannot learn, so give a checkpoint.")
         if self.detail_alone and self.episodes_per_update:
             raise ValueError("detail_alone trains no memory, so set episodes_per_update to 0.")
         if not 0 <= self.summary_dropout < 1:
             raise ValueError(f"summary_dropout is from 0 to under 1, not {self.summary_dropout}.")
-        for name in ("handover_steps", "patience_steps"):
-            if getattr(self, name) is not None:
-                checks.require_counts(self, name)
+        if self.handover_steps is not None:
+            checks.require_counts(self, "handover_steps")
         if not self.worlds:
             raise ValueError("Name at least one kind of world.")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,9 +13,8 @@ from torch import Tensor
 from envwrappers.actions import Action, noop_action
 from envwrappers.codec import encode_action
 from envwrappers.goals import Interaction
-from policies.rocket2.backbone import own_tensors
-from policies.rocket2.fusion import OF_THE_FUSION, FusionVision
-from policies.rocket2.network import ACTION_VECTOR_SIZE, Rocket2Network, action_vector
+from policies.rocket2.fusion import FusionVision
+from policies.rocket2.network import ACTION_VECTOR_SIZE, action_vector
 from policies.rocket2.training.replay import place_of
 from policies.training.cache import read_entry, write_entry
 
@@ -74,10 +72,6 @@ class Scene:
     learner_won: int
     world: str
 
-    @property
-    def has_pictures(self) -> bool:
-        return self.views > 0
-
 
 def row_type(vision: FusionVision) -> np.dtype:
     _, tokens, width = vision.view_backbone.pos_embed.shape
@@ -91,32 +85,12 @@ def row_type(vision: FusionVision) -> np.dtype:
             ("feature_steps", np.float32, (patches, 1)),
             ("view", np.uint8, (*vision.image_size[::-1], 3) if vision.reads_pixels else 0),
             ("masks", np.float16, (objects, *mask_shape)),
-            *_labels(objects),
+            ("places", np.float32, (objects, 6)),
+            ("visible", bool, (objects,)),
+            ("previous_action", np.float32, ACTION_VECTOR_SIZE),
+            ("teacher", np.int16, (len(Interaction), 2)),  # -1 where it is not possible.
         ]
     )
-
-
-def glimpsed_row_type(shape: tuple[int, ...]) -> np.dtype:
-    """A step without its picture has (goal view, channel) of ``Glimpse.code`` instead."""
-    return np.dtype([("codes", np.float32, shape), *_labels(objects=1)])
-
-
-def _labels(objects: int) -> list[tuple[str, type, tuple[int, ...]]]:
-    return [
-        ("places", np.float32, (objects, 6)),
-        ("visible", bool, (objects,)),
-        ("previous_action", np.float32, (ACTION_VECTOR_SIZE,)),
-        ("teacher", np.int16, (len(Interaction), 2)),  # -1 where it is not possible.
-    ]
-
-
-def fusion_identity(network: Rocket2Network) -> bytes:
-    """Name the weights behind a ``Glimpse``, at whichever precision they run."""
-    digest = hashlib.sha256()
-    for name, tensor in sorted(own_tensors(network).items()):
-        if OF_THE_FUSION.match(name):
-            digest.update(tensor.bfloat16().float().cpu().numpy().tobytes())
-    return digest.digest()
 
 
 def stored(scene: PlayedScene, vision: FusionVision) -> Scene:
@@ -161,9 +135,7 @@ def _numbers_shown(instances: np.ndarray) -> np.ndarray:
     return numbers[counts >= _MIN_OTHER_OBJECT_PIXELS]
 
 
-def write_round(folder: Path, scenes: Iterable[Scene], fusion: bytes = b"") -> None:
-    """Scenes without pictures need the ``fusion_identity`` of the network that glimpsed them."""
-
+def write_round(folder: Path, scenes: Iterable[Scene]) -> None:
     def chunks() -> Iterator[dict[str, np.ndarray]]:
         first, index = 0, []
         for x in scenes:
@@ -171,21 +143,9 @@ def write_round(folder: Path, scenes: Iterable[Scene], fusion: bytes = b"") -> N
             index.append((first, x.views, steps, x.verb, x.is_episode, x.learner_won, x.world))
             first += len(x.rows)
             yield {"rows": x.rows}
-        yield {"scenes": np.array(index, _SCENE), "fusion": np.frombuffer(fusion, np.uint8)}
+        yield {"scenes": np.array(index, _SCENE)}
 
     write_entry(folder, chunks())
-
-
-def suits(folder: Path, network: Rocket2Network, trains_fusion: bool) -> bool:
-    """Say whether a round's scenes hold what a network learns from."""
-    assert isinstance(network.vision, FusionVision)
-    if not (scenes := read_round(folder)) or scenes[0].has_pictures:
-        return all(x.rows.dtype == row_type(network.vision) for x in scenes[:1])
-    return (
-        not trains_fusion
-        and scenes[0].rows["codes"].shape[-1] == network.vision.code_size
-        and read_entry(folder)["fusion"].tobytes() == fusion_identity(network)
-    )
 
 
 def read_round(folder: Path) -> list[Scene]:

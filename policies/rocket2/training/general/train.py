@@ -42,7 +42,7 @@ from policies.rocket2.training.general.store import (
     Scene,
     inputs_of,
     read_round,
-    suits,
+    row_type,
 )
 from policies.rocket2.training.objective import (
     Labels,
@@ -85,9 +85,8 @@ def train_general(
     if not (kept or settings.plays):
         raise ValueError("There is nothing to learn from: play some scenes, or name a stage.")
     network = starting_network(settings.checkpoint, settings.preset or "small", settings.seed)
-    layers, detail, tracks = settings.added_layers, settings.added_detail, settings.added_tracks
-    if layers or tracks or detail is not None:
-        network = grown(network, layers, detail, settings.seed, tracks)
+    if settings.added_layers or settings.added_detail is not None:
+        network = grown(network, settings.added_layers, settings.added_detail, settings.seed)
     trainer = GeneralTrainer(make_world, network, settings, place, kept)
     return fit(trainer, folder, asdict(settings) | {"earlier_rounds": len(kept)})
 
@@ -116,11 +115,10 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
         if settings.detail_alone and not network.vision.reads_pixels:
             raise ValueError("This network has no detail to train alone. Give added_detail.")
         for folder in earlier:
-            if not suits(folder, network, trains_fusion=settings.scenes_per_update > 0):
+            if any(x.rows.dtype != row_type(network.vision) for x in read_round(folder)[:1]):
                 raise ValueError(
                     f"The scenes of {folder.parents[1]} were kept for a network with other inputs, "
-                    "such as one without the detail or the tracks, or without pictures for one "
-                    "frozen fusion. Leave that stage out of --earlier."
+                    "such as one without the detail. Leave that stage out of --earlier."
                 )
         self._settings, self._vision = settings, network.vision
         self._scenes: list[Scene] = []
@@ -263,9 +261,7 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
     ) -> dict[str, Tensor]:
         shown = real & labels.visible
         # Turning away from the target loses an episode, and a step towards something else does not.
-        lateness = (acts.cumsum(1) - 1).clamp(min=0) / (self._settings.patience_steps or math.inf)
-        unseen_weight = self._settings.unseen_weight / (1 + lateness)
-        weights = acts * torch.where(labels.visible | ~real, 1.0, unseen_weight)
+        weights = acts * torch.where(labels.visible | ~real, 1.0, self._settings.unseen_weight)
         return {
             "cloning": _mean(losses["cloning"], weights),
             "consistency": _mean(losses["consistency"], shown),
@@ -305,8 +301,10 @@ def predict_pairs(network: Rocket2Network, pairs: Pairs) -> tuple[Prediction, Te
 def predict_episodes(
     network: Rocket2Network, episodes: Episodes, previous_known: Tensor | None = None
 ) -> Prediction:
-    inputs = Glimpse(episodes.codes), episodes.verbs, episodes.previous_actions
-    return network.recall(*inputs, None, previous_known, episodes.new_goals)[0]
+    assert isinstance(network.vision, FusionVision)
+    recalled = network.vision.recall(Glimpse(episodes.codes))
+    inputs = episodes.verbs, episodes.previous_actions
+    return network.remember(*recalled, *inputs, previous_known=previous_known)[0]
 
 
 def _mean(values: Tensor, counted: Tensor) -> Tensor:

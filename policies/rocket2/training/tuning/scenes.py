@@ -20,8 +20,7 @@ from envwrappers.demos.problems import OnProblem
 from envwrappers.goals import Goal, binary_mask
 from envwrappers.runtime.progress import track
 from policies.relabelling.origin import origin_of
-from policies.rocket2.training.general.collection import WorldFactory, turns_of
-from policies.rocket2.training.general.player import Player
+from policies.rocket2.training.general.collection import Player, WorldFactory, turns_of
 from policies.rocket2.training.general.store import (
     UNLABELLED,
     PlayedScene,
@@ -37,7 +36,7 @@ LEVEL = "level"
 MakeLevel = Callable[[], gym.Env[Any, Any]]
 
 _OLD_STILLS, _OLD_EPISODES = 2, 1
-_STILLS_PER_LOOK = 2  # Looks show what is not the target.
+_STILLS_PER_LOOK = 2  # A walk to the target hardly shows what is not the target.
 _PIECE_STEPS = 128  # A longer recording is cut up, since a piece's frames are held in memory.
 _VIEWS_OF_A_RECORDING, _COPIES_OF_A_RECORDING = 3, 2
 

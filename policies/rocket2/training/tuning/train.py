@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
+import re
 from collections import defaultdict
 from collections.abc import Generator, Sequence
 from dataclasses import asdict, replace
@@ -24,7 +25,6 @@ from envwrappers.demos import Demo
 from envwrappers.demos.problems import OnProblem, warn
 from policies.blocks.action_heads import divergence
 from policies.blocks.muon import scheduled_rate
-from policies.rocket2.fusion import OF_THE_FUSION
 from policies.rocket2.network import Rocket2Network
 from policies.rocket2.prediction import Prediction
 from policies.rocket2.training.clips.sources import describe_clips, find_clips
@@ -37,8 +37,7 @@ from policies.rocket2.training.general.batches import (
     draw_scenes,
     glimpse_episode,
 )
-from policies.rocket2.training.general.collection import WorldFactory
-from policies.rocket2.training.general.player import Player
+from policies.rocket2.training.general.collection import Player, WorldFactory
 from policies.rocket2.training.general.settings import GeneralSettings
 from policies.rocket2.training.general.store import UNLABELLED, Scene, read_round, write_round
 from policies.rocket2.training.general.train import (
@@ -61,6 +60,8 @@ _NEW_SCENES, _OLD_SCENES = 4, 2  # In a pointing update.
 _NEW_EPISODES, _OLD_EPISODES = 8, 8  # In an acting one.
 _SUMMARY_DROPOUT, _UNSEEN_WEIGHT, _GOAL_CHANGE_SHARE = 0.3, 0.3, 0.2
 _ACTING_RATE_SHARE = 0.5
+#: The parameters that make a ``Glimpse``. The others act on it.
+_OF_THE_FUSION = re.compile(r"vision\.(?!aux_head|heat_map\.(?!local|context|patch_head))")
 
 
 def tune_rocket2(
@@ -155,7 +156,7 @@ class TuningTrainer(GeneralTrainer):
         if not self._scenes:
             raise ValueError("No scene could be drawn in the level. Try another task or target.")
         for name, parameter in self._trained.items():
-            parameter.requires_grad_(bool(OF_THE_FUSION.match(name)) == points)
+            parameter.requires_grad_(bool(_OF_THE_FUSION.match(name)) == points)
         self._held: Pairs | Episodes | None = None
         if not points:
             self._settings = replace(self._settings, scenes_per_update=0)
