@@ -20,7 +20,7 @@ from envwrappers.doom.levels.targets import BARREL, Target, find_switches, place
 from envwrappers.doom.levels.views import View
 from envwrappers.doom.levels.world import Event, World
 from envwrappers.doom.tasks.scene import Camera
-from envwrappers.errors import NoFittingTarget
+from envwrappers.errors import NoFittingTarget, SceneSkipped
 from envwrappers.goals import Goal, Interaction, resize_mask
 from envwrappers.renewal import require_count
 from envwrappers.tasks import checked_viewpoint
@@ -103,7 +103,8 @@ class MapLevel:
         except NoFittingTarget as error:
             raise NoFittingTarget(f"{self._map_name} has no fitting target: {error}.") from None
         finally:
-            game.send_game_command("freeze")
+            if not game.is_episode_finished():  # Or the command would wait, and freeze the next.
+                game.send_game_command("freeze")
         world.update(game, state)
         self.view = self._view(game, state)
         self._places: list[Target] = []
@@ -253,7 +254,8 @@ class MapLevel:
         keys = [turn_degrees / tics * (each == turn) for each in game.get_available_buttons()]
         game.make_action(keys, tics)
         if (state := game.get_state()) is None:
-            raise ValueError(f"{self._map_name} ends by itself as a scene is set up in it.")
+            # A script may end it for a player who stands in one spot, which other seeds miss.
+            raise SceneSkipped(f"{self._map_name} ends by itself as a scene is set up in it.")
         return state
 
     def _described(self, event: Event) -> dict[str, Any]:

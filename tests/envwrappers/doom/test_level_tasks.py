@@ -19,6 +19,8 @@ from envwrappers.doom.levels.walking import Ground, length_of
 from envwrappers.doom.tasks.scene import Rect
 from envwrappers.doom.tasks.udmf import TextMap
 from envwrappers.doom.wad import pack_wad
+from envwrappers.errors import SceneSkipped
+from envwrappers.rollout import Rollout
 from tests.envwrappers.doom.rooms import binary_room, write_pk3, write_wad
 
 SEEDS = range(FIRST_EVALUATION_SEED, FIRST_EVALUATION_SEED + 6)
@@ -276,6 +278,28 @@ def test_the_teacher_wins_in_levels_that_others_made(scenario, name, task):
             _, info = env.reset(seed=seed)
             assert abs(info["pose"]["z"] - env.level.scene.route[0, 2]) <= 24  # One stair.
             assert finish(env, env.make_teacher().act)["success"]
+
+
+def test_a_spot_that_ends_the_level_costs_only_its_own_seed(tmp_path):
+    level = TextMap()
+    hall, pit = (level.add_sector("FLAT1", height, "FLAT1", 128) for height in (0, -8))
+    level.add_loop(Rect.around(0, 0, 400).outline(), hall, None, [STONE] * 4)
+    level.add_loop(Rect.around(250, 0, 100).outline(), pit, hall, [{}] * 4, False)
+    level.add_thing(1, -300, 0, 0)
+    level.add_thing(IMP, 0, 0, 0)
+    level.add("thing", type=9998, x=250.0, y=0.0, special=243, skill3=True, single=True)  # An exit.
+    (file := tmp_path / "pit.wad").write_bytes(level.wad())
+
+    def frames(env):
+        return [step.obs["pov"] for step in Rollout(env, 6).run(env.make_teacher().act)]
+
+    with DoomEnv("hunt", scenario=file) as env:
+        undisturbed = frames(env)
+        with pytest.raises(SceneSkipped, match="ends by itself"):
+            env.reset(seed=3)
+        np.testing.assert_array_equal(frames(env), undisturbed)
+        env.reset(seed=0)  # Nor does a scene that is set up and never played.
+        np.testing.assert_array_equal(frames(env), undisturbed)
 
 
 def test_a_camera_in_a_secret_place_leaves_no_message_in_the_picture():
