@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -40,6 +41,8 @@ _SETTLING_TICS = 35
 _RISING_TICS = 16
 # A barrel bursts 15 tics after it is destroyed.
 _BLAST_STEPS = 11
+# A target may ride a lift or a belt meanwhile, and still be where its pictures show it.
+_MOST_DRIFT_UNITS = 256
 
 
 class MapLevel:
@@ -106,6 +109,10 @@ class MapLevel:
             if not game.is_episode_finished():  # Or the command would wait, and freeze the next.
                 game.send_game_command("freeze")
         world.update(game, state)
+        for target in (each.target for each in scenes):  # A level's scripts run even in a freeze.
+            moved_units = math.dist(world.now(target).middle, target.middle)
+            if world.is_gone(target) or moved_units > _MOST_DRIFT_UNITS:
+                raise SceneSkipped(f"{self._map_name} took the {target.name} away during set-up.")
         self.view = self._view(game, state)
         self._places: list[Target] = []
         self._steps = self._blast_ends = 0

@@ -280,15 +280,34 @@ def test_the_teacher_wins_in_levels_that_others_made(scenario, name, task):
             assert finish(env, env.make_teacher().act)["success"]
 
 
-def test_a_spot_that_ends_the_level_costs_only_its_own_seed(tmp_path):
+def hall_with_a_trap(folder, **special):
+    """An imp with the tag 7, and a pit that sets off a line special when the player enters it."""
     level = TextMap()
     hall, pit = (level.add_sector("FLAT1", height, "FLAT1", 128) for height in (0, -8))
     level.add_loop(Rect.around(0, 0, 400).outline(), hall, None, [STONE] * 4)
     level.add_loop(Rect.around(250, 0, 100).outline(), pit, hall, [{}] * 4, False)
     level.add_thing(1, -300, 0, 0)
-    level.add_thing(IMP, 0, 0, 0)
-    level.add("thing", type=9998, x=250.0, y=0.0, special=243, skill3=True, single=True)  # An exit.
-    (file := tmp_path / "pit.wad").write_bytes(level.wad())
+    level.add("thing", type=IMP, x=0.0, y=0.0, id=7, skill3=True, single=True)
+    level.add("thing", type=9998, x=250.0, y=0.0, skill3=True, single=True, **special)
+    (file := folder / "pit.wad").write_bytes(level.wad())
+    return file
+
+
+def test_a_target_that_the_level_removes_during_set_up_is_not_asked_for(tmp_path):
+    causes = []
+    with DoomEnv("hunt", scenario=hall_with_a_trap(tmp_path, special=132, arg0=7)) as env:
+        for seed in range(8):
+            try:
+                env.reset(seed=seed)
+            except SceneSkipped as error:
+                causes.append(str(error))
+            else:
+                assert env.object_mask("DoomImp").any()
+    assert "MAP01 took the DoomImp away during set-up." in causes and len(causes) < 8
+
+
+def test_a_spot_that_ends_the_level_costs_only_its_own_seed(tmp_path):
+    file = hall_with_a_trap(tmp_path, special=243)
 
     def frames(env):
         return [step.obs["pov"] for step in Rollout(env, 6).run(env.make_teacher().act)]
