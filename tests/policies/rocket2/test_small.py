@@ -32,7 +32,7 @@ from policies.rocket2.training.general.batches import (
     draw_pairs,
     draw_scenes,
 )
-from policies.rocket2.training.general.collection import Player
+from policies.rocket2.training.general.collection import Play, Player
 from policies.rocket2.training.general.store import Scene, read_round, row_type
 from policies.rocket2.training.general.train import GeneralTrainer
 from policies.rocket2.training.start import MASK_BACKBONE, grown, starting_network
@@ -257,7 +257,7 @@ def test_the_teacher_finishes_what_an_idle_learner_began(stage):
     player = Player(stage / "policy", "float32")
     player.learner.act = lambda obs: player.learner.infer(obs) and noop_action()
     with practice_world("navigate_ocean", 0) as env:
-        scene = player.play(env, "twelve", True, True, np.random.default_rng(0), handover_steps=5)
+        scene = player.play(env, "twelve", Play.LEARNER, np.random.default_rng(0), handover_steps=5)
     moved = [any(np.any(x) for x in frame.previous_action.values()) for frame in scene.frames]
     assert 2 <= moved.index(True) <= 6 and np.mean(moved[6:]) > 0.8
     assert scene.learner_won is None  # The win is not the learner's.

@@ -7,9 +7,10 @@ whatever it has followed for a while. A handover to the teacher removes that bia
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from enum import Enum, auto
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,15 @@ _COPIED_FRAMES, _MAX_COPY_ZOOM, _COPY_BRIGHTNESS = 4, 1.35, (0.8, 1.4)
 _STILLS_PER_STEP_LIMIT = 20
 
 
+class Play(Enum):
+    """A way to play a scene. Only the last two keep every step."""
+
+    LOOK = auto()
+    STILLS = auto()
+    TEACHER = auto()
+    LEARNER = auto()
+
+
 class Player:
     """Plays scenes, and turns pictures into what the frozen ViT makes of them."""
 
@@ -63,25 +73,28 @@ class Player:
         self,
         env: gym.Env[Any, Any],
         world: str,
-        looks: int,
-        kinds: Sequence[tuple[bool, bool]],
+        counts: Mapping[Play, int],
         rng: np.random.Generator,
         handover_steps: int | None = None,
     ) -> Iterator[PlayedScene]:
-        """Look round, then ``play`` each (is_episode, learner_plays), where there is a goal."""
-        looked = (self.look_round(env, world, rng) for _ in range(looks))
-        played = (self.play(env, world, *kind, rng, handover_steps) for kind in kinds)
-        return filter(None, itertools.chain(looked, played))
+        """Play so many scenes in each way, and yield those that have a goal."""
+        for way in Counter(counts).elements():
+            if way is Play.LOOK:
+                scene = self.look_round(env, world, rng)
+            else:
+                scene = self.play(env, world, way, rng, handover_steps)
+            if scene:
+                yield scene
 
     def play(
         self,
         env: gym.Env[Any, Any],
         world: str,
-        is_episode: bool,
-        learner_plays: bool,
+        way: Play,
         rng: np.random.Generator,
         handover_steps: int | None = None,
     ) -> PlayedScene | None:
+        is_episode, learner_plays = way is not Play.STILLS, way is Play.LEARNER
         rollout, scene = self._open(env, world, is_episode, rng)
         if scene is None:
             return None
@@ -204,10 +217,10 @@ def collect_round(
     cv2.setNumThreads(1)
     player, scenes = Player(learner_folder, settings.precision), []
     rng = np.random.default_rng([settings.seed, number])
-    learner_plays, handover = number >= settings.teacher_rounds, settings.handover_steps
-    kinds = [(False, False)] * settings.stills + [(True, learner_plays)] * settings.episodes
+    whole = Play.LEARNER if number >= settings.teacher_rounds else Play.TEACHER
+    counts = {Play.LOOK: settings.looks, Play.STILLS: settings.stills, whole: settings.episodes}
     for kind, turn in turns_of(settings.worlds, number):
         with make_world(kind, 1000 * settings.seed + turn) as env:
-            for scene in player.play_all(env, kind, settings.looks, kinds, rng, handover):
+            for scene in player.play_all(env, kind, counts, rng, settings.handover_steps):
                 scenes += player.stored_with_copies(scene, settings.copies, rng)
     write_round(folder, scenes)

@@ -20,7 +20,7 @@ from envwrappers.demos.problems import OnProblem
 from envwrappers.goals import Goal, binary_mask
 from envwrappers.runtime.progress import track
 from policies.relabelling.origin import origin_of
-from policies.rocket2.training.general.collection import Player, WorldFactory, turns_of
+from policies.rocket2.training.general.collection import Play, Player, WorldFactory, turns_of
 from policies.rocket2.training.general.store import (
     UNLABELLED,
     PlayedScene,
@@ -55,9 +55,10 @@ def play_scenes(
     rng, scenes = np.random.default_rng([settings.seed, number, 1]), []
 
     def play(env: gym.Env[Any, Any], world: str, stills: int, taught: int, played: int) -> None:
-        kinds = [(False, False)] * stills + [(True, False)] * taught + [(True, True)] * played
+        counts = {Play.LOOK: stills // _STILLS_PER_LOOK, Play.STILLS: stills}
+        counts |= {Play.TEACHER: taught, Play.LEARNER: played}
         with env:
-            for scene in player.play_all(env, world, stills // _STILLS_PER_LOOK, kinds, rng):
+            for scene in player.play_all(env, world, counts, rng):
                 scenes.extend(player.stored_with_copies(scene, int(points), rng))
 
     if levels:
