@@ -27,7 +27,7 @@ from crossview.playing import Game
 from envwrappers.doom import training_envs
 from envwrappers.doom.practice import practice_world
 from envwrappers.doom.practice.own_level import Redrawing, practice_level
-from envwrappers.registry import engine_name
+from envwrappers.registry import EnvFactory, engine_name
 from envwrappers.runtime.commands import resumable_work
 from envwrappers.workers import Workers
 from policies.checkpoints import as_source
@@ -144,7 +144,8 @@ def train_ppo(
     """Fine-tune ROCKET-2 on the judge's reward, and report. Run it again to resume."""
     with run.training(), run.make_workers(game.env) as workers:
         rows = game.rows(game.env, game.env_options)
-        games = [lambda make=x: Redrawing(make()) for x in itertools.chain(*rows.values())]
+        masked = map(_with_target_masks, itertools.chain(*rows.values()))
+        games = [lambda make=x: Redrawing(make()) for x in masked]
         policies.train_ppo(games, run.out, settings, run.device, workers)
         run.report(settings.checkpoint, rows, sizes, workers)
 
@@ -243,6 +244,15 @@ def train_registered(arguments: list[str], program: str) -> None:
                 game = game.of(select_demos(flags.demos, on_problem=lambda _: None).demos)
             values["make_env"] = game.make
         _announce(Path(trainer.train(**{key: values[key] for key in trainer.arguments})))
+
+
+def _with_target_masks(game: EnvFactory) -> EnvFactory:
+    """The critic reads them, where the game has them and the user has not said otherwise."""
+    if not game.takes("target_mask") or "target_mask" in game.options:
+        return game
+    with game() as env:
+        has_target = env.get_wrapper_attr("judges_goals")
+    return game.with_options({"target_mask": True}) if has_target else game
 
 
 def _announce(checkpoint: Path) -> None:

@@ -1,7 +1,9 @@
 """Says how much better than expected each action did.
 
 The critic is a ridge regression, which a few hundred episodes can fit where they could not train
-a network. It reads the starting network's latent, whose meaning stays put, and the time.
+a network. It reads the starting network's latent, whose meaning stays put, and the time. Where
+the game tells it, it also reads where the target truly is. An agent that chases a look-alike is as
+sure of itself as one that does not, so without that, a choice earns nothing until the episode ends.
 """
 
 from __future__ import annotations
@@ -11,12 +13,21 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from gymnasium import spaces
+from scipy.signal import lfilter
 from torch import Tensor, nn
+
+from policies.rocket2.training.objective import lies_on
 
 # An episode's steps share one outcome, so it takes several episodes to outweigh the prior.
 _PRIOR_STEPS = 500.0
 _KEPT_EACH_ROUND = 0.9  # The returns change as the policy does.
 _TIME_SCALE_STEPS = 50
+_RECALL_STEPS = (1, 4, 16)
+_FACTS = 7
+# These few say more than the latent's many, so the prior holds them back less.
+_FACT_SCALE = 4.0
+#: The width of what ``truth_of`` returns.
+TRUTH_SIZE = _FACTS * len(_RECALL_STEPS)
 
 
 class Critic(nn.Module):
@@ -41,6 +52,25 @@ class Critic(nn.Module):
         features = _features(latents)
         self.gram.mul_(_KEPT_EACH_ROUND).add_(features.T @ features)
         self.moments.mul_(_KEPT_EACH_ROUND).add_(features.T @ torch.as_tensor(returns).double())
+
+
+def truth_of(places: Tensor, points: Tensor, visibility: Tensor) -> Tensor:
+    """Return (step, ``TRUTH_SIZE``): how an episode really stands, now and of late.
+
+    Args:
+        places: the target's true centre and box at each step.
+        points: where the agent takes it to be, and ``visibility`` how surely it sees it.
+    """
+    size = (places[:, 4:] - places[:, 2:4]).mean(-1)
+    shown, found = size > 0, lies_on(points, places) & (size > 0)
+    off_centre = (2 * places[:, 0] - 1).abs()
+    facts = [
+        *(shown, found, shown * size.sqrt(), shown * (1 - off_centre)),
+        *(shown & (off_centre < size + 0.05), visibility * found, visibility * ~found),
+    ]
+    series = torch.stack([x.double() for x in facts], dim=-1).numpy()
+    recalled = [lfilter([1 / x], [1, 1 / x - 1], series, axis=0) for x in _RECALL_STEPS]
+    return _FACT_SCALE * torch.as_tensor(np.hstack(recalled))
 
 
 def _features(latents: Sequence[Tensor]) -> Tensor:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,13 +17,15 @@ from envwrappers.actions import noop_action
 from envwrappers.base import Observation
 from envwrappers.codec import decode_action
 from envwrappers.errors import ATTEMPTS_PER_EPISODE
-from envwrappers.goals import binary_mask
+from envwrappers.goals import Goal, binary_mask
 from envwrappers.rollout import Rollout
 from envwrappers.runtime.workers import Work
-from policies.rocket2.fusion import FusionVision
+from policies.rocket2.fusion import FusionVision, Glimpse
 from policies.rocket2.loading import load_network
 from policies.rocket2.network import action_vector
 from policies.rocket2.policy import Rocket2Policy
+from policies.rocket2.training.replay import place_of
+from policies.training.trainer import TrainingPrecision, mixed_precision
 
 MakeEnv = Callable[[], gym.Env[Any, Any]]
 
@@ -42,18 +44,20 @@ class Played:
     Attributes:
         codes: each frame's ``Glimpse.code``.
         actions: the classes that were drawn, of the buttons and of the camera.
+        places: the target's true centre and box, or zeros where the game shows no mask of it.
     """
 
     interaction: int
     codes: np.ndarray
     previous_actions: np.ndarray
     actions: np.ndarray
+    places: np.ndarray
     rewards: np.ndarray
     success: bool | None
 
 
-class Playing(Work[Turn, Played]):
-    """Keeps the checkpoint's network, and its engine for as long as the game stays the same."""
+class Playing(Work[Sequence[Turn], list[Played]]):
+    """Plays some episodes side by side. Each keeps its engine for as long as its game stays."""
 
     def __init__(
         self,
@@ -62,73 +66,103 @@ class Playing(Work[Turn, Played]):
         temperature: float,
         max_steps: int,
         device: str = "cpu",
+        precision: TrainingPrecision = "float32",
     ) -> None:
         self._games, self._checkpoint, self._device = games, checkpoint, device
-        self._temperature, self._max_steps = temperature, max_steps
+        self._temperature, self._max_steps, self._precision = temperature, max_steps, precision
         self._policy: Rocket2Policy | None = None
-        self._envs: dict[int, gym.Env[Any, Any]] = {}
+        self._envs: dict[tuple[int, int], gym.Env[Any, Any]] = {}
 
-    def do(self, job: Turn) -> Played:
-        if job.game not in self._envs:
-            self._close_engine()
-            self._envs[job.game] = self._games[job.game]()
+    def do(self, job: Sequence[Turn]) -> list[Played]:
+        wanted = [(row, turn.game) for row, turn in enumerate(job)]
+        for key in self._envs.keys() - wanted:
+            self._envs.pop(key).close()
+        for row, game in wanted:
+            if (row, game) not in self._envs:
+                self._envs[row, game] = self._games[game]()
         if self._policy is None:
-            self._policy = Rocket2Policy(load_network(self._checkpoint)[0], device=self._device)
+            network, _ = load_network(self._checkpoint)
+            self._policy = Rocket2Policy(network, device=self._device, precision=self._precision)
+        scenes = [(self._envs[key], turn.seed) for key, turn in zip(wanted, job, strict=True)]
         for _ in range(ATTEMPTS_PER_EPISODE - 1):
             try:
-                return self._play(self._policy, self._envs[job.game], job.seed)
+                return self._play(self._policy, scenes)
             except EngineCrashed:
                 continue
-        return self._play(self._policy, self._envs[job.game], job.seed)
+        return self._play(self._policy, scenes)
 
     def close(self) -> None:
         self._policy = None
-        self._close_engine()
-
-    def _close_engine(self) -> None:
         while self._envs:
             self._envs.popitem()[1].close()
 
     @torch.inference_mode()
-    def _play(self, policy: Rocket2Policy, env: gym.Env[Any, Any], seed: int) -> Played:
+    def _play(
+        self, policy: Rocket2Policy, scenes: Sequence[tuple[gym.Env[Any, Any], int]]
+    ) -> list[Played]:
         network, vision = policy.network, policy.network.vision
         assert isinstance(vision, FusionVision)
+        rounding = mixed_precision(policy.device, self._precision)
 
-        def row(values: Any) -> Tensor:
-            return torch.as_tensor(np.asarray(values)[None], device=policy.device)
+        def stacked(values: Iterable[Any]) -> Tensor:
+            return torch.as_tensor(np.stack([*values]), device=policy.device)
 
-        rollout, rng = Rollout(env, seed, max_steps=self._max_steps), np.random.default_rng(seed)
-        first = {name: np.array(value) for name, value in rollout.obs.items()}
-        goal = vision.encode_goals(
-            vision.encode_views(row(vision.resize_view(first["goal_view"]))),
-            row(vision.resize_mask(binary_mask(first["goal_mask"]))),
-        )
-        memory, action, steps = (
-            network.recurrent.new_ring(1, network.step_tokens),
-            noop_action(),
-            [],
-        )
-        while not rollout.done:
-            _require_same_goal(first, rollout.obs)
-            frame = vision.encode_views(row(vision.resize_view(rollout.obs["pov"])))
-            glimpse, previous = vision.glimpse(frame[None], goal), action_vector(action)
+        rows = [_Episode(env, seed, self._max_steps) for env, seed in scenes]
+        goals = torch.stack([policy.encode_goal(x.goal) for x in rows])
+        verbs = stacked(int(x.goal.interaction) for x in rows)
+        memory = network.recurrent.new_ring(len(rows), network.step_tokens)
+        while live := [number for number, x in enumerate(rows) if not x.rollout.done]:
+            views = stacked(vision.resize_view(rows[x].rollout.obs["pov"]) for x in live)
+            with rounding:
+                seen = vision.glimpse(vision.encode_views(views)[:, None], goals[live]).code
+            # An episode that is over keeps its row, as only the pictures cost much.
+            codes = seen.new_zeros(len(rows), *seen.shape[1:])
+            codes[live] = seen
+            previous = stacked(x.previous[None] for x in rows)
             prediction, _ = network.remember(
-                *vision.recall(glimpse), row(first["interaction"]), row([previous]), memory
+                *vision.recall(Glimpse(codes)), verbs, previous, memory
             )
-            classes = [self._draw(x[0, 0], rng) for x in network.action_head(prediction.latent)]
-            reward = rollout.step(action := decode_action(*classes)).reward
-            if isinstance(adapter := env.unwrapped, CrossViewEnv):
-                action = adapter.mapping.carried_out(action)
-            steps.append((glimpse.code[0, 0].cpu().numpy(), previous, classes, reward))
-        codes, previous_actions, actions, rewards = map(np.array, zip(*steps, strict=True))
-        if not np.isfinite(rewards).all():
-            raise ValueError(f"The game gave a reward that is not a finite number, at seed {seed}.")
-        interaction = int(first["interaction"])
-        return Played(interaction, codes, previous_actions, actions, rewards, rollout.success)
+            heads = network.action_head(prediction.latent[live, 0])
+            for number, *logps in zip(live, *heads, strict=True):
+                chances = [
+                    (x.double() / self._temperature).softmax(-1).cpu().numpy() for x in logps
+                ]
+                rows[number].step(codes[number, 0].float().cpu().numpy(), chances)
+        return [each.played() for each in rows]
 
-    def _draw(self, logp: Tensor, rng: np.random.Generator) -> int:
-        chances = (logp.double() / self._temperature).softmax(-1).cpu().numpy()
-        return int(rng.choice(len(chances), p=chances))
+
+class _Episode:
+    """One that is being played. Making it resets the environment."""
+
+    def __init__(self, env: gym.Env[Any, Any], seed: int, max_steps: int) -> None:
+        self.rollout = Rollout(env, seed, max_steps=max_steps)
+        self._first = {name: np.array(value) for name, value in self.rollout.obs.items()}
+        self.goal = Goal(*(self._first[x] for x in ("goal_view", "goal_mask", "interaction")))
+        self.previous = action_vector(noop_action())
+        self._rng = np.random.default_rng(seed)
+        self._steps: list[tuple[Any, ...]] = []
+
+    def step(self, code: np.ndarray, chances: Sequence[np.ndarray]) -> None:
+        """Draw the buttons and the camera by their chances, and play them."""
+        rollout = self.rollout
+        _require_same_goal(self._first, rollout.obs)
+        mask = rollout.info.get("target_mask")
+        place = np.zeros(6) if mask is None else place_of(binary_mask(mask))
+        classes = [int(self._rng.choice(len(each), p=each)) for each in chances]
+        reward = rollout.step(action := decode_action(*classes)).reward
+        if not np.isfinite(reward):
+            raise ValueError(
+                f"The game gave a reward that is not a finite number, at seed {rollout.seed}."
+            )
+        if isinstance(adapter := rollout.env.unwrapped, CrossViewEnv):
+            action = adapter.mapping.carried_out(action)
+        self._steps.append((code, self.previous, classes, place, reward))
+        self.previous = action_vector(action)
+
+    def played(self) -> Played:
+        codes, previous, actions, places, rewards = map(np.array, zip(*self._steps, strict=True))
+        verb = int(self.goal.interaction)
+        return Played(verb, codes, previous, actions, places, rewards, self.rollout.success)
 
 
 def _require_same_goal(first: Observation, obs: Observation) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from policies.training import checks
+from policies.training.trainer import TrainingPrecision
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,8 @@ class PPOSettings:
     """How many rounds to run."""
     episodes_per_round: int = 24
     """Episodes that are played in each round, shared among the tasks."""
+    episodes_at_once: int = 1
+    """Episodes that a worker plays as one batch, each in its own engine. The game must wait."""
     episodes_per_update: int = 8
     """Episodes in one gradient step."""
     epochs: int = 3
@@ -37,10 +40,12 @@ class PPOSettings:
     """End an episode here, if its game would go on."""
     seed: int = 0
     """Fixes the scenes, the actions and the batches."""
+    precision: TrainingPrecision = "float32"
+    """Of the frozen fusion as it plays. bfloat16 is faster on a GPU, or a CPU that has it."""
 
     def __post_init__(self) -> None:
         checks.require_counts(self, "rounds", "episodes_per_round", "episodes_per_update")
-        checks.require_counts(self, "epochs", "max_episode_steps")
+        checks.require_counts(self, "episodes_at_once", "epochs", "max_episode_steps")
         checks.require_counts(self, "seed", least=0)
         checks.require_positive(self, "learning_rate", "clip_range", "temperature")
         checks.require_not_negative(self, "kl_weight")

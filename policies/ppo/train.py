@@ -11,8 +11,8 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import itertools
 import math
-from collections import Counter
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -28,12 +28,13 @@ from envwrappers.codec import INVENTORY_INDEX
 from envwrappers.tasks import FIRST_EVALUATION_SEED
 from envwrappers.workers import Workers
 from policies.blocks.action_heads import divergence
-from policies.ppo.critic import Critic, advantages_of
+from policies.ppo.critic import TRUTH_SIZE, Critic, advantages_of, truth_of
 from policies.ppo.rollouts import MakeEnv, Played, Playing, Turn
 from policies.ppo.settings import PPOSettings
 from policies.rocket2.fusion import FusionVision, Glimpse
 from policies.rocket2.network import Rocket2Network
 from policies.rocket2.policy import save_network
+from policies.rocket2.prediction import Prediction
 from policies.rocket2.training.tuning.start import fusion_checkpoint
 from policies.training.distributed import single_process_device
 from policies.training.loop import fit
@@ -91,7 +92,7 @@ class PPOTrainer(NetworkTrainer[Rocket2Network, Sequence[Lesson]]):
         if not self._temperature:
             raise ValueError("At the checkpoint's temperature of 0 it cannot explore. Set another.")
         self._start = copy.deepcopy(network.to(device)).requires_grad_(False)
-        self._critic = Critic(network.settings.width)
+        self._critic = Critic(network.settings.width + TRUTH_SIZE)
         self._batches = math.ceil(settings.episodes_per_round / settings.episodes_per_update)
         self.schedule = Schedule.of_rounds(settings.rounds, settings.epochs * self._batches)
         trained = [x for x in network.parameters() if x.requires_grad]
@@ -113,13 +114,13 @@ class PPOTrainer(NetworkTrainer[Rocket2Network, Sequence[Lesson]]):
     def lessons_from(self, episodes: Sequence[Played]) -> list[Lesson]:
         """Weigh the actions that the network has just played, and let the critic learn."""
         settings, rewards = self._settings, [each.rewards for each in episodes]
-        latents = [self._latents(self._start, [each])[0] for each in episodes]
+        latents, inputs = zip(*map(self._as_the_start_sees, episodes), strict=True)
         logps = [self._logp(self._latents(self.network, [x]), [x])[0] for x in episodes]
         # The critic speaks before it learns these outcomes, or it would explain them away.
-        values = self._critic.values(latents)
+        values = self._critic.values(inputs)
         advantages = advantages_of(rewards, values, settings.discount, settings.gae_lambda)
         returns = advantages_of(rewards, np.zeros_like(values), settings.discount, 1.0)
-        self._critic.learn(latents, returns)
+        self._critic.learn(inputs, returns)
 
         judged = [each.success for each in episodes if each.success is not None]
         self._scores = ({"success": fmean(judged)} if judged else {}) | {
@@ -175,27 +176,46 @@ class PPOTrainer(NetworkTrainer[Rocket2Network, Sequence[Lesson]]):
             Turn((number + index * len(games) // count) % len(games), seed)
             for index, seed in enumerate(rng.integers(FIRST_EVALUATION_SEED, size=count).tolist())
         ]
-        steps = self._settings.max_episode_steps
-        work = Playing(games, folder, self._temperature, steps, str(self.device))
-        sizes = list(Counter(turn.game for turn in turns).values())
+        steps, precision = self._settings.max_episode_steps, self._settings.precision
+        work = Playing(games, folder, self._temperature, steps, str(self.device), precision)
+        # Each row of a batch goes through its own stretch of the turns.
+        batches = math.ceil(count / self._settings.episodes_at_once)
+        jobs = [turns[first::batches] for first in range(batches)]
+        sizes = [len([*same]) for _, same in itertools.groupby(job[0].game for job in jobs)]
         results = self._workers.run(
-            "Episodes", work, turns, group_sizes=sizes, in_order=True, reads=[folder]
+            "Episodes" if batches == count else "Batches of episodes",
+            work,
+            jobs,
+            group_sizes=sizes,
+            in_order=True,
+            reads=[folder],
         )
-        return [played for _, played in results]
+        return [each for _, played in results for each in played]
+
+    def _as_the_start_sees(self, episode: Played) -> tuple[Tensor, Tensor]:
+        """Return the starting network's latents, and the critic's input."""
+        windows = [
+            (x.latent, x.point, x.visibility_logit) for x in self._read(self._start, [episode])
+        ]
+        latents, points, logits = (torch.cat(x, dim=1)[0] for x in zip(*windows, strict=True))
+        truth = truth_of(torch.as_tensor(episode.places), points.cpu(), logits.sigmoid().cpu())
+        return latents, torch.cat([latents.cpu(), truth], dim=-1)
 
     def _latents(self, network: Rocket2Network, episodes: Sequence[Played]) -> Tensor:
         """Return the action head's input: (episode, step, width)."""
+        return torch.cat([each.latent for each in self._read(network, episodes)], dim=1)
+
+    def _read(self, network: Rocket2Network, episodes: Sequence[Played]) -> Iterator[Prediction]:
         assert isinstance(network.vision, FusionVision)
         codes = self._padded([each.codes for each in episodes])
         previous = self._padded([each.previous_actions for each in episodes])
         verbs = torch.tensor([each.interaction for each in episodes], device=self.device)
-        memory, latents = None, []
+        memory = None
         for first in range(0, codes.shape[1], _WINDOW_STEPS):
             window = slice(first, first + _WINDOW_STEPS)
             recalled = network.vision.recall(Glimpse(codes[:, window]))
             prediction, memory = network.remember(*recalled, verbs, previous[:, window], memory)
-            latents.append(prediction.latent)
-        return torch.cat(latents, dim=1)
+            yield prediction
 
     def _logp(self, latents: Tensor, episodes: Sequence[Played]) -> Tensor:
         buttons, camera = self._padded([each.actions for each in episodes]).unbind(-1)

@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 import torch
 
+from crossview.cli import main
 from envwrappers import Goal
 from envwrappers.codec import decode_action
 from policies import Rocket2Policy, checkpoints, train_ppo
 from policies.blocks.action_heads import FactoredHead, JointHead, divergence
 from policies.ppo import train
-from policies.ppo.critic import Critic, advantages_of
+from policies.ppo.critic import TRUTH_SIZE, Critic, advantages_of, truth_of
 from policies.ppo.rollouts import Playing, Turn
 from policies.rocket2.loading import load_network
 from policies.training import seeded
@@ -64,10 +65,63 @@ def test_the_critic_trusts_a_feature_only_after_many_steps():
         np.testing.assert_allclose(critic.values([*signs[:, None]]), [3 + slope, 3 - slope], 0.01)
 
 
+def test_hand_worked_truth_of_a_target_that_is_missed_found_and_lost():
+    box = [0.5, 0.5, 0.48, 0.48, 0.52, 0.52]
+    places = torch.tensor([box, box, [0.0] * 6])
+    points = torch.tensor([[0.9, 0.5], [0.5, 0.5], [0.0, 0.0]])  # The last is in the empty box.
+    now, of_late, _ = (truth_of(places, points, torch.full((3,), 0.8)) / 4).chunk(3, dim=-1)
+    expected = [[1, 0, 0.2, 1, 1, 0, 0.8], [1, 1, 0.2, 1, 1, 0.8, 0], [0, 0, 0, 0, 0, 0, 0.8]]
+    np.testing.assert_allclose(now, expected, atol=1e-6)
+    np.testing.assert_allclose(of_late[:, 1], [0, 1 / 4, 3 / 16])
+
+
+def test_the_critic_tells_at_once_a_chase_of_the_target_from_one_of_a_look_alike():
+    places, sure = torch.tensor([[0.3, 0.5, 0.25, 0.4, 0.35, 0.6]] * 40), torch.ones(40)
+    right, wrong = (truth_of(places, torch.tensor([[x, 0.5]] * 40), sure) for x in (0.3, 0.7))
+    critic = Critic(TRUTH_SIZE)
+    critic.learn([right, wrong] * 20, np.tile(np.repeat([1.0, 0.0], 40), 20))
+    assert critic.values([right])[2] > 0.8 and critic.values([wrong])[2] < 0.2
+
+
+class Uneven(PayingCorridor):
+    """In a batch, some episodes go on after others have ended."""
+
+    def _begin(self, seed, options):
+        self.step_limit = 2 + seed % 3
+        return super()._begin(seed, options)
+
+
+class Marked(PayingCorridor):
+    def _frame(self):
+        mask = np.zeros((9, 16), np.uint8)
+        mask[:3, 4 * self.place : 4 * self.place + 4] = 1
+        frame = super()._frame()
+        return replace(frame, info=frame.info | {"target_mask": mask})
+
+
+def test_a_steps_place_is_that_of_the_frame_before_its_action(start):
+    playing = Playing([Marked, PayingCorridor], Path(start), 0.7, 9)
+    won = next(x for x in playing.do([Turn(0, seed) for seed in range(50)]) if x.success)
+    np.testing.assert_allclose(won.places[0], [1 / 8, 1 / 6, 0, 0, 1 / 4, 1 / 3])
+    assert won.places[-1, 0] == 3 / 8  # One pace short of the door.
+    assert not playing.do([Turn(1, 0)])[0].places.any()
+
+
+def test_an_episode_is_the_same_alone_and_in_a_batch(start):
+    playing = Playing([Marked, Uneven], Path(start), 0.7, 9)
+    turns = [Turn(seed % 2, seed) for seed in range(6)]
+    for turn, together in zip(turns, playing.do(turns), strict=True):
+        [alone] = playing.do([turn])
+        np.testing.assert_array_equal(alone.actions, together.actions)
+        np.testing.assert_array_equal(alone.places, together.places)
+        np.testing.assert_allclose(alone.codes, together.codes, atol=1e-5)
+
+
 def test_the_learner_gives_each_action_the_chance_that_the_policy_did(start, monkeypatch):
     monkeypatch.setattr(train, "_WINDOW_STEPS", 3)
-    playing = Playing([PayingCorridor], Path(start), 0.7, 9)
-    episodes = [playing.do(Turn(0, seed)) for seed in range(3)]
+    playing = Playing([Uneven], Path(start), 0.7, 9)
+    episodes = playing.do([Turn(0, seed) for seed in range(3)])
+    assert [len(each.rewards) for each in episodes] == [2, 3, 4]
     network = load_network(Path(start))[0]
     trainer = train.PPOTrainer([], network, brief(start), torch.device("cpu"))
     policy, env = Rocket2Policy.load(start), PayingCorridor()
@@ -93,6 +147,35 @@ def test_it_learns_the_reward_and_the_kl_term_holds_it_back(start, tmp_path):
     before, after = (checkpoints.read_tensors(Path(x, "model.safetensors")) for x in (start, free))
     moved = {name for name in before if not torch.equal(before[name], after[name])}
     assert "action_head.logits.weight" in moved and not any("vision" in x for x in moved)
+
+
+def test_batches_play_the_same_turns_as_single_episodes(start, tmp_path):
+    games, settings = [Marked, Uneven], brief(start, rounds=1, episodes_per_round=7)
+    [alone], [batched] = (
+        log_of(train_ppo(games, tmp_path / f"{x}", replace(settings, episodes_at_once=x)))
+        for x in (1, 3)
+    )
+    assert (alone["steps"], alone["return"]) == (batched["steps"], batched["return"])
+
+
+@pytest.mark.parametrize(("task", "has_masks"), [("mine_coal", True), ("harvest_log", False)])
+def test_the_command_asks_for_masks_where_a_task_has_a_target(task, has_masks, start, tmp_path):
+    flags = f"--task {task} --step-limit 2 --rounds 1 --episodes-per-round 1 --episodes 0"
+    main(
+        [
+            "train",
+            "ppo",
+            *flags.split(),
+            "--workers",
+            "1",
+            "--checkpoint",
+            start,
+            "--out",
+            str(tmp_path),
+        ]
+    )
+    [game] = json.loads((tmp_path / "policy/config.json").read_text())["training"]["games"]
+    assert game["engine_options"].get("target_mask", False) is has_masks
 
 
 def test_a_resumed_run_ends_as_an_unbroken_one_and_only_from_its_own_start(tmp_path, monkeypatch):
