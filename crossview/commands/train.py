@@ -247,7 +247,7 @@ def train_registered(arguments: list[str], program: str) -> None:
 
 
 def _with_target_masks(game: EnvFactory) -> EnvFactory:
-    """The critic reads them, where the game has them and the user has not said otherwise."""
+    """The critic reads them, where goals are judged and ``--env-options`` does not refuse them."""
     if not game.takes("target_mask") or "target_mask" in game.options:
         return game
     with game() as env:

@@ -20,6 +20,7 @@ from envwrappers.demos import Demo
 from envwrappers.doom.configs import stock_scenarios
 from envwrappers.doom.practice.own_level import Redrawing
 from envwrappers.registry import EnvFactory, find_engine
+from envwrappers.rollout import SEEDS_TRIED
 from envwrappers.tasks import TASK_OPTIONS, Viewpoint, seed_range
 from policies import Policy
 
@@ -108,7 +109,7 @@ class TuningLevel:
                 for map in dict.fromkeys(self.map or [None])
             ]
         for game in itertools.chain(*rows.values()):
-            with Redrawing(game()) as made:
+            with Redrawing(game(), SEEDS_TRIED) as made:
                 if self.scenario:  # Only a scene shows whether a level has a fitting target.
                     made.reset(seed=0)
         return rows

@@ -33,7 +33,8 @@ class PackedLinear(nn.Linear):
         weight = self.weight
         tokens = x.shape[-2] if x.ndim > 2 else 1  # Not the batch, or rows would round by it.
         is_large = tokens * weight.numel() >= _LEAST_PACKED_PRODUCTS
-        if not (is_large and torch.is_inference_mode_enabled() and _can_pack(weight)):
+        is_recast = weight.dtype == torch.float32 and torch.is_autocast_enabled("cpu")
+        if is_recast or not (is_large and torch.is_inference_mode_enabled() and _can_pack(weight)):
             return super().forward(x)
         # A cast changes the address, and most writes the version. A fused optimiser and writes
         # through ``.data`` change neither, so some values are compared as well.

@@ -11,9 +11,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+import scipy  # It loads ``signal`` on first use.
 import torch
 from gymnasium import spaces
-from scipy.signal import lfilter
 from torch import Tensor, nn
 
 from policies.rocket2.training.objective import lies_on
@@ -23,7 +23,8 @@ _PRIOR_STEPS = 500.0
 _KEPT_EACH_ROUND = 0.9  # The returns change as the policy does.
 _TIME_SCALE_STEPS = 50
 _RECALL_STEPS = (1, 4, 16)
-_FACTS = 7
+_FACTS = 7  # As many as ``truth_of`` lists.
+_AIM_MARGIN = 0.05  # Of half the frame.
 # These few say more than the latent's many, so the prior holds them back less.
 _FACT_SCALE = 4.0
 #: The width of what ``truth_of`` returns.
@@ -40,16 +41,16 @@ class Critic(nn.Module):
         self.register_buffer("gram", torch.zeros(width + 2, width + 2, dtype=torch.float64))
         self.register_buffer("moments", torch.zeros(width + 2, dtype=torch.float64))
 
-    def values(self, latents: Sequence[Tensor]) -> np.ndarray:
+    def values(self, inputs: Sequence[Tensor]) -> np.ndarray:
         """Return the expected return at each step, given each episode's (step, width)."""
         prior = self.moments.new_full(self.moments.shape, _PRIOR_STEPS)
         prior[-1] = 1e-3  # The mean needs none.
         return (
-            _features(latents) @ torch.linalg.solve(self.gram + prior.diag(), self.moments)
+            _features(inputs) @ torch.linalg.solve(self.gram + prior.diag(), self.moments)
         ).numpy()
 
-    def learn(self, latents: Sequence[Tensor], returns: np.ndarray) -> None:
-        features = _features(latents)
+    def learn(self, inputs: Sequence[Tensor], returns: np.ndarray) -> None:
+        features = _features(inputs)
         self.gram.mul_(_KEPT_EACH_ROUND).add_(features.T @ features)
         self.moments.mul_(_KEPT_EACH_ROUND).add_(features.T @ torch.as_tensor(returns).double())
 
@@ -64,18 +65,19 @@ def truth_of(places: Tensor, points: Tensor, visibility: Tensor) -> Tensor:
     size = (places[:, 4:] - places[:, 2:4]).mean(-1)
     shown, found = size > 0, lies_on(points, places) & (size > 0)
     off_centre = (2 * places[:, 0] - 1).abs()
-    facts = [
-        *(shown, found, shown * size.sqrt(), shown * (1 - off_centre)),
-        *(shown & (off_centre < size + 0.05), visibility * found, visibility * ~found),
-    ]
+    aimed = shown & (off_centre < size + _AIM_MARGIN)
+    nearness, centring = shown * size.sqrt(), shown * (1 - off_centre)
+    facts = [shown, found, nearness, centring, aimed, visibility * found, visibility * ~found]
     series = torch.stack([x.double() for x in facts], dim=-1).numpy()
-    recalled = [lfilter([1 / x], [1, 1 / x - 1], series, axis=0) for x in _RECALL_STEPS]
+    recalled = [
+        scipy.signal.lfilter([1 / x], [1, 1 / x - 1], series, axis=0) for x in _RECALL_STEPS
+    ]
     return _FACT_SCALE * torch.as_tensor(np.hstack(recalled))
 
 
-def _features(latents: Sequence[Tensor]) -> Tensor:
-    stacked = torch.cat(list(latents)).cpu().double()
-    times = torch.cat([torch.arange(len(each)) / _TIME_SCALE_STEPS for each in latents])[:, None]
+def _features(inputs: Sequence[Tensor]) -> Tensor:
+    stacked = torch.cat(list(inputs)).cpu().double()
+    times = torch.cat([torch.arange(len(each)) / _TIME_SCALE_STEPS for each in inputs])[:, None]
     return torch.cat([stacked, times.log1p(), torch.ones_like(times)], dim=-1)
 
 

@@ -82,9 +82,11 @@ class Playing(Work[Sequence[Turn], list[Played]]):
                 self._envs[row, game] = self._games[game]()
         if self._policy is None:
             network, _ = load_network(self._checkpoint)
-            self._policy = Rocket2Policy(network, device=self._device, precision=self._precision)
+            # The memory and the heads draw the actions, so they must be just what is learned.
+            precision = "float32" if network.bfloat16_part is network else self._precision
+            self._policy = Rocket2Policy(network, device=self._device, precision=precision)
         scenes = [(self._envs[key], turn.seed) for key, turn in zip(wanted, job, strict=True)]
-        for _ in range(ATTEMPTS_PER_EPISODE - 1):
+        for _ in range(len(job) * (ATTEMPTS_PER_EPISODE - 1)):
             try:
                 return self._play(self._policy, scenes)
             except EngineCrashed:

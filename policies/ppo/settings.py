@@ -14,28 +14,28 @@ class PPOSettings:
 
     checkpoint: str = "small"
     """Start from this ROCKET-2, and stay near it: a shipped name, a path or a hub id."""
-    rounds: int = 30
+    rounds: int = 16
     """How many rounds to run."""
-    episodes_per_round: int = 24
+    episodes_per_round: int = 108
     """Episodes that are played in each round, shared among the tasks."""
     episodes_at_once: int = 1
     """Episodes that a worker plays as one batch, each in its own engine. The game must wait."""
-    episodes_per_update: int = 8
+    episodes_per_update: int = 18
     """Episodes in one gradient step."""
-    epochs: int = 3
+    epochs: int = 2
     """Passes over each round's episodes."""
-    learning_rate: float = 1e-4
+    learning_rate: float = 4e-4
     """Adam's first rate. It falls to zero over the run."""
-    kl_weight: float = 0.1
+    kl_weight: float = 0.01
     """Weight of the divergence from the checkpoint's actions, against standardised advantages."""
     clip_range: float = 0.2
     """An action gains nothing from a change in its probability past this share."""
     discount: float = 0.99
     """What a reward is worth a step earlier."""
-    gae_lambda: float = 0.95
-    """From 0, where advantages trust the critic, to 1, where they trust the rewards."""
-    temperature: float | None = None
-    """Explore at this one, in place of the checkpoint's own, which it keeps."""
+    gae_lambda: float | None = None
+    """From 0, to trust the critic, to 1, the rewards. By default 0.8 with masks, else 0.95."""
+    temperature: float = 1.0
+    """Explore at this one. The checkpoint keeps its own."""
     max_episode_steps: int = 2400
     """End an episode here, if its game would go on."""
     seed: int = 0
@@ -49,4 +49,4 @@ class PPOSettings:
         checks.require_counts(self, "seed", least=0)
         checks.require_positive(self, "learning_rate", "clip_range", "temperature")
         checks.require_not_negative(self, "kl_weight")
-        checks.require_shares(self, "discount", "gae_lambda")
+        checks.require_shares(self, "discount", *["gae_lambda"] * (self.gae_lambda is not None))

@@ -42,6 +42,7 @@ from policies.training.runs import Run, describe_game
 from policies.training.trainer import Figures, Loss, NetworkTrainer, Round, Schedule
 
 _WINDOW_STEPS = 128  # The memory passes to the next window, and the gradient does not.
+_LAMBDA_WITH_MASKS, _LAMBDA_WITHOUT = 0.8, 0.95  # A critic that sees the target is trusted more.
 
 
 def train_ppo(
@@ -64,6 +65,8 @@ def train_ppo(
     for make_env in games:
         with make_env() as env:
             described.append(describe_game(env))
+            if settings.episodes_at_once > 1 and getattr(env.unwrapped, "real_time", False):
+                raise ValueError("This game does not wait for a batch. Set episodes_at_once to 1.")
     network, start = fusion_checkpoint(settings.checkpoint)
     trainer = PPOTrainer(games, network, settings, place, workers)
     return fit(trainer, out, asdict(settings) | start | {"games": described})
@@ -88,9 +91,6 @@ class PPOTrainer(NetworkTrainer[Rocket2Network, Sequence[Lesson]]):
         workers: int | Workers = 1,
     ) -> None:
         self._games, self._settings, self._workers = games, settings, workers
-        self._temperature = settings.temperature or network.settings.temperature
-        if not self._temperature:
-            raise ValueError("At the checkpoint's temperature of 0 it cannot explore. Set another.")
         self._start = copy.deepcopy(network.to(device)).requires_grad_(False)
         self._critic = Critic(network.settings.width + TRUTH_SIZE)
         self._batches = math.ceil(settings.episodes_per_round / settings.episodes_per_update)
@@ -118,7 +118,9 @@ class PPOTrainer(NetworkTrainer[Rocket2Network, Sequence[Lesson]]):
         logps = [self._logp(self._latents(self.network, [x]), [x])[0] for x in episodes]
         # The critic speaks before it learns these outcomes, or it would explain them away.
         values = self._critic.values(inputs)
-        advantages = advantages_of(rewards, values, settings.discount, settings.gae_lambda)
+        usual = _LAMBDA_WITH_MASKS if any(x.places.any() for x in episodes) else _LAMBDA_WITHOUT
+        gae_lambda = usual if settings.gae_lambda is None else settings.gae_lambda
+        advantages = advantages_of(rewards, values, settings.discount, gae_lambda)
         returns = advantages_of(rewards, np.zeros_like(values), settings.discount, 1.0)
         self._critic.learn(inputs, returns)
 
@@ -133,7 +135,7 @@ class PPOTrainer(NetworkTrainer[Rocket2Network, Sequence[Lesson]]):
         return [Lesson(*each) for each in zip(episodes, latents, logps, weights, strict=True)]
 
     def losses(self, batch: Sequence[Lesson]) -> Generator[Loss, None, None]:
-        settings, temperature = self._settings, self._temperature
+        settings, temperature = self._settings, self._settings.temperature
         episodes, *fixed = zip(*batch, strict=True)
         start_latents, played_logp, advantages = (pad_sequence(list(x), True) for x in fixed)
         real = self._padded([np.ones(len(each.rewards), bool) for each in episodes])
@@ -176,10 +178,11 @@ class PPOTrainer(NetworkTrainer[Rocket2Network, Sequence[Lesson]]):
             Turn((number + index * len(games) // count) % len(games), seed)
             for index, seed in enumerate(rng.integers(FIRST_EVALUATION_SEED, size=count).tolist())
         ]
-        steps, precision = self._settings.max_episode_steps, self._settings.precision
-        work = Playing(games, folder, self._temperature, steps, str(self.device), precision)
+        settings = self._settings
+        steps, precision = settings.max_episode_steps, settings.precision
+        work = Playing(games, folder, settings.temperature, steps, str(self.device), precision)
         # Each row of a batch goes through its own stretch of the turns.
-        batches = math.ceil(count / self._settings.episodes_at_once)
+        batches = math.ceil(count / settings.episodes_at_once)
         jobs = [turns[first::batches] for first in range(batches)]
         sizes = [len([*same]) for _, same in itertools.groupby(job[0].game for job in jobs)]
         results = self._workers.run(
@@ -219,7 +222,9 @@ class PPOTrainer(NetworkTrainer[Rocket2Network, Sequence[Lesson]]):
 
     def _logp(self, latents: Tensor, episodes: Sequence[Played]) -> Tensor:
         buttons, camera = self._padded([each.actions for each in episodes]).unbind(-1)
-        logps = self.network.action_head.log_prob(latents, buttons, camera, self._temperature)
+        logps = self.network.action_head.log_prob(
+            latents, buttons, camera, self._settings.temperature
+        )
         # The buttons' last digit says whether the camera's class was played at all.
         return logps[0] + ((buttons % 2 == 1) | (buttons == INVENTORY_INDEX)) * logps[1]
 

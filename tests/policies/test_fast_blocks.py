@@ -76,6 +76,13 @@ def test_packed_layers_follow_their_weights_through_training_and_copying(dtype):
         torch.optim.SGD(network.parameters(), 0.01).step()
 
 
+def test_packed_layers_follow_mixed_precision():
+    network, x = nn.Sequential(nn.Linear(1024, 512)), torch.randn(3, 1024).bfloat16()
+    pack_linears(network)
+    with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16):
+        torch.testing.assert_close(network(x), F.linear(x, *network.parameters()))
+
+
 @pytest.mark.parametrize("write", ["fused step", "through data", "load in inference mode"])
 def test_packed_layers_follow_writes_that_torch_does_not_count(write):
     with torch.inference_mode(write == "load in inference mode"):

@@ -41,7 +41,7 @@ _SETTLING_TICS = 35
 _RISING_TICS = 16
 # A barrel bursts 15 tics after it is destroyed.
 _BLAST_STEPS = 11
-# A target may ride a lift or a belt meanwhile, and still be where its pictures show it.
+# During set-up. A ride on a lift or a belt is allowed for, and a teleport is not.
 _MOST_DRIFT_UNITS = 256
 
 

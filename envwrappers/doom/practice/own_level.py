@@ -14,16 +14,18 @@ from envwrappers.doom.env import DoomEnv
 from envwrappers.doom.levels.level import MapLevel
 from envwrappers.doom.practice.worlds import Practice
 from envwrappers.errors import SceneSkipped
-from envwrappers.rollout import SEEDS_TRIED
 from envwrappers.tasks import FIRST_EVALUATION_SEED
 
-_SEEDS_TRIED_LATER = 64  # A long run that has had scenes should hardly ever be given up on.
+# A long run draws thousands of scenes, and should hardly ever be given up on.
+_SEEDS_TRIED_IN_TRAINING = 64
 
 
 class Redrawing(gym.Wrapper[Observation, Action, Observation, Action]):
     """Where a seed has no scene, plays one that it picks among training seeds."""
 
-    _tries = SEEDS_TRIED
+    def __init__(self, env: gym.Env[Any, Any], tries: int = _SEEDS_TRIED_IN_TRAINING) -> None:
+        super().__init__(env)
+        self._tries = tries
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -31,12 +33,9 @@ class Redrawing(gym.Wrapper[Observation, Action, Observation, Action]):
         rng = np.random.default_rng(seed)
         for _ in range(self._tries - 1):
             try:
-                first = self.env.reset(seed=seed, options=options)
+                return self.env.reset(seed=seed, options=options)
             except SceneSkipped:
                 seed = int(rng.integers(FIRST_EVALUATION_SEED))
-            else:
-                self._tries = _SEEDS_TRIED_LATER
-                return first
         return self.env.reset(seed=seed, options=options)
 
 

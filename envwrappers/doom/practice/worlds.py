@@ -26,7 +26,7 @@ from envwrappers.doom.tasks.loader import MapLoader
 from envwrappers.doom.tasks.teacher import Teacher
 from envwrappers.doom.varied import VariedDoomEnv
 from envwrappers.doom.wad import pack_wad
-from envwrappers.errors import NoFittingTarget
+from envwrappers.errors import SceneSkipped
 from envwrappers.goals import Interaction, as_interaction
 from envwrappers.tasks import INTERACTION12
 
@@ -99,7 +99,7 @@ class Practice(gym.Wrapper[Observation, Action, Observation, Action]):
         if isinstance(level := self._doom.level, MapLevel):
             try:
                 obs, info = self.env.reset(seed=seed, options=options)
-            except NoFittingTarget:
+            except SceneSkipped:
                 return {}, {"goal_views": []}
             others = (
                 x for name, x in level.scene.shots.items() if name not in (viewpoint, "first")

@@ -16,6 +16,7 @@ from envwrappers.doom.configs import game_for, map_lumps
 from envwrappers.doom.levels.geometry import read_geometry
 from envwrappers.doom.levels.targets import find_switches, place_at
 from envwrappers.doom.levels.walking import Ground, length_of
+from envwrappers.doom.practice.worlds import Practice
 from envwrappers.doom.tasks.scene import Rect
 from envwrappers.doom.tasks.udmf import TextMap
 from envwrappers.doom.wad import pack_wad
@@ -319,6 +320,7 @@ def test_a_spot_that_ends_the_level_costs_only_its_own_seed(tmp_path):
         np.testing.assert_array_equal(frames(env), undisturbed)
         env.reset(seed=0)  # Nor does a scene that is set up and never played.
         np.testing.assert_array_equal(frames(env), undisturbed)
+        assert Practice(env).reset(seed=3, options={"viewpoint": "side"})[1] == {"goal_views": []}
 
 
 def test_a_camera_in_a_secret_place_leaves_no_message_in_the_picture():

@@ -42,7 +42,7 @@ def saved_start(folder):
 
 def brief(start, **changes):
     settings = PPOSettings(start, rounds=2, episodes_per_round=6, epochs=1, learning_rate=0.02)
-    return replace(settings, **changes)
+    return replace(settings, **{"temperature": 0.7, "episodes_per_update": 8} | changes)
 
 
 def weights(checkpoint):

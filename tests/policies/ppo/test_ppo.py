@@ -18,6 +18,7 @@ from policies.ppo.critic import TRUTH_SIZE, Critic, advantages_of, truth_of
 from policies.ppo.rollouts import Playing, Turn
 from policies.rocket2.loading import load_network
 from policies.training import seeded
+from tests import hub
 from tests.policies.ppo.harness import PayingCorridor, brief, saved_start, weights
 
 
@@ -117,6 +118,18 @@ def test_an_episode_is_the_same_alone_and_in_a_batch(start):
         np.testing.assert_allclose(alone.codes, together.codes, atol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:.*no bfloat16 arithmetic")
+@pytest.mark.parametrize("name", ["tiny", "small"])
+def test_bfloat16_rounds_what_is_seen_and_not_the_memory(name, start):
+    if name == "small":
+        hub.require(hub.VIT_TINY)
+    folder = checkpoints.locate(start if name == "tiny" else name)
+    exact, rounded = (Playing([Uneven], folder, 1.0, 1, "cpu", x) for x in ("float32", "bfloat16"))
+    summaries = [x.do([Turn(0, 0), Turn(0, 1)])[1].codes[0, :16] for x in (exact, rounded)]
+    assert 0 < np.abs(summaries[0] - summaries[1]).max() < 0.2 * np.abs(summaries[0]).max()
+    assert rounded._policy.network.action_head.logits.weight.dtype == torch.float32
+
+
 def test_the_learner_gives_each_action_the_chance_that_the_policy_did(start, monkeypatch):
     monkeypatch.setattr(train, "_WINDOW_STEPS", 3)
     playing = Playing([Uneven], Path(start), 0.7, 9)
@@ -199,12 +212,15 @@ class Fickle(PayingCorridor):
         return frame
 
 
+class Hurried(PayingCorridor):
+    real_time = True
+
+
 def test_what_cannot_be_learned_is_refused(start, tmp_path):
     with pytest.raises(ValueError, match="nano is a pointer"):
         train_ppo(PayingCorridor, tmp_path / "run", brief("nano"))
-    Rocket2Policy.load(start, temperature=0).save(tmp_path / "greedy")
-    with pytest.raises(ValueError, match="cannot explore"):
-        train_ppo(PayingCorridor, tmp_path / "run", brief(str(tmp_path / "greedy")))
+    with pytest.raises(ValueError, match="does not wait"):
+        train_ppo(Hurried, tmp_path / "run", brief(start, episodes_at_once=2))
     assert not (tmp_path / "run").exists()
     with pytest.raises(ValueError, match="changed its goal"):
         train_ppo(Fickle, tmp_path / "run", brief(start))

@@ -50,7 +50,7 @@ _STILLS_PER_STEP_LIMIT = 20
 
 
 class Play(Enum):
-    """A way to play a scene. Only the last two keep every step."""
+    """A way to play a scene. ``TEACHER`` and ``LEARNER`` keep every step."""
 
     LOOK = auto()
     STILLS = auto()
@@ -79,11 +79,7 @@ class Player:
     ) -> Iterator[PlayedScene]:
         """Play so many scenes in each way, and yield those that have a goal."""
         for way in Counter(counts).elements():
-            if way is Play.LOOK:
-                scene = self.look_round(env, world, rng)
-            else:
-                scene = self.play(env, world, way, rng, handover_steps)
-            if scene:
+            if scene := self.play(env, world, way, rng, handover_steps):
                 yield scene
 
     def play(
@@ -94,6 +90,8 @@ class Player:
         rng: np.random.Generator,
         handover_steps: int | None = None,
     ) -> PlayedScene | None:
+        if way is Play.LOOK:
+            return self.look_round(env, world, rng)
         is_episode, learner_plays = way is not Play.STILLS, way is Play.LEARNER
         rollout, scene = self._open(env, world, is_episode, rng)
         if scene is None:
