@@ -139,7 +139,8 @@ class _Episode:
     def __init__(self, env: gym.Env[Any, Any], seed: int, max_steps: int) -> None:
         self.rollout = Rollout(env, seed, max_steps=max_steps)
         self._first = {name: np.array(value) for name, value in self.rollout.obs.items()}
-        self.goal = Goal(*(self._first[x] for x in ("goal_view", "goal_mask", "interaction")))
+        view, mask = self._first["goal_view"], self._first["goal_mask"]
+        self.goal = Goal(view, mask, int(self._first["interaction"]))
         self.previous = action_vector(noop_action())
         self._rng = np.random.default_rng(seed)
         self._steps: list[tuple[Any, ...]] = []

@@ -183,7 +183,7 @@ class PPOTrainer(NetworkTrainer[Rocket2Network, Sequence[Lesson]]):
         work = Playing(games, folder, settings.temperature, steps, str(self.device), precision)
         # Each row of a batch goes through its own stretch of the turns.
         batches = math.ceil(count / settings.episodes_at_once)
-        jobs = [turns[first::batches] for first in range(batches)]
+        jobs: list[Sequence[Turn]] = [turns[first::batches] for first in range(batches)]
         sizes = [len([*same]) for _, same in itertools.groupby(job[0].game for job in jobs)]
         results = self._workers.run(
             "Episodes" if batches == count else "Batches of episodes",
