@@ -49,4 +49,4 @@ class PPOSettings:
         checks.require_counts(self, "seed", least=0)
         checks.require_positive(self, "learning_rate", "clip_range", "temperature")
         checks.require_not_negative(self, "kl_weight")
-        checks.require_shares(self, "discount", *["gae_lambda"] * (self.gae_lambda is not None))
+        checks.require_shares(self, "discount", "gae_lambda")

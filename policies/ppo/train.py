@@ -11,8 +11,8 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import itertools
 import math
+from collections import Counter
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -172,19 +172,19 @@ class PPOTrainer(NetworkTrainer[Rocket2Network, Sequence[Lesson]]):
 
     def _play(self, number: int, rng: np.random.Generator) -> list[Played]:
         assert isinstance(self._workers, Workers)
-        count, games, folder = self._settings.episodes_per_round, self._games, self._policy_folder
+        settings, games, folder = self._settings, self._games, self._policy_folder
+        count = settings.episodes_per_round
         # Neighbours share a game, and so an engine. The shift gives every game its turns.
         turns = [
             Turn((number + index * len(games) // count) % len(games), seed)
             for index, seed in enumerate(rng.integers(FIRST_EVALUATION_SEED, size=count).tolist())
         ]
-        settings = self._settings
         steps, precision = settings.max_episode_steps, settings.precision
         work = Playing(games, folder, settings.temperature, steps, str(self.device), precision)
         # Each row of a batch goes through its own stretch of the turns.
         batches = math.ceil(count / settings.episodes_at_once)
         jobs: list[Sequence[Turn]] = [turns[first::batches] for first in range(batches)]
-        sizes = [len([*same]) for _, same in itertools.groupby(job[0].game for job in jobs)]
+        sizes = list(Counter(job[0].game for job in jobs).values())
         results = self._workers.run(
             "Episodes" if batches == count else "Batches of episodes",
             work,
