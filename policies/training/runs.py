@@ -30,6 +30,7 @@ from policies.training.distributed import SINGLE_PROCESS, ProcessGroup
 
 STATE_FORMAT_VERSION = 1
 _STATE_FILE = "state.pt"
+_CHANGES_NAMED = 6
 
 #: A record of each finished round.
 Log = Sequence[Mapping[str, float]]
@@ -120,16 +121,28 @@ def _require_intact(state_file: Path) -> None:
 
 def require_same_settings(saved: Mapping[str, Any], wanted: Mapping[str, Any], held: str) -> None:
     """Refuse to resume with other settings. ``held`` says what the folder holds."""
-    changed = [
-        f"{name} was {saved.get(name)}, not {wanted.get(name)}"
-        for name in {**saved, **wanted}
-        if saved.get(name) != wanted.get(name)
-    ]
-    if changed:
+    if changed := [*_changes(saved, wanted)]:
+        if more := changed[_CHANGES_NAMED:]:
+            changed[_CHANGES_NAMED:] = [f"and {len(more)} more"]
         raise ValueError(
             f"{held} with other settings: {'; '.join(changed)}. "
             "Repeat them to resume, or choose a new folder."
         )
+
+
+def _changes(saved: Any, wanted: Any, name: str = "") -> Iterator[str]:
+    """Name the innermost values that differ, as a run's games are long to print whole."""
+    if isinstance(saved, Mapping) and isinstance(wanted, Mapping):
+        for key in {**saved, **wanted}:
+            yield from _changes(saved.get(key), wanted.get(key), f"{name}.{key}".lstrip("."))
+    elif all(isinstance(x, list) and x and isinstance(x[0], Mapping) for x in (saved, wanted)):
+        if len(saved) != len(wanted):
+            yield f"the number of {name} was {len(saved)}, not {len(wanted)}"
+        else:
+            for index, pair in enumerate(zip(saved, wanted, strict=True)):
+                yield from _changes(*pair, f"{name}[{index}]")
+    elif saved != wanted:
+        yield f"{name} was {saved}, not {wanted}"
 
 
 class Run:

@@ -78,6 +78,24 @@ def test_an_unfinished_run_needs_every_setting_the_same(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("maps", "said"),
+    [
+        ("ABCDEFGX", r"settings: games\[7\].options.map was H, not X\. Repeat"),
+        ("ABC", r"settings: the number of games was 8, not 3\. Repeat"),
+        ("HGFEDCBA", r"games\[5\].options.map was F, not C; and 2 more\. Repeat"),
+    ],
+)
+def test_a_refusal_names_only_what_differs_in_a_list_of_games(maps, said, tmp_path):
+    def settings(maps):
+        return {"games": [{"task": "hunt", "options": {"map": each}} for each in maps]}
+
+    with open_run(tmp_path, settings("ABCDEFGH"), Counter()):
+        pass
+    with pytest.raises(ValueError, match=said):
+        count_to_two(tmp_path, settings(maps))
+
+
+@pytest.mark.parametrize(
     ("change", "cause"),
     [
         (None, "truncated"),
