@@ -247,8 +247,9 @@ def train_registered(arguments: list[str], program: str) -> None:
 
 
 def _with_target_masks(game: EnvFactory) -> EnvFactory:
-    """The critic reads them, where goals are judged and ``--env-options`` does not refuse them."""
-    if not game.takes("target_mask") or "target_mask" in game.options:
+    """The critic reads them, where goals are judged and the user's options do not say otherwise."""
+    chosen = {**getattr(game.own_task, "options", {}), **game.options}
+    if not game.takes("target_mask") or "target_mask" in chosen:
         return game
     with game() as env:
         has_target = env.get_wrapper_attr("judges_goals")

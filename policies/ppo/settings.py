@@ -25,7 +25,7 @@ class PPOSettings:
     epochs: int = 2
     """Passes over each round's episodes."""
     learning_rate: float = 4e-4
-    """Adam's first rate. It falls to zero over the run."""
+    """Adam's rate. It warms up for two rounds, and falls to zero over the run."""
     kl_weight: float = 0.01
     """Weight of the divergence from the checkpoint's actions, against standardised advantages."""
     clip_range: float = 0.2

@@ -42,6 +42,8 @@ from policies.training.runs import Run, describe_game
 from policies.training.trainer import Figures, Loss, NetworkTrainer, Round, Schedule
 
 _WINDOW_STEPS = 128  # The memory passes to the next window, and the gradient does not.
+# Adam's first steps move every weight by the whole rate, while the critic knows nothing yet.
+_WARM_UP_ROUNDS = 2
 _LAMBDA_WITH_MASKS, _LAMBDA_WITHOUT = 0.8, 0.95  # A critic that sees the target is trusted more.
 
 
@@ -154,7 +156,9 @@ class PPOTrainer(NetworkTrainer[Rocket2Network, Sequence[Lesson]]):
         yield Loss(settings.kl_weight * means["kl"] - means["gain"], means)
 
     def learning_rate(self, update: int) -> float:
-        return self._settings.learning_rate * (1 - update / self.schedule.updates)
+        warm_up_updates = _WARM_UP_ROUNDS * self.schedule.updates_per_round
+        share = min((update + 1) / warm_up_updates, 1 - update / self.schedule.updates)
+        return self._settings.learning_rate * share
 
     def evaluate(self, round: Round) -> Figures:
         """Return how the round's own episodes went, which were played before its updates."""

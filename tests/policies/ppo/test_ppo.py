@@ -162,6 +162,13 @@ def test_it_learns_the_reward_and_the_kl_term_holds_it_back(start, tmp_path):
     assert "action_head.logits.weight" in moved and not any("vision" in x for x in moved)
 
 
+def test_the_rate_warms_up_for_two_rounds_and_then_falls(start):
+    settings = brief(start, rounds=5, epochs=2, learning_rate=1.0)
+    trainer = train.PPOTrainer([], load_network(Path(start))[0], settings, torch.device("cpu"))
+    rates = [*map(trainer.learning_rate, range(10))]
+    assert rates == pytest.approx([0.25, 0.5, 0.75, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1])
+
+
 def test_batches_play_the_same_turns_as_single_episodes(start, tmp_path):
     games, settings = [Marked, Uneven], brief(start, rounds=1, episodes_per_round=7)
     [alone], [batched] = (
@@ -171,31 +178,33 @@ def test_batches_play_the_same_turns_as_single_episodes(start, tmp_path):
     assert (alone["steps"], alone["return"]) == (batched["steps"], batched["return"])
 
 
-@pytest.mark.parametrize(("task", "has_masks"), [("mine_coal", True), ("harvest_log", False)])
+UNMASKED_TASK = """
+from envwrappers import Task
+
+class Unmasked(Task):
+    options = {"scenario": "basic", "task": "hunt", "target_mask": False}
+"""
+
+
+@pytest.mark.parametrize(
+    ("task", "has_masks"), [("mine_coal", True), ("harvest_log", False), ("{}:Unmasked", False)]
+)
 def test_the_command_asks_for_masks_where_a_task_has_a_target(task, has_masks, start, tmp_path):
-    flags = f"--task {task} --step-limit 2 --rounds 1 --episodes-per-round 1 --episodes 0"
-    main(
-        [
-            "train",
-            "ppo",
-            *flags.split(),
-            "--workers",
-            "1",
-            "--checkpoint",
-            start,
-            "--out",
-            str(tmp_path),
-        ]
-    )
-    [game] = json.loads((tmp_path / "policy/config.json").read_text())["training"]["games"]
+    (file := tmp_path / "unmasked.py").write_text(UNMASKED_TASK)
+    flags = "--step-limit 2 --rounds 1 --episodes-per-round 1 --episodes 0 --workers 1".split()
+    flags += ["--task", task.format(file), "--checkpoint", start, "--out", str(tmp_path / "run")]
+    main(["train", "ppo", *flags])
+    [game] = json.loads((tmp_path / "run/policy/config.json").read_text())["training"]["games"]
     assert game["engine_options"].get("target_mask", False) is has_masks
 
 
 def test_a_resumed_run_ends_as_an_unbroken_one_and_only_from_its_own_start(tmp_path, monkeypatch):
-    settings = brief(saved_start(tmp_path / "start"))
+    settings = brief(saved_start(tmp_path / "start"), episodes_per_round=24, episodes_per_update=24)
     whole = train_ppo(PayingCorridor, tmp_path / "whole", settings)
+    assert all(each["return"] > 0 for each in log_of(whole))
+    rate = train.PPOTrainer.learning_rate
     with monkeypatch.context() as patch:
-        patch.setattr(train.PPOTrainer, "learning_rate", lambda _, x: 0.02 / (1 - x))
+        patch.setattr(train.PPOTrainer, "learning_rate", lambda self, x: rate(self, x) / (1 - x))
         with pytest.raises(ZeroDivisionError):
             train_ppo(PayingCorridor, tmp_path / "broken", settings)
     assert len(log_of(tmp_path / "broken/policy")) == 1
