@@ -66,10 +66,10 @@ class MapLevel:
     def __init__(self, game: vzd.DoomGame, task: str, target: str | None, viewpoint: str) -> None:
         self.viewpoint = checked_viewpoint(viewpoint)
         self.step_limit: int | None = None
-        self._verbs, self.target_name = LEVEL_TASKS[task], target
+        self.verbs, self.target_name = LEVEL_TASKS[task], target
         self._map_name = game.get_doom_map().upper()
         self._use_map(read_geometry(map_lumps(game)))
-        if self._verbs == (Interaction.USE,) and not self._switches:
+        if self.verbs == (Interaction.USE,) and not self._switches:
             raise NoFittingTarget(f"{self._map_name} has no door or switch that needs no key.")
 
     def configure(self, game: vzd.DoomGame, folder: Path) -> None:
@@ -99,7 +99,7 @@ class MapLevel:
         try:
             self.world = world = World(self._geometry, self._switches, game, state)
             look_from = functools.partial(self._look_from, game)
-            scenes = draw_chain(world, self._verbs, self.target_name, look_from, rng, length)
+            scenes = draw_chain(world, self.verbs, self.target_name, look_from, rng, length)
             self.scene = scene = scenes[0]
             start = scene.hidden_start if viewpoint == "hidden" else scene.shots["first"].camera
             state = self._stand_at(game, start)

@@ -102,7 +102,9 @@ class Lens:
         mask, rays, slopes = np.zeros(self.size[::-1], bool), self._rays(), self._slopes()
         rows = np.flatnonzero(slopes < 0)
         depths = (centre[2] - self.eye[2]) / slopes[rows]
-        rows, depths = rows[depths > 0], depths[depths > 0]
+        centre_depth = (centre[:2] - self.eye[:2]) @ rays.mean(0)
+        crossing = (depths > 0) & (abs(depths - centre_depth) <= radius_units)
+        rows, depths = rows[crossing], depths[crossing]
         east, north = (
             depths[:, None] * rays[:, axis] + self.eye[axis] - centre[axis] for axis in (0, 1)
         )

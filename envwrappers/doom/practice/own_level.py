@@ -11,13 +11,15 @@ import numpy as np
 from envwrappers.actions import Action
 from envwrappers.base import Info, Observation
 from envwrappers.doom.env import DoomEnv
-from envwrappers.doom.levels.level import MapLevel
+from envwrappers.doom.levels.level import LEVEL_TASKS, MapLevel
+from envwrappers.doom.levels.targets import PLACE
 from envwrappers.doom.practice.worlds import Practice
 from envwrappers.errors import SceneSkipped
 from envwrappers.tasks import FIRST_EVALUATION_SEED
 
 # A long run draws thousands of scenes, and should hardly ever be given up on.
 _SEEDS_TRIED_IN_TRAINING = 64
+_PLACE_GOAL_SHARE, _CLICKS = 0.1, 3
 
 
 class Redrawing(gym.Wrapper[Observation, Action, Observation, Action]):
@@ -39,15 +41,24 @@ class Redrawing(gym.Wrapper[Observation, Action, Observation, Action]):
         return self.env.reset(seed=seed, options=options)
 
 
-class _FromOneViewpoint(Practice):
-    def __init__(self, env: DoomEnv, viewpoint: str) -> None:
-        super().__init__(env)
-        self._viewpoint = viewpoint
+class _OwnLevel(Practice):
+    """Adds places on the floor, as goals and as labelled objects.
+
+    A level's own targets may be of one kind, and so few that an agent wins without the mask.
+    """
+
+    def __init__(self, env: DoomEnv, level: MapLevel, viewpoint: str | None) -> None:
+        super().__init__(env, clicks=_CLICKS)
+        self._level, self._task = level, (level.verbs, level.target_name)
+        self._fixed_options = {"viewpoint": viewpoint} if viewpoint else {}
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, Info]:
-        return super().reset(seed=seed, options={**(options or {}), "viewpoint": self._viewpoint})
+        to_a_place = np.random.default_rng([seed or 0, 3]).random() < _PLACE_GOAL_SHARE
+        task = (LEVEL_TASKS["approach"], PLACE) if to_a_place else self._task
+        self._level.verbs, self._level.target_name = task
+        return super().reset(seed=seed, options=(options or {}) | self._fixed_options)
 
 
 def practice_level(
@@ -61,4 +72,4 @@ def practice_level(
             "Only a Doom level's tasks, such as any, can be tuned from a teacher. "
             "For another task, use crossview train ppo."
         )
-    return _FromOneViewpoint(env, viewpoint) if viewpoint else Practice(env)
+    return _OwnLevel(env, env.level, viewpoint)

@@ -39,6 +39,8 @@ _OTHER_LENS_SHARE, _FOV_DEGREES = 0.25, (70, 100)
 _RECOLOURED_SHARE = 0.25
 _NO_BANNERS_SHARE = 0.2
 _PLACES_SHARE = 0.04
+# As (row, column), in fractions. Any lower is under the camera, where no other view looks.
+_CLICKED_CORNERS = (0.5, 0.1), (0.72, 0.9)
 
 
 class _VariedMap(MapLevel):
@@ -81,11 +83,15 @@ class Practice(gym.Wrapper[Observation, Action, Observation, Action]):
     goal's own comes first. A scene that cannot be drawn has none. At every step, ``teacher`` has
     the teacher's action for each interaction that the target allows, and ``instances``
     returns the frame's instance map, which most steps do not need.
+
+    Args:
+        clicks: in a map, so many random pixels of the goal views are marked, as a user would mark
+            them. Each that shows no object adds its place on the floor to the instance maps.
     """
 
-    def __init__(self, env: DoomEnv, recolours: bool = False) -> None:
+    def __init__(self, env: DoomEnv, recolours: bool = False, clicks: int = 0) -> None:
         super().__init__(env)
-        self._doom, self._recolours = env, recolours
+        self._doom, self._recolours, self._clicks = env, recolours, clicks
         teacher = env.make_teacher()
         assert isinstance(teacher, Teacher | LevelTeacher)
         self._teacher = teacher
@@ -101,6 +107,8 @@ class Practice(gym.Wrapper[Observation, Action, Observation, Action]):
                 obs, info = self.env.reset(seed=seed, options=options)
             except SceneSkipped:
                 return {}, {"goal_views": []}
+            for _ in range(self._clicks):
+                _click(level, rng)
             others = (
                 x for name, x in level.scene.shots.items() if name not in (viewpoint, "first")
             )
@@ -142,6 +150,14 @@ class Practice(gym.Wrapper[Observation, Action, Observation, Action]):
             return picture
         mixing, curve = self._colours
         return cv2.LUT(cv2.transform(picture, mixing), curve)
+
+
+def _click(level: MapLevel, rng: np.random.Generator) -> None:
+    view = level.scene.shots[rng.choice(list(level.scene.shots))].view
+    pixels = np.zeros(view.lens.size[::-1], np.uint8)
+    row, column = (rng.uniform(*_CLICKED_CORNERS) * pixels.shape).astype(int)
+    pixels[row, column] = 1
+    level.identifier(view)(pixels)
 
 
 def _draw_colours(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray] | None:

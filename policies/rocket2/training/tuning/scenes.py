@@ -36,6 +36,8 @@ LEVEL = "level"
 MakeLevel = Callable[[], gym.Env[Any, Any]]
 
 _OLD_STILLS, _OLD_EPISODES = 2, 1
+# By whether a round points. A whole episode takes as long to play as three scenes of stills.
+_SCENES_PER_EPISODE = {True: 5, False: 2}
 _STILLS_PER_LOOK = 2  # A walk to the target hardly shows what is not the target.
 _PIECE_STEPS = 128  # A longer recording is cut up, since a piece's frames are held in memory.
 _VIEWS_OF_A_RECORDING, _COPIES_OF_A_RECORDING = 3, 2
@@ -62,9 +64,9 @@ def play_scenes(
                 scenes.extend(player.stored_with_copies(scene, int(points), rng))
 
     if levels:
-        episodes = math.ceil(settings.scenes / 3) if points else settings.scenes
+        episodes = math.ceil(settings.scenes / _SCENES_PER_EPISODE[points])
         played = round(settings.learner_share * episodes)
-        stills = settings.scenes - episodes
+        stills = points * (settings.scenes - episodes)
         play(levels[number % len(levels)](), LEVEL, stills, episodes - played, played)
     for kind, turn in turns_of(settings.old_worlds, number):
         play(make_old_world(kind, turn), kind, points * _OLD_STILLS, 0, _OLD_EPISODES)

@@ -14,14 +14,14 @@ class TuningSettings:
 
     checkpoint: str = "small"
     """Start from this one, and keep its skills: a shipped name, a path or a hub id."""
-    pointing_rounds: int = 16
+    pointing_rounds: int = 14
     """Rounds that train the fusion, on pairs of views."""
-    acting_rounds: int = 6
+    acting_rounds: int = 4
     """Rounds after those, which train the memory and the heads on whole episodes."""
-    updates_per_round: int = 40
+    updates_per_round: int = 130
     """Gradient steps in each round."""
-    scenes: int = 18
-    """The level's new scenes in each round. A pointing round keeps a few frames of two in three."""
+    scenes: int = 72
+    """A pointing round's new scenes, one in five of them whole. An acting one has half, whole."""
     learner_share: float = 0.35
     """Of the whole episodes, those that the learner plays while the teacher labels (DAgger)."""
     rehearsal: tuple[str, ...] = ("maps", "rooms", "twelve", "twelve")
