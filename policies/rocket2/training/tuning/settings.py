@@ -18,7 +18,7 @@ class TuningSettings:
     """Rounds that train the fusion, on pairs of views."""
     acting_rounds: int = 4
     """Rounds after those, which train the memory and the heads on whole episodes."""
-    updates_per_round: int = 130
+    updates_per_round: int = 110
     """Gradient steps in each round."""
     scenes: int = 72
     """A pointing round's new scenes, one in five of them whole. An acting one has half, whole."""

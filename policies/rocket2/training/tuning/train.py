@@ -56,7 +56,7 @@ from policies.training.loop import fit
 from policies.training.runs import Run, describe_game
 from policies.training.trainer import Figures, Loss, Round
 
-_NEW_SCENES, _OLD_SCENES = 4, 1  # In a pointing update.
+_NEW_SCENES, _OLD_SCENES = 4, 2  # In a pointing update.
 _NEW_EPISODES, _OLD_EPISODES = 8, 8  # In an acting one.
 _SUMMARY_DROPOUT, _UNSEEN_WEIGHT, _GOAL_CHANGE_SHARE = 0.3, 0.3, 0.2
 _ACTING_RATE_SHARE = 0.5
