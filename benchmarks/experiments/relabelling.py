@@ -25,7 +25,9 @@ from policies.prompting.pretrained import PromptPrecision
 from policies.relabelling import RelabelSettings, relabel
 from policies.relabelling.origin import Origin
 
-_BRIEF_TUNING = policies.TuningSettings(pointing_rounds=3, acting_rounds=2, rehearsal=("maps",))
+_BRIEF_TUNING = policies.TuningSettings(
+    pointing_rounds=3, acting_rounds=2, updates_per_round=40, rehearsal=("maps",)
+)
 
 
 @dataclass(frozen=True, kw_only=True)

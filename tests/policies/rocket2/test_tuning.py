@@ -1,5 +1,6 @@
 """Fine-tuning, on drawn clips. The manual's tests run it in real Doom."""
 
+import contextlib
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -21,7 +22,7 @@ from policies import TuningSettings, checkpoints, tune_rocket2
 from policies.rocket2 import PRESETS
 from policies.rocket2.fusion import FusionVision
 from policies.rocket2.loading import load_network
-from policies.rocket2.training.general.collection import Player
+from policies.rocket2.training.general.collection import Play, Player
 from policies.rocket2.training.general.store import UNLABELLED
 from policies.rocket2.training.tuning import scenes as scenes_module
 from policies.rocket2.training.tuning import train
@@ -113,6 +114,32 @@ def test_each_kind_of_round_trains_its_own_part_and_a_run_resumes(
     assert not first & second
     resumed = tune_rocket2([], None, tmp_path / "broken", settings, recordings=[clips])
     assert weights(resumed) == weights(whole) and not (tmp_path / "broken/scenes").exists()
+
+
+@pytest.mark.parametrize(
+    ("acting_rounds", "number", "level", "old"),
+    [
+        (0, 0, (8, 16, 3, 1), (2, 4, 0, 0)),
+        (1, 0, (8, 16, 3, 1), (2, 4, 0, 1)),
+        (1, 1, (0, 0, 6, 4), (0, 0, 0, 1)),
+    ],
+)
+def test_hand_worked_looks_stills_and_episodes_of_a_round(
+    acting_rounds, number, level, old, settings, tmp_path, monkeypatch
+):
+    played = {}
+
+    def play_all(self, env, world, counts, rng):
+        played[world] = tuple(counts[way] for way in Play)
+        return []
+
+    def make(*_):
+        return contextlib.nullcontext()
+
+    monkeypatch.setattr(Player, "play_all", play_all)
+    tuning = replace(settings, acting_rounds=acting_rounds, scenes=20, rehearsal=("maps",))
+    scenes_module.play_scenes([make], make, tuning, number, Path(tuning.checkpoint), tmp_path / "a")
+    assert played == {"level": level, "maps": old}
 
 
 def test_a_seed_without_a_scene_is_replaced_by_a_training_seed():

@@ -35,7 +35,7 @@ LEVEL = "level"
 #: Makes one of a level's maps, as an environment like a ``WorldFactory``'s.
 MakeLevel = Callable[[], gym.Env[Any, Any]]
 
-_OLD_STILLS, _OLD_EPISODES = 2, 1
+_OLD_STILLS = 4
 # By whether a round points. A whole episode takes as long to play as three scenes of stills.
 _SCENES_PER_EPISODE = {True: 5, False: 2}
 _STILLS_PER_LOOK = 2  # A walk to the target hardly shows what is not the target.
@@ -68,8 +68,9 @@ def play_scenes(
         played = round(settings.learner_share * episodes)
         stills = points * (settings.scenes - episodes)
         play(levels[number % len(levels)](), LEVEL, stills, episodes - played, played)
+    old_episodes = int(settings.acting_rounds > 0)  # Only those rounds rehearse them.
     for kind, turn in turns_of(settings.old_worlds, number):
-        play(make_old_world(kind, turn), kind, points * _OLD_STILLS, 0, _OLD_EPISODES)
+        play(make_old_world(kind, turn), kind, points * _OLD_STILLS, 0, old_episodes)
     write_round(folder, scenes)
 
 

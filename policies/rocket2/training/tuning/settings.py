@@ -10,21 +10,21 @@ from policies.training.trainer import TrainingPrecision
 
 @dataclass(frozen=True)
 class TuningSettings:
-    """First the fusion learns to point in the level. Then the memory and the heads learn to act."""
+    """The fusion learns to point in the level. The memory and the heads may then learn to act."""
 
     checkpoint: str = "small"
     """Start from this one, and keep its skills: a shipped name, a path or a hub id."""
-    pointing_rounds: int = 14
+    pointing_rounds: int = 17
     """Rounds that train the fusion, on pairs of views."""
-    acting_rounds: int = 4
-    """Rounds after those, which train the memory and the heads on whole episodes."""
+    acting_rounds: int = 0
+    """Rounds after those, which train the memory and the heads. They cost some old skill."""
     updates_per_round: int = 110
     """Gradient steps in each round."""
-    scenes: int = 72
+    scenes: int = 60
     """A pointing round's new scenes, one in five of them whole. An acting one has half, whole."""
     learner_share: float = 0.35
     """Of the whole episodes, those that the learner plays while the teacher labels (DAgger)."""
-    rehearsal: tuple[str, ...] = ("maps", "rooms", "twelve", "twelve")
+    rehearsal: tuple[str, ...] = ("maps", "maps", "maps", "rooms", "twelve", "twelve")
     """The kinds of old world, as in train general. Each gives a few scenes in every round."""
     rehearsal_weight: float = 2.0
     """Weight of acting and pointing there as the checkpoint did. With 0, nothing is rehearsed."""

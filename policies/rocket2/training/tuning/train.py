@@ -1,7 +1,8 @@
 """Learns a level from labels, and holds the old worlds to what the starting network does there.
 
 Rehearsing a teacher's labels would teach the few old scenes by heart. Rehearsing the starting
-network's own outputs asks for no change at all, so a few scenes are enough.
+network's own outputs asks for no change at all. It holds only near the scenes that are rehearsed, so
+every round plays new ones.
 """
 
 from __future__ import annotations
