@@ -12,6 +12,8 @@ import tyro
 
 from envwrappers.runtime.commands import reporting_errors, without_repeats
 
+_GAME_FLAGS = ("--scenario", "--task", "--env")
+
 
 @dataclass(frozen=True)
 class Command:
@@ -20,7 +22,7 @@ class Command:
     Attributes:
         target: a ``module:function`` whose arguments are the flags, or further commands.
         target_with_folders: takes its place when folders come before the flags.
-        target_with_scenario: takes the place of both when ``--scenario`` is among the flags.
+        target_with_game: takes the place of both when a flag names a game to learn in.
         is_script: the target is a script's ``main``, which reads the flags itself.
         plugins: a group of entry points, which are further commands, and the script that runs them.
     """
@@ -30,7 +32,7 @@ class Command:
     target_with_folders: str | None = None
     is_script: bool = False
     plugins: tuple[str, str] | None = None
-    target_with_scenario: str | None = None
+    target_with_game: str | None = None
 
     def target_for(self, arguments: list[str]) -> str | Mapping[str, Command]:
         if self.plugins and not isinstance(self.target, str):
@@ -41,18 +43,18 @@ class Command:
                 if point.name not in self.target
             }
             return {**self.target, **outside}
-        if self.target_with_scenario and any(x.split("=")[0] == "--scenario" for x in arguments):
-            return self.target_with_scenario
+        if self.target_with_game and any(x.split("=")[0] in _GAME_FLAGS for x in arguments):
+            return self.target_with_game
         names_folders = arguments and not arguments[0].startswith("-")
         return (self.target_with_folders if names_folders else None) or self.target
 
 
 _TRAININGS = {
     "rocket2": Command(
-        "Train ROCKET-2: on your level, on folders of clips, or from the Doom teachers.",
+        "Train ROCKET-2: on your level or task, on folders of clips, or from the Doom teachers.",
         "crossview.commands.train:train_rocket2",
         "crossview.commands.train:train_rocket2_on_clips",
-        target_with_scenario="crossview.commands.train:tune_rocket2",
+        target_with_game="crossview.commands.train:tune_rocket2",
     ),
     "general": Command(
         "Train the paper's ROCKET-2, small or full size, in many Doom worlds.",

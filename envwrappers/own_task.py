@@ -12,10 +12,11 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import ArrayLike
 
 from envwrappers.actions import Action, complete_action
 from envwrappers.base import Agent, CrossViewEnv, Frame, Observation
-from envwrappers.goals import Goal
+from envwrappers.goals import Goal, binary_mask, resize_mask
 from envwrappers.runtime.identity import class_digest, identity_of
 from envwrappers.runtime.own_code import blaming, contents_digest, mistake_in, sources_digest
 from envwrappers.scene import Scene
@@ -59,6 +60,10 @@ class Task:
         """Return the scripted teacher's next action."""
         raise NotImplementedError
 
+    def target_mask(self, scene: Scene) -> ArrayLike:
+        """Return the marked object's pixels in ``scene.pov``. See ``scene.shows_decoy``."""
+        raise NotImplementedError
+
     @classmethod
     def defines(cls, method: str) -> bool:
         return getattr(cls, method) is not getattr(Task, method)
@@ -75,6 +80,10 @@ class TaskRules(CrossViewEnv):
 
     def __init__(self, task: Task, **options: Any) -> None:
         require_well_formed(task)
+        # The engine's mask would be of its own goal's object.
+        self.__gives_masks = task.defines("goal") and options.pop("target_mask", False)
+        if self.__gives_masks and not task.defines("target_mask"):
+            raise mistake_in(type(task), "target_mask=True needs target_mask(self, scene).")
         own = {**task.options, **options}
         own["step_limit"] = own.get("step_limit") or task.step_limit
         with blaming(type(task)):
@@ -138,12 +147,15 @@ class TaskRules(CrossViewEnv):
         self.__playing = copy.deepcopy(self.own_task), scene
         self.__ask("setup", lambda _: None)
         self.__judged_goal = goal = self.__ask("goal", _goal) if defines("goal") else frame.goal
-        if defines("decoy") and options.get("decoy"):
+        scene.shows_decoy = defines("decoy") and bool(options.get("decoy"))
+        if scene.shows_decoy:
             goal = self.__ask("decoy", _goal)
         scene.is_under_way = True
         success = False if defines("judge") else frame.success
         if defines("goal"):
-            return Frame(scene.frame.pov, scene.frame.info, success=success, goal=goal)
+            return self.__masked(
+                Frame(scene.frame.pov, scene.frame.info, success=success, goal=goal)
+            )
         now, info = scene.frame, {**frame.info, **scene.frame.info}
         return replace(frame, pov=now.pov, info=info, success=success, identify=now.identify)
 
@@ -170,7 +182,15 @@ class TaskRules(CrossViewEnv):
             )
         if self.own_task.defines("reward"):
             frame = replace(frame, reward=self.__ask("reward", _reward))
-        return frame
+        return self.__masked(frame)
+
+    def __masked(self, frame: Frame) -> Frame:
+        if not self.__gives_masks:
+            return frame
+        mask = self.__ask("target_mask", functools.partial(_mask_on, frame.pov))
+        if mask.shape[::-1] != self.resolution:
+            mask = resize_mask(mask, *self.resolution)
+        return replace(frame, info={**frame.info, "target_mask": mask})
 
     def __ask(self, name: str, checked: Callable[[Any], Any]) -> Any:
         if self.__playing is None:
@@ -198,6 +218,8 @@ def require_well_formed(task: Task) -> None:
         raise mistake_in(kind, f"step_limit must be a whole number of steps: {task.step_limit!r}.")
     if task.defines("decoy") and not task.defines("goal"):
         raise mistake_in(kind, "a decoy stands in for the task's own goal, so write goal too.")
+    if task.defines("target_mask") and not task.defines("goal"):
+        raise mistake_in(kind, "target_mask follows the task's own goal, so write goal too.")
 
 
 class _Teacher:
@@ -215,6 +237,13 @@ def _goal(value: Any) -> Goal:
     if not isinstance(value, Goal):
         raise ValueError(f"it must return Goal(view, mask, interaction), not {value!r:.60}.")
     return value
+
+
+def _mask_on(pov: np.ndarray, value: Any) -> np.ndarray:
+    mask = binary_mask(value)
+    if mask.shape != pov.shape[:2]:
+        raise ValueError(f"its mask is {mask.shape}, and scene.pov is {pov.shape[:2]}.")
+    return mask
 
 
 def _verdict(value: Any) -> bool | str:

@@ -235,7 +235,8 @@ class EnvFactory:
         if not (task := self.own_task):
             return _option_names(self.adapter)
         unused = {"task", *(_OPTIONS_OF_GOALS if task.defines("goal") else ())}
-        return (_option_names(self.engine.load()) - unused) | self._parameters_of_task
+        own = self._parameters_of_task | ({"target_mask"} if task.defines("target_mask") else set())
+        return (_option_names(self.engine.load()) - unused) | own
 
     @property
     def _parameters_of_task(self) -> set[str]:

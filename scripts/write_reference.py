@@ -71,7 +71,7 @@ def _commands(words: list[str], commands: Mapping[str, cli.Command]) -> Iterator
             yield from _commands([*words, name], command.target)
         if command.target_with_folders:
             yield [*words, name, "FOLDER"]
-        if command.target_with_scenario:
+        if command.target_with_game:
             yield [*words, name, "--scenario", "LEVEL"]
 
 

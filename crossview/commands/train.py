@@ -22,11 +22,12 @@ from benchmarks.core.players import Player
 from benchmarks.core.report import print_table
 from benchmarks.core.settings import DeviceSettings, require_at_least
 from benchmarks.experiments.tuning import ReportSizes, Rows, before_and_after
-from crossview.commands.train_flags import RecordedGame, RewardingGame, RoundEvaluation, TuningLevel
+from crossview.commands.train_flags import RecordedGame, RoundEvaluation, TuningGame
 from crossview.playing import Game
 from envwrappers.doom import training_envs
 from envwrappers.doom.practice import practice_world
-from envwrappers.doom.practice.own_level import Redrawing, practice_level
+from envwrappers.doom.practice.own_level import practice_level
+from envwrappers.practice import Redrawing
 from envwrappers.registry import EnvFactory, engine_name
 from envwrappers.runtime.commands import resumable_work
 from envwrappers.workers import Workers
@@ -61,7 +62,7 @@ class TuningFlags(RunFlags):
     ray: str | None = None
     """Run them on the Ray cluster at this HOST:PORT, or auto; by default all that fit."""
 
-    def make_workers(self, env: str = "doom") -> Workers:
+    def make_workers(self, env: str) -> Workers:
         usual = None if self.ray else profile_of(engine_name(env)).workers
         return Workers(
             usual if self.workers is None else self.workers, self.ray, device=self.device
@@ -87,8 +88,8 @@ def train_rocket2(
 ) -> None:
     """Train a small ROCKET-2 from the scripted Doom teachers. Run it again to resume.
 
-    Two other forms have their own settings. To fine-tune small on your level: crossview train
-    rocket2 --scenario LEVEL --help. To train any preset on clips: crossview train rocket2 FOLDER
+    Two other forms have their own settings. To fine-tune small on your level or task: crossview
+    train rocket2 --task TASK --help. To train any preset on clips: crossview train rocket2 FOLDER
     --help
     """
     plain, varied = training_envs.task_with_teacher, training_envs.varied_task_with_teacher
@@ -115,35 +116,37 @@ def train_rocket2_on_clips(
 
 
 def tune_rocket2(
-    level: OmitArgPrefixes[TuningLevel],
+    game: OmitArgPrefixes[TuningGame],
     settings: OmitArgPrefixes[policies.TuningSettings],
     sizes: OmitArgPrefixes[ReportSizes],
     folders: Positional[tuple[Path, ...]] = (),
     run: OmitArgPrefixes[TuningFlags] = TuningFlags(out=Path("runs/tuned")),
 ) -> None:
-    """Fine-tune small on a Doom level, keep its old skills, and report. Run it again to resume.
+    """Fine-tune small on a level or task, keep its old skills, and report. Run it again to resume.
 
     Args:
-        folders: Learn from these, in place of the level's teacher: what crossview relabel wrote,
+        folders: Learn from these, in place of the teacher: what crossview relabel wrote,
             or recordings made with target_mask=true.
     """
-    with run.training(), run.make_workers() as workers:
-        rows = level.rows()
+    with run.training(), run.make_workers(game.env) as workers:
+        rows = game.rows()
         games = [] if folders else itertools.chain(*rows.values())
-        levels = [functools.partial(practice_level, game, level.viewpoint) for game in games]
+        # An engine's own tasks have object maps, which say more.
+        taught = (_with_target_masks(each) if each.own_task else each for each in games)
+        levels = [functools.partial(practice_level, each, game.viewpoint) for each in taught]
         policies.tune_rocket2(levels, practice_world, run.out, settings, run.device, folders)
         run.report(settings.checkpoint, rows, sizes, workers)
 
 
 def train_ppo(
-    game: OmitArgPrefixes[RewardingGame],
+    game: OmitArgPrefixes[TuningGame],
     settings: OmitArgPrefixes[policies.PPOSettings],
     sizes: OmitArgPrefixes[ReportSizes],
     run: OmitArgPrefixes[TuningFlags] = TuningFlags(out=Path("runs/ppo")),
 ) -> None:
     """Fine-tune ROCKET-2 on the judge's reward, and report. Run it again to resume."""
     with run.training(), run.make_workers(game.env) as workers:
-        rows = game.rows(game.env, game.env_options)
+        rows = game.rows()
         masked = map(_with_target_masks, itertools.chain(*rows.values()))
         games = [lambda make=x: Redrawing(make()) for x in masked]
         policies.train_ppo(games, run.out, settings, run.device, workers)
@@ -247,13 +250,15 @@ def train_registered(arguments: list[str], program: str) -> None:
 
 
 def _with_target_masks(game: EnvFactory) -> EnvFactory:
-    """The critic reads them, where goals are judged and the user's options do not say otherwise."""
-    chosen = {**getattr(game.own_task, "options", {}), **game.options}
+    """Ask for them where there is a target, unless the user's options say otherwise."""
+    chosen = {**getattr(task := game.own_task, "options", {}), **game.options}
     if not game.takes("target_mask") or "target_mask" in chosen:
         return game
-    with game() as env:
-        has_target = env.get_wrapper_attr("judges_goals")
-    return game.with_options({"target_mask": True}) if has_target else game
+    if not (task and task.defines("target_mask")):
+        with game() as env:
+            if not env.get_wrapper_attr("judges_goals"):
+                return game
+    return game.with_options({"target_mask": True})
 
 
 def _announce(checkpoint: Path) -> None:

@@ -18,7 +18,7 @@ from crossview.playing import Game, recorded_level
 from envwrappers.base import DEFAULT_RESOLUTION, checked_resolution
 from envwrappers.demos import Demo
 from envwrappers.doom.configs import stock_scenarios
-from envwrappers.doom.practice.own_level import Redrawing
+from envwrappers.practice import Redrawing
 from envwrappers.registry import EnvFactory, find_engine
 from envwrappers.rollout import SEEDS_TRIED
 from envwrappers.tasks import TASK_OPTIONS, Viewpoint, seed_range
@@ -78,7 +78,7 @@ def _agreed(values: Sequence[Any], what: str, flag: str) -> Any:
 
 
 @dataclass(frozen=True)
-class TuningLevel:
+class TuningGame:
     """Where to fine-tune, and then to be scored."""
 
     scenario: str | None = None
@@ -86,22 +86,27 @@ class TuningLevel:
     map: tuple[str, ...] = ()
     """Its maps; by default its first."""
     task: tuple[str, ...] = ()
-    """In a level: approach, hunt, use or, by default, any."""
+    """The engine's tasks, or FILE.py:CLASS. In a level: approach, hunt, use or, by default, any."""
     target: str | None = None
     """In a level, only things of this Doom class."""
     viewpoint: Viewpoint | None = None
-    """Where goals are drawn from. By default side, though a teacher teaches them all."""
+    """Where goals are drawn from. By default side, though a level's teacher teaches them all."""
     step_limit: int | None = None
     """End each episode there after this many steps, in place of the task's own limit."""
+    env: str = "doom"
+    """The engine, as crossview doctor lists it."""
+    env_options: tuple[str, ...] = ()
+    """More options for the engine, each NAME=VALUE."""
 
-    def rows(self, env: str = "doom", options: tuple[str, ...] = ()) -> Rows:
+    def rows(self) -> Rows:
         """Return each task's games, which have all been tried, so that a mistake shows now."""
         flags = {x: getattr(self, x) for x in ("scenario", "target", "viewpoint", "step_limit")}
+        env, options = self.env, parse_options(self.env_options)
         usual = ["any"] if self.scenario else find_engine(env).load().interaction_tasks or [None]
         rows = {}
         for task in dict.fromkeys(self.task or usual):
             name = " in ".join(filter(None, [task, self.scenario and Path(self.scenario).name]))
-            plain = EnvFactory.of(env, task).with_options(parse_options(options))
+            plain = EnvFactory.of(env, task).with_options(options)
             rows[name or env] = [
                 plain.with_options(
                     {k: x for k, x in (flags | {"map": map}).items() if x is not None}
@@ -113,20 +118,6 @@ class TuningLevel:
                 if self.scenario:  # Only a scene shows whether a level has a fitting target.
                     made.reset(seed=0)
         return rows
-
-
-@dataclass(frozen=True)
-class RewardingGame(TuningLevel):
-    """Where to fine-tune, and then to be scored."""
-
-    task: tuple[str, ...] = ()
-    """The engine's tasks, or FILE.py:CLASS. By default the twelve, and in a level, any."""
-    viewpoint: Viewpoint | None = None
-    """Where goals are drawn from; by default side."""
-    env: str = "doom"
-    """The engine, as crossview doctor lists it."""
-    env_options: tuple[str, ...] = ()
-    """More options for the engine, each NAME=VALUE."""
 
 
 @dataclass(frozen=True)

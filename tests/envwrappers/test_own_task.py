@@ -19,14 +19,17 @@ from envwrappers.conformance import NotConforming, check_task
 from envwrappers.demos import record_episodes
 from envwrappers.demos.folders import read_metadata
 from envwrappers.doom import DoomEnv
-from envwrappers.doom.practice.own_level import Redrawing
 from envwrappers.own_task import Task
+from envwrappers.practice import Redrawing
 from envwrappers.registry import EnvFactory
 from envwrappers.rollout import Rollout, play
 from envwrappers.runtime.own_code import OwnCode
 from tests.own_files import TASK, folder, write  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("folder")
+
+MASKS = "    def target_mask(self, scene):\n        return {}\n\n    def teach"
+DECOY = "    def decoy(self, scene):\n        return Goal(scene.pov, np.eye(9, 16), 'use')\n\n"
 
 
 class Shoot(Task):
@@ -56,6 +59,40 @@ def test_a_scene_in_doom_agrees_with_the_engines_own_pose_and_labels():
         assert rollout.step({}).reward == pytest.approx(-(2 * 20 + 16), abs=0.1)  # Their radii.
         rollout.finish(lambda obs: {"forward": 1})
         assert rollout.success and rollout.steps < 10
+
+
+class Followed(Shoot):
+    def setup(self, scene):
+        scene.warp(-345, 100, yaw=90)
+        self.lamp = scene.summon("TechLamp")
+        super().setup(scene)
+
+    def decoy(self, scene):
+        return Goal(scene.pov, scene.mask(self.lamp), "approach")
+
+    def target_mask(self, scene):
+        return scene.mask(self.lamp if scene.shows_decoy else self.armour)
+
+
+@pytest.mark.parametrize(("decoy", "name"), [(False, "GreenArmor"), (True, "TechLamp")])
+@pytest.mark.parametrize("resolution", [(256, 144), (200, 150)])
+def test_its_target_mask_follows_the_marked_object(decoy, name, resolution):
+    with envwrappers.make("doom", Followed, target_mask=True, resolution=resolution) as env:
+        rollout, centres = Rollout(env, 0, {"decoy": decoy}), []
+        for _ in range(3):
+            ours, engines = rollout.info["target_mask"], env.unwrapped.object_mask(name)
+            assert (ours & engines).sum() > 0.8 * (ours | engines).sum()
+            centres.append(np.argwhere(ours)[:, 1].mean())
+            rollout.step({"camera": [0, -2]})
+        assert centres == sorted(set(centres))
+
+
+def test_masks_are_given_only_when_asked_for_and_written():
+    with envwrappers.make("doom", Followed, resolution=(256, 144)) as env:
+        assert "target_mask" not in env.reset(seed=0)[1]
+    assert not EnvFactory.of("doom", Shoot).takes("target_mask")
+    with pytest.raises(ValueError, match=r"in Shoot: target_mask=True needs target_mask\(self"):
+        gym.make("CrossView-Doom-v0", task=Shoot(), target_mask=True)
 
 
 def test_a_judge_of_ones_own_keeps_the_engines_goal_and_outlasts_its_verdict():
@@ -146,6 +183,8 @@ def test_its_judge_speaks_only_of_its_own_goal():
         ("== self.end", "- self.end", r"line 18, in Back.judge: it must return True"),
         ('{"back": 1}', '{"reverse": 1}', r"line 21, in Back.teach: Unknown action"),
         ('return "str', 'scene.act({}); return "str', r"line 19: .*Only setup and goal"),
+        ("def teach", "def target_mask", r"line 21, in Back.target_mask: A mask is a"),
+        ("    def teach", MASKS.format("[[1]]"), r"target_mask: its mask is \(1, 1\), and"),
         ("step_limit = 8", "options = {'doors': 2}", r"task.py, line 5, in Back: .*'doors'"),
         ("step_limit = 8", "step_limit = 0", r"line 5, in Back: step_limit"),
         ("Back(Task)", "Back", r"line 5, in Back: it is not a subclass"),
@@ -164,6 +203,7 @@ def test_a_mistake_names_its_line(old, new, cause):
         ('{"back": 1}', '{"forward": 1}', r"in Back.teach: the teacher loses seed 0, by strayed"),
         ("np.ones((9, 16), bool)", "np.random.random((9, 16)) < 0.5", "does not repeat"),
         ("    def teach", "    decoy = goal\n    def teach", "marks the goal's own object"),
+        ("    def teach", DECOY + MASKS.format("np.ones((9, 16))"), "although scene.shows_decoy"),
     ],
 )
 def test_the_checker_finds_what_would_mislead(old, new, cause):

@@ -1,5 +1,7 @@
 """A user's level as a world to train in, in the real engine."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -29,7 +31,7 @@ def test_some_goals_are_places_and_the_next_is_the_tasks_own_again(env, monkeypa
             _, _, terminated, truncated, info = env.step(info["teacher"][goals[-1][1]])
         assert info["success"], seed
     place, monster = ("Place", Interaction.APPROACH), ("Cacodemon", Interaction.HUNT)
-    assert {(place, monster), (monster, place)} <= {*zip(goals, goals[1:], strict=False)}
+    assert {(place, monster), (monster, place)} <= {*pairwise(goals)}
     assert set(goals) == {place, monster}
 
 

@@ -1,22 +1,24 @@
 """Fine-tuning, on drawn clips. The manual's tests run it in real Doom."""
 
 import contextlib
+import math
 import shutil
+from collections import Counter
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
-import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from benchmarks.core import players as players_module
 from benchmarks.core.episode import Episode
 from benchmarks.experiments.tuning import ReportSizes, _trials, change_section
 from envwrappers.demos import find_demos
 from envwrappers.doom.practice import TRAINING_MAPS
-from envwrappers.doom.practice.own_level import Redrawing
-from envwrappers.errors import NoFittingTarget
 from envwrappers.tasks import INTERACTION12
 from policies import TuningSettings, checkpoints, tune_rocket2
 from policies.rocket2 import PRESETS
@@ -142,17 +144,12 @@ def test_hand_worked_looks_stills_and_episodes_of_a_round(
     assert played == {"level": level, "maps": old}
 
 
-def test_a_seed_without_a_scene_is_replaced_by_a_training_seed():
-    class Picky(gym.Env):
-        def reset(self, *, seed=None, options=None):
-            if seed < options["least"]:
-                raise NoFittingTarget("none")
-            return seed, {}
-
-    assert Redrawing(Picky()).reset(seed=7, options={"least": 7})[0] == 7
-    assert 7 <= Redrawing(Picky()).reset(seed=6, options={"least": 7})[0] < 1_000_000
-    with pytest.raises(NoFittingTarget):
-        Redrawing(Picky()).reset(seed=6, options={"least": 1_000_000})
+@given(games=st.integers(1, 70), rounds=st.integers(1, 30))
+def test_every_map_is_played_early_and_as_often_as_any_other(games, rounds):
+    played = [scenes_module.games_of_round(games, rounds, number) for number in range(rounds)]
+    assert {*chain(*played[: math.ceil(rounds / 3)])} == {*range(games)}
+    turns = Counter(chain(*played)).values()
+    assert max(turns) - min(turns) <= 1
 
 
 def test_both_players_meet_the_same_old_scenes_which_no_rehearsal_plays():

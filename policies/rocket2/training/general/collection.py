@@ -36,17 +36,19 @@ from policies.training.trainer import TrainingPrecision
 
 #: Makes an environment, given a kind of world and a seed. It takes ``options={"viewpoint": ...}``
 #: and has ``ask_for(verb)``. Its ``info`` has ``instances`` and ``teacher`` at every step, and
-#: ``goal_views`` at a reset, as ``envwrappers.doom.practice`` describes them.
+#: ``goal_views`` at a reset, as ``envwrappers.practice`` describes them.
 WorldFactory = Callable[[str, int], gym.Env[Any, Any]]
 
 _VIEWPOINT_SHARES = {"first": 0.25, "side": 0.4, "opposite": 0.1, "hidden": 0.25}
 _OTHER_VERB_SHARE = 0.2
-_MAX_STEPS = 100
+# A whole episode keeps every frame. Stills can afford to follow the teacher to the end.
+_MAX_STEPS, _MAX_STEPS_OF_STILLS = 100, 600
 _FRAMES_OF_A_LOOK = 5
 _LABEL_SIZE = (320, 192)
 _COPIED_FRAMES, _MAX_COPY_ZOOM, _COPY_BRIGHTNESS = 4, 1.35, (0.8, 1.4)
 # A teacher takes about a third of an episode's limit, so this keeps five or six of its frames.
 _STILLS_PER_STEP_LIMIT = 20
+_LONGEST_TELLING_LIMIT_STEPS = 250  # A longer one says little of how long the teacher takes.
 
 
 class Play(Enum):
@@ -97,7 +99,8 @@ class Player:
         if scene is None:
             return None
         verb = scene.verb
-        stride = 1 if is_episode else env.get_wrapper_attr("step_limit") // _STILLS_PER_STEP_LIMIT
+        limit = min(env.get_wrapper_attr("step_limit") or np.inf, _LONGEST_TELLING_LIMIT_STEPS)
+        stride = 1 if is_episode else limit // _STILLS_PER_STEP_LIMIT
         previous, noise = noop_action(), ActionNoise(rng)
         self.learner.reset(rollout.seed)
         handover = _MAX_STEPS if handover_steps is None else int(rng.integers(handover_steps)) + 1
@@ -173,7 +176,8 @@ class Player:
         """Return a new episode, and its scene without frames if it has a goal to show."""
         viewpoint = str(rng.choice(list(_VIEWPOINT_SHARES), p=list(_VIEWPOINT_SHARES.values())))
         seed = int(rng.integers(FIRST_EVALUATION_SEED))
-        rollout = Rollout(env, seed, {"viewpoint": viewpoint}, max_steps=_MAX_STEPS)
+        max_steps = _MAX_STEPS if is_episode else _MAX_STEPS_OF_STILLS
+        rollout = Rollout(env, seed, {"viewpoint": viewpoint}, max_steps=max_steps)
         obs, info = rollout.obs, rollout.info
         if not info["goal_views"]:
             return rollout, None

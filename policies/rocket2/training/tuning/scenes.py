@@ -32,10 +32,12 @@ from policies.rocket2.training.tuning.settings import TuningSettings
 
 #: The world of the scenes that are learned, and not rehearsed.
 LEVEL = "level"
-#: Makes one of a level's maps, as an environment like a ``WorldFactory``'s.
+#: Makes a task or one of a level's maps, as an environment like a ``WorldFactory``'s.
 MakeLevel = Callable[[], gym.Env[Any, Any]]
 
 _OLD_STILLS = 4
+# Starting an engine costs as much as a few scenes, so a round starts no more than it must.
+_LEAST_TURNS_OF_A_GAME = 3
 # By whether a round points. A whole episode takes as long to play as three scenes of stills.
 _SCENES_PER_EPISODE = {True: 5, False: 2}
 _STILLS_PER_LOOK = 2  # A walk to the target hardly shows what is not the target.
@@ -51,7 +53,7 @@ def play_scenes(
     learner_folder: Path,
     folder: Path,
 ) -> None:
-    """Write a round's scenes. The level's maps take the rounds in turn."""
+    """Write a round's scenes."""
     cv2.setNumThreads(1)
     player, points = Player(learner_folder, settings.precision), number < settings.pointing_rounds
     rng, scenes = np.random.default_rng([settings.seed, number, 1]), []
@@ -63,15 +65,27 @@ def play_scenes(
             for scene in player.play_all(env, world, counts, rng):
                 scenes.extend(player.stored_with_copies(scene, int(points), rng))
 
-    if levels:
-        episodes = math.ceil(settings.scenes / _SCENES_PER_EPISODE[points])
+    rounds = settings.pointing_rounds if points else settings.acting_rounds
+    chosen = games_of_round(len(levels), rounds, number)
+    for game in chosen:
+        count = math.ceil(settings.scenes / len(chosen))
+        episodes = math.ceil(count / _SCENES_PER_EPISODE[points])
         played = round(settings.learner_share * episodes)
-        stills = points * (settings.scenes - episodes)
-        play(levels[number % len(levels)](), LEVEL, stills, episodes - played, played)
+        play(levels[game](), LEVEL, points * (count - episodes), episodes - played, played)
     old_episodes = int(settings.acting_rounds > 0)  # Only those rounds rehearse them.
     for kind, turn in turns_of(settings.old_worlds, number):
         play(make_old_world(kind, turn), kind, points * _OLD_STILLS, 0, old_episodes)
     write_round(folder, scenes)
+
+
+def games_of_round(games: int, rounds: int, number: int) -> list[int]:
+    """Return those that share a round. They take turns, so that each is played early and often.
+
+    >>> [games_of_round(5, 8, number) for number in range(4)]
+    [[0, 1], [2, 3], [4, 0], [1, 2]]
+    """
+    count = min(math.ceil(_LEAST_TURNS_OF_A_GAME * games / rounds), games)
+    return [(number * count + each) % games for each in range(count)]
 
 
 class _Moment(NamedTuple):

@@ -1,8 +1,8 @@
 """Learns a level from labels, and holds the old worlds to what the starting network does there.
 
 Rehearsing a teacher's labels would teach the few old scenes by heart. Rehearsing the starting
-network's own outputs asks for no change at all. It holds only near the scenes that are rehearsed, so
-every round plays new ones.
+network's own outputs asks for no change at all. It holds only near the scenes that are rehearsed,
+so every round plays new ones.
 """
 
 from __future__ import annotations
@@ -77,7 +77,7 @@ def tune_rocket2(
     """Fine-tune, or resume the run in ``out``, and return the checkpoint's path.
 
     Args:
-        levels: the maps to learn from their teacher, as ``envwrappers.doom.practice`` wraps them.
+        levels: the maps or tasks to learn from their teachers, each made by ``practice_level``.
         recordings: folders of clips with masks to learn from, as well or instead.
     """
     place, games = single_process_device(device, "Fine-tuning"), []
@@ -89,6 +89,7 @@ def tune_rocket2(
     for make_level in levels:
         with make_level() as env:
             games.append(describe_game(env))
+            env.reset(seed=0, options={"viewpoint": "side"})  # So does one that cannot teach.
     clips = find_clips(recordings, on_problem) if recordings else []
     trainer = TuningTrainer(levels, make_old_world, network, settings, place, clips, on_problem)
     data = {"games": games} | (describe_clips(clips) if clips else {})
