@@ -86,6 +86,7 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
         judges_goals: whether that judge is of a goal, and so follows ``set_goal``. The judge of
             a game's own aim, such as chopping a tree, does not.
         numbers_targets: whether it knows a goal by its object's number, and not by its picture.
+        target_number: that of the task's own target in ``object_map``, if it is there.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": STEPS_PER_SECOND}  # noqa: RUF012
@@ -99,6 +100,7 @@ class CrossViewEnv(gym.Env[Observation, Action], ABC):
     has_judge: bool = True
     judges_goals: bool = False
     numbers_targets: bool = True
+    target_number: int | None = 1
 
     def __init__(
         self,

@@ -18,7 +18,7 @@ from envwrappers.camera import wrap_degrees
 from envwrappers.errors import SceneSkipped
 from envwrappers.goals import Goal, Interaction
 from envwrappers.own_task import Task, TaskRules
-from envwrappers.registry import EnvFactory
+from envwrappers.registry import make
 from envwrappers.rollout import Rollout
 from envwrappers.runtime.own_code import OwnCode, mistake_in, names_code
 from envwrappers.tasks import seed_range
@@ -64,17 +64,15 @@ def check_task(task: Task | type[Task] | str, episodes: int = 3, **options: Any)
     """Play a few seeds, and raise ``NotConforming`` if the task's scores could mislead.
 
     A seed must repeat its episode, whatever was played before. Standing still must not win, the
-    teacher must, and a decoy must mark something else in the same scene. So must its masks.
+    teacher must, and a decoy must mark something else in the same scene. The target's mask must
+    show in the teacher's episode.
 
     Args:
         task: an object, a class or ``"my_file.py:MyTask"``.
         options: for the task or its engine, as ``envwrappers.make`` takes them.
     """
     own = OwnCode.named(task).load() if isinstance(task, str) and names_code(task) else task
-    factory = EnvFactory.of(getattr(own, "engine", "doom"), task)
-    if factory.own_task and factory.own_task.defines("target_mask"):
-        options = {"target_mask": True} | options
-    with factory.with_options(options)() as env:
+    with make(getattr(own, "engine", "doom"), task, **options) as env:
         if not isinstance(rules := env.unwrapped, TaskRules):
             raise ValueError(f"{task} is not a Task. check_adapter checks an adapter.")
         idle, skipped = {}, None
@@ -105,9 +103,10 @@ def _check_seed(
     _expect_of(rules, "judge", not at_once, f"seed {seed} ends at its first step.")
     _expect_of(rules, "judge", not idle.success, f"standing still wins seed {seed}.")
     if rules.own_task.defines("teach"):
-        taught = _played(env, seed, rules.make_teacher().act)[1]
-        cause = f"the teacher loses seed {seed}, by {taught.failure}."
-        _expect_of(rules, "teach", taught.success is not False, cause)
+        _check_teacher(env, rules, seed)
+    elif rules.own_task.defines("target_mask"):
+        env.reset(seed=seed)
+        rules.object_map()  # A mistake in it shows now.
     if not rules.real_time:
         again, repeat = _played(env, seed, lambda obs: {})
         cause = f"seed {seed} does not repeat. Draw every random choice from scene.rng."
@@ -116,15 +115,24 @@ def _check_seed(
         _expect_of(rules, "judge", endings[0] == endings[1], cause)
     if rules.own_task.defines("decoy"):
         with contextlib.suppress(SceneSkipped):
-            decoy, info = env.reset(seed=seed, options={"decoy": True})
+            decoy = env.reset(seed=seed, options={"decoy": True})[0]
             stays = rules.real_time or np.array_equal(decoy["pov"], first["pov"])
             _expect_of(rules, "decoy", stays, f"it changes the scene of seed {seed}.")
             differs = not np.array_equal(decoy["goal_mask"], first["goal_mask"])
             _expect_of(rules, "decoy", differs, f"it marks the goal's own object in seed {seed}.")
-            if rules.own_task.defines("target_mask") and np.any(mask := info.get("target_mask")):
-                follows = not np.array_equal(mask, idle.reset_info["target_mask"])
-                cause = f"in seed {seed}, it marks the target although scene.shows_decoy is true."
-                _expect_of(rules, "target_mask", follows, cause)
+
+
+def _check_teacher(env: gym.Env[Any, Any], rules: TaskRules, seed: int) -> None:
+    teacher, has_shown = rules.make_teacher(), not rules.own_task.defines("target_mask")
+    rollout = Rollout(env, seed)
+    while not rollout.done:
+        has_shown = has_shown or bool(np.any(rules.object_map() == 1))
+        rollout.step(teacher.act(rollout.obs))
+    cause = f"the teacher loses seed {seed}, by {rollout.failure}."
+    _expect_of(rules, "teach", rollout.success is not False, cause)
+    _expect_of(
+        rules, "target_mask", has_shown, f"it is empty all through the teacher's seed {seed}."
+    )
 
 
 def _expect_of(rules: TaskRules, method: str, holds: Any, cause: str) -> None:

@@ -21,6 +21,8 @@ from envwrappers.runtime.identity import class_digest, identity_of
 from envwrappers.runtime.own_code import blaming, contents_digest, mistake_in, sources_digest
 from envwrappers.scene import Scene
 
+_ENGINES_TARGET = 255  # No engine's object has this number.
+
 
 class Task:
     """Write the methods that you need. Each that you leave out stays the engine's own.
@@ -61,7 +63,7 @@ class Task:
         raise NotImplementedError
 
     def target_mask(self, scene: Scene) -> ArrayLike:
-        """Return the marked object's pixels in ``scene.pov``. See ``scene.shows_decoy``."""
+        """Return the pixels of the goal's object in ``scene.pov``, which may be none."""
         raise NotImplementedError
 
     @classmethod
@@ -80,11 +82,10 @@ class TaskRules(CrossViewEnv):
 
     def __init__(self, task: Task, **options: Any) -> None:
         require_well_formed(task)
-        # The engine's mask would be of its own goal's object.
-        self.__gives_masks = task.defines("goal") and options.pop("target_mask", False)
-        if self.__gives_masks and not task.defines("target_mask"):
-            raise mistake_in(type(task), "target_mask=True needs target_mask(self, scene).")
         own = {**task.options, **options}
+        self.__gives_masks = task.defines("target_mask") and own.pop("target_mask", False)
+        if task.defines("goal") and options.get("target_mask") and not self.__gives_masks:
+            raise mistake_in(type(task), "target_mask=True needs target_mask(self, scene).")
         own["step_limit"] = own.get("step_limit") or task.step_limit
         with blaming(type(task)):
             copy.deepcopy(task)
@@ -100,6 +101,8 @@ class TaskRules(CrossViewEnv):
         if task.defines("goal"):
             self.reset_options = ("decoy",) if task.defines("decoy") else ()
         self.sets_goal = task.defines("goal")
+        if self.sets_goal and not task.defines("target_mask"):
+            self.target_number = None
         self.teaches_decoy = not (task.defines("teach") or task.defines("judge"))
         self.__playing: tuple[Task, Scene] | None = None
 
@@ -135,6 +138,23 @@ class TaskRules(CrossViewEnv):
                 np.array_equal(ours[part], shown) for part, shown in vars(self.goal).items()
             )
 
+    def object_map(self) -> np.ndarray | None:
+        """Under a task's own goal, 1 is its ``target_mask``, and no longer the engine's target."""
+        objects = super().object_map()
+        if not self.sets_goal:
+            return objects
+        if objects is not None:
+            objects = np.where(objects == 1, np.uint8(_ENGINES_TARGET), objects)
+        if not self.own_task.defines("target_mask"):
+            return objects
+        mask = self.__target_mask()
+        return mask if objects is None else np.where(mask, mask, objects)
+
+    def goal_object_map(self) -> np.ndarray | None:
+        if not self.sets_goal:
+            return super().goal_object_map()
+        return self._fitted_goal(self.__judged_goal).mask.copy() if self.__playing else None
+
     @property
     def __adapter(self) -> Any:
         """The engine's own methods, which come next among the bases."""
@@ -147,8 +167,7 @@ class TaskRules(CrossViewEnv):
         self.__playing = copy.deepcopy(self.own_task), scene
         self.__ask("setup", lambda _: None)
         self.__judged_goal = goal = self.__ask("goal", _goal) if defines("goal") else frame.goal
-        scene.shows_decoy = defines("decoy") and bool(options.get("decoy"))
-        if scene.shows_decoy:
+        if defines("decoy") and options.get("decoy"):
             goal = self.__ask("decoy", _goal)
         scene.is_under_way = True
         success = False if defines("judge") else frame.success
@@ -185,12 +204,21 @@ class TaskRules(CrossViewEnv):
         return self.__masked(frame)
 
     def __masked(self, frame: Frame) -> Frame:
-        if not self.__gives_masks:
+        if not self.sets_goal:
             return frame
-        mask = self.__ask("target_mask", functools.partial(_mask_on, frame.pov))
-        if mask.shape[::-1] != self.resolution:
-            mask = resize_mask(mask, *self.resolution)
-        return replace(frame, info={**frame.info, "target_mask": mask})
+        # The engine's mask is of its own goal's object.
+        info = {name: value for name, value in frame.info.items() if name != "target_mask"}
+        if self.__gives_masks:
+            info["target_mask"] = self.__target_mask()
+        return replace(frame, info=info)
+
+    def __target_mask(self) -> np.ndarray:
+        mask = self.__ask("target_mask", binary_mask)
+        assert self.__playing
+        if mask.shape != (size := self.__playing[1].frame.pov.shape[:2]):
+            cause = f"its mask is {mask.shape}, and scene.pov is {size}."
+            raise mistake_in(self.own_task.target_mask, cause)
+        return mask if size[::-1] == self.resolution else resize_mask(mask, *self.resolution)
 
     def __ask(self, name: str, checked: Callable[[Any], Any]) -> Any:
         if self.__playing is None:
@@ -237,13 +265,6 @@ def _goal(value: Any) -> Goal:
     if not isinstance(value, Goal):
         raise ValueError(f"it must return Goal(view, mask, interaction), not {value!r:.60}.")
     return value
-
-
-def _mask_on(pov: np.ndarray, value: Any) -> np.ndarray:
-    mask = binary_mask(value)
-    if mask.shape != pov.shape[:2]:
-        raise ValueError(f"its mask is {mask.shape}, and scene.pov is {pov.shape[:2]}.")
-    return mask
 
 
 def _verdict(value: Any) -> bool | str:

@@ -267,7 +267,9 @@ class Plan(gym.Wrapper[Observation, Action, Observation, Action], RecordConstruc
             info["goal_index"] = max(len(verdicts) - 1, 0)
         if self.is_searching:
             info["goal_problem"] = self._problem
-        if "target_mask" in info and (self.target is None or not self._steps_of_goal):
+        is_stale = self.target is None or not self._steps_of_goal
+        is_the_only_goal_known = self.is_judged and not self._adapter.numbers_targets
+        if "target_mask" in info and is_stale and not is_the_only_goal_known:
             info["target_mask"] = self._target_mask(info["target_mask"])
         return obs | goal_observation(self._adapter.goal), info
 

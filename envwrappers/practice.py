@@ -11,6 +11,7 @@ from envwrappers.actions import Action
 from envwrappers.base import CrossViewEnv, Info, Observation
 from envwrappers.errors import SceneSkipped
 from envwrappers.goals import Interaction, binary_mask
+from envwrappers.own_task import TaskRules
 from envwrappers.tasks import FIRST_EVALUATION_SEED
 
 # A long run draws thousands of scenes, and should hardly ever be given up on.
@@ -52,6 +53,10 @@ class Taught(gym.Wrapper[Observation, Action, Observation, Action]):
         assert isinstance(adapter, CrossViewEnv)
         self._adapter, self._name = adapter, adapter.task_name or "This game"
         try:
+            task = adapter.own_task if isinstance(adapter, TaskRules) else None
+            if task and task.defines("goal") and not task.defines("teach"):
+                # The engine's teacher knows nothing of that goal.
+                raise ValueError(f"{self._name} has no method teach(self, scene).")
             self._teacher = adapter.make_teacher()
         except ValueError as error:
             env.close()
@@ -69,6 +74,11 @@ class Taught(gym.Wrapper[Observation, Action, Observation, Action]):
             raise ValueError(
                 f"{self._name} does not say where its target is in each frame. Give a Task the "
                 f"method target_mask(self, scene), or an engine target_mask=true. {_INSTEAD}"
+            )
+        if objects is not None and not obs["goal_mask"][objects == 1].any():
+            raise ValueError(
+                f"The goal of {self._name} marks another object than its engine's target, which is "
+                f"the one that the teacher goes for. Write it as a Task. {_INSTEAD}"
             )
         self._teacher.reset(info["seed"])
         views = [(obs["goal_view"], obs["goal_mask"] if objects is None else objects)]

@@ -20,7 +20,6 @@ class Scene:
         frame: the engine's latest report, with its own ``reward``, ``success`` and ``failure``.
         action: the agent's latest.
         steps: those that the agent has taken.
-        shows_decoy: whether the agent is shown the decoy, in place of the goal.
     """
 
     def __init__(
@@ -29,7 +28,7 @@ class Scene:
         self.env, self.frame, self.seed, self._advance = env, frame, seed, advance
         self.rng = np.random.default_rng(seed)
         self.action, self.steps = noop_action(), 0
-        self.is_under_way = self.shows_decoy = False
+        self.is_under_way = False
 
     @property
     def pov(self) -> np.ndarray:

@@ -85,6 +85,14 @@ def before_and_after(
     )
 
 
+def taught_in(rows: Rows) -> frozenset[str]:
+    """Return which of the twelve tasks and Phase 2's maps these are, and so no longer old ones."""
+    games = [x for row in rows.values() for x in row if x.engine.name == "doom"]
+    names = {x.task for x in games if x.task in INTERACTION12 and not x.outside_task}
+    phase2 = [x.options for x in games if x.options.get("scenario") == "freedoom2"]
+    return frozenset({*map(str, names), *(str(x.get("map", "MAP01")).upper() for x in phase2)})
+
+
 def _trials(players: Mapping[str, Player], rows: Rows, sizes: ReportSizes) -> Iterator[Trial]:
     def dealt(
         row: str, games: Sequence[EnvFactory], seeds: range, control: Control | None = None
@@ -105,9 +113,10 @@ def _trials(players: Mapping[str, Player], rows: Rows, sizes: ReportSizes) -> It
             has_decoy = "decoy" in env.get_wrapper_attr("reset_options")
         yield from dealt(f"{row}, decoy", games, first(has_decoy * sizes.decoy_episodes), "decoy")
     phase2 = EnvFactory.of("doom", "any").with_options({"scenario": "freedoom2"})
-    seeds = first(sizes.old_episodes)
-    yield from dealt(_TWELVE, [EnvFactory.of("doom", x) for x in INTERACTION12], seeds[::2])
-    yield from dealt(_MAPS, [phase2.with_options({"map": x}) for x in HELD_BACK_MAPS], seeds[1::2])
+    seeds, taught = first(sizes.old_episodes), taught_in(rows)
+    tasks, maps = ([x for x in old if x not in taught] for old in (INTERACTION12, HELD_BACK_MAPS))
+    yield from dealt(_TWELVE, [EnvFactory.of("doom", x) for x in tasks], seeds[::2])
+    yield from dealt(_MAPS, [phase2.with_options({"map": x}) for x in maps], seeds[1::2])
 
 
 def change_section(episodes: Sequence[Episode], names: Sequence[str]) -> Section:

@@ -21,7 +21,7 @@ from benchmarks.core.engines import profile_of
 from benchmarks.core.players import Player
 from benchmarks.core.report import print_table
 from benchmarks.core.settings import DeviceSettings, require_at_least
-from benchmarks.experiments.tuning import ReportSizes, Rows, before_and_after
+from benchmarks.experiments.tuning import ReportSizes, Rows, before_and_after, taught_in
 from crossview.commands.train_flags import RecordedGame, RoundEvaluation, TuningGame
 from crossview.playing import Game
 from envwrappers.doom import training_envs
@@ -131,10 +131,11 @@ def tune_rocket2(
     with run.training(), run.make_workers(game.env) as workers:
         rows = game.rows()
         games = [] if folders else itertools.chain(*rows.values())
-        # An engine's own tasks have object maps, which say more.
-        taught = (_with_target_masks(each) if each.own_task else each for each in games)
+        # A level labels its own objects, and a mask at every step would only slow it.
+        taught = (x if game.scenario and not x.own_task else _with_target_masks(x) for x in games)
+        make_old_world = functools.partial(practice_world, avoiding=taught_in(rows))
         levels = [functools.partial(practice_level, each, game.viewpoint) for each in taught]
-        policies.tune_rocket2(levels, practice_world, run.out, settings, run.device, folders)
+        policies.tune_rocket2(levels, make_old_world, run.out, settings, run.device, folders)
         run.report(settings.checkpoint, rows, sizes, workers)
 
 

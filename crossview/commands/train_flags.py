@@ -115,7 +115,8 @@ class TuningGame:
             ]
         for game in itertools.chain(*rows.values()):
             with Redrawing(game(), SEEDS_TRIED) as made:
-                if self.scenario:  # Only a scene shows whether a level has a fitting target.
+                # Only a scene shows whether a level has a fitting target.
+                if "scenario" in game.options:
                     made.reset(seed=0)
         return rows
 

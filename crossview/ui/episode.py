@@ -23,7 +23,6 @@ from envwrappers.rollout import Rollout, Step
 from policies import Policy, SBCPolicy
 
 _SERIALS = itertools.count(1)
-_TASKS_TARGET = 1
 
 
 class MarkedGoal(NamedTuple):
@@ -232,7 +231,7 @@ class AgentEpisode(Episode):
         self.obs = self.obs | goal_observation(goal)
 
     def _choose_action(self) -> None:
-        followed = self.own_goal.number if self.own_goal else _TASKS_TARGET
+        followed = self.own_goal.number if self.own_goal else self.adapter.target_number
         if self.plan and self.plan.subgoal:
             followed = self.plan.subgoal.target
         self._planned = self._shown_action = self.agent.act(self.obs, self.objects, followed)

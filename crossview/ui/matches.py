@@ -24,7 +24,6 @@ from envwrappers.actions import Action
 from envwrappers.base import Info, Observation
 from envwrappers.demos import Demo, RecordDemos, record_episodes
 
-_TARGET = 1
 _SAME_AGENT = "A pair needs two different agents."
 
 
@@ -188,5 +187,6 @@ class _MatchAgent:
         self.agent.reset(seed=seed)
 
     def act(self, obs: Observation) -> Action:
-        assert isinstance(self.env.unwrapped, CrossViewEnv)
-        return self.agent.act(obs, objects_in(self.env.unwrapped, self.env.info), _TARGET)
+        adapter = self.env.unwrapped
+        assert isinstance(adapter, CrossViewEnv)
+        return self.agent.act(obs, objects_in(adapter, self.env.info), adapter.target_number)

@@ -29,7 +29,6 @@ from tests.own_files import TASK, folder, write  # noqa: F401
 pytestmark = pytest.mark.usefixtures("folder")
 
 MASKS = "    def target_mask(self, scene):\n        return {}\n\n    def teach"
-DECOY = "    def decoy(self, scene):\n        return Goal(scene.pov, np.eye(9, 16), 'use')\n\n"
 
 
 class Shoot(Task):
@@ -62,29 +61,59 @@ def test_a_scene_in_doom_agrees_with_the_engines_own_pose_and_labels():
 
 
 class Followed(Shoot):
-    def setup(self, scene):
-        scene.warp(-345, 100, yaw=90)
-        self.lamp = scene.summon("TechLamp")
-        super().setup(scene)
-
-    def decoy(self, scene):
-        return Goal(scene.pov, scene.mask(self.lamp), "approach")
-
     def target_mask(self, scene):
-        return scene.mask(self.lamp if scene.shows_decoy else self.armour)
+        return scene.mask(self.armour)
 
 
-@pytest.mark.parametrize(("decoy", "name"), [(False, "GreenArmor"), (True, "TechLamp")])
-@pytest.mark.parametrize("resolution", [(256, 144), (200, 150)])
-def test_its_target_mask_follows_the_marked_object(decoy, name, resolution):
-    with envwrappers.make("doom", Followed, target_mask=True, resolution=resolution) as env:
-        rollout, centres = Rollout(env, 0, {"decoy": decoy}), []
+class InALevel(Followed):
+    """Its engine has a target of its own, the monster."""
+
+    options = {"scenario": "basic", "task": "hunt", "target_mask": True}  # noqa: RUF012
+
+
+@pytest.mark.parametrize(
+    ("task", "options"),
+    [
+        (Followed, {"target_mask": True, "resolution": (256, 144)}),
+        (Followed, {"target_mask": True, "resolution": (200, 150)}),
+        (InALevel, {}),
+    ],
+)
+def test_its_target_mask_follows_its_own_object(task, options):
+    with envwrappers.make("doom", task, **options) as env:
+        rollout, centres, doom = Rollout(env, 0), [], env.unwrapped
+        assert np.array_equal(doom.goal_object_map(), rollout.obs["goal_mask"])
         for _ in range(3):
-            ours, engines = rollout.info["target_mask"], env.unwrapped.object_mask(name)
+            ours, engines = rollout.info["target_mask"], doom.object_mask("GreenArmor")
             assert (ours & engines).sum() > 0.8 * (ours | engines).sum()
+            assert np.array_equal(doom.object_map() == doom.target_number, ours)
             centres.append(np.argwhere(ours)[:, 1].mean())
             rollout.step({"camera": [0, -2]})
         assert centres == sorted(set(centres))
+
+
+def test_the_engines_target_never_passes_for_that_of_a_goal_of_ones_own():
+    class Unmasked(Shoot):
+        options = InALevel.options
+
+    with envwrappers.make("doom", Unmasked) as env:
+        env.reset(seed=0)
+        seen = False
+        for _ in range(4):
+            assert "target_mask" not in env.step({"camera": [0, 90]})[4]
+            assert not (env.unwrapped.object_map() == 1).any()
+            seen |= env.unwrapped.object_mask("Cacodemon").any()
+        assert seen and env.unwrapped.target_number is None
+
+
+def test_a_plan_keeps_its_masks_while_its_own_goal_is_in_force():
+    with envwrappers.make("doom", Followed, target_mask=True, resolution=(256, 144)) as env:
+        own = env.reset(seed=0)[1]["target_mask"]
+        goal = env.unwrapped.goal
+        for shown, expected in ((goal, own), (Goal(goal.view, 1 - goal.mask, "use"), 0 * own)):
+            plan = envwrappers.Plan(env, [shown])
+            assert own.any() and np.array_equal(plan.reset(seed=0)[1]["target_mask"], expected)
+            assert plan.step({})[4]["target_mask"].any() == expected.any()
 
 
 def test_masks_are_given_only_when_asked_for_and_written():
@@ -203,7 +232,11 @@ def test_a_mistake_names_its_line(old, new, cause):
         ('{"back": 1}', '{"forward": 1}', r"in Back.teach: the teacher loses seed 0, by strayed"),
         ("np.ones((9, 16), bool)", "np.random.random((9, 16)) < 0.5", "does not repeat"),
         ("    def teach", "    decoy = goal\n    def teach", "marks the goal's own object"),
-        ("    def teach", DECOY + MASKS.format("np.ones((9, 16))"), "although scene.shows_decoy"),
+        (
+            "    def teach",
+            MASKS.format("np.zeros((9, 16))"),
+            "empty all through the teacher's seed 0",
+        ),
     ],
 )
 def test_the_checker_finds_what_would_mislead(old, new, cause):

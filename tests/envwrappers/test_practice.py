@@ -1,11 +1,15 @@
 """Any task as a world to train in: in real Doom, and in a stand-in corridor."""
 
+from dataclasses import replace
+
 import gymnasium as gym
 import numpy as np
 import pytest
 
 import envwrappers
-from envwrappers import Interaction
+from envwrappers import Goal, Interaction
+from envwrappers.doom import DoomEnv
+from envwrappers.doom.practice.own_level import practice_level
 from envwrappers.errors import NoFittingTarget
 from envwrappers.practice import Redrawing, Taught
 from envwrappers.rollout import Rollout
@@ -43,6 +47,20 @@ def test_an_engines_own_task_is_labelled_with_its_look_alikes_and_its_labels_win
         assert rollout.success
 
 
+@pytest.mark.parametrize("game", [{"task": "mine_emerald"}, {"task": "hunt", "scenario": "basic"}])
+def test_a_subclass_that_marks_something_else_than_its_teacher_goes_for_is_refused(game):
+    class Elsewhere(DoomEnv):
+        def _begin(self, seed, options):
+            frame = super()._begin(seed, options)
+            return replace(frame, goal=Goal(frame.goal.view, 1 - frame.goal.mask, "hunt"))
+
+    with (
+        practice_level(lambda: Elsewhere(**game)) as env,
+        pytest.raises(ValueError, match="another"),
+    ):
+        env.reset(seed=0)
+
+
 @pytest.mark.usefixtures("folder")
 def test_a_users_task_is_labelled_by_its_own_methods_until_it_ends():
     source = MASKED.replace('return {"back"', 'assert scene.env.place > self.end; return {"back"')
@@ -62,6 +80,7 @@ def test_a_users_task_is_labelled_by_its_own_methods_until_it_ends():
     [
         (TASK, r"Back does not say where its target is.*target_mask\(self, scene\)"),
         (TASK.replace("def teach", "def other"), "Back has no method teach.*recordings"),
+        (TASK.replace("def teach", "def a").replace("def judge", "def b"), "no method teach"),
         (TASK.replace("def goal", "def other"), "Back shows no goal"),
     ],
 )

@@ -47,6 +47,6 @@ def practice_level(
     """
     env = make_env()
     doom = env.unwrapped
-    if isinstance(doom, DoomEnv) and isinstance(doom.level, MapLevel) and not doom.is_scripted:
+    if type(doom) is DoomEnv and isinstance(doom.level, MapLevel):  # A subclass has its own rules.
         return _OwnLevel(doom, doom.level, viewpoint)
     return Taught(env)

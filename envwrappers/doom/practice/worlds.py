@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -169,14 +169,21 @@ def _draw_colours(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray] | N
     return mixing.astype(np.float32), curve.astype(np.uint8)
 
 
-def practice_world(kind: str, seed: int) -> Practice:
+def practice_world(kind: str, seed: int, avoiding: Collection[str] = ()) -> Practice:
     """Return one engine's worth of a kind of world. Seeds in a row take its maps or tasks in turn.
 
     Args:
         kind: ``"maps"`` of Freedoom Phase 2, those ``"redecorated"``, generated ``"rooms"``, the
             ``"twelve"`` tasks, one of them by name, or those in ``"varied"`` art.
+        avoiding: tasks and maps that get no turn. A kind that is left with none gives rooms.
     """
-    task = kind if kind in INTERACTION12 else INTERACTION12[seed % len(INTERACTION12)]
+    tasks, maps = (
+        [x for x in each if x not in avoiding] for each in (INTERACTION12, TRAINING_MAPS)
+    )
+    if (kind == "twelve" and not tasks) or (kind == "maps" and not maps):
+        kind = "rooms"
+    tasks, maps = tasks or [*INTERACTION12], maps or [*TRAINING_MAPS]
+    task = kind if kind in INTERACTION12 else tasks[seed % len(tasks)]
     if kind in ("twelve", task):
         return Practice(DoomEnv(task, instance_masks=True))
     if kind == "varied":
@@ -184,7 +191,7 @@ def practice_world(kind: str, seed: int) -> Practice:
     if kind not in _LEVELS:
         kinds = ", ".join(_LEVELS)
         raise ValueError(f"Unknown kind of world {kind!r}; choose {kinds}, twelve or varied.")
-    name = TRAINING_MAPS[0 if kind == "rooms" else seed % len(TRAINING_MAPS)]
+    name = TRAINING_MAPS[0] if kind == "rooms" else maps[seed % len(maps)]
     env = DoomEnv("any", scenario="freedoom2", map=name)
     env.level = _LEVELS[kind](game_for("freedoom2", name), "any", None, "side")
     env.level.has_status_bar = np.random.default_rng(seed).random() < _STATUS_BAR_SHARE

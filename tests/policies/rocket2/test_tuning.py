@@ -16,9 +16,10 @@ from hypothesis import strategies as st
 
 from benchmarks.core import players as players_module
 from benchmarks.core.episode import Episode
-from benchmarks.experiments.tuning import ReportSizes, _trials, change_section
+from benchmarks.experiments.tuning import ReportSizes, _trials, change_section, taught_in
+from crossview.commands.train_flags import TuningGame
 from envwrappers.demos import find_demos
-from envwrappers.doom.practice import TRAINING_MAPS
+from envwrappers.doom.practice import TRAINING_MAPS, practice_world
 from envwrappers.tasks import INTERACTION12
 from policies import TuningSettings, checkpoints, tune_rocket2
 from policies.rocket2 import PRESETS
@@ -161,6 +162,26 @@ def test_both_players_meet_the_same_old_scenes_which_no_rehearsal_plays():
     games = [make_env.factory for make_env, _ in before]
     assert [x.task for x in games[:12]] == [*INTERACTION12]
     assert len({x.options["map"] for x in games[12:]} - set(TRAINING_MAPS)) == 5
+
+
+def test_what_is_taught_is_neither_rehearsed_nor_reported_as_old():
+    rows = TuningGame(task=("mine_coal",)).rows()
+    rows |= TuningGame("freedoom2", ("MAP02", "MAP04")).rows()
+    taught = taught_in(rows)
+    assert taught == {"mine_coal", "MAP02", "MAP04"}
+    trials = _trials({"a": players_module.Player("random")}, rows, ReportSizes(old_episodes=34))
+    old = [x.make_env.factory for x in trials if x.task.startswith("old")]
+    assert len(names := {x.options.get("map", x.task) for x in old}) == 15 and not names & taught
+    rehearsed = {practice_world("twelve", x, taught).unwrapped.task_name for x in range(12)}
+    assert rehearsed == {*INTERACTION12} - taught
+    assert practice_world("maps", 1, taught).unwrapped.level._map_name == "MAP03"
+    assert practice_world("twelve", 0, INTERACTION12).unwrapped.task_name == "any"
+
+
+@pytest.mark.parametrize("level", [{"scenario": "basic"}, {"env_options": ("scenario=basic",)}])
+def test_a_mistyped_target_is_refused_however_the_level_is_named(level):
+    with pytest.raises(ValueError, match="Cacodemonn"):
+        TuningGame(task=("hunt",), target="Cacodemonn", **level).rows()
 
 
 def test_a_hand_worked_report():

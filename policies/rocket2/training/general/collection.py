@@ -34,9 +34,8 @@ from policies.rocket2.training.general.store import Picture, PlayedScene, Scene,
 from policies.training.noise import ActionNoise
 from policies.training.trainer import TrainingPrecision
 
-#: Makes an environment, given a kind of world and a seed. It takes ``options={"viewpoint": ...}``
-#: and has ``ask_for(verb)``. Its ``info`` has ``instances`` and ``teacher`` at every step, and
-#: ``goal_views`` at a reset, as ``envwrappers.practice`` describes them.
+#: Makes an environment, given a kind of world and a seed. Its ``info`` is as ``Taught`` describes.
+#: It may heed ``options={"viewpoint": ...}``, and has ``ask_for(verb)`` if it teaches several.
 WorldFactory = Callable[[str, int], gym.Env[Any, Any]]
 
 _VIEWPOINT_SHARES = {"first": 0.25, "side": 0.4, "opposite": 0.1, "hidden": 0.25}
