@@ -24,6 +24,7 @@ from benchmarks.core.settings import DeviceSettings, require_at_least
 from benchmarks.experiments.tuning import ReportSizes, Rows, before_and_after, taught_in
 from crossview.commands.train_flags import RecordedGame, RoundEvaluation, TuningGame
 from crossview.playing import Game
+from envwrappers import CrossViewEnv
 from envwrappers.doom import training_envs
 from envwrappers.doom.practice import practice_world
 from envwrappers.doom.practice.own_level import practice_level
@@ -131,8 +132,7 @@ def tune_rocket2(
     with run.training(), run.make_workers(game.env) as workers:
         rows = game.rows()
         games = [] if folders else itertools.chain(*rows.values())
-        # A level labels its own objects, and a mask at every step would only slow it.
-        taught = (x if game.scenario and not x.own_task else _with_target_masks(x) for x in games)
+        taught = (x if _has_object_maps(x) else _with_target_masks(x) for x in games)
         make_old_world = functools.partial(practice_world, avoiding=taught_in(rows))
         levels = [functools.partial(practice_level, each, game.viewpoint) for each in taught]
         policies.tune_rocket2(levels, make_old_world, run.out, settings, run.device, folders)
@@ -248,6 +248,11 @@ def train_registered(arguments: list[str], program: str) -> None:
                 game = game.of(select_demos(flags.demos, on_problem=lambda _: None).demos)
             values["make_env"] = game.make
         _announce(Path(trainer.train(**{key: values[key] for key in trainer.arguments})))
+
+
+def _has_object_maps(game: EnvFactory) -> bool:
+    """Those say more than a mask of the target, and are made only for the frames that are kept."""
+    return not game.own_task and game.adapter.goal_object_map is not CrossViewEnv.goal_object_map
 
 
 def _with_target_masks(game: EnvFactory) -> EnvFactory:
