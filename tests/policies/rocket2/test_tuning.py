@@ -14,12 +14,14 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+import envwrappers
 from benchmarks.core import players as players_module
 from benchmarks.core.episode import Episode
 from benchmarks.experiments.tuning import ReportSizes, _trials, change_section, taught_in
 from crossview.commands.train_flags import TuningGame
 from envwrappers.demos import find_demos
 from envwrappers.doom.practice import TRAINING_MAPS, practice_world
+from envwrappers.practice import Taught
 from envwrappers.tasks import INTERACTION12
 from policies import TuningSettings, checkpoints, tune_rocket2
 from policies.rocket2 import PRESETS
@@ -29,6 +31,7 @@ from policies.rocket2.training.general.collection import Play, Player
 from policies.rocket2.training.general.store import UNLABELLED
 from policies.rocket2.training.tuning import scenes as scenes_module
 from policies.rocket2.training.tuning import train
+from tests.own_files import TASK, folder, write  # noqa: F401
 from tests.policies.ppo.harness import saved_start, weights
 from tests.policies.rocket2.drawn_clips import draw_clip, draw_clips, square
 
@@ -44,9 +47,9 @@ def clips(tmp_path_factory):
     return draw_clips(tmp_path_factory.mktemp("drawn") / "clips")
 
 
-def scenes_in(folder, settings, on_problem=pytest.fail):
+def scenes_in(place, settings, on_problem=pytest.fail):
     player, rng = Player(Path(settings.checkpoint), "float32"), np.random.default_rng(0)
-    return [*scenes_module.recorded_scenes(find_demos(folder), player, rng, on_problem)]
+    return [*scenes_module.recorded_scenes(find_demos(place), player, rng, on_problem)]
 
 
 def test_the_fusions_parameters_are_those_that_a_glimpse_depends_on():
@@ -76,10 +79,10 @@ def test_a_frame_without_a_mask_is_neither_a_still_nor_a_label(settings, tmp_pat
 
 
 def test_a_damaged_clip_is_named_and_the_others_are_learned(settings, clips, tmp_path):
-    folder, problems = shutil.copytree(clips, tmp_path / "clips"), []
-    first = find_demos(folder)[0]
+    copied, problems = shutil.copytree(clips, tmp_path / "clips"), []
+    first = find_demos(copied)[0]
     first.annotations_file.write_bytes(first.annotations_file.read_bytes()[:-40])
-    assert sum(x.is_episode for x in scenes_in(folder, settings, problems.append)) == 2
+    assert sum(x.is_episode for x in scenes_in(copied, settings, problems.append)) == 2
     assert len(problems) == 1 and first.video.name in str(problems[0])
 
 
@@ -151,6 +154,19 @@ def test_every_map_is_played_early_and_as_often_as_any_other(games, rounds):
     assert {*chain(*played[: math.ceil(rounds / 3)])} == {*range(games)}
     turns = Counter(chain(*played)).values()
     assert max(turns) - min(turns) <= 1
+
+
+@pytest.mark.usefixtures("folder")
+def test_stills_follow_a_long_task_to_its_end_and_a_whole_episode_is_cut(settings, monkeypatch):
+    monkeypatch.setattr("policies.training.noise._CHANCE_PER_STEP", 0)  # It could lose the task.
+    source = f"{TASK}\n    def target_mask(self, scene):\n        return np.ones((9, 16))\n"
+    source = source.replace("scene.env.place == self.end", "scene.steps == 150")
+    options = {"target_mask": True, "step_limit": 600, "resolution": (32, 18)}
+    player, rng = Player(Path(settings.checkpoint), "float32"), np.random.default_rng(0)
+    with Taught(envwrappers.make("hall", write("task.py", source) + ":Back", **options)) as env:
+        stills = player.play(env, "level", Play.STILLS, rng)
+        assert env.unwrapped.steps == 150 and 6 <= len(stills.frames) <= 25  # One step in 12.
+        assert len(player.play(env, "level", Play.TEACHER, rng).frames) == 100
 
 
 def test_both_players_meet_the_same_old_scenes_which_no_rehearsal_plays():
