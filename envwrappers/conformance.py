@@ -78,7 +78,7 @@ def check_task(task: Task | type[Task] | str, episodes: int = 3, **options: Any)
         idle, skipped = {}, None
         for seed in seed_range(0, episodes):
             try:
-                idle[seed] = _played(env, seed, lambda obs: {})
+                idle[seed] = _standing_still(env, seed)
             except SceneSkipped as reason:
                 skipped = reason
         _expect_of(rules, "goal", idle, f"none of {episodes} seeds has a scene. {skipped}")
@@ -86,12 +86,10 @@ def check_task(task: Task | type[Task] | str, episodes: int = 3, **options: Any)
             _check_seed(env, rules, seed, episode)
 
 
-def _played(
-    env: gym.Env[Any, Any], seed: int, act: Callable[[Observation], Any]
-) -> tuple[Observation, Rollout]:
+def _standing_still(env: gym.Env[Any, Any], seed: int) -> tuple[Observation, Rollout]:
     rollout = Rollout(env, seed)
     first = rollout.obs
-    rollout.finish(act)
+    rollout.finish(lambda obs: {})
     return first, rollout
 
 
@@ -108,7 +106,7 @@ def _check_seed(
         env.reset(seed=seed)
         rules.object_map()  # A mistake in it shows now.
     if not rules.real_time:
-        again, repeat = _played(env, seed, lambda obs: {})
+        again, repeat = _standing_still(env, seed)
         cause = f"seed {seed} does not repeat. Draw every random choice from scene.rng."
         _expect_of(rules, "setup", data_equivalence(first, again, exact=True), cause)
         endings = [(x.steps, x.total_reward, x.failure) for x in (idle, repeat)]

@@ -36,6 +36,11 @@ class Back(Task):
         return {"back": 1}
 """
 
+MASKED_TASK = f"""{TASK}
+    def target_mask(self, scene):
+        return np.eye(9, 16, scene.steps)
+"""
+
 
 def write(name, text):
     Path(name).write_text(dedent(text).lstrip("\n"))

@@ -13,12 +13,7 @@ from envwrappers.doom.practice.own_level import practice_level
 from envwrappers.errors import NoFittingTarget
 from envwrappers.practice import Redrawing, Taught
 from envwrappers.rollout import Rollout
-from tests.own_files import TASK, folder, write  # noqa: F401
-
-MASKED = f"""{TASK}
-    def target_mask(self, scene):
-        return np.eye(9, 16, scene.steps)
-"""
+from tests.own_files import MASKED_TASK, TASK, folder, write  # noqa: F401
 
 
 def test_a_seed_without_a_scene_is_replaced_by_a_training_seed():
@@ -63,7 +58,9 @@ def test_a_subclass_that_marks_something_else_than_its_teacher_goes_for_is_refus
 
 @pytest.mark.usefixtures("folder")
 def test_a_users_task_is_labelled_by_its_own_methods_until_it_ends():
-    source = MASKED.replace('return {"back"', 'assert scene.env.place > self.end; return {"back"')
+    source = MASKED_TASK.replace(
+        'return {"back"', 'assert scene.env.place > self.end; return {"back"'
+    )
     task = write("task.py", source) + ":Back"
     with Taught(envwrappers.make("hall", task, target_mask=True, resolution=(16, 9))) as env:
         rollout = Rollout(env, 1)

@@ -31,7 +31,7 @@ from policies.rocket2.training.general.collection import Play, Player
 from policies.rocket2.training.general.store import UNLABELLED
 from policies.rocket2.training.tuning import scenes as scenes_module
 from policies.rocket2.training.tuning import train
-from tests.own_files import TASK, folder, write  # noqa: F401
+from tests.own_files import MASKED_TASK, folder, write  # noqa: F401
 from tests.policies.ppo.harness import saved_start, weights
 from tests.policies.rocket2.drawn_clips import draw_clip, draw_clips, square
 
@@ -159,8 +159,7 @@ def test_every_map_is_played_early_and_as_often_as_any_other(games, rounds):
 @pytest.mark.usefixtures("folder")
 def test_stills_follow_a_long_task_to_its_end_and_a_whole_episode_is_cut(settings, monkeypatch):
     monkeypatch.setattr("policies.training.noise._CHANCE_PER_STEP", 0)  # It could lose the task.
-    source = f"{TASK}\n    def target_mask(self, scene):\n        return np.ones((9, 16))\n"
-    source = source.replace("scene.env.place == self.end", "scene.steps == 150")
+    source = MASKED_TASK.replace("scene.env.place == self.end", "scene.steps == 150")
     options = {"target_mask": True, "step_limit": 600, "resolution": (32, 18)}
     player, rng = Player(Path(settings.checkpoint), "float32"), np.random.default_rng(0)
     with Taught(envwrappers.make("hall", write("task.py", source) + ":Back", **options)) as env:
