@@ -33,6 +33,8 @@ class GeneralSettings:
     """Scenes in each engine in which it looks round. They teach what is not the target."""
     episodes: int = 4
     """Scenes in each engine of which every step is kept. They teach acting too."""
+    searches: int = 0
+    """Episodes in each engine that begin with a full turn. They teach it to look before it goes."""
     copies: int = 2
     """Mirrored or zoomed copies of each scene's stills, which cost far less than a new scene."""
     teacher_rounds: int = 2
@@ -70,14 +72,14 @@ class GeneralSettings:
 
     @property
     def plays(self) -> bool:
-        return bool(self.stills + self.looks + self.episodes)
+        return bool(self.stills + self.looks + self.episodes + self.searches)
 
     def __post_init__(self) -> None:
         if self.preset is not None and self.checkpoint is not None:
             raise ValueError("A checkpoint brings its own network, so leave out the preset.")
         checks.require_counts(self, "rounds", "updates_per_round", "goals_per_episode")
         checks.require_counts(self, "stills", "episodes", "teacher_rounds", "seed", least=0)
-        checks.require_counts(self, "scenes_per_update", "episodes_per_update", least=0)
+        checks.require_counts(self, "scenes_per_update", "episodes_per_update", "searches", least=0)
         checks.require_counts(self, "decay_rounds", "copies", "looks", "added_layers", least=0)
         checks.require_positive(self, "learning_rate", "unseen_weight")
         checks.require_not_negative(self, "weight_decay", "consistency_weight", "visibility_weight")
