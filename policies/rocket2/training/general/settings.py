@@ -55,6 +55,8 @@ class GeneralSettings:
     """Share of the fusion's summary hidden in an episode, by which it could be learned by heart."""
     unseen_weight: float = 1.0
     """Weight of cloning a step whose target is out of view. Under 1, a doubtful target is tried."""
+    go_logits: tuple[float, float] | None = None
+    """Label a turn until the heat map's peak is this sure: at the first step, and while turning."""
     learning_rate: float = 4e-3
     """The peak rate. It warms up, holds, and falls to zero."""
     decay_rounds: int = 8

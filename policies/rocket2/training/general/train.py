@@ -114,6 +114,8 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
             raise ValueError("This trains the paper's network: small or paper, not a pointer.")
         if settings.detail_alone and not network.vision.reads_pixels:
             raise ValueError("This network has no detail to train alone. Give added_detail.")
+        if settings.go_logits and network.vision.heat_map is None:
+            raise ValueError("This network has no heat map to be sure by. Leave out go_logits.")
         for folder in earlier:
             if any(x.rows.dtype != row_type(network.vision) for x in read_round(folder)[:1]):
                 raise ValueError(
@@ -149,7 +151,7 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
                 goals = settings.goals_per_episode
                 with self.autocast:
                     self._episodes += glimpse_episode(self._vision, scene, goals, rng, self.device)
-        self._episodes.sort(key=lambda each: len(each.rows))
+        self._episodes.sort(key=lambda each: each.length_after_circle)
 
     def batches(self, round: Round) -> Iterator[Batch]:
         if not self._settings.plays:
@@ -175,7 +177,9 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
             return Batch(pairs, None, None)
         changes = settings.goal_change_share and rng.random() < settings.goal_change_share
         earlier_steps = int(rng.integers(*_EARLIER_GOAL_STEPS)) if changes else 0
-        episodes = draw_episodes(self._episodes, settings.episodes_per_update, rng, earlier_steps)
+        episodes = draw_episodes(
+            self._episodes, settings.episodes_per_update, rng, earlier_steps, settings.go_logits
+        )
         width = self.network.settings.width * self._vision.token_count
         kept = rng.random((len(episodes.codes), 1, width)) >= settings.summary_dropout
         gains = episodes.codes.new_tensor(kept / (1 - settings.summary_dropout))
