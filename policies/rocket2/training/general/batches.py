@@ -195,12 +195,16 @@ def glimpse_episode(
 
 @dataclass(frozen=True)
 class Episodes:
-    """Leading axes are (episode, step). ``real`` is false on padding and before the goal."""
+    """Leading axes are (episode, step). ``real`` is false on padding and before the goal.
+
+    ``acts`` is also false where no action is labelled.
+    """
 
     codes: Tensor
     verbs: Tensor
     previous_actions: Tensor
     real: Tensor
+    acts: Tensor
     labels: Labels
 
 
@@ -240,10 +244,10 @@ def draw_episodes(
         codes, rows = torch.cat([their_codes, codes], 1), np.hstack([their_rows, rows])
         verbs, real = np.hstack([their_verbs, verbs]), np.pad(real, ((0, 0), (earlier_steps, 0)))
     actions = np.take_along_axis(rows["teacher"], verbs[..., None, None], 2)[:, :, 0]
-    arrays = [verbs, rows["previous_action"], real, actions.astype(np.int64)]
-    arrays += [rows["visible"][..., 0], rows["places"][..., 0, :]]
+    arrays = [verbs, rows["previous_action"], real, real & (actions[..., 0] >= 0)]
+    arrays += [actions.clip(0).astype(np.int64), rows["visible"][..., 0], rows["places"][..., 0, :]]
     tensors = [torch.as_tensor(each.copy(), device=codes.device) for each in arrays]
-    return Episodes(codes, tensors[0], tensors[1], tensors[2], Labels(*tensors[3:]))
+    return Episodes(codes, tensors[0], tensors[1], tensors[2], tensors[3], Labels(*tensors[4:]))
 
 
 def _at_steps(episodes: Sequence[Glimpsed], steps: np.ndarray) -> tuple[Tensor, np.ndarray]:

@@ -17,7 +17,9 @@ from policies.rocket2.network import action_vector
 CIRCLE_STEPS = round(360 / MAX_CAMERA_DEGREES)
 
 # A thing scores differently in each frame, so the best of a circle may not be met again.
-_SLACK_LOGITS = 0.7
+_SLACK_LOGITS = 0.8
+# With a view of 80 degrees or more, this long a turn has shown everything.
+_SEEN_ALL_STEPS = 28
 # From the screen's edge, a teacher turns at its full rate for about this long before it walks.
 _AIMING_STEPS = 5
 
@@ -28,7 +30,7 @@ def turning_action() -> Action:
 
 
 def steps_turned(previous_actions: np.ndarray) -> np.ndarray:
-    """Return for how many steps in a row the agent has only turned, given each ``action_vector``."""
+    """Return the steps in a row that the agent has only turned, given each ``action_vector``."""
     turned = np.isclose(previous_actions, action_vector(turning_action())).all(-1)
     steps = np.arange(len(turned))
     return steps - np.maximum.accumulate(np.where(turned, -1, steps))
@@ -54,16 +56,20 @@ def patient_labels(
     """Return the rows' ``teacher``, with a turn in its place while the agent should look on.
 
     It may go for a peak of ``first_logit`` at the first step, of ``turning_logit`` while it turns,
-    and after a full circle for the best that it saw.
+    and once it has seen all round for the best that it saw. Where that is not the target, the
+    label is -1: told to turn there, it would learn never to settle for a doubtful one.
     """
     turned = steps_turned(rows["previous_action"])
     best = _highest_of_last(peak_logits, CIRCLE_STEPS) - _SLACK_LOGITS
-    bars = np.where(turned < CIRCLE_STEPS, turning_logit, np.minimum(best, turning_logit))
-    bars[turned == 0] = -np.inf
+    bars = np.where(turned < _SEEN_ALL_STEPS, turning_logit, np.minimum(best, turning_logit))
     bars[0] = first_logit
-    goes = _highest_of_last(peak_logits >= bars, _AIMING_STEPS)
-    is_replaced = ~goes[:, None, None] & (rows["teacher"] >= 0)
-    return np.where(is_replaced, encode_action(turning_action()), rows["teacher"])
+    is_under_way = (turned == 0) & (np.arange(len(rows)) > 0)
+    goes_on = _highest_of_last(is_under_way, _AIMING_STEPS)
+    sets_off = _highest_of_last(peak_logits >= bars, _AIMING_STEPS) & ~goes_on
+    labels = rows["teacher"].copy()
+    labels[~(goes_on | sets_off)[:, None] & (labels[..., 0] >= 0)] = encode_action(turning_action())
+    labels[sets_off & ~rows["visible"][:, 0]] = -1
+    return labels
 
 
 def _highest_of_last(values: np.ndarray, steps: int) -> np.ndarray:

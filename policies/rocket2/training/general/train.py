@@ -253,7 +253,7 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
         prediction = predict_episodes(self.network, episodes, known)
         losses = step_losses(self.network, prediction, episodes.labels)
         labelled = episodes.real & (episodes.labels.places[..., 0] != UNLABELLED)
-        return self._means(losses, prediction, episodes.labels, episodes.real, labelled)
+        return self._means(losses, prediction, episodes.labels, episodes.acts, labelled)
 
     def _means(
         self,
