@@ -38,6 +38,7 @@ def rows_after(actions):
     rows = np.zeros(len(actions) + 1, ROW)
     rows["teacher"] = -1
     rows["teacher"][:, Interaction.APPROACH] = encode_action(WALK)
+    rows["visible"] = True
     rows["previous_action"][1:] = [action_vector(each) for each in actions]
     return rows
 
@@ -57,13 +58,24 @@ def test_a_doubtful_peak_is_gone_for_at_the_first_step_and_passed_while_turning(
     assert steps_that_go([TURN] * 30, {0: 0.9}) == []
 
 
-def test_after_a_full_circle_only_the_best_peak_is_gone_for():
+def test_once_it_has_seen_all_round_only_the_best_peak_is_gone_for():
     peaks = {5: 0.5, 20: 2.0, 41: 0.5, 56: 1.5}
     assert steps_that_go([TURN] * 70, peaks) == [*range(56, 61)]
+    # What was ahead at the first step comes back into view before the circle closes.
+    assert steps_that_go([TURN] * 40, {0: 0.5, 32: 0.2}) == [*range(32, 37)]
+
+
+def test_setting_off_for_what_is_not_the_target_is_neither_taught_nor_corrected():
+    rows = rows_after([TURN] * 11)
+    rows["visible"], rows["teacher"][:, Interaction.APPROACH] = False, encode_action(TURN)
+    scene = Scene(rows, 0, Interaction.APPROACH, True, -1, "rooms")
+    episode = Glimpsed(scene, torch.zeros(12, 1), rows, 4.0 * (np.arange(12) == 3))
+    batch = draw_episodes([episode], 1, np.random.default_rng(0), go_logits=(1, 3))
+    assert batch.real.all() and batch.acts[0].tolist() == [True] * 3 + [False] * 5 + [True] * 4
 
 
 def test_an_agent_that_is_on_its_way_keeps_the_teachers_labels():
-    assert steps_that_go([WALK] * 3 + [TURN] * 8, {}) == [*range(1, 8)]
+    assert steps_that_go([WALK] * 3 + [TURN] * 8, {}) == [*range(1, 12)]
 
 
 def episode_with_circle():

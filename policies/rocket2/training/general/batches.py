@@ -16,7 +16,7 @@ from policies.rocket2.fusion import FusionVision
 from policies.rocket2.network import action_vector
 from policies.rocket2.training.general.searching import (
     CIRCLE_STEPS,
-    begins_with_circle,
+    opening_turn_steps,
     patient_labels,
     steps_after_turning,
 )
@@ -152,7 +152,7 @@ class Glimpsed:
 
     @functools.cached_property
     def has_circle(self) -> bool:
-        return begins_with_circle(self.rows)
+        return opening_turn_steps(self.rows) >= CIRCLE_STEPS
 
     @property
     def length_after_circle(self) -> int:
@@ -228,6 +228,8 @@ def draw_episodes(
     turning_steps = 0
     if any(each.has_circle for each in chosen) and rng.random() < _TURNING_SHARE:
         turning_steps = int(rng.integers(1, 2 * CIRCLE_STEPS))
+    if go_logits and earlier_steps:  # Nothing marks a new goal's first step.
+        go_logits = go_logits[1], go_logits[1]
     chosen = [each.as_taught(turning_steps, go_logits) for each in chosen]
     lengths = np.array([len(each.rows) for each in chosen])
     positions = np.arange(lengths.max())

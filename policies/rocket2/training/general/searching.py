@@ -29,16 +29,10 @@ def turning_action() -> Action:
     return noop_action() | {"camera": np.array([0, MAX_CAMERA_DEGREES], np.float32)}
 
 
-def steps_turned(previous_actions: np.ndarray) -> np.ndarray:
-    """Return the steps in a row that the agent has only turned, given each ``action_vector``."""
-    turned = np.isclose(previous_actions, action_vector(turning_action())).all(-1)
-    steps = np.arange(len(turned))
-    return steps - np.maximum.accumulate(np.where(turned, -1, steps))
-
-
-def begins_with_circle(rows: np.ndarray) -> bool:
-    turned = steps_turned(rows["previous_action"][: CIRCLE_STEPS + 1])
-    return bool(turned[-1] == CIRCLE_STEPS)
+def opening_turn_steps(rows: np.ndarray) -> int:
+    """Return for how many steps an episode does nothing but turn, from its start."""
+    turned = np.isclose(rows["previous_action"][1:], action_vector(turning_action())).all(-1)
+    return int(turned.cumprod().sum())
 
 
 def steps_after_turning(length: int, turning_steps: int) -> np.ndarray:
@@ -57,18 +51,16 @@ def patient_labels(
 
     It may go for a peak of ``first_logit`` at the first step, of ``turning_logit`` while it turns,
     and once it has seen all round for the best that it saw. Where that is not the target, the
-    label is -1: told to turn there, it would learn never to settle for a doubtful one.
+    label is -1: told to turn there, it would learn never to settle for a doubtful one. An agent
+    that has set off has no time for another circle, so from then on the teacher's labels stand.
     """
-    turned = steps_turned(rows["previous_action"])
-    best = _highest_of_last(peak_logits, CIRCLE_STEPS) - _SLACK_LOGITS
-    bars = np.where(turned < _SEEN_ALL_STEPS, turning_logit, np.minimum(best, turning_logit))
-    bars[0] = first_logit
-    is_under_way = (turned == 0) & (np.arange(len(rows)) > 0)
-    goes_on = _highest_of_last(is_under_way, _AIMING_STEPS)
-    sets_off = _highest_of_last(peak_logits >= bars, _AIMING_STEPS) & ~goes_on
-    labels = rows["teacher"].copy()
-    labels[~(goes_on | sets_off)[:, None] & (labels[..., 0] >= 0)] = encode_action(turning_action())
-    labels[sets_off & ~rows["visible"][:, 0]] = -1
+    labels, end = rows["teacher"].copy(), opening_turn_steps(rows) + 1
+    opening, logits = labels[:end], peak_logits[:end]
+    bars = np.minimum(_highest_of_last(logits, CIRCLE_STEPS) - _SLACK_LOGITS, turning_logit)
+    bars[:_SEEN_ALL_STEPS], bars[0] = turning_logit, first_logit
+    sets_off = _highest_of_last(logits >= bars, _AIMING_STEPS)
+    opening[~sets_off[:, None] & (opening[..., 0] >= 0)] = encode_action(turning_action())
+    opening[sets_off & ~rows["visible"][:end, 0]] = -1
     return labels
 
 
