@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -86,12 +87,13 @@ class GeneralSettings:
         checks.require_positive(self, "learning_rate", "unseen_weight")
         checks.require_not_negative(self, "weight_decay", "consistency_weight", "visibility_weight")
         checks.require_shares(self, "goal_change_share")
+        checks.require_below_one(self, "summary_dropout")
         if not (self.plays or self.scenes_per_update + self.episodes_per_update):
             raise ValueError("This stage neither plays nor learns. Set one of their counts.")
         if self.detail_alone and self.episodes_per_update:
             raise ValueError("detail_alone trains no memory, so set episodes_per_update to 0.")
-        if not 0 <= self.summary_dropout < 1:
-            raise ValueError(f"summary_dropout is from 0 to under 1, not {self.summary_dropout}.")
+        if not all(map(math.isfinite, self.go_logits or ())):
+            raise ValueError(f"go_logits must be two finite numbers, not {self.go_logits}.")
         if self.handover_steps is not None:
             checks.require_counts(self, "handover_steps")
         if not self.worlds:
