@@ -14,12 +14,11 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from policies.blocks.initial import normal_parameter
 from policies.blocks.vit import PATCH_PIXELS, PostNormLayer, ViT, normalised_rgb
 from policies.rocket2.detail import by_square
-from policies.rocket2.heat_map import PEAK_LOGP_CHANNEL, PEAKS, HeatMap
+from policies.rocket2.heat_map import PEAKS, HeatMap
 from policies.rocket2.prediction import Prediction, ReadOut
 from policies.rocket2.settings import FusionSettings
 from policies.rocket2.similarity import Similarity
@@ -154,12 +153,6 @@ class FusionVision(nn.Module):
         peaks = peaks.unflatten(-1, (PEAKS, -1))
         read_out = functools.partial(self.heat_map.read_out, peaks, tokens[:, :, -1], *glimpse[1:])
         return tokens + self.heat_map.step_token(peaks)[:, :, None], read_out
-
-    def peak_logits(self, glimpse: Glimpse) -> Tensor:
-        """Return (goal, step): the log-odds of the heat map's first peak against no target."""
-        assert glimpse.logits is not None
-        logp = glimpse.code[..., self.token_count * self._width + PEAK_LOGP_CHANNEL]
-        return logp + F.softplus(glimpse.logits.logsumexp(-1))
 
     def attention_across_views(self, frame: Tensor, goal_view: Tensor, goal: Tensor) -> Tensor:
         """Return (frame patch, goal patch) of the first layer's attention, as in the paper.

@@ -16,7 +16,6 @@ from policies.rocket2.similarity import LocalBlock, context_layers, patch_centre
 PEAKS = 6
 #: A peak's place, its log-probability and its features.
 PEAK_SIZE = 6 + 1 + 16
-PEAK_LOGP_CHANNEL = 6
 
 _PEAK_WIDTH = 48
 _LISTED_PEAKS = 3

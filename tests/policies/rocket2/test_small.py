@@ -33,7 +33,6 @@ from policies.rocket2.training.general.batches import (
     draw_scenes,
 )
 from policies.rocket2.training.general.collection import Play, Player
-from policies.rocket2.training.general.searching import opening_turn_steps, turning_action
 from policies.rocket2.training.general.store import Scene, read_round, row_type
 from policies.rocket2.training.general.train import GeneralTrainer
 from policies.rocket2.training.start import MASK_BACKBONE, grown, starting_network
@@ -333,23 +332,6 @@ def test_a_later_stage_keeps_a_frozen_fusion_and_learns_from_the_earlier_scenes(
         train_general(practice_world, replace(TINY, checkpoint="nano"), tmp_path / "nano")
 
 
-def test_a_stage_keeps_its_searches_and_labels_a_turn_where_no_peak_is_sure_enough(stage, tmp_path):
-    counts = {"stills": 0, "episodes": 0, "searches": 1, "scenes_per_update": 0, "copies": 0}
-    later = replace(TINY, checkpoint=str(stage), handover_steps=1, **counts)
-    network = Rocket2Policy.load(train_general(practice_world, later, tmp_path)).network
-    [search] = read_round(tmp_path / "scenes/round-0001")
-    assert opening_turn_steps(search.rows[search.views :]) >= 36
-
-    def first_labels(go_logits):
-        trainer = GeneralTrainer(practice_world, network, replace(later, go_logits=go_logits), CPU)
-        trainer.add([search])
-        return {tuple(trainer.draw(x).episodes.labels.actions[0, 0].tolist()) for x in range(30)}
-
-    assert first_labels((99, 99)) == {encode_action(turning_action())} < first_labels(None)
-    with pytest.raises(ValueError, match="two finite numbers"):
-        replace(later, go_logits=(0, np.nan))
-
-
 def test_the_same_trainer_takes_the_papers_network(network, tmp_path):
     """With no similarity or heat map, and narrow enough for a test."""
     vision = replace(
@@ -359,8 +341,6 @@ def test_the_same_trainer_takes_the_papers_network(network, tmp_path):
     assert paper.vision.heat_map is None and paper.vision.similarity is None
     save_network(paper, tmp_path / "start")
     settings = replace(TINY, checkpoint=str(tmp_path / "start"), stills=0, copies=0)
-    with pytest.raises(ValueError, match="no heat map"):
-        train_general(practice_world, replace(settings, go_logits=(0, 3)), tmp_path / "patient")
     trained = Rocket2Policy.load(train_general(practice_world, settings, tmp_path / "run")).network
     assert not torch.equal(trained.vision.aux_head.weight, paper.vision.aux_head.weight)
     assert not torch.equal(trained.vision.updim_cross.weight, paper.vision.updim_cross.weight)

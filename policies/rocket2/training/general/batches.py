@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,12 +13,6 @@ from torch import Tensor
 from envwrappers.codec import decode_action
 from policies.rocket2.fusion import FusionVision
 from policies.rocket2.network import action_vector
-from policies.rocket2.training.general.searching import (
-    CIRCLE_STEPS,
-    opening_turn_steps,
-    patient_labels,
-    steps_after_turning,
-)
 from policies.rocket2.training.general.store import Scene, inputs_of
 from policies.rocket2.training.objective import Labels
 
@@ -31,7 +24,6 @@ _CLOSE_UP_SHARE = 0.7
 _MOST_TELLING_STEPS = 48
 _SHOWN_ODDS = 3.0  # Of a picture that shows the object, against one that does not.
 _ANY_VERB_SHARE = 0.5
-_TURNING_SHARE = 0.6
 _FRAMES_PER_PASS = 32
 
 
@@ -139,36 +131,11 @@ def _verb(scene: Scene, rng: np.random.Generator) -> int:
 
 @dataclass(frozen=True)
 class Glimpsed:
-    """An episode's labels, and what the fusion made of its frames with one goal view.
-
-    Attributes:
-        peak_logits: (step,) from ``vision.peak_logits``, where there is a heat map.
-    """
+    """An episode's labels, and what the fusion made of its frames with one goal view."""
 
     scene: Scene
     codes: Tensor
     rows: np.ndarray
-    peak_logits: np.ndarray | None = None
-
-    @functools.cached_property
-    def has_circle(self) -> bool:
-        return opening_turn_steps(self.rows) >= CIRCLE_STEPS
-
-    @property
-    def length_after_circle(self) -> int:
-        return len(self.rows) - self.has_circle * CIRCLE_STEPS
-
-    def as_taught(self, turning_steps: int, go_logits: tuple[float, float] | None) -> Glimpsed:
-        """Return it with so long a turn in place of its circle, and with ``patient_labels``."""
-        steps = np.arange(len(self.rows))
-        if self.has_circle:
-            steps = steps_after_turning(len(steps), turning_steps)
-        rows = self.rows[steps]
-        rows["previous_action"][0] = 0
-        if go_logits:
-            assert self.peak_logits is not None
-            rows["teacher"] = patient_labels(rows, self.peak_logits[steps], *go_logits)
-        return Glimpsed(self.scene, self.codes[steps], rows)
 
 
 @torch.no_grad()
@@ -181,56 +148,37 @@ def glimpse_episode(
     views = scene.rows[[0, *rng.permutation(others).astype(int)[: goals - 1]]]
     masks = torch.as_tensor(views["masks"][:, 0].astype(np.float32), device=device)
     encoded = vision.encode_goals(vision.adapt(*inputs_of(views, device)), masks)
-    frames, glimpses = scene.rows[scene.views :], []
+    frames, codes = scene.rows[scene.views :], []
     for first in range(0, len(frames), _FRAMES_PER_PASS):
         patches = vision.adapt(*inputs_of(frames[first : first + _FRAMES_PER_PASS], device))
-        glimpses.append(vision.glimpse(patches.expand(len(views), -1, -1, -1), encoded))
+        codes.append(vision.glimpse(patches.expand(len(views), -1, -1, -1), encoded).code)
     labels = repack_fields(frames[["teacher", "visible", "places", "previous_action"]])
-    codes = torch.cat([each.code for each in glimpses], dim=1)
-    if vision.heat_map is None:
-        return [Glimpsed(scene, each, labels) for each in codes]
-    logits = torch.cat([vision.peak_logits(each) for each in glimpses], dim=1).cpu().numpy()
-    return [Glimpsed(scene, x, labels, y) for x, y in zip(codes, logits, strict=True)]
+    return [Glimpsed(scene, each, labels) for each in torch.cat(codes, dim=1)]
 
 
 @dataclass(frozen=True)
 class Episodes:
-    """Leading axes are (episode, step). ``real`` is false on padding and before the goal.
-
-    ``acts`` is also false where no action is labelled.
-    """
+    """Leading axes are (episode, step). ``real`` is false on padding and before the goal."""
 
     codes: Tensor
     verbs: Tensor
     previous_actions: Tensor
     real: Tensor
-    acts: Tensor
     labels: Labels
 
 
 def draw_episodes(
-    by_length: Sequence[Glimpsed],
-    count: int,
-    rng: np.random.Generator,
-    earlier_steps: int = 0,
-    go_logits: tuple[float, float] | None = None,
+    by_length: Sequence[Glimpsed], count: int, rng: np.random.Generator, earlier_steps: int = 0
 ) -> Episodes:
     """Draw from a third of the episodes, in order of length, so that little is padding.
 
     Args:
         earlier_steps: begin each with so many of another's last steps, as if its goal had changed.
-        go_logits: for ``patient_labels``. Without them the teacher's own are kept.
     """
     third = max(len(by_length) // 3, 1)
     first = min(int(rng.integers(3)) * third, len(by_length) - third)
     numbers = first + rng.integers(third + 2, size=count)
     chosen = [by_length[min(each, len(by_length) - 1)] for each in numbers]
-    turning_steps = 0
-    if any(each.has_circle for each in chosen) and rng.random() < _TURNING_SHARE:
-        turning_steps = int(rng.integers(1, 2 * CIRCLE_STEPS))
-    if go_logits and earlier_steps:  # Nothing marks a new goal's first step.
-        go_logits = go_logits[1], go_logits[1]
-    chosen = [each.as_taught(turning_steps, go_logits) for each in chosen]
     lengths = np.array([len(each.rows) for each in chosen])
     positions = np.arange(lengths.max())
     codes, rows = _at_steps(chosen, np.minimum(positions, lengths[:, None] - 1))
@@ -246,10 +194,10 @@ def draw_episodes(
         codes, rows = torch.cat([their_codes, codes], 1), np.hstack([their_rows, rows])
         verbs, real = np.hstack([their_verbs, verbs]), np.pad(real, ((0, 0), (earlier_steps, 0)))
     actions = np.take_along_axis(rows["teacher"], verbs[..., None, None], 2)[:, :, 0]
-    arrays = [verbs, rows["previous_action"], real, real & (actions[..., 0] >= 0)]
-    arrays += [actions.clip(0).astype(np.int64), rows["visible"][..., 0], rows["places"][..., 0, :]]
+    arrays = [verbs, rows["previous_action"], real, actions.astype(np.int64)]
+    arrays += [rows["visible"][..., 0], rows["places"][..., 0, :]]
     tensors = [torch.as_tensor(each.copy(), device=codes.device) for each in arrays]
-    return Episodes(codes, tensors[0], tensors[1], tensors[2], tensors[3], Labels(*tensors[4:]))
+    return Episodes(codes, tensors[0], tensors[1], tensors[2], Labels(*tensors[3:]))
 
 
 def _at_steps(episodes: Sequence[Glimpsed], steps: np.ndarray) -> tuple[Tensor, np.ndarray]:

@@ -29,7 +29,6 @@ from policies.fast.linears import has_native_bfloat16
 from policies.rocket2.fusion import FusionVision
 from policies.rocket2.loading import load_network
 from policies.rocket2.policy import Rocket2Policy
-from policies.rocket2.training.general.searching import CIRCLE_STEPS, turning_action
 from policies.rocket2.training.general.settings import GeneralSettings
 from policies.rocket2.training.general.store import Picture, PlayedScene, Scene, stored, write_round
 from policies.training.noise import ActionNoise
@@ -52,16 +51,12 @@ _LONGEST_TELLING_LIMIT_STEPS = 250  # A longer one says little of how long the t
 
 
 class Play(Enum):
-    """A way to play a scene. The last three keep every step.
-
-    A ``SEARCH`` turns once round on the spot, and then the learner plays.
-    """
+    """A way to play a scene. ``TEACHER`` and ``LEARNER`` keep every step."""
 
     LOOK = auto()
     STILLS = auto()
     TEACHER = auto()
     LEARNER = auto()
-    SEARCH = auto()
 
 
 class Player:
@@ -98,9 +93,8 @@ class Player:
     ) -> PlayedScene | None:
         if way is Play.LOOK:
             return self.look_round(env, world, rng)
-        is_episode, learner_plays = way is not Play.STILLS, way in (Play.LEARNER, Play.SEARCH)
-        turning_steps = CIRCLE_STEPS if way is Play.SEARCH else 0
-        rollout, scene = self._open(env, world, is_episode, rng, turning_steps)
+        is_episode, learner_plays = way is not Play.STILLS, way is Play.LEARNER
+        rollout, scene = self._open(env, world, is_episode, rng)
         if scene is None:
             return None
         verb = scene.verb
@@ -111,15 +105,13 @@ class Player:
         handover = _MAX_STEPS if handover_steps is None else int(rng.integers(handover_steps)) + 1
         while not rollout.done:
             obs, info = rollout.obs, rollout.info
-            learner_plays = learner_plays and rollout.steps < turning_steps + handover
-            if is_turning := rollout.steps < turning_steps:
-                action = turning_action()
-            elif learner_plays:
+            learner_plays = learner_plays and rollout.steps < handover
+            if learner_plays:
                 action = self.learner.act(obs | {"interaction": np.int64(verb)})
             else:
                 action = noise.perturb(decode_action(*encode_action(info["teacher"][verb])))
             if rollout.steps == 0 or rng.random() * stride < 1:
-                features = self._features if learner_plays and not is_turning else None
+                features = self._features if learner_plays else None
                 frame = self.picture(obs["pov"], info["instances"](), features)
                 scene.frames.append(
                     replace(frame, previous_action=previous, teacher=info["teacher"])
@@ -178,17 +170,12 @@ class Player:
         return Picture(pixels, view, features, instances)
 
     def _open(
-        self,
-        env: gym.Env[Any, Any],
-        world: str,
-        is_episode: bool,
-        rng: np.random.Generator,
-        extra_steps: int = 0,
+        self, env: gym.Env[Any, Any], world: str, is_episode: bool, rng: np.random.Generator
     ) -> tuple[Rollout, PlayedScene | None]:
         """Return a new episode, and its scene without frames if it has a goal to show."""
         viewpoint = str(rng.choice(list(_VIEWPOINT_SHARES), p=list(_VIEWPOINT_SHARES.values())))
         seed = int(rng.integers(FIRST_EVALUATION_SEED))
-        max_steps = _MAX_STEPS + extra_steps if is_episode else _MAX_STEPS_OF_STILLS
+        max_steps = _MAX_STEPS if is_episode else _MAX_STEPS_OF_STILLS
         rollout = Rollout(env, seed, {"viewpoint": viewpoint}, max_steps=max_steps)
         obs, info = rollout.obs, rollout.info
         if not info["goal_views"]:
@@ -233,7 +220,6 @@ def collect_round(
     rng = np.random.default_rng([settings.seed, number])
     whole = Play.LEARNER if number >= settings.teacher_rounds else Play.TEACHER
     counts = {Play.LOOK: settings.looks, Play.STILLS: settings.stills, whole: settings.episodes}
-    counts[Play.SEARCH] = settings.searches
     for kind, turn in turns_of(settings.worlds, number):
         with make_world(kind, 1000 * settings.seed + turn) as env:
             for scene in player.play_all(env, kind, counts, rng, settings.handover_steps):

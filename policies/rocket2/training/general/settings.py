@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -34,8 +33,6 @@ class GeneralSettings:
     """Scenes in each engine in which it looks round. They teach what is not the target."""
     episodes: int = 4
     """Scenes in each engine of which every step is kept. They teach acting too."""
-    searches: int = 0
-    """Episodes in each engine that begin with a full turn. They teach it to look before it goes."""
     copies: int = 2
     """Mirrored or zoomed copies of each scene's stills, which cost far less than a new scene."""
     teacher_rounds: int = 2
@@ -56,8 +53,6 @@ class GeneralSettings:
     """Share of the fusion's summary hidden in an episode, by which it could be learned by heart."""
     unseen_weight: float = 1.0
     """Weight of cloning a step whose target is out of view. Under 1, a doubtful target is tried."""
-    go_logits: tuple[float, float] | None = None
-    """Label a turn until the heat map's peak is this sure: at the first step, and while turning."""
     learning_rate: float = 4e-3
     """The peak rate. It warms up, holds, and falls to zero."""
     decay_rounds: int = 8
@@ -75,14 +70,14 @@ class GeneralSettings:
 
     @property
     def plays(self) -> bool:
-        return bool(self.stills + self.looks + self.episodes + self.searches)
+        return bool(self.stills + self.looks + self.episodes)
 
     def __post_init__(self) -> None:
         if self.preset is not None and self.checkpoint is not None:
             raise ValueError("A checkpoint brings its own network, so leave out the preset.")
         checks.require_counts(self, "rounds", "updates_per_round", "goals_per_episode")
         checks.require_counts(self, "stills", "episodes", "teacher_rounds", "seed", least=0)
-        checks.require_counts(self, "scenes_per_update", "episodes_per_update", "searches", least=0)
+        checks.require_counts(self, "scenes_per_update", "episodes_per_update", least=0)
         checks.require_counts(self, "decay_rounds", "copies", "looks", "added_layers", least=0)
         checks.require_positive(self, "learning_rate", "unseen_weight")
         checks.require_not_negative(self, "weight_decay", "consistency_weight", "visibility_weight")
@@ -92,8 +87,6 @@ class GeneralSettings:
             raise ValueError("This stage neither plays nor learns. Set one of their counts.")
         if self.detail_alone and self.episodes_per_update:
             raise ValueError("detail_alone trains no memory, so set episodes_per_update to 0.")
-        if not all(map(math.isfinite, self.go_logits or ())):
-            raise ValueError(f"go_logits must be two finite numbers, not {self.go_logits}.")
         if self.handover_steps is not None:
             checks.require_counts(self, "handover_steps")
         if not self.worlds:

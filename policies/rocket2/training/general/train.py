@@ -114,8 +114,6 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
             raise ValueError("This trains the paper's network: small or paper, not a pointer.")
         if settings.detail_alone and not network.vision.reads_pixels:
             raise ValueError("This network has no detail to train alone. Give added_detail.")
-        if settings.go_logits and network.vision.heat_map is None:
-            raise ValueError("This network has no heat map to be sure by. Leave out go_logits.")
         for folder in earlier:
             if any(x.rows.dtype != row_type(network.vision) for x in read_round(folder)[:1]):
                 raise ValueError(
@@ -151,7 +149,7 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
                 goals = settings.goals_per_episode
                 with self.autocast:
                     self._episodes += glimpse_episode(self._vision, scene, goals, rng, self.device)
-        self._episodes.sort(key=lambda each: each.length_after_circle)
+        self._episodes.sort(key=lambda each: len(each.rows))
 
     def batches(self, round: Round) -> Iterator[Batch]:
         if not self._settings.plays:
@@ -177,9 +175,7 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
             return Batch(pairs, None, None)
         changes = settings.goal_change_share and rng.random() < settings.goal_change_share
         earlier_steps = int(rng.integers(*_EARLIER_GOAL_STEPS)) if changes else 0
-        episodes = draw_episodes(
-            self._episodes, settings.episodes_per_update, rng, earlier_steps, settings.go_logits
-        )
+        episodes = draw_episodes(self._episodes, settings.episodes_per_update, rng, earlier_steps)
         width = self.network.settings.width * self._vision.token_count
         kept = rng.random((len(episodes.codes), 1, width)) >= settings.summary_dropout
         gains = episodes.codes.new_tensor(kept / (1 - settings.summary_dropout))
@@ -253,7 +249,7 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
         prediction = predict_episodes(self.network, episodes, known)
         losses = step_losses(self.network, prediction, episodes.labels)
         labelled = episodes.real & (episodes.labels.places[..., 0] != UNLABELLED)
-        return self._means(losses, prediction, episodes.labels, episodes.acts, labelled)
+        return self._means(losses, prediction, episodes.labels, episodes.real, labelled)
 
     def _means(
         self,

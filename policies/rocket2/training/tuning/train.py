@@ -212,7 +212,7 @@ class TuningTrainer(GeneralTrainer):
             (self._episodes if scene.world == LEVEL else self._old_episodes).extend(glimpsed)
         self._unglimpsed.clear()
         for episodes in (self._episodes, self._old_episodes):
-            episodes.sort(key=lambda each: each.length_after_circle)
+            episodes.sort(key=lambda each: len(each.rows))
 
 
 def _pointing_drift(start: Prediction, now: Prediction) -> Tensor:
