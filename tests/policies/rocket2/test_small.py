@@ -290,6 +290,12 @@ def test_a_stage_that_only_plays_keeps_its_scenes_and_its_weights(stage, tmp_pat
         replace(TINY, **counts)
 
 
+@pytest.mark.parametrize("share", [-0.1, 1.0, float("nan")])
+def test_a_dropout_that_is_no_share_or_hides_the_whole_summary_is_refused(share):
+    with pytest.raises(ValueError, match=r"summary_dropout.*below 1"):
+        replace(TINY, summary_dropout=share)
+
+
 def test_an_episode_after_a_change_of_goal_follows_the_end_of_another(network):
     last_action = noop_action() | {"attack": 1}
     rows = np.zeros(4, row_type(network.vision))
