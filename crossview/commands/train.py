@@ -145,12 +145,13 @@ def train_ppo(
     sizes: OmitArgPrefixes[ReportSizes],
     run: OmitArgPrefixes[TuningFlags] = TuningFlags(out=Path("runs/ppo")),
 ) -> None:
-    """Fine-tune ROCKET-2 on the judge's reward, and report. Run it again to resume."""
+    """Fine-tune ROCKET-2 on a reward, keep its old skills, and report. Run it again to resume."""
     with run.training(), run.make_workers(game.env) as workers:
         rows = game.rows()
         masked = map(_with_target_masks, itertools.chain(*rows.values()))
         games = [lambda make=x: Redrawing(make()) for x in masked]
-        policies.train_ppo(games, run.out, settings, run.device, workers)
+        make_old_world = functools.partial(practice_world, avoiding=taught_in(rows))
+        policies.train_ppo(games, run.out, settings, run.device, workers, make_old_world)
         run.report(settings.checkpoint, rows, sizes, workers)
 
 

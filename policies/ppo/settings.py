@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from policies.rocket2.training.tuning.settings import REHEARSED_WORLDS
 from policies.training import checks
 from policies.training.trainer import TrainingPrecision
 
@@ -28,6 +29,12 @@ class PPOSettings:
     """Adam's rate. It warms up for two rounds, and falls to zero over the run."""
     kl_weight: float = 0.01
     """Weight of the divergence from the checkpoint's actions, against standardised advantages."""
+    rehearsal: tuple[str, ...] = REHEARSED_WORLDS
+    """The kinds of old world, as in train general. They share each round's old episodes."""
+    rehearsal_episodes: int = 18
+    """Old episodes that each round also plays. Their rewards are not used."""
+    rehearsal_weight: float = 0.2
+    """Weight of the divergence from the checkpoint's actions there. With 0, none is played."""
     clip_range: float = 0.2
     """An action gains nothing from a change in its probability past this share."""
     discount: float = 0.99
@@ -46,7 +53,11 @@ class PPOSettings:
     def __post_init__(self) -> None:
         checks.require_counts(self, "rounds", "episodes_per_round", "episodes_per_update")
         checks.require_counts(self, "episodes_at_once", "epochs", "max_episode_steps")
-        checks.require_counts(self, "seed", least=0)
+        checks.require_counts(self, "rehearsal_episodes", "seed", least=0)
         checks.require_positive(self, "learning_rate", "clip_range", "temperature")
-        checks.require_not_negative(self, "kl_weight")
+        checks.require_not_negative(self, "kl_weight", "rehearsal_weight")
         checks.require_shares(self, "discount", "gae_lambda")
+
+    @property
+    def old_worlds(self) -> tuple[str, ...]:
+        return self.rehearsal if self.rehearsal_weight and self.rehearsal_episodes else ()

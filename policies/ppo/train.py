@@ -4,6 +4,9 @@ With r = p(action) / p_played(action), and A the standardised advantage, each st
 
     -min(r A, clip(r) A) + kl_weight KL(start || p).
 
+That KL term holds only in the new game's states. So each round also plays the old worlds, whose
+loss is rehearsal_weight KL(start || p) alone.
+
 The memory and the heads learn. The fusion stays as it is, so that no update looks at a picture.
 """
 
@@ -11,10 +14,11 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 import math
 from collections import Counter
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -31,10 +35,12 @@ from policies.blocks.action_heads import divergence
 from policies.ppo.critic import TRUTH_SIZE, Critic, advantages_of, truth_of
 from policies.ppo.rollouts import MakeEnv, Played, Playing, Turn
 from policies.ppo.settings import PPOSettings
+from policies.ppo.worlds import WorldGame
 from policies.rocket2.fusion import FusionVision, Glimpse
 from policies.rocket2.network import Rocket2Network
 from policies.rocket2.policy import save_network
 from policies.rocket2.prediction import Prediction
+from policies.rocket2.training.general.collection import WorldFactory, turns_of
 from policies.rocket2.training.tuning.start import fusion_checkpoint
 from policies.training.distributed import single_process_device
 from policies.training.loop import fit
@@ -53,12 +59,14 @@ def train_ppo(
     settings: PPOSettings = PPOSettings(),  # noqa: B008
     device: str = "cpu",
     workers: int | Workers = 1,
+    make_old_world: WorldFactory | None = None,
 ) -> Path:
     """Train, or resume the run in ``out``, and return the checkpoint's path.
 
     Args:
         games: each makes an environment. They share every round's episodes.
         workers: those that play. Their number does not change the result.
+        make_old_world: as ``practice_world``. Without it, nothing is rehearsed.
     """
     place = single_process_device(device, "PPO")
     games, described = [games] if callable(games) else games, []
@@ -70,7 +78,12 @@ def train_ppo(
             if settings.episodes_at_once > 1 and getattr(env.unwrapped, "real_time", False):
                 raise ValueError("This game does not wait for a batch. Set episodes_at_once to 1.")
     network, start = fusion_checkpoint(settings.checkpoint)
-    trainer = PPOTrainer(games, network, settings, place, workers)
+    if make_old_world is None:
+        settings = replace(settings, rehearsal=())
+    else:
+        for kind in dict.fromkeys(settings.old_worlds):  # A mistyped one fails before any writing.
+            make_old_world(kind, 0).close()
+    trainer = PPOTrainer(games, network, settings, place, workers, make_old_world)
     return fit(trainer, out, asdict(settings) | start | {"games": described})
 
 
@@ -83,7 +96,12 @@ class Lesson(NamedTuple):
     advantages: Tensor
 
 
-class PPOTrainer(NetworkTrainer[Rocket2Network, Sequence[Lesson]]):
+class Batch(NamedTuple):
+    lessons: Sequence[Lesson]
+    rehearsed: Sequence[Played] = ()
+
+
+class PPOTrainer(NetworkTrainer[Rocket2Network, Batch]):
     def __init__(
         self,
         games: Sequence[MakeEnv],
@@ -91,8 +109,10 @@ class PPOTrainer(NetworkTrainer[Rocket2Network, Sequence[Lesson]]):
         settings: PPOSettings,
         device: torch.device,
         workers: int | Workers = 1,
+        make_old_world: WorldFactory | None = None,
     ) -> None:
         self._games, self._settings, self._workers = games, settings, workers
+        self._make_old_world = make_old_world
         self._start = copy.deepcopy(network.to(device)).requires_grad_(False)
         self._critic = Critic(network.settings.width + TRUTH_SIZE)
         self._batches = math.ceil(settings.episodes_per_round / settings.episodes_per_update)
@@ -105,12 +125,15 @@ class PPOTrainer(NetworkTrainer[Rocket2Network, Sequence[Lesson]]):
         self._workers = resources.enter_context(Workers.of(self._workers))
         self._policy_folder = run.policy_folder.absolute()
 
-    def batches(self, round: Round) -> Iterator[Sequence[Lesson]]:
+    def batches(self, round: Round) -> Iterator[Batch]:
         rng = np.random.default_rng([self._settings.seed, round.number])
-        lessons = self.lessons_from(self._play(round.number, rng))
+        episodes, count = self._play(round.number, rng), self._settings.episodes_per_round
+        lessons, rehearsed = self.lessons_from(episodes[:count]), episodes[count:]
+        if rehearsed:
+            self._scores["success_old"] = fmean(bool(each.success) for each in rehearsed)
         for _ in range(self._settings.epochs):
             for numbers in np.array_split(rng.permutation(len(lessons)), self._batches):
-                yield [lessons[each] for each in numbers]
+                yield Batch([lessons[each] for each in numbers], rehearsed)
 
     @torch.no_grad()
     def lessons_from(self, episodes: Sequence[Played]) -> list[Lesson]:
@@ -136,11 +159,11 @@ class PPOTrainer(NetworkTrainer[Rocket2Network, Sequence[Lesson]]):
         weights = torch.as_tensor(standardised, device=self.device).split([*map(len, rewards)])
         return [Lesson(*each) for each in zip(episodes, latents, logps, weights, strict=True)]
 
-    def losses(self, batch: Sequence[Lesson]) -> Generator[Loss, None, None]:
+    def losses(self, batch: Batch) -> Generator[Loss, None, None]:
         settings, temperature = self._settings, self._settings.temperature
-        episodes, *fixed = zip(*batch, strict=True)
+        episodes, *fixed = zip(*batch.lessons, strict=True)
         start_latents, played_logp, advantages = (pad_sequence(list(x), True) for x in fixed)
-        real = self._padded([np.ones(len(each.rewards), bool) for each in episodes])
+        real = self._real_steps(episodes)
 
         latents = self._latents(self.network, episodes)
         ratio = ((self._logp(latents, episodes) - played_logp) * real).exp()
@@ -154,6 +177,17 @@ class PPOTrainer(NetworkTrainer[Rocket2Network, Sequence[Lesson]]):
         }
         means = {name: term[real].mean() for name, term in terms.items()}
         yield Loss(settings.kl_weight * means["kl"] - means["gain"], means)
+        if batch.rehearsed:
+            drift = self.drift(batch.rehearsed)
+            yield Loss(settings.rehearsal_weight * drift, {"drift": drift})
+
+    def drift(self, episodes: Sequence[Played]) -> Tensor:
+        """Return the mean divergence of a step's actions from the starting network's."""
+        factors = (
+            x.action_head.factors(self._latents(x, episodes), self._settings.temperature)
+            for x in (self._start, self.network)
+        )
+        return divergence(*factors)[self._real_steps(episodes)].mean()
 
     def learning_rate(self, update: int) -> float:
         warm_up_updates = _WARM_UP_ROUNDS * self.schedule.updates_per_round
@@ -175,29 +209,31 @@ class PPOTrainer(NetworkTrainer[Rocket2Network, Sequence[Lesson]]):
         save_network(self.network, folder, training=training)
 
     def _play(self, number: int, rng: np.random.Generator) -> list[Played]:
+        """Return a round's episodes: those of the games, and then those of the old worlds."""
         assert isinstance(self._workers, Workers)
-        settings, games, folder = self._settings, self._games, self._policy_folder
-        count = settings.episodes_per_round
-        # Neighbours share a game, and so an engine. The shift gives every game its turns.
-        turns = [
-            Turn((number + index * len(games) // count) % len(games), seed)
-            for index, seed in enumerate(rng.integers(FIRST_EVALUATION_SEED, size=count).tolist())
-        ]
+        settings, games, folder = self._settings, [*self._games], self._policy_folder
+        turns = _dealt(range(len(games)), settings.episodes_per_round, number, rng)
+        if self._make_old_world and settings.old_worlds:
+            for world in turns_of(settings.old_worlds, number):
+                games.append(functools.partial(WorldGame, self._make_old_world, *world))
+            old = range(len(self._games), len(games))
+            turns += _dealt(old, settings.rehearsal_episodes, number, rng)
         steps, precision = settings.max_episode_steps, settings.precision
         work = Playing(games, folder, settings.temperature, steps, str(self.device), precision)
         # Each row of a batch goes through its own stretch of the turns.
-        batches = math.ceil(count / settings.episodes_at_once)
+        batches = math.ceil(len(turns) / settings.episodes_at_once)
         jobs: list[Sequence[Turn]] = [turns[first::batches] for first in range(batches)]
         sizes = list(Counter(job[0].game for job in jobs).values())
         results = self._workers.run(
-            "Episodes" if batches == count else "Batches of episodes",
+            "Episodes" if batches == len(turns) else "Batches of episodes",
             work,
             jobs,
             group_sizes=sizes,
             in_order=True,
             reads=[folder],
         )
-        return [each for _, played in results for each in played]
+        played = {turn: x for job, each in results for turn, x in zip(job, each, strict=True)}
+        return [played[turn] for turn in turns]
 
     def _as_the_start_sees(self, episode: Played) -> tuple[Tensor, Tensor]:
         """Return the starting network's latents, and the critic's input."""
@@ -232,5 +268,16 @@ class PPOTrainer(NetworkTrainer[Rocket2Network, Sequence[Lesson]]):
         # The buttons' last digit says whether the camera's class was played at all.
         return logps[0] + ((buttons % 2 == 1) | (buttons == INVENTORY_INDEX)) * logps[1]
 
+    def _real_steps(self, episodes: Sequence[Played]) -> Tensor:
+        return self._padded([np.ones(len(each.rewards), bool) for each in episodes])
+
     def _padded(self, arrays: Sequence[np.ndarray]) -> Tensor:
         return pad_sequence([torch.as_tensor(x, device=self.device) for x in arrays], True)
+
+
+def _dealt(games: range, episodes: int, shift: int, rng: np.random.Generator) -> list[Turn]:
+    """Neighbours share a game, and so an engine. The shift gives every game its turns."""
+    return [
+        Turn(games[(shift + index * len(games) // episodes) % len(games)], seed)
+        for index, seed in enumerate(rng.integers(FIRST_EVALUATION_SEED, size=episodes).tolist())
+    ]

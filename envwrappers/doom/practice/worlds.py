@@ -127,7 +127,7 @@ class Practice(gym.Wrapper[Observation, Action, Observation, Action]):
         views.insert(0, (obs["goal_view"], own))
         self._verbs = [as_interaction(verb) for verb in info["verbs"]]
         views = [(self._coloured(picture), instances) for picture, instances in views]
-        obs["goal_view"] = views[0][0]
+        self._goal_view = views[0][0]
         return self._labelled(obs, info | {"goal_views": views})
 
     def step(self, action: Action) -> tuple[Observation, Any, bool, bool, Info]:
@@ -143,7 +143,8 @@ class Practice(gym.Wrapper[Observation, Action, Observation, Action]):
         teacher = dict(zip(self._verbs, self._teacher.actions(self._verbs), strict=True))
         instances = info["instances"].copy if "instances" in info else self._doom.object_map
         labels = {"teacher": teacher, "instances": instances}
-        return obs | {"pov": self._coloured(obs["pov"])}, info | labels
+        pictures = {"pov": self._coloured(obs["pov"]), "goal_view": self._goal_view}
+        return obs | pictures, info | labels
 
     def _coloured(self, picture: np.ndarray) -> np.ndarray:
         if self._colours is None:

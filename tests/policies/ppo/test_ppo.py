@@ -192,7 +192,7 @@ class Unmasked(Task):
 def test_the_command_asks_for_masks_where_a_task_has_a_target(task, has_masks, start, tmp_path):
     (file := tmp_path / "unmasked.py").write_text(UNMASKED_TASK)
     flags = ["--step-limit", "2", "--rounds", "1", "--episodes-per-round", "1"]
-    flags += ["--episodes", "0", "--workers", "1"]
+    flags += ["--episodes", "0", "--workers", "1", "--rehearsal-episodes", "0"]
     flags += ["--task", task.format(file), "--checkpoint", start, "--out", str(tmp_path / "run")]
     main(["train", "ppo", *flags])
     [game] = json.loads((tmp_path / "run/policy/config.json").read_text())["training"]["games"]

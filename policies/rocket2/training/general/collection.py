@@ -173,22 +173,30 @@ class Player:
         self, env: gym.Env[Any, Any], world: str, is_episode: bool, rng: np.random.Generator
     ) -> tuple[Rollout, PlayedScene | None]:
         """Return a new episode, and its scene without frames if it has a goal to show."""
-        viewpoint = str(rng.choice(list(_VIEWPOINT_SHARES), p=list(_VIEWPOINT_SHARES.values())))
-        seed = int(rng.integers(FIRST_EVALUATION_SEED))
-        max_steps = _MAX_STEPS if is_episode else _MAX_STEPS_OF_STILLS
-        rollout = Rollout(env, seed, {"viewpoint": viewpoint}, max_steps=max_steps)
-        obs, info = rollout.obs, rollout.info
-        if not info["goal_views"]:
+        rollout, verb = open_scene(env, rng, _MAX_STEPS if is_episode else _MAX_STEPS_OF_STILLS)
+        if verb is None:
             return rollout, None
-        verb = Interaction(obs["interaction"])
-        if rng.random() < _OTHER_VERB_SHARE and (others := sorted(info["teacher"].keys() - {verb})):
-            env.get_wrapper_attr("ask_for")(verb := others[rng.integers(len(others))])
-        views = [self.picture(*each) for each in info["goal_views"]]
+        views = [self.picture(*each) for each in rollout.info["goal_views"]]
         shows_target = (views[0].instances == 1).any()
         return rollout, PlayedScene(world, verb, is_episode, views) if shows_target else None
 
     def _keep_features(self, _: object, __: object, features: Tensor) -> None:
         self._features = features[0]
+
+
+def open_scene(
+    env: gym.Env[Any, Any], rng: np.random.Generator, max_steps: int | None = None
+) -> tuple[Rollout, Interaction | None]:
+    """Return a world's new episode from any viewpoint, and what is asked if it has a goal."""
+    viewpoint = str(rng.choice(list(_VIEWPOINT_SHARES), p=list(_VIEWPOINT_SHARES.values())))
+    seed = int(rng.integers(FIRST_EVALUATION_SEED))
+    rollout = Rollout(env, seed, {"viewpoint": viewpoint}, max_steps=max_steps)
+    if not rollout.info["goal_views"]:
+        return rollout, None
+    verb, taught = Interaction(rollout.obs["interaction"]), rollout.info["teacher"].keys()
+    if rng.random() < _OTHER_VERB_SHARE and (others := sorted(taught - {verb})):
+        env.get_wrapper_attr("ask_for")(verb := others[rng.integers(len(others))])
+    return rollout, verb
 
 
 def _zoomed(image: np.ndarray, zoom: float, centre: np.ndarray, mirrored: bool) -> np.ndarray:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from policies.training import checks
 from policies.training.trainer import TrainingPrecision
 
+REHEARSED_WORLDS = ("maps", "maps", "maps", "rooms", "twelve", "twelve")
+
 
 @dataclass(frozen=True)
 class TuningSettings:
@@ -24,7 +26,7 @@ class TuningSettings:
     """A pointing round's new scenes, one in five of them whole. An acting one has half, whole."""
     learner_share: float = 0.35
     """Of the whole episodes, those that the learner plays while the teacher labels (DAgger)."""
-    rehearsal: tuple[str, ...] = ("maps", "maps", "maps", "rooms", "twelve", "twelve")
+    rehearsal: tuple[str, ...] = REHEARSED_WORLDS
     """The kinds of old world, as in train general. Each gives a few scenes in every round."""
     rehearsal_weight: float = 2.0
     """Weight of acting and pointing there as the checkpoint did. With 0, nothing is rehearsed."""
