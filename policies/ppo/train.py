@@ -40,7 +40,7 @@ from policies.rocket2.fusion import FusionVision, Glimpse
 from policies.rocket2.network import Rocket2Network
 from policies.rocket2.policy import save_network
 from policies.rocket2.prediction import Prediction
-from policies.rocket2.training.general.collection import WorldFactory, turns_of
+from policies.rocket2.training.general.collection import WorldFactory, require_worlds, turns_of
 from policies.rocket2.training.tuning.start import fusion_checkpoint
 from policies.training.distributed import single_process_device
 from policies.training.loop import fit
@@ -81,8 +81,7 @@ def train_ppo(
     if make_old_world is None:
         settings = replace(settings, rehearsal=())
     else:
-        for kind in dict.fromkeys(settings.old_worlds):  # A mistyped one fails before any writing.
-            make_old_world(kind, 0).close()
+        require_worlds(make_old_world, settings.old_worlds)
     trainer = PPOTrainer(games, network, settings, place, workers, make_old_world)
     return fit(trainer, out, asdict(settings) | start | {"games": described})
 
@@ -96,9 +95,16 @@ class Lesson(NamedTuple):
     advantages: Tensor
 
 
+class Rehearsal(NamedTuple):
+    """A round's old episodes, and the starting network's latents: (episode, step, width)."""
+
+    episodes: Sequence[Played]
+    start_latents: Tensor
+
+
 class Batch(NamedTuple):
     lessons: Sequence[Lesson]
-    rehearsed: Sequence[Played] = ()
+    rehearsal: Rehearsal | None
 
 
 class PPOTrainer(NetworkTrainer[Rocket2Network, Batch]):
@@ -128,12 +134,13 @@ class PPOTrainer(NetworkTrainer[Rocket2Network, Batch]):
     def batches(self, round: Round) -> Iterator[Batch]:
         rng = np.random.default_rng([self._settings.seed, round.number])
         episodes, count = self._play(round.number, rng), self._settings.episodes_per_round
-        lessons, rehearsed = self.lessons_from(episodes[:count]), episodes[count:]
-        if rehearsed:
-            self._scores["success_old"] = fmean(bool(each.success) for each in rehearsed)
+        lessons, rehearsal = self.lessons_from(episodes[:count]), None
+        if old := episodes[count:]:
+            rehearsal = Rehearsal(old, self._latents(self._start, old))
+            self._scores["success_old"] = fmean(bool(each.success) for each in old)
         for _ in range(self._settings.epochs):
             for numbers in np.array_split(rng.permutation(len(lessons)), self._batches):
-                yield Batch([lessons[each] for each in numbers], rehearsed)
+                yield Batch([lessons[each] for each in numbers], rehearsal)
 
     @torch.no_grad()
     def lessons_from(self, episodes: Sequence[Played]) -> list[Lesson]:
@@ -177,17 +184,16 @@ class PPOTrainer(NetworkTrainer[Rocket2Network, Batch]):
         }
         means = {name: term[real].mean() for name, term in terms.items()}
         yield Loss(settings.kl_weight * means["kl"] - means["gain"], means)
-        if batch.rehearsed:
-            drift = self.drift(batch.rehearsed)
+        if batch.rehearsal:
+            drift = self.drift(batch.rehearsal)
             yield Loss(settings.rehearsal_weight * drift, {"drift": drift})
 
-    def drift(self, episodes: Sequence[Played]) -> Tensor:
+    def drift(self, rehearsal: Rehearsal) -> Tensor:
         """Return the mean divergence of a step's actions from the starting network's."""
-        factors = (
-            x.action_head.factors(self._latents(x, episodes), self._settings.temperature)
-            for x in (self._start, self.network)
-        )
-        return divergence(*factors)[self._real_steps(episodes)].mean()
+        episodes, temperature = rehearsal.episodes, self._settings.temperature
+        start = self._start.action_head.factors(rehearsal.start_latents, temperature)
+        now = self.network.action_head.factors(self._latents(self.network, episodes), temperature)
+        return divergence(start, now)[self._real_steps(episodes)].mean()
 
     def learning_rate(self, update: int) -> float:
         warm_up_updates = _WARM_UP_ROUNDS * self.schedule.updates_per_round
@@ -229,7 +235,6 @@ class PPOTrainer(NetworkTrainer[Rocket2Network, Batch]):
             work,
             jobs,
             group_sizes=sizes,
-            in_order=True,
             reads=[folder],
         )
         played = {turn: x for job, each in results for turn, x in zip(job, each, strict=True)}

@@ -209,6 +209,12 @@ def _zoomed(image: np.ndarray, zoom: float, centre: np.ndarray, mirrored: bool) 
     return np.ascontiguousarray(image[top:bottom, left:right][:, :: -1 if mirrored else 1])
 
 
+def require_worlds(make_world: WorldFactory, kinds: Sequence[str]) -> None:
+    """Make one of each kind, so that a mistyped one fails before any writing."""
+    for kind in dict.fromkeys(kinds):
+        make_world(kind, 0).close()
+
+
 def turns_of(worlds: Sequence[str], number: int) -> Iterator[tuple[str, int]]:
     """Count each kind's engines up to a round's, which gives its maps or tasks their turns."""
     for index, kind in enumerate(worlds):

@@ -35,7 +35,7 @@ from policies.rocket2.training.general.batches import (
     draw_scenes,
     glimpse_episode,
 )
-from policies.rocket2.training.general.collection import WorldFactory, collect_round
+from policies.rocket2.training.general.collection import WorldFactory, collect_round, require_worlds
 from policies.rocket2.training.general.settings import GeneralSettings
 from policies.rocket2.training.general.store import (
     UNLABELLED,
@@ -79,8 +79,7 @@ def train_general(
         earlier: the folders of stages whose scenes it also learns from.
     """
     place = single_process_device(device, "A general agent")
-    for kind in dict.fromkeys(settings.worlds):  # A mistyped one fails before anything is written.
-        make_world(kind, 0).close()
+    require_worlds(make_world, settings.worlds)
     kept = [each for stage in earlier for each in _rounds_in(Path(stage))]
     if not (kept or settings.plays):
         raise ValueError("There is nothing to learn from: play some scenes, or name a stage.")

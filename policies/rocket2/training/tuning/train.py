@@ -38,7 +38,7 @@ from policies.rocket2.training.general.batches import (
     draw_scenes,
     glimpse_episode,
 )
-from policies.rocket2.training.general.collection import Player, WorldFactory
+from policies.rocket2.training.general.collection import Player, WorldFactory, require_worlds
 from policies.rocket2.training.general.settings import GeneralSettings
 from policies.rocket2.training.general.store import UNLABELLED, Scene, read_round, write_round
 from policies.rocket2.training.general.train import (
@@ -84,12 +84,11 @@ def tune_rocket2(
     if not (levels or recordings):
         raise ValueError("There is nothing to learn from: give a level or recordings.")
     network, start = fusion_checkpoint(settings.checkpoint)
-    for kind in dict.fromkeys(settings.old_worlds):  # A mistyped one fails before any writing.
-        make_old_world(kind, 0).close()
+    require_worlds(make_old_world, settings.old_worlds)
     for make_level in levels:
         with make_level() as env:
             games.append(describe_game(env))
-            env.reset(seed=0, options={"viewpoint": "side"})  # So does one that cannot teach.
+            env.reset(seed=0, options={"viewpoint": "side"})  # It may be unable to teach.
     clips = find_clips(recordings, on_problem) if recordings else []
     trainer = TuningTrainer(levels, make_old_world, network, settings, place, clips, on_problem)
     data = {"games": games} | (describe_clips(clips) if clips else {})
