@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -17,6 +17,28 @@ from envwrappers.tasks import FIRST_EVALUATION_SEED
 # A long run draws thousands of scenes, and should hardly ever be given up on.
 _SEEDS_TRIED_IN_TRAINING = 64
 _INSTEAD = "Or learn from its reward alone, with crossview train ppo."
+
+
+class Sight(NamedTuple):
+    """One picture of a tour. Only a frame has the teacher's actions.
+
+    Attributes:
+        points: (row, column, 4). The (x, y, z) that each cell's middle shows, and how far ahead of
+            the camera that is, in any one unit. They are NaN where that is not known.
+    """
+
+    picture: np.ndarray
+    instances: np.ndarray
+    points: np.ndarray
+    teacher: dict[Interaction, Action]
+
+
+class Toured(NamedTuple):
+    """A scene that nobody has walked: goal views, and frames that the agent might have seen."""
+
+    verb: Interaction
+    views: list[Sight]
+    frames: list[Sight]
 
 
 class Redrawing(gym.Wrapper[Observation, Action, Observation, Action]):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import cv2
 import gymnasium as gym
@@ -38,6 +38,7 @@ from envwrappers.tasks import INTERACTION12
 from envwrappers.views import Identify
 
 _TASK_NAMES = (*INTERACTION12, *SURVIVAL_TASKS)
+_T = TypeVar("_T")
 _GoalLevel = TaskLevel | MapLevel
 _SCREENS = {
     tuple(map(int, name.removeprefix("RES_").split("X"))): screen
@@ -158,8 +159,12 @@ class DoomEnv(CrossViewEnv):
 
     def send_command(self, text: str) -> None:
         """Give the running engine a console command."""
+        self.with_game(lambda game: game.send_game_command(text))
+
+    def with_game(self, work: Callable[[vzd.DoomGame], _T]) -> _T:
+        """Return ``work(game)``, under the running engine's deadline."""
         assert self._engine is not None
-        self._engine.call("step", lambda game: game.send_game_command(text))
+        return self._engine.call("step", work)
 
     @classmethod
     def diagnose(cls, python: str | Path | None = None) -> list[Finding]:

@@ -37,8 +37,8 @@ class ViTSize:
 def normalised_rgb(views: Tensor, statistics: Statistics = IMAGENET) -> Tensor:
     """Turn uint8 (image, height, width, 3) into a ViT's input, (image, 3, height, width)."""
     # Channel by channel, as a tensor of the constants would be copied from the host each time.
-    channels = zip((views / 255).unbind(-1), *statistics, strict=True)
-    return torch.stack([(x - mean) / std for x, mean, std in channels], dim=1)
+    channels = zip(views.permute(3, 0, 1, 2).contiguous(), *statistics, strict=True)
+    return torch.stack([(x / 255 - mean) / std for x, mean, std in channels], dim=1)
 
 
 def _by_head(x: Tensor, heads: int) -> Tensor:
@@ -98,6 +98,13 @@ class PostNormLayer(nn.Module):
         mixed = (probes.flatten(1, 2) @ x.mT).softmax(-1) @ x
         values = torch.einsum("bhqd,hed->bqhe", mixed.unflatten(1, (self.heads, -1)), to_values)
         return values.flatten(2) + values_bias
+
+    def first_head_logits(self, asking: Tensor, asked: Tensor) -> Tensor:
+        """Return (batch, asking token, asked token) of the first head, given parts of the input."""
+        size = asking.shape[-1] // self.heads
+        weights, biases = (x.unflatten(0, (3, -1))[:, :size] for x in self.qkv.parameters())
+        queries, keys = map(F.linear, (asking, asked), weights, biases)
+        return queries @ keys.mT * size**-0.5
 
     def attention(self, x: Tensor) -> Tensor:
         """Return the weights that ``forward`` uses, averaged over heads: (batch, query, key)."""

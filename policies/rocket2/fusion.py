@@ -32,11 +32,13 @@ class Glimpse(NamedTuple):
     Attributes:
         code: all that the later parts read. Training caches it.
         logits: a heat map over the patches, and ``votes`` each patch's guess at the place.
+        layer_inputs: the tokens that went into each layer.
     """
 
     code: Tensor
     logits: Tensor | None = None
     votes: Tensor | None = None
+    layer_inputs: tuple[Tensor, ...] = ()
 
 
 class FusionVision(nn.Module):
@@ -134,7 +136,9 @@ class FusionVision(nn.Module):
         parts = [self.view_cls_tokens[:, None], tokens, goal_tokens]
         x = torch.cat([part.expand(batch, steps, -1, -1) for part in parts], dim=2).flatten(0, 1)
         goal_qkv = goal_qkv.expand(batch, steps, -1, -1).flatten(0, 1)
+        inputs: tuple[Tensor, ...] = ()
         for layer in self.layers:
+            inputs += (x,)
             x = layer(x, goal_qkv if layer is self._first_layer else None)
         x = x.unflatten(0, (batch, steps))
         summary = x[:, :, : self.token_count].flatten(2)
@@ -142,7 +146,7 @@ class FusionVision(nn.Module):
             return Glimpse(summary)
         fused = self.to_patches(x[:, :, self.token_count :][:, :, : tokens.shape[2]])
         logits, votes, peaks = self.heat_map(patches + self._split(fused), likeness_logits)
-        return Glimpse(torch.cat([summary, peaks.flatten(2)], dim=-1), logits, votes)
+        return Glimpse(torch.cat([summary, peaks.flatten(2)], dim=-1), logits, votes, inputs)
 
     def recall(self, glimpse: Glimpse) -> tuple[Tensor, ReadOut]:
         """Return what ``fuse`` does."""
@@ -151,8 +155,23 @@ class FusionVision(nn.Module):
         if self.heat_map is None:
             return tokens, self._read_out
         peaks = peaks.unflatten(-1, (PEAKS, -1))
-        read_out = functools.partial(self.heat_map.read_out, peaks, tokens[:, :, -1], *glimpse[1:])
+        read_out = functools.partial(self.heat_map.read_out, peaks, tokens[:, :, -1], *glimpse[1:3])
         return tokens + self.heat_map.step_token(peaks)[:, :, None], read_out
+
+    def logits_across_views(self, glimpse: Glimpse) -> Tensor:
+        """Return (layer, pair, frame token, goal token) of the later layers' first heads."""
+        return torch.stack(
+            [
+                layer.first_head_logits(*x[:, self.token_count :].chunk(2, dim=1))
+                for layer, x in zip(self.layers[1:], glimpse.layer_inputs[1:], strict=True)
+            ]
+        )
+
+    def by_token(self, matches: Tensor) -> Tensor:
+        """Turn (pair, frame patch, goal patch) into the best of each two tokens."""
+        for _ in range(2):
+            matches = by_square(matches.unflatten(1, self.grid_size[::-1])).amax(2).mT
+        return matches
 
     def attention_across_views(self, frame: Tensor, goal_view: Tensor, goal: Tensor) -> Tensor:
         """Return (frame patch, goal patch) of the first layer's attention, as in the paper.

@@ -17,6 +17,7 @@ from policies.rocket2.detail import CELLS, Detail, by_square
 
 _KEY_HEADS, _KEY_SIZE = 4, 16
 _SURROUNDINGS_KEY_SIZE = 32
+_MATCH_SCALE = 2
 _CONTEXT_KERNEL = 5
 # In patches. Each patch of the goal view is told how much of the mask lies within these.
 _SPREADS = (0.7, 1.5, 3.0)
@@ -156,6 +157,15 @@ class Similarity(nn.Module):
         logits = self._scaled(cosines, salience.flatten(-2)[:, :, None])
         return logits.unflatten(2, query.shape[1:3]).transpose(1, 2)
 
+    def surroundings_logits(self, patches: Tensor, frames: Tensor, goals: Tensor) -> Tensor:
+        """Return (pair, frame patch, goal patch), by which ``compare`` looks for matches.
+
+        Takes (picture, patch, channel), and each pair's two indices into it.
+        """
+        keys = self._split(patches)[2]
+        asking = _MATCH_SCALE * self.log_sharpness[1].exp() * keys.index_select(0, frames)
+        return asking @ keys.index_select(0, goals).mT
+
     def describe_goals(self, goal_patches: Tensor, coverage: Tensor) -> Tensor:
         """Return (goal, patch, channel): all that ``compare`` needs, given (goal, patch, cell)."""
         _, key, surroundings_key, _ = self._split(goal_patches)
@@ -179,7 +189,7 @@ class Similarity(nn.Module):
         logits = logits.logsumexp(-1, keepdim=True) - math.log(self._cells)
         by_head = (in_cells[..., None] * by_head).sum(-2) * _KEY_HEADS
         asking = self.log_sharpness[1].exp() * surroundings_key.flatten(1, 2)[:, None]
-        found = attend(asking, goal_key[:, None], values[:, None], scale=2)
+        found = attend(asking, goal_key[:, None], values[:, None], _MATCH_SCALE)
         fields, keys_found = found.reshape(*key.shape[:3], -1).tensor_split([_FIELDS], dim=-1)
         fit = (keys_found * surroundings_key[..., : keys_found.shape[-1]]).sum(-1, keepdim=True)
         # Then what the goal view has at the patch's own place, for a camera that has not moved.

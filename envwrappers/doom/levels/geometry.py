@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 _SIDE = np.dtype([("", "V28"), ("sector", "<u2")])
-_SECTOR = np.dtype([("floor", "<i2"), ("ceiling", "<i2"), ("", "V22")])
+_SECTOR = np.dtype([("floor", "<i2"), ("ceiling", "<i2"), ("", "V8"), ("above", "S8"), ("", "V6")])
 _ENDS, _SIDES = [("v1", "<u2"), ("v2", "<u2")], [("front", "<u2"), ("back", "<u2")]
 _DOOM_LINE = np.dtype([*_ENDS, ("flags", "<u2"), ("special", "<u2"), ("tag", "<u2"), *_SIDES])
 _HEXEN_LINE = np.dtype([*_ENDS, ("flags", "<u2"), ("special", "u1"), ("args", "u1", 5), *_SIDES])
@@ -56,6 +56,7 @@ class Geometry:
         used_to_leave: using it does so.
         tags: what it acts on. Neighbours with the same tag are one door or switch.
         floors: the height of each sector's floor.
+        skies: whether each sector's ceiling is the sky.
     """
 
     starts: np.ndarray
@@ -69,6 +70,7 @@ class Geometry:
     tags: np.ndarray
     floors: np.ndarray
     ceilings: np.ndarray
+    skies: np.ndarray
 
     @functools.cached_property
     def openings(self) -> tuple[np.ndarray, np.ndarray]:
@@ -136,6 +138,7 @@ def _from_tables(lumps: Mapping[str, bytes]) -> Geometry:
         lines["args"][:, 0] if is_hexen else lines["tag"],
         sectors["floor"].astype(float),
         sectors["ceiling"].astype(float),
+        np.char.upper(sectors["above"].astype("S6")) == b"F_SKY1",
     )
 
 
@@ -175,6 +178,7 @@ def _from_udmf(textmap: bytes) -> Geometry:
         whole("arg0"),
         numbers("sector", "heightfloor"),
         numbers("sector", "heightceiling"),
+        np.array([x.get("textureceiling") == '"f_sky1"' for x in blocks["sector"]], bool),
     )
 
 

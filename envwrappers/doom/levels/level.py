@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -94,20 +95,12 @@ class MapLevel:
         if self.fov_degrees:
             game.send_game_command(f"fov {self.fov_degrees}")
         state = self._wait(game, _SETTLING_TICS)
-        # Time stands still for all but the player, so that every view shows the same scene.
-        game.send_game_command("freeze")
-        try:
+        with self.frozen(game):
             self.world = world = World(self._geometry, self._switches, game, state)
-            look_from = functools.partial(self._look_from, game)
-            scenes = draw_chain(world, self.verbs, self.target_name, look_from, rng, length)
+            scenes = self._draw(game, rng, length)
             self.scene = scene = scenes[0]
             start = scene.hidden_start if viewpoint == "hidden" else scene.shots["first"].camera
             state = self._stand_at(game, start)
-        except NoFittingTarget as error:
-            raise NoFittingTarget(f"{self._map_name} has no fitting target: {error}.") from None
-        finally:
-            if not game.is_episode_finished():  # Or the command would wait, and freeze the next.
-                game.send_game_command("freeze")
         world.update(game, state)
         for target in (each.target for each in scenes):  # A level's scripts run even in a freeze.
             moved_units = math.dist(world.now(target).middle, target.middle)
@@ -132,8 +125,7 @@ class MapLevel:
         self.marked = marked = marked_in(scene, shot)
         info: dict[str, Any] = {"decoy": marked.name} if options.get("decoy") else {}
         info["target"] = scene.target.name
-        verbs = dict.fromkeys([scene.verb, *self._verbs_of(scene.target)])
-        info["verbs"] = [verb.name.lower() for verb in verbs]
+        info["verbs"] = [verb.name.lower() for verb in self.verbs_allowed]
         goal = Goal(shot.picture, shot.view.mask(marked), self.judge.verb)
         self.plan = [(scene.target, goal)]
         for later in scenes[1:]:
@@ -144,6 +136,32 @@ class MapLevel:
             info["plan"] = self.plan_names
         goal_objects = functools.partial(self.object_map, shot.view)
         return Opening(state, goal, goal_objects, self.identifier(shot.view), info)
+
+    @contextlib.contextmanager
+    def frozen(self, game: vzd.DoomGame) -> Iterator[None]:
+        """Stop time for all but the player, so that every view shows the same scene."""
+        game.send_game_command("freeze")
+        try:
+            yield
+        finally:
+            if not game.is_episode_finished():  # Or the command would wait, and freeze the next.
+                game.send_game_command("freeze")
+
+    def draw_another(self, game: vzd.DoomGame, rng: np.random.Generator) -> None:
+        """Replace ``scene`` and ``judge``, in the frozen map as it stands."""
+        self.scene = self._draw(game, rng)[0]
+        self._set_judge(self.scene.target, self.scene.verb)
+
+    def move_to(self, game: vzd.DoomGame, camera: Camera) -> np.ndarray:
+        """Put the player at a camera, and return its picture."""
+        self.world.update(game, state := self._stand_at(game, camera))
+        self.view = self._view(game, state)
+        return state.screen_buffer
+
+    @property
+    def verbs_allowed(self) -> list[Interaction]:
+        """The interactions that the scene's target allows, from the scene's own."""
+        return [*dict.fromkeys([self.scene.verb, *self._verbs_of(self.scene.target)])]
 
     @property
     def plan_names(self) -> list[str]:
@@ -209,6 +227,13 @@ class MapLevel:
             self._blast_ends = self._steps + _BLAST_STEPS
         hunted = self.judge.target if self.judge.verb is Interaction.HUNT else None
         return [x for x in events if not x.target.shootable or x.target == hunted]
+
+    def _draw(self, game: vzd.DoomGame, rng: np.random.Generator, length: int = 1) -> list[Scene]:
+        look_from = functools.partial(self._look_from, game)
+        try:
+            return draw_chain(self.world, self.verbs, self.target_name, look_from, rng, length)
+        except NoFittingTarget as error:
+            raise NoFittingTarget(f"{self._map_name} has no fitting target: {error}.") from None
 
     def _use_map(self, geometry: Geometry) -> None:
         self._geometry, self._switches = geometry, find_switches(geometry)

@@ -116,6 +116,37 @@ class Lens:
             mask[:, columns[~sees(self.geometry, self.eye, above)]] = False
         return mask
 
+    def surface_depths(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Return how far ahead each pixel's wall, floor or ceiling is. The sky gets NaN."""
+        geometry, origin, height = self.geometry, self.eye[:2], self.eye[2]
+        distinct, column_of = np.unique(columns, return_inverse=True)
+        rays = self._rays()[distinct]
+        lines = geometry.lines_within(np.vstack([origin, origin + _FARTHEST_UNITS * rays]))
+        depths = meetings(geometry, origin, rays, lines).clip(max=_FARTHEST_UNITS)
+        # (pixel, line), from the nearest line that its ray meets.
+        order = depths.argsort()[:, : (depths < _FARTHEST_UNITS).sum(1).max() + 1]
+        depths, lines = np.take_along_axis(depths, order, 1)[column_of], lines[order][column_of]
+        slopes = np.append(self._slopes(), np.nan).take(rows, mode="clip")
+        heights = height + slopes[:, None] * depths
+        bottoms, tops = geometry.openings
+        passes = (bottoms[lines] < heights) & (heights < tops[lines]) & (depths < _FARTHEST_UNITS)
+        stop = np.arange(len(rows)), passes.argmin(1)
+        line, depth, there = lines[stop], depths[stop], heights[stop]
+        from_behind = cross(geometry.ends[line] - geometry.starts[line], rays[column_of]) < 0
+        sector = geometry.sectors[line, from_behind.astype(int)]
+        level = there.clip(geometry.floors[sector], geometry.ceilings[sector])
+        # No wall is drawn between two skies.
+        is_sky = (there > level) & geometry.skies[sector]
+        lowest_ceiling = geometry.ceilings[geometry.sectors[line]].min(1)
+        is_open = geometry.skies[geometry.sectors[line]].all(1) & (geometry.sectors[line, 1] >= 0)
+        is_unknown = is_sky | is_open & (there > lowest_ceiling) | (depth == _FARTHEST_UNITS)
+        return np.where(is_unknown, np.nan, np.where(there == level, depth, (level - height) / slopes))
+
+    def points_at(self, columns: np.ndarray, rows: np.ndarray, depths: np.ndarray) -> np.ndarray:
+        """Return (pixel, 3): what each pixel shows, given how far ahead that is."""
+        rays = np.column_stack([self._rays()[columns], self._slopes().take(rows, mode="clip")])
+        return self.eye + depths[:, None] * rays
+
     def spot_at(self, column: int, row: int) -> np.ndarray | None:
         """Return the (x, y, z) of the floor that a pixel shows, or at the foot of its wall."""
         geometry, ray, slopes = self.geometry, self._rays()[column], self._slopes()

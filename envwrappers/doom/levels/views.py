@@ -64,6 +64,18 @@ class View:
                 objects[self.mask(target)] = number
         return objects
 
+    def points(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Return (pixel, 4): the (x, y, z) that each shows, and how far ahead. NaN if unknown."""
+        heading, (x, y, _) = math.radians(self.lens.heading_degrees), self._eye
+        depth_of_label = np.full(256, np.nan)
+        for label in self._labels:
+            if label.object_category != "Self":
+                east, north = label.object_position_x - x, label.object_position_y - y
+                depth_of_label[label.value] = east * math.cos(heading) + north * math.sin(heading)
+        labels, depths = self._buffer[rows, columns], self.lens.surface_depths(columns, rows)
+        depths = np.where(labels < _FIRST_SPRITE_LABEL, depths, depth_of_label[labels])
+        return np.column_stack([self.lens.points_at(columns, rows, depths), depths])
+
     def _may_show(self, target: Target) -> bool:
         (x, y, _), heading = self._eye, math.radians(self.lens.heading_degrees)
         east, north = target.x - x, target.y - y

@@ -21,13 +21,17 @@ from envwrappers.doom.levels.level import MapLevel
 from envwrappers.doom.levels.teacher import LevelTeacher
 from envwrappers.doom.practice.redecorating import redecorated
 from envwrappers.doom.practice.rooms import draw_room
+from envwrappers.doom.practice.tours import Shown, tour_map, tour_task
 from envwrappers.doom.tasks.actors import SCENE_FILE
+from envwrappers.doom.tasks.level import TaskLevel
 from envwrappers.doom.tasks.loader import MapLoader
 from envwrappers.doom.tasks.teacher import Teacher
 from envwrappers.doom.varied import VariedDoomEnv
+from envwrappers.doom.varied.film import Film
 from envwrappers.doom.wad import pack_wad
 from envwrappers.errors import SceneSkipped
 from envwrappers.goals import Interaction, as_interaction
+from envwrappers.practice import Sight, Toured
 from envwrappers.tasks import INTERACTION12
 
 #: Of Freedoom Phase 2. Checkpoints are chosen on these, so nothing trains on them.
@@ -39,6 +43,7 @@ _OTHER_LENS_SHARE, _FOV_DEGREES = 0.25, (70, 100)
 _RECOLOURED_SHARE = 0.25
 _NO_BANNERS_SHARE = 0.2
 _PLACES_SHARE = 0.04
+_TARGETS_IN_A_MAP, _TARGETS_IN_A_ROOM = 6, 2  # That are toured before the next is loaded.
 # As (row, column), in fractions. Any lower is under the camera, where no other view looks.
 _CLICKED_CORNERS = (0.5, 0.1), (0.72, 0.9)
 
@@ -62,7 +67,7 @@ class _Generated(_VariedMap):
 class _Rooms(_Generated):
     def _load(self, game: vzd.DoomGame, seed: int) -> None:
         room = draw_room(np.random.default_rng([seed, 1]), TRAINING_MAPS)
-        self._use_map(read_geometry({"TEXTMAP": "\n".join(room.blocks).encode("ascii")}))
+        self._use_map(read_geometry(room.lumps()))
         self._loader.load(game, room.wad(), seed)
 
 
@@ -134,6 +139,49 @@ class Practice(gym.Wrapper[Observation, Action, Observation, Action]):
         obs, reward, terminated, truncated, info = self.env.step(action)
         obs, info = self._labelled(obs, info)
         return obs, reward, terminated, truncated, info
+
+    def tours(self, seed: int, grid_size: tuple[int, int]) -> list[Toured]:
+        """Return one seed's scenes, as pictures from a few cameras. The next step needs a reset.
+
+        Args:
+            grid_size: the (columns, rows) of the cells whose ``points`` are wanted.
+        """
+        rng, doom = np.random.default_rng([seed, 4]), self._doom
+        level, options = doom.level, {"viewpoint": "first"}
+        assert isinstance(level, MapLevel | TaskLevel)
+
+        def teach() -> dict[Interaction, Action]:
+            verbs = [*level.verbs_allowed]
+            return dict(zip(verbs, self._teacher.actions(verbs), strict=True))
+
+        try:
+            if isinstance(level, MapLevel):
+                targets = _TARGETS_IN_A_ROOM if isinstance(level, _Rooms) else _TARGETS_IN_A_MAP
+                self.env.reset(seed=seed, options=options)
+                tours = doom.with_game(lambda game: tour_map(game, level, teach, targets, rng))
+            else:
+                has_landmarks = rng.random() >= _NO_BANNERS_SHARE
+                self.env.reset(seed=seed, options=options | {"landmarks": has_landmarks})
+                tours = doom.with_game(lambda game: tour_task(game, level, teach, seed, rng))
+        except SceneSkipped:
+            return []
+        toured = []
+        for verb, views, frames in tours:
+            self._colours = _draw_colours(rng) if self._recolours else None
+            goals = [self._sight(x, seed, camera, grid_size) for camera, x in enumerate(views, 1)]
+            toured.append(Toured(verb, goals, [self._sight(x, seed, 0, grid_size) for x in frames]))
+        return toured
+
+    def _sight(self, shown: Shown, seed: int, camera: int, grid_size: tuple[int, int]) -> Sight:
+        picture, instances, size = self._coloured(shown.picture), shown.instances, shown.view.lens.size
+        cells = np.stack(np.meshgrid(*map(np.arange, grid_size)), axis=-1).reshape(-1, 2)
+        pixels = (cells + 0.5) / grid_size * size
+        if isinstance(self._doom, VariedDoomEnv):
+            film = Film.draw(seed, size, camera)
+            picture, instances = film.picture(picture, size), film.labels(instances)
+            pixels = film.sources(pixels).clip(0, np.subtract(size, 1))
+        points = shown.view.points(*pixels.astype(int).T).reshape(*grid_size[::-1], 4)
+        return Sight(picture, instances, points, shown.teacher)
 
     def ask_for(self, verb: Interaction) -> None:
         """Judge another of ``info["verbs"]`` with the same target."""

@@ -38,7 +38,7 @@ class TaskLevel:
         self.task = TASKS[name]
         self.viewpoint = checked_viewpoint(viewpoint)
         self.step_limit: int | None = self.task.step_limit
-        self._verbs = tuple(dict.fromkeys([self.task.interaction, Interaction.APPROACH]))
+        self.verbs_allowed = tuple(dict.fromkeys([self.task.interaction, Interaction.APPROACH]))
         self._editor_numbers = editor_numbers(self.task)
 
     def configure(self, game: vzd.DoomGame, folder: Path) -> None:
@@ -50,18 +50,18 @@ class TaskLevel:
         if not options.get("landmarks", True):
             scene = replace(scene, landmarks=())
         self.judge = Judge(
-            self.task, scene, asked_verb(options, self.task.interaction, self._verbs)
+            self.task, scene, asked_verb(options, self.task.interaction, self.verbs_allowed)
         )
         # The goal view is the same scene, loaded with the player standing at the goal camera.
-        state = self._load(game, scene, scene.cameras[viewpoint], seed)
+        state = self.load(game, scene, scene.cameras[viewpoint], seed)
         view, instances = state.screen_buffer, self.instance_map()
         objects, identify = self.object_map(), self.identifier()
         marked = self._sites_in_order().index(scene.decoy if options.get("decoy") else scene.target)
         goal = self._goal(view, instances == marked + 1)
         if viewpoint != "first":
             start = scene.hidden_start if viewpoint == "hidden" else scene.start
-            state = self._load(game, scene, start, seed)
-        info = {"verbs": [verb.name.lower() for verb in self._verbs]}
+            state = self.load(game, scene, start, seed)
+        info = {"verbs": [verb.name.lower() for verb in self.verbs_allowed]}
         return Opening(state, goal, lambda: objects, identify, info, instances)
 
     def _goal(self, view: np.ndarray, mask: np.ndarray) -> Goal | None:
@@ -97,7 +97,7 @@ class TaskLevel:
         """A look-alike can be approached or worked on, and anything else approached."""
         scene, sites, done = self.world.scene, self._sites_in_order(), self.world.finished
         things = [thing for thing, its in self._object_numbers().items() if its == number]
-        if 1 <= number <= len(sites) and interaction in self._verbs:
+        if 1 <= number <= len(sites) and interaction in self.verbs_allowed:
             scene = replace(scene, target=sites[number - 1])
             judge = Judge(self.task, scene, interaction, finished=done)
         elif things and interaction is Interaction.APPROACH:
@@ -133,7 +133,8 @@ class TaskLevel:
         scene = self.world.scene
         return sorted(range(len(scene.sites)), key=lambda index: index != scene.target)
 
-    def _load(self, game: vzd.DoomGame, scene: Scene, player: Camera, seed: int) -> vzd.GameState:
+    def load(self, game: vzd.DoomGame, scene: Scene, player: Camera, seed: int) -> vzd.GameState:
+        """Show a scene from a camera."""
         state = self._loader.load(
             game, map_wad(self.task, scene, player, self._editor_numbers), seed
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -20,6 +21,9 @@ _PLAYER_START = 1
 _ALWAYS_PRESENT = dict.fromkeys(("skill1", "skill2", "skill3", "skill4", "skill5", "single"), True)
 
 
+_written = functools.lru_cache(maxsize=4096, typed=True)(json.dumps)  # Most values repeat.
+
+
 class TextMap:
     """A map under construction."""
 
@@ -30,7 +34,7 @@ class TextMap:
 
     def add(self, block: str, **fields: Any) -> int:
         """Add a block and return its index among those of its type."""
-        body = "".join(f"{name}={json.dumps(value)};" for name, value in fields.items())
+        body = "".join(f"{name}={_written(value)};" for name, value in fields.items())
         self.blocks.append(f"{block}{{{body}}}")
         self._counts[block] = self._counts.get(block, -1) + 1
         return self._counts[block]
@@ -96,13 +100,22 @@ class TextMap:
         position = {"x": float(x), "y": float(y), "height": float(lift), "angle": int(heading)}
         self.add("thing", type=number, **position, **_ALWAYS_PRESENT)
 
+    def lumps(self) -> dict[str, bytes]:
+        return {"MAP01": b"", "TEXTMAP": "\n".join(self.blocks).encode("ascii"), "ENDMAP": b""}
+
     def wad(self) -> bytes:
-        text = "\n".join(self.blocks).encode("ascii")
-        return pack_wad([("MAP01", b""), ("TEXTMAP", text), ("ENDMAP", b"")])
+        return pack_wad([*self.lumps().items()])
 
 
 def map_wad(task: Task, scene: Scene, player: Camera, editor_numbers: Mapping[Kind, int]) -> bytes:
     """Return the scene with the player standing at a camera."""
+    level = arena(task, scene)
+    level.add_things(player, scene.things, editor_numbers)
+    return level.wad()
+
+
+def arena(task: Task, scene: Scene) -> TextMap:
+    """Return the scene without its things."""
     level = TextMap()
     ceiling = task.biome.ceiling or SKY_FLAT
     ceiling_height = _CAVE_HEIGHT_UNITS if task.biome.ceiling else _SKY_HEIGHT_UNITS
@@ -121,9 +134,7 @@ def map_wad(task: Task, scene: Scene, player: Camera, editor_numbers: Mapping[Ki
         side = {"texturemiddle": FENCE} if plot.fenced else {"texturebottom": plot.texture}
         blocking = plot.fenced or plot.height > 0
         level.add_loop(plot.outline, sector, ground, [side] * len(plot.outline), blocking)
-
-    level.add_things(player, scene.things, editor_numbers)
-    return level.wad()
+    return level
 
 
 def _plots(task: Task, scene: Scene) -> list[Plot]:

@@ -54,6 +54,10 @@ class Film:
         """Return a map of labels, at the picture's size, moved as the picture's pixels are."""
         return self._through_lens(labels, cv2.INTER_NEAREST)
 
+    def sources(self, pixels: np.ndarray) -> np.ndarray:
+        """Return where the engine drew each of the picture's (pixel, 2), as (x, y)."""
+        return cv2.perspectiveTransform(pixels[None], np.linalg.inv(self.lens))[0]
+
     def _through_lens(self, image: np.ndarray, interpolation: int) -> np.ndarray:
         return cv2.warpPerspective(
             image, self.lens, image.shape[1::-1], None, interpolation, cv2.BORDER_REPLICATE

@@ -75,17 +75,17 @@ class VariedLevel(TaskLevel):
                     break
         return tuple(barriers)
 
-    def _load(self, game: vzd.DoomGame, scene: Scene, player: Camera, seed: int) -> vzd.GameState:
+    def load(self, game: vzd.DoomGame, scene: Scene, player: Camera, seed: int) -> vzd.GameState:
         is_agent = player in (scene.start, scene.hidden_start, scene.cameras["first"])
         rng = np.random.default_rng([seed, int(player.heading_degrees)])
         if is_agent or self.task.paddock_half_width or rng.random() < 0.25:
-            return super()._load(game, scene, player, seed)
+            return super().load(game, scene, player, seed)
         # The engine has no camera but the player's, so the player is stood on an unseen plinth.
         lift = int(rng.integers(8, _MAX_CAMERA_LIFT_UNITS))
         plinth = Plot(Rect.around(player.x, player.y, 18).outline(), self.task.biome.floor, lift)
         first, *others = scene.sites
         sites = (replace(first, plots=(*first.plots, plinth)), *others)
-        return super()._load(game, replace(scene, sites=sites), player, seed)
+        return super().load(game, replace(scene, sites=sites), player, seed)
 
 
 def _is_clearly_shut_or_open(gap_units: float) -> bool:

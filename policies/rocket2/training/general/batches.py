@@ -35,6 +35,7 @@ class Pairs:
         features: (scene, picture, patch, channel).
         views: uint8 (scene, picture, height, width, 3), or empty if only the ViT reads them.
         masks: (scene, picture, object, row, column).
+        points: (picture, patch, 4) of all the pictures, as a ``Sight``'s.
         goals: (pair,) indices into all the pictures, as are ``frames``.
         acts: (pair, 1); the pair's object is the teacher's, so its action counts.
     """
@@ -42,6 +43,7 @@ class Pairs:
     features: Tensor
     views: Tensor
     masks: Tensor
+    points: Tensor
     goals: Tensor
     frames: Tensor
     goal_masks: Tensor
@@ -75,6 +77,7 @@ def draw_pairs(scenes: Sequence[Scene], rng: np.random.Generator, device: torch.
     return Pairs(
         *inputs_of(rows, device),
         masks=tensor(rows["masks"]),
+        points=tensor(flat["points"]),
         goals=tensor(goals),
         frames=tensor(frames),
         goal_masks=tensor(flat["masks"][goals, objects]),

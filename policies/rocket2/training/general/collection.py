@@ -23,6 +23,7 @@ from torch import Tensor
 from envwrappers.actions import noop_action
 from envwrappers.codec import decode_action, encode_action
 from envwrappers.goals import Interaction
+from envwrappers.practice import Sight
 from envwrappers.rollout import Rollout
 from envwrappers.tasks import FIRST_EVALUATION_SEED
 from policies.fast.linears import has_native_bfloat16
@@ -43,6 +44,7 @@ _OTHER_VERB_SHARE = 0.2
 # A whole episode keeps every frame. Stills can afford to follow the teacher to the end.
 _MAX_STEPS, _MAX_STEPS_OF_STILLS = 100, 600
 _FRAMES_OF_A_LOOK = 5
+_MIRRORED_TOUR_SHARE = 0.3
 _LABEL_SIZE = (320, 192)
 _COPIED_FRAMES, _MAX_COPY_ZOOM, _COPY_BRIGHTNESS = 4, 1.35, (0.8, 1.4)
 # A teacher takes about a third of an episode's limit, so this keeps five or six of its frames.
@@ -134,6 +136,32 @@ class Player:
             rollout.step(noop_action() | {"camera": np.array([0, yaw], np.float32)})
         return scene
 
+    def tour(
+        self, env: gym.Env[Any, Any], world: str, count: int, rng: np.random.Generator
+    ) -> Iterator[PlayedScene]:
+        """Yield about so many scenes, of which some are mirrored and so have no actions."""
+        while count > 0:
+            seed = int(rng.integers(FIRST_EVALUATION_SEED))
+            tours = env.get_wrapper_attr("tours")(seed, self.vision.grid_size)
+            count -= max(len(tours), 1)
+            for verb, views, frames in tours:
+                if (views[0].instances == 1).any():
+                    sights = [*views, *frames]
+                    is_mirrored = rng.random() < _MIRRORED_TOUR_SHARE
+                    pictures = self._pictures([*map(_mirrored, sights)] if is_mirrored else sights)
+                    yield PlayedScene(
+                        world, verb, False, pictures[: len(views)], pictures[len(views) :]
+                    )
+
+    @torch.inference_mode()
+    def _pictures(self, sights: Sequence[Sight]) -> list[Picture]:
+        views = np.stack([self.vision.resize_view(each.picture) for each in sights])
+        features = self.vision.frozen_features(torch.from_numpy(views))
+        return [
+            replace(self.picture(view, x.instances, seen), teacher=x.teacher, points=x.points)
+            for x, view, seen in zip(sights, views, features, strict=True)
+        ]
+
     def stored_with_copies(
         self, scene: PlayedScene, copies: int, rng: np.random.Generator
     ) -> list[Scene]:
@@ -199,6 +227,11 @@ def open_scene(
     return rollout, verb
 
 
+def _mirrored(sight: Sight) -> Sight:
+    """The teacher always searches to the right, so its actions have no mirror image."""
+    return Sight(*(cv2.flip(image, 1) for image in sight[:3]), teacher={})
+
+
 def _zoomed(image: np.ndarray, zoom: float, centre: np.ndarray, mirrored: bool) -> np.ndarray:
     """Return a crop, which keeps the point at ``centre``, in fractions, where it is."""
     size = np.array(image.shape[1::-1])
@@ -238,4 +271,5 @@ def collect_round(
         with make_world(kind, 1000 * settings.seed + turn) as env:
             for scene in player.play_all(env, kind, counts, rng, settings.handover_steps):
                 scenes += player.stored_with_copies(scene, settings.copies, rng)
+            scenes += (stored(x, player.vision) for x in player.tour(env, kind, settings.tours, rng))
     write_round(folder, scenes)

@@ -31,6 +31,8 @@ class GeneralSettings:
     """Scenes in each engine that the teacher walks, keeping a few frames. They teach pointing."""
     looks: int = 0
     """Scenes in each engine in which it looks round. They teach what is not the target."""
+    tours: int = 0
+    """Scenes in each engine that are only photographed. They are quick, and teach matching too."""
     episodes: int = 4
     """Scenes in each engine of which every step is kept. They teach acting too."""
     copies: int = 2
@@ -63,6 +65,10 @@ class GeneralSettings:
     """Weight of the cross-view consistency loss, against 1 for cloning."""
     visibility_weight: float = 1.0
     """Weight of the target visibility loss."""
+    matching_weight: float = 1.0
+    """Weight of finding each patch of a tour's picture in another."""
+    replay_rounds: int | None = None
+    """Learn from only so many of the latest rounds. By default, from all."""
     seed: int = 0
     """Fixes the first weights, the scenes and the batches. Give each stage its own."""
     precision: TrainingPrecision = "float32"
@@ -70,7 +76,7 @@ class GeneralSettings:
 
     @property
     def plays(self) -> bool:
-        return bool(self.stills + self.looks + self.episodes)
+        return bool(self.stills + self.looks + self.tours + self.episodes)
 
     def __post_init__(self) -> None:
         if self.preset is not None and self.checkpoint is not None:
@@ -79,15 +85,18 @@ class GeneralSettings:
         checks.require_counts(self, "stills", "episodes", "teacher_rounds", "seed", least=0)
         checks.require_counts(self, "scenes_per_update", "episodes_per_update", least=0)
         checks.require_counts(self, "decay_rounds", "copies", "looks", "added_layers", least=0)
+        checks.require_counts(self, "tours", least=0)
         checks.require_positive(self, "learning_rate", "unseen_weight")
         checks.require_not_negative(self, "weight_decay", "consistency_weight", "visibility_weight")
+        checks.require_not_negative(self, "matching_weight")
         checks.require_shares(self, "goal_change_share")
         checks.require_below_one(self, "summary_dropout")
         if not (self.plays or self.scenes_per_update + self.episodes_per_update):
             raise ValueError("This stage neither plays nor learns. Set one of their counts.")
         if self.detail_alone and self.episodes_per_update:
             raise ValueError("detail_alone trains no memory, so set episodes_per_update to 0.")
-        if self.handover_steps is not None:
-            checks.require_counts(self, "handover_steps")
+        for name in ("handover_steps", "replay_rounds"):
+            if getattr(self, name) is not None:
+                checks.require_counts(self, name)
         if not self.worlds:
             raise ValueError("Name at least one kind of world.")

@@ -47,6 +47,7 @@ class Picture:
     instances: np.ndarray
     previous_action: Action = field(default_factory=noop_action)
     teacher: dict[Interaction, Action] = field(default_factory=dict)
+    points: np.ndarray | None = None
 
 
 @dataclass
@@ -87,6 +88,7 @@ def row_type(vision: FusionVision) -> np.dtype:
             ("masks", np.float16, (objects, *mask_shape)),
             ("places", np.float32, (objects, 6)),
             ("visible", bool, (objects,)),
+            ("points", np.float32, (patches, 4)),  # As a ``Sight``'s.
             ("previous_action", np.float32, ACTION_VECTOR_SIZE),
             ("teacher", np.int16, (len(Interaction), 2)),  # -1 where it is not possible.
         ]
@@ -114,6 +116,7 @@ def stored(scene: PlayedScene, vision: FusionVision) -> Scene:
                 row["visible"][index] = True
         if vision.reads_pixels:
             row["view"] = picture.view
+        row["points"] = np.nan if picture.points is None else picture.points.reshape(-1, 4)
         row["previous_action"] = action_vector(picture.previous_action)
         for verb, action in picture.teacher.items():
             row["teacher"][verb] = encode_action(action)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
+from collections import deque
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -36,6 +37,7 @@ from policies.rocket2.training.general.batches import (
     glimpse_episode,
 )
 from policies.rocket2.training.general.collection import WorldFactory, collect_round, require_worlds
+from policies.rocket2.training.general.matching import matching_loss, true_matches
 from policies.rocket2.training.general.settings import GeneralSettings
 from policies.rocket2.training.general.store import (
     UNLABELLED,
@@ -123,6 +125,7 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
         self._scenes: list[Scene] = []
         self._episodes: list[Glimpsed] = []
         self._play, self._earlier = functools.partial(collect_round, make_world, settings), earlier
+        self._replay = deque[tuple[Sequence[Scene], list[Glimpsed]]](maxlen=settings.replay_rounds)
         self._rounds_added = 0
         self._newest: list[Scene] = []
         self.schedule = Schedule.of_rounds(settings.rounds, settings.updates_per_round)
@@ -142,24 +145,27 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
         if similarity is not None and not similarity.mean.any():
             sample = np.concatenate([x.rows[[0, -1]] for x in scenes[:_CALIBRATION_SCENES]])
             similarity.calibrate(inputs_of(sample, self.device)[0])
-        self._scenes += scenes
+        glimpsed = []
         for scene in scenes:
             if scene.is_episode and settings.episodes_per_update:
                 goals = settings.goals_per_episode
                 with self.autocast:
-                    self._episodes += glimpse_episode(self._vision, scene, goals, rng, self.device)
+                    glimpsed += glimpse_episode(self._vision, scene, goals, rng, self.device)
+        self._replay.append((scenes, glimpsed))
+        self._scenes = [each for kept, _ in self._replay for each in kept]
+        self._episodes = [each for _, kept in self._replay for each in kept]
         self._episodes.sort(key=lambda each: len(each.rows))
 
     def batches(self, round: Round) -> Iterator[Batch]:
         if not self._settings.plays:
             yield from map(self.draw, round.updates)
             return
-        unread = round.number + 1 - self._rounds_added
+        unread = min(round.number + 1 - self._rounds_added, self._replay.maxlen or round.number + 1)
         with self._collector.latest(round.number, unread) as folders:
             for folder in folders:
                 self._newest = read_round(folder)
                 self.add(self._newest)
-            self._rounds_added += unread
+            self._rounds_added = round.number + 1
             yield from map(self.draw, round.updates)
 
     def draw(self, number: int) -> Batch:
@@ -214,14 +220,28 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
             views = torch.cat([pairs.views[::2], pairs.views[1::2].flip(-2)])
             masks = torch.cat([pairs.masks[::2], pairs.masks[1::2].flip(-1)])
             return self._similarity_losses(self._vision.similarity.of_detail_alone(views), masks)
-        prediction, patches = predict_pairs(self.network, pairs)
+        prediction, patches, glimpse = predict_pairs(self.network, pairs)
         losses = step_losses(self.network, prediction, pairs.labels)
         means = self._means(
             losses, prediction, pairs.labels, pairs.acts, torch.ones_like(pairs.acts)
         )
         if self._vision.similarity is not None:
             means |= self._similarity_losses(patches, pairs.masks)
+            if self._settings.matching_weight and not pairs.points.isnan().all():
+                means |= self._matching_losses(pairs, patches, glimpse)
         return means
+
+    def _matching_losses(self, pairs: Pairs, patches: Tensor, glimpse: Glimpse) -> dict[str, Tensor]:
+        vision = self._vision
+        assert vision.similarity is not None
+        with torch.autocast(self.device.type, enabled=False):
+            matches = true_matches(pairs.points[pairs.frames], pairs.points[pairs.goals])
+        logits = vision.similarity.surroundings_logits(patches.flatten(0, 1), pairs.frames, pairs.goals)
+        attention = vision.logits_across_views(glimpse)
+        return {
+            "similarity_matching": matching_loss(logits, matches),
+            "fusion_matching": matching_loss(attention, vision.by_token(matches).expand_as(attention)),
+        }
 
     def _similarity_losses(self, patches: Tensor, masks: Tensor) -> dict[str, Tensor]:
         """Ask the same of the similarity alone, for every object and every two pictures.
@@ -274,6 +294,7 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
             "cloning": 1.0,
             "consistency": settings.consistency_weight,
             "visibility": settings.visibility_weight,
+            "matching": settings.matching_weight,
         }
         terms = [
             weight * x for name, x in means.items() if (weight := weights.get(name.split("_")[-1]))
@@ -281,8 +302,8 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
         return torch.stack(terms).sum()
 
 
-def predict_pairs(network: Rocket2Network, pairs: Pairs) -> tuple[Prediction, Tensor]:
-    """Return what the network makes of each pair with no memory, and the pictures' patches."""
+def predict_pairs(network: Rocket2Network, pairs: Pairs) -> tuple[Prediction, Tensor, Glimpse]:
+    """Return what is made of each pair with no memory, after the patches and the fusion's part."""
     vision = network.vision
     assert isinstance(vision, FusionVision)
     patches = vision.adapt(pairs.features, pairs.views)
@@ -294,7 +315,9 @@ def predict_pairs(network: Rocket2Network, pairs: Pairs) -> tuple[Prediction, Te
     # With the previous action hidden, the network knows that this is no episode's start.
     previous = goals.new_zeros(len(goals), 1, ACTION_VECTOR_SIZE)
     known = previous[..., 0].bool()
-    return network(frames[:, None], goals, pairs.verbs, previous, None, known)[0], patches
+    glimpse = vision.glimpse(frames[:, None], goals)
+    prediction, _ = network.remember(*vision.recall(glimpse), pairs.verbs, previous, None, known)
+    return prediction, patches, glimpse
 
 
 def predict_episodes(
