@@ -6,6 +6,7 @@ than float32 on CPUs that lack it.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -22,23 +23,36 @@ _WARM_UP_UPDATES = 40
 class Muon(torch.optim.Optimizer):
     """Steps along the orthogonalised momentum, scaled so that AdamW's learning rates carry over."""
 
-    def __init__(self, parameters: Iterable[Tensor], lr: float, weight_decay: float) -> None:
+    def __init__(self, parameters: Iterable[Tensor], lr: float, weight_decay: float, dtype: torch.dtype) -> None:
         super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay})
+        self._dtype = dtype
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
+            by_shape = defaultdict(list)  # Each call costs about as much as a small matrix's work.
             for weight in (each for each in group["params"] if each.grad is not None):
-                momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
-                momentum.lerp_(weight.grad, 1 - _MOMENTUM)
-                update = orthogonalised(weight.grad.lerp(momentum, _MOMENTUM).flatten(1))
-                weight.mul_(1 - group["lr"] * group["weight_decay"])
-                scale = 0.2 * max(update.shape) ** 0.5
-                weight.sub_(update.reshape(weight.shape), alpha=group["lr"] * scale)
+                by_shape[weight.shape].append(weight)
+            for weights in by_shape.values():
+                updates = orthogonalised(torch.stack([*map(self._direction, weights)]))
+                scale = 0.2 * max(updates.shape[1:]) ** 0.5
+                for weight, update in zip(weights, updates, strict=True):
+                    weight.mul_(1 - group["lr"] * group["weight_decay"])
+                    weight.sub_(update.reshape(weight.shape), alpha=group["lr"] * scale)
+
+    def _direction(self, weight: Tensor) -> Tensor:
+        assert weight.grad is not None
+        momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
+        momentum.lerp_(weight.grad, 1 - _MOMENTUM)
+        return weight.grad.lerp(momentum, _MOMENTUM).flatten(1).to(self._dtype)
 
 
-def muon_with_adam(network: nn.Module, weight_decay: float) -> list[torch.optim.Optimizer]:
-    """Return Muon for a network's hidden matrices, and Adam for the rest, such as its heads."""
+def muon_with_adam(network: nn.Module, weight_decay: float, precision: str = "float32") -> list[torch.optim.Optimizer]:
+    """Return Muon for a network's hidden matrices, and Adam for the rest, such as its heads.
+
+    Args:
+        precision: of Muon's iteration.
+    """
     hidden = {
         f"{name}.weight"
         for name, layer in network.named_modules()
@@ -49,7 +63,7 @@ def muon_with_adam(network: nn.Module, weight_decay: float) -> list[torch.optim.
     named = [(name, x) for name, x in network.named_parameters() if x.requires_grad]
     rest = [x for name, x in named if name not in hidden]
     return [
-        Muon([x for name, x in named if name in hidden], 0.0, weight_decay),
+        Muon([x for name, x in named if name in hidden], 0.0, weight_decay, getattr(torch, precision)),
         torch.optim.Adam(rest, 0.0, betas=(0.9, 0.98), fused=True),
     ]
 
@@ -60,12 +74,12 @@ def scheduled_rate(peak: float, update: int, updates: int, decay_updates: int) -
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
-    """Return the matrix with its singular values moved close to 1."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalised(matrix.T).T
+    """Return each of (matrix, row, column) with its singular values moved close to 1."""
+    if matrix.shape[1] > matrix.shape[2]:
+        return orthogonalised(matrix.mT).mT
     a, b, c = _NEWTON_SCHULZ
-    x = matrix / (matrix.norm() + 1e-7)
+    x = matrix / (matrix.norm(dim=(1, 2), keepdim=True) + 1e-7)
     for _ in range(_ITERATIONS):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
     return x

@@ -5,6 +5,8 @@ A far or dark thing changes little of a frozen ViT's patch, and its background t
 
 from __future__ import annotations
 
+import cv2
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -25,6 +27,18 @@ def by_square(grid: Tensor) -> Tensor:
     return squares.flatten(-3, -2).flatten(-4, -3)
 
 
+def _log_levels(pixels: Tensor, dtype: torch.dtype) -> Tensor:
+    def computed(values: Tensor) -> Tensor:
+        return values.to(dtype).add_(_BLACK_LEVEL).log_().sub_(_USUAL_LOG_LEVEL)
+
+    if not (pixels.is_cpu and torch.is_autocast_enabled("cpu")):
+        return computed(pixels)
+    # A table gives the same numbers, and saves a tenth of a training step.
+    table = computed(torch.arange(256)).bfloat16().view(torch.int16).numpy()
+    levels = cv2.LUT(pixels.flatten(1).numpy(), table)
+    return torch.from_numpy(levels).view(torch.bfloat16).view(pixels.shape)
+
+
 class Detail(nn.Module):
     def __init__(self, width: int, patch_width: int, outputs: int) -> None:
         super().__init__()
@@ -40,8 +54,7 @@ class Detail(nn.Module):
 
     def forward(self, views: Tensor) -> Tensor:
         """Turn uint8 (..., height, width, 3) into (..., patch, cell, channel)."""
-        levels = views.flatten(0, -4).to(self.stem.weight.dtype).add_(_BLACK_LEVEL).log_()
-        x = self.stem(levels.sub_(_USUAL_LOG_LEVEL).permute(0, 3, 1, 2))
+        x = self.stem(_log_levels(views.flatten(0, -4), self.stem.weight.dtype).permute(0, 3, 1, 2))
         x = self.down(x.relu_())
         for layer in self.layers:
             x = x + layer(F.relu(x))

@@ -168,9 +168,12 @@ class FusionVision(nn.Module):
         )
 
     def by_token(self, matches: Tensor) -> Tensor:
-        """Turn (pair, frame patch, goal patch) into the best of each two tokens."""
+        """Turn bool (pair, frame patch, goal patch) into whether two tokens hold any match."""
+        columns, rows = self.grid_size
         for _ in range(2):
-            matches = by_square(matches.unflatten(1, self.grid_size[::-1])).amax(2).mT
+            squares = matches.reshape(len(matches), rows // 2, 2, columns // 2, 2, -1)
+            halves = squares[:, :, 0] | squares[:, :, 1]
+            matches = (halves[:, :, :, 0] | halves[:, :, :, 1]).flatten(1, 2).mT
         return matches
 
     def attention_across_views(self, frame: Tensor, goal_view: Tensor, goal: Tensor) -> Tensor:

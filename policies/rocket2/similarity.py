@@ -37,7 +37,10 @@ class LocalBlock(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         images = x.reshape(-1, *self._grid, x.shape[-1]).permute(0, 3, 1, 2)
-        return x + self.mlp(x + self.spread(images).permute(0, 2, 3, 1).reshape(x.shape))
+        # On a CPU this layer's gradient takes longer in bfloat16.
+        with torch.autocast(x.device.type, enabled=False):
+            spread = self.spread(images.to(self.spread.weight.dtype))
+        return x + self.mlp(x + spread.to(x.dtype).permute(0, 2, 3, 1).reshape(x.shape))
 
 
 def context_layers(count: int, width: int, grid_size: tuple[int, int]) -> nn.Sequential:
@@ -183,7 +186,10 @@ class Similarity(nn.Module):
         query, values = goals.tensor_split([key.shape[-1]], dim=-1)
         # The matches' own keys come back too, and say how good the matches are.
         goal_key, values = values[..., _FIELDS:], values[..., :_SURROUNDINGS_KEY_SIZE]
-        by_head = (key * query[:, None, :1, None]).unflatten(-1, (_KEY_HEADS, -1)).sum(-1)
+        # A matrix with each head's part of the query in its own column. It spares a large product.
+        heads = torch.eye(_KEY_HEADS, device=key.device).repeat_interleave(_KEY_SIZE, 0)
+        by_head = key.flatten(1, -2) @ (query[:, 0, :, None] * heads.to(key.dtype))
+        by_head = by_head.view(*key.shape[:-1], _KEY_HEADS).to(salience.dtype)
         logits = self._scaled(by_head.sum(-1), salience)
         in_cells = logits.softmax(-1)
         logits = logits.logsumexp(-1, keepdim=True) - math.log(self._cells)

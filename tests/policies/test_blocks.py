@@ -45,7 +45,7 @@ def test_hand_worked_cloning_loss():
 def test_orthogonalising_approaches_the_polar_factor(shape):
     matrix = torch.randn(shape, generator=torch.Generator().manual_seed(0))
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-    assert torch.linalg.matrix_norm(orthogonalised(matrix) - left @ right, 2) < 0.35
+    assert torch.linalg.matrix_norm(orthogonalised(matrix[None])[0] - left @ right, 2) < 0.35
 
 
 def test_denormals_are_flushed_only_inside_the_block_however_it_ends():

@@ -129,7 +129,7 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
         self._rounds_added = 0
         self._newest: list[Scene] = []
         self.schedule = Schedule.of_rounds(settings.rounds, settings.updates_per_round)
-        optimisers = muon_with_adam(network.to(device), settings.weight_decay)
+        optimisers = muon_with_adam(network.to(device), settings.weight_decay, settings.precision)
         super().__init__(network, optimisers, settings.precision)
 
     def prepare(self, run: Run, resources: contextlib.ExitStack) -> None:
