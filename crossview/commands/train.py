@@ -134,7 +134,7 @@ def tune_rocket2(
         games = [] if folders else itertools.chain(*rows.values())
         taught = (x if _has_object_maps(x) else _with_target_masks(x) for x in games)
         make_old_world = functools.partial(practice_world, avoiding=taught_in(rows))
-        levels = [functools.partial(practice_level, each, game.viewpoint) for each in taught]
+        levels = [functools.partial(practice_level, x, x.options.get("viewpoint")) for x in taught]
         policies.tune_rocket2(levels, make_old_world, run.out, settings, run.device, folders)
         run.report(settings.checkpoint, rows, sizes, workers)
 

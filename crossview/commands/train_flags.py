@@ -89,7 +89,7 @@ class TuningGame:
     """The engine's tasks, or FILE.py:CLASS. In a level: approach, hunt, use or, by default, any."""
     target: str | None = None
     """In a level, only things of this Doom class."""
-    viewpoint: Viewpoint | None = None
+    viewpoint: tuple[Viewpoint, ...] = ()
     """Where goals are drawn from. By default side, though a level's teacher teaches them all."""
     step_limit: int | None = None
     """End each episode there after this many steps, in place of the task's own limit."""
@@ -99,17 +99,19 @@ class TuningGame:
     """More options for the engine, each NAME=VALUE."""
 
     def rows(self) -> Rows:
-        """Return each task's games, which have all been tried, so that a mistake shows now."""
-        flags = {x: getattr(self, x) for x in ("scenario", "target", "viewpoint", "step_limit")}
+        """Return the games of each task and viewpoint. All are tried, so that a mistake shows."""
+        flags = {x: getattr(self, x) for x in ("scenario", "target", "step_limit")}
         env, options = self.env, parse_options(self.env_options)
         usual = ["any"] if self.scenario else find_engine(env).load().interaction_tasks or [None]
         rows = {}
-        for task in dict.fromkeys(self.task or usual):
+        viewpoints: list[Viewpoint | None] = [*dict.fromkeys(self.viewpoint)] or [None]
+        for task, viewpoint in itertools.product(dict.fromkeys(self.task or usual), viewpoints):
             name = " in ".join(filter(None, [task, self.scenario and Path(self.scenario).name]))
-            plain = EnvFactory.of(env, task).with_options(options)
-            rows[name or env] = [
+            name = (name or env) + f", {viewpoint}" * (len(viewpoints) > 1)
+            plain, own = EnvFactory.of(env, task).with_options(options), {"viewpoint": viewpoint}
+            rows[name] = [
                 plain.with_options(
-                    {k: x for k, x in (flags | {"map": map}).items() if x is not None}
+                    {k: x for k, x in (flags | own | {"map": map}).items() if x is not None}
                 )
                 for map in dict.fromkeys(self.map or [None])
             ]

@@ -23,7 +23,9 @@ _WARM_UP_UPDATES = 40
 class Muon(torch.optim.Optimizer):
     """Steps along the orthogonalised momentum, scaled so that AdamW's learning rates carry over."""
 
-    def __init__(self, parameters: Iterable[Tensor], lr: float, weight_decay: float, dtype: torch.dtype) -> None:
+    def __init__(
+        self, parameters: Iterable[Tensor], lr: float, weight_decay: float, dtype: torch.dtype
+    ) -> None:
         super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay})
         self._dtype = dtype
 
@@ -47,7 +49,9 @@ class Muon(torch.optim.Optimizer):
         return weight.grad.lerp(momentum, _MOMENTUM).flatten(1).to(self._dtype)
 
 
-def muon_with_adam(network: nn.Module, weight_decay: float, precision: str = "float32") -> list[torch.optim.Optimizer]:
+def muon_with_adam(
+    network: nn.Module, weight_decay: float, precision: str = "float32"
+) -> list[torch.optim.Optimizer]:
     """Return Muon for a network's hidden matrices, and Adam for the rest, such as its heads.
 
     Args:
@@ -63,7 +67,9 @@ def muon_with_adam(network: nn.Module, weight_decay: float, precision: str = "fl
     named = [(name, x) for name, x in network.named_parameters() if x.requires_grad]
     rest = [x for name, x in named if name not in hidden]
     return [
-        Muon([x for name, x in named if name in hidden], 0.0, weight_decay, getattr(torch, precision)),
+        Muon(
+            [x for name, x in named if name in hidden], 0.0, weight_decay, getattr(torch, precision)
+        ),
         torch.optim.Adam(rest, 0.0, betas=(0.9, 0.98), fused=True),
     ]
 

@@ -118,57 +118,57 @@ class Lens:
 
     def surface_depths(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Return how far ahead each pixel's wall, floor or ceiling is. The sky gets NaN."""
-        geometry, origin, height = self.geometry, self.eye[:2], self.eye[2]
-        distinct, column_of = np.unique(columns, return_inverse=True)
-        rays = self._rays()[distinct]
-        lines = geometry.lines_within(np.vstack([origin, origin + _FARTHEST_UNITS * rays]))
-        depths = meetings(geometry, origin, rays, lines).clip(max=_FARTHEST_UNITS)
-        # (pixel, line), from the nearest line that its ray meets.
-        order = depths.argsort()[:, : (depths < _FARTHEST_UNITS).sum(1).max() + 1]
-        depths, lines = np.take_along_axis(depths, order, 1)[column_of], lines[order][column_of]
-        slopes = np.append(self._slopes(), np.nan).take(rows, mode="clip")
-        heights = height + slopes[:, None] * depths
-        bottoms, tops = geometry.openings
-        passes = (bottoms[lines] < heights) & (heights < tops[lines]) & (depths < _FARTHEST_UNITS)
-        stop = np.arange(len(rows)), passes.argmin(1)
-        line, depth, there = lines[stop], depths[stop], heights[stop]
-        from_behind = cross(geometry.ends[line] - geometry.starts[line], rays[column_of]) < 0
-        sector = geometry.sectors[line, from_behind.astype(int)]
-        level = there.clip(geometry.floors[sector], geometry.ceilings[sector])
+        geometry, slopes = self.geometry, self._slopes_of(rows)
+        lines, sectors, depths = self._stops(columns, slopes)
+        heights, both = self.eye[2] + slopes * depths, geometry.sectors[lines]
+        levels = heights.clip(geometry.floors[sectors], geometry.ceilings[sectors])
+        is_sky = (heights > levels) & geometry.skies[sectors]
         # No wall is drawn between two skies.
-        is_sky = (there > level) & geometry.skies[sector]
-        lowest_ceiling = geometry.ceilings[geometry.sectors[line]].min(1)
-        is_open = geometry.skies[geometry.sectors[line]].all(1) & (geometry.sectors[line, 1] >= 0)
-        is_unknown = is_sky | is_open & (there > lowest_ceiling) | (depth == _FARTHEST_UNITS)
-        return np.where(is_unknown, np.nan, np.where(there == level, depth, (level - height) / slopes))
+        is_open = geometry.skies[both].all(1) & (both[:, 1] >= 0)
+        is_sky |= is_open & (heights > geometry.ceilings[both].min(1))
+        depths = np.where(heights == levels, depths, (levels - self.eye[2]) / slopes)
+        return np.where(is_sky, np.nan, depths)
 
     def points_at(self, columns: np.ndarray, rows: np.ndarray, depths: np.ndarray) -> np.ndarray:
         """Return (pixel, 3): what each pixel shows, given how far ahead that is."""
-        rays = np.column_stack([self._rays()[columns], self._slopes().take(rows, mode="clip")])
+        rays = np.column_stack([self._rays()[columns], self._slopes_of(rows)])
         return self.eye + depths[:, None] * rays
 
     def spot_at(self, column: int, row: int) -> np.ndarray | None:
         """Return the (x, y, z) of the floor that a pixel shows, or at the foot of its wall."""
-        geometry, ray, slopes = self.geometry, self._rays()[column], self._slopes()
-        if row >= len(slopes):
+        slopes = self._slopes_of(np.array([row]))
+        _, (sector,), (depth,) = self._stops(np.array([column]), slopes)
+        floor, height = self.geometry.floors[sector], self.eye[2] + slopes[0] * depth
+        if not height <= self.geometry.ceilings[sector]:
             return None
-        origin, height, slope = self.eye[:2], self.eye[2], slopes[row]
-        lines = geometry.lines_within(np.vstack([origin, origin + _FARTHEST_UNITS * ray]))
-        depths = meetings(geometry, origin, ray[None], lines)[0]
-        bottoms, tops = geometry.openings
-        for line, depth in zip(lines[depths.argsort()], np.sort(depths), strict=True):
-            if depth > _FARTHEST_UNITS:
-                break
-            from_behind = cross(geometry.ends[line] - geometry.starts[line], ray) < 0
-            sector = geometry.sectors[line, int(from_behind)]
-            floor, there = geometry.floors[sector], height + slope * depth
-            if there < floor:
-                return np.append(origin + ray * (floor - height) / slope, floor)
-            if there > geometry.ceilings[sector]:
-                break
-            if not bottoms[line] < there < tops[line]:
-                return np.append(origin + ray * (depth - 1), floor)
-        return None
+        ahead = (floor - self.eye[2]) / slopes[0] if height < floor else depth - 1
+        return np.append(self.eye[:2] + ahead * self._rays()[column], floor)
+
+    def _stops(self, columns: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Return the first line that each ray cannot pass, the sector before it, and its depth.
+
+        The depth is NaN where there is none within reach.
+        """
+        geometry, origin = self.geometry, self.eye[:2]
+        distinct, ray_of = np.unique(columns, return_inverse=True)
+        rays = self._rays()[distinct]
+        lines = geometry.lines_within(np.vstack([origin, origin + _FARTHEST_UNITS * rays]))
+        lines = np.append(lines, 0)  # One that is never met, for the rays that meet no other.
+        depths = meetings(geometry, origin, rays, lines)
+        depths[:, -1] = np.nan
+        depths[depths > _FARTHEST_UNITS] = np.nan
+        order = depths.argsort()[:, : np.isfinite(depths).sum(1).max() + 1]
+        depths, lines = np.take_along_axis(depths, order, 1)[ray_of], lines[order][ray_of]
+        heights, (bottoms, tops) = self.eye[2] + slopes[:, None] * depths, geometry.openings
+        passes = (bottoms[lines] < heights) & (heights < tops[lines])
+        stops = np.arange(len(columns)), passes.argmin(1)
+        lines = lines[stops]
+        from_behind = cross(geometry.ends[lines] - geometry.starts[lines], rays[ray_of]) < 0
+        return lines, geometry.sectors[lines, from_behind.astype(int)], depths[stops]
+
+    def _slopes_of(self, rows: np.ndarray) -> np.ndarray:
+        """A row of the status bar gets NaN."""
+        return np.append(self._slopes(), np.nan).take(rows, mode="clip")
 
     def _focal_pixels(self) -> float:
         return self.size[0] / 2 / (_WIDENING * math.tan(math.radians(self.fov_degrees) / 2))

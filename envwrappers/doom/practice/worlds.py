@@ -173,7 +173,11 @@ class Practice(gym.Wrapper[Observation, Action, Observation, Action]):
         return toured
 
     def _sight(self, shown: Shown, seed: int, camera: int, grid_size: tuple[int, int]) -> Sight:
-        picture, instances, size = self._coloured(shown.picture), shown.instances, shown.view.lens.size
+        picture, instances, size = (
+            self._coloured(shown.picture),
+            shown.instances,
+            shown.view.lens.size,
+        )
         cells = np.stack(np.meshgrid(*map(np.arange, grid_size)), axis=-1).reshape(-1, 2)
         pixels = (cells + 0.5) / grid_size * size
         if isinstance(self._doom, VariedDoomEnv):

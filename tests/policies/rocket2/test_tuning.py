@@ -193,6 +193,15 @@ def test_what_is_taught_is_neither_rehearsed_nor_reported_as_old():
     assert practice_world("twelve", 0, INTERACTION12).unwrapped.task_name == "any"
 
 
+def test_each_viewpoint_is_a_row_whose_games_draw_their_goals_from_it():
+    rows = TuningGame("basic", task=("hunt",), viewpoint=("first", "hidden", "first")).rows()
+    assert [*rows] == ["hunt in basic, first", "hunt in basic, hidden"]
+    for (game,), is_first in zip(rows.values(), (True, False), strict=True):
+        with game() as env:
+            obs, _ = env.reset(seed=0)
+        assert np.array_equal(obs["pov"], obs["goal_view"]) == is_first
+
+
 @pytest.mark.parametrize("level", [{"scenario": "basic"}, {"env_options": ("scenario=basic",)}])
 def test_a_mistyped_target_is_refused_however_the_level_is_named(level):
     with pytest.raises(ValueError, match="Cacodemonn"):

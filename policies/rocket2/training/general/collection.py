@@ -37,6 +37,7 @@ from policies.training.trainer import TrainingPrecision
 
 #: Makes an environment, given a kind of world and a seed. Its ``info`` is as ``Taught`` describes.
 #: It may heed ``options={"viewpoint": ...}``, and has ``ask_for(verb)`` if it teaches several.
+#: To be toured, it has ``tours(seed, grid_size)``, which returns a list of ``Toured``.
 WorldFactory = Callable[[str, int], gym.Env[Any, Any]]
 
 _VIEWPOINT_SHARES = {"first": 0.25, "side": 0.4, "opposite": 0.1, "hidden": 0.25}
@@ -271,5 +272,7 @@ def collect_round(
         with make_world(kind, 1000 * settings.seed + turn) as env:
             for scene in player.play_all(env, kind, counts, rng, settings.handover_steps):
                 scenes += player.stored_with_copies(scene, settings.copies, rng)
-            scenes += (stored(x, player.vision) for x in player.tour(env, kind, settings.tours, rng))
+            scenes += (
+                stored(x, player.vision) for x in player.tour(env, kind, settings.tours, rng)
+            )
     write_round(folder, scenes)

@@ -231,16 +231,22 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
                 means |= self._matching_losses(pairs, patches, glimpse)
         return means
 
-    def _matching_losses(self, pairs: Pairs, patches: Tensor, glimpse: Glimpse) -> dict[str, Tensor]:
+    def _matching_losses(
+        self, pairs: Pairs, patches: Tensor, glimpse: Glimpse
+    ) -> dict[str, Tensor]:
         vision = self._vision
         assert vision.similarity is not None
         with torch.autocast(self.device.type, enabled=False):
             matches = true_matches(pairs.points[pairs.frames], pairs.points[pairs.goals])
-        logits = vision.similarity.surroundings_logits(patches.flatten(0, 1), pairs.frames, pairs.goals)
+        logits = vision.similarity.surroundings_logits(
+            patches.flatten(0, 1), pairs.frames, pairs.goals
+        )
         attention = vision.logits_across_views(glimpse)
         return {
             "similarity_matching": matching_loss(logits, matches),
-            "fusion_matching": matching_loss(attention, vision.by_token(matches).expand_as(attention)),
+            "fusion_matching": matching_loss(
+                attention, vision.by_token(matches).expand_as(attention)
+            ),
         }
 
     def _similarity_losses(self, patches: Tensor, masks: Tensor) -> dict[str, Tensor]:
