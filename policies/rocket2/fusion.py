@@ -160,12 +160,11 @@ class FusionVision(nn.Module):
 
     def logits_across_views(self, glimpse: Glimpse) -> Tensor:
         """Return (layer, pair, frame token, goal token) of the later layers' first heads."""
-        return torch.stack(
-            [
-                layer.first_head_logits(*x[:, self.token_count :].chunk(2, dim=1))
-                for layer, x in zip(self.layers[1:], glimpse.layer_inputs[1:], strict=True)
-            ]
-        )
+        logits = []
+        for layer, x in zip(self.layers[1:], glimpse.layer_inputs[1:], strict=True):
+            assert isinstance(layer, PostNormLayer)
+            logits.append(layer.first_head_logits(*x[:, self.token_count :].chunk(2, dim=1)))
+        return torch.stack(logits)
 
     def by_token(self, matches: Tensor) -> Tensor:
         """Turn bool (pair, frame patch, goal patch) into whether two tokens hold any match."""

@@ -230,7 +230,8 @@ def open_scene(
 
 def _mirrored(sight: Sight) -> Sight:
     """The teacher always searches to the right, so its actions have no mirror image."""
-    return Sight(*(cv2.flip(image, 1) for image in sight[:3]), teacher={})
+    picture, instances, points = (cv2.flip(image, 1) for image in sight[:3])
+    return Sight(picture, instances, points, teacher={})
 
 
 def _zoomed(image: np.ndarray, zoom: float, centre: np.ndarray, mirrored: bool) -> np.ndarray:
