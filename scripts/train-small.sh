@@ -1,5 +1,5 @@
 #!/bin/sh
-# Trains the shipped small, in about six hours of two cores and with 65 GB of scenes.
+# Trains the shipped small, in about eight hours of two cores and with 120 GB of scenes.
 # Repeat it to resume. Then copy runs/small/policy to policies/weights/small.
 set -eu
 train="crossview train general"
@@ -82,6 +82,40 @@ $train --out runs/small-joined --checkpoint runs/small-detail-2/policy \
     --copies 0 --teacher-rounds 2 --handover-steps 60 --updates-per-round 520 \
     --scenes-per-update 8 --episodes-per-update 3 --unseen-weight 0.5 --summary-dropout 0.6 \
     --weight-decay 0.1 --learning-rate 0.0018 --decay-rounds 8
-$acting $precision --out runs/small --checkpoint runs/small-joined/policy \
+$acting $precision --out runs/small-settled --checkpoint runs/small-joined/policy \
     --earlier $played runs/small-joined --seed 18 --rounds 8 --episodes 10 --teacher-rounds 0 \
     --goals-per-episode 2 --updates-per-round 550 --decay-rounds 6
+
+# Tours give the fusion many more scenes, and teach it to match their surroundings.
+train="$train --stills 0 --copies 0 --teacher-rounds 0 --handover-steps 60 --unseen-weight 0.5"
+$train --out runs/small-toured --checkpoint runs/small-settled/policy --seed 20 \
+    --worlds maps maps maps redecorated redecorated rooms rooms twelve twelve varied \
+    --rounds 23 --tours 72 --episodes 5 --replay-rounds 6 --updates-per-round 330 \
+    --scenes-per-update 8 --episodes-per-update 3 --summary-dropout 0.6 --weight-decay 0.1 \
+    --learning-rate 0.0014 --decay-rounds 20 \
+    --consistency-weight 4 --visibility-weight 6 --matching-weight 3
+memory="$train --scenes-per-update 0 --episodes-per-update 16 --goal-change-share 0.2
+    --summary-dropout 0.6 --weight-decay 0.5"
+$memory --out runs/small-toured-acting --checkpoint runs/small-toured/policy \
+    --earlier runs/small-toured --seed 21 --rounds 4 --episodes 13 --goals-per-episode 2 \
+    --updates-per-round 1100 --learning-rate 0.003 --decay-rounds 3
+
+# A tour never skirts lava or opens a door, so the fusion forgets what acting needs to see there.
+play="$train --checkpoint runs/small-toured-acting/policy --rounds 1 --updates-per-round 1
+    --scenes-per-update 0 --episodes-per-update 0"
+worlds="navigate_ocean navigate_ocean interact_house twelve varied maps maps rooms"
+$play --out runs/small-played-3 --seed 22 --episodes 12 --worlds $worlds
+$play --out runs/small-played-4 --seed 23 --episodes 12 --worlds $worlds
+$play --out runs/small-played-5 --seed 24 --episodes 19 \
+    --worlds navigate_ocean interact_house navigate_village twelve varied maps maps maps maps rooms
+played="runs/small-toured-acting runs/small-played-3 runs/small-played-4"
+$train --out runs/small-rejoined --checkpoint runs/small-toured-acting/policy --earlier $played \
+    --seed 25 --rounds 1 --episodes 0 --updates-per-round 480 --scenes-per-update 8 \
+    --episodes-per-update 0 --learning-rate 0.0006 --decay-rounds 1 \
+    --consistency-weight 1.5 --visibility-weight 1.5
+
+# The memory forgets any task that its last stage lacks, so this plays all twelve.
+$memory --out runs/small --checkpoint runs/small-rejoined/policy \
+    --earlier $played runs/small-played-5 --seed 26 --rounds 1 --episodes 9 \
+    --worlds $(yes twelve | head -n 12) --updates-per-round 1300 --learning-rate 0.002 \
+    --decay-rounds 1

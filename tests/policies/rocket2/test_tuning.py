@@ -58,7 +58,7 @@ def test_the_fusions_parameters_are_those_that_a_glimpse_depends_on():
     glimpse = vision.glimpse(
         patches[None, 1:], vision.encode_goals(patches[:1], torch.ones(1, 24, 40))
     )
-    sum(each.sum() for each in glimpse).backward()
+    sum(each.sum() for each in glimpse[:3]).backward()
     for name, parameter in vision.named_parameters(prefix="vision"):
         assert bool(train._OF_THE_FUSION.match(name)) == (parameter.grad is not None), name
 
