@@ -26,6 +26,7 @@ from envwrappers.tasks import seed_range
 _POSE_KEYS = {"x", "y", "z", "pitch", "yaw"}
 _BAD_ACTIONS = ({"fly": 1}, {"camera": [0.0, np.nan]}, {"camera": [1.0]}, {"forward": 2})
 _SETTLING_STEPS = 6
+_LEAST_MASK_IOU = 0.1  # One of the two may be a box round the other.
 _TURN_TOLERANCE_DEGREES = 1.0
 _REAL_TIME_TURN_TOLERANCE_DEGREES = 3.0
 
@@ -65,7 +66,7 @@ def check_task(task: Task | type[Task] | str, episodes: int = 3, **options: Any)
 
     A seed must repeat its episode, whatever was played before. Standing still must not win, the
     teacher must, and a decoy must mark something else in the same scene. The target's mask must
-    show in the teacher's episode.
+    show in the teacher's episode, and agree with a goal that is marked on the first frame.
 
     Args:
         task: an object, a class or ``"my_file.py:MyTask"``.
@@ -102,9 +103,8 @@ def _check_seed(
     _expect_of(rules, "judge", not idle.success, f"standing still wins seed {seed}.")
     if rules.own_task.defines("teach"):
         _check_teacher(env, rules, seed)
-    elif rules.own_task.defines("target_mask"):
-        env.reset(seed=seed)
-        rules.object_map()  # A mistake in it shows now.
+    if rules.own_task.defines("target_mask"):
+        _check_target_mask(env, rules, seed)
     if not rules.real_time:
         again, repeat = _standing_still(env, seed)
         cause = f"seed {seed} does not repeat. Draw every random choice from scene.rng."
@@ -131,6 +131,16 @@ def _check_teacher(env: gym.Env[Any, Any], rules: TaskRules, seed: int) -> None:
     _expect_of(
         rules, "target_mask", has_shown, f"it is empty all through the teacher's seed {seed}."
     )
+
+
+def _check_target_mask(env: gym.Env[Any, Any], rules: TaskRules, seed: int) -> None:
+    """Only a goal on the agent's own first frame says where the target must be."""
+    obs = env.reset(seed=seed)[0]
+    ours, goals = np.asarray(rules.object_map() == 1), obs["goal_mask"] > 0
+    if goals.any() and np.array_equal(obs["goal_view"], obs["pov"]):
+        shared = (ours & goals).sum() / (ours | goals).sum()
+        cause = f"in seed {seed}'s first frame, it marks something else than the goal does."
+        _expect_of(rules, "target_mask", shared >= _LEAST_MASK_IOU, cause)
 
 
 def _expect_of(rules: TaskRules, method: str, holds: Any, cause: str) -> None:

@@ -92,6 +92,16 @@ def test_its_target_mask_follows_its_own_object(task, options):
         assert centres == sorted(set(centres))
 
 
+def test_the_checker_finds_a_target_mask_on_another_thing_than_the_goal():
+    class Astray(Followed):
+        def target_mask(self, scene):
+            return np.roll(scene.mask(self.armour), scene.pov.shape[1] // 2, axis=1)
+
+    check_task(Followed, episodes=1, resolution=(256, 144))
+    with pytest.raises(NotConforming, match=r"Astray.target_mask: .* marks something else"):
+        check_task(Astray, episodes=1, resolution=(256, 144))
+
+
 def test_the_engines_target_never_passes_for_that_of_a_goal_of_ones_own():
     class Unmasked(Shoot):
         options = InALevel.options
