@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import gymnasium as gym
 import numpy as np
@@ -17,6 +17,7 @@ from envwrappers.tasks import FIRST_EVALUATION_SEED
 # A long run draws thousands of scenes, and should hardly ever be given up on.
 _SEEDS_TRIED_IN_TRAINING = 64
 _INSTEAD = "Or learn from its reward alone, with crossview train ppo."
+_Picture = TypeVar("_Picture")
 
 
 class Sight(NamedTuple):
@@ -33,12 +34,12 @@ class Sight(NamedTuple):
     teacher: dict[Interaction, Action]
 
 
-class Toured(NamedTuple):
+class Tour(NamedTuple, Generic[_Picture]):
     """A scene that nobody has walked: goal views, and frames that the agent might have seen."""
 
     verb: Interaction
-    views: list[Sight]
-    frames: list[Sight]
+    views: list[_Picture]
+    frames: list[_Picture]
 
 
 class Redrawing(gym.Wrapper[Observation, Action, Observation, Action]):

@@ -26,8 +26,7 @@ class SecondCamera(DoomEnv):
         obs, info = self.reset(seed=seed)
         for action in actions:
             obs, info = self._play(action)
-        assert self._engine is not None
-        self._engine.call("step", lambda game: game.send_game_command("freeze; god"))
+        self.send_command("freeze; god")
         return obs, info
 
     def move(self, action: Action) -> tuple[Observation, Info]:

@@ -33,7 +33,7 @@ def _log_levels(pixels: Tensor, dtype: torch.dtype) -> Tensor:
 
     if not (pixels.is_cpu and torch.is_autocast_enabled("cpu")):
         return computed(pixels)
-    # A table gives the same numbers, and saves a tenth of a training step.
+    # A table gives the same numbers, without a logarithm for each pixel.
     table = computed(torch.arange(256)).bfloat16().view(torch.int16).numpy()
     levels = cv2.LUT(pixels.flatten(1).numpy(), table)
     return torch.from_numpy(levels).view(torch.bfloat16).view(pixels.shape)

@@ -13,6 +13,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from envwrappers.doom.tasks.udmf import SKY_FLAT
+
 _SIDE = np.dtype([("", "V28"), ("sector", "<u2")])
 _SECTOR = np.dtype([("floor", "<i2"), ("ceiling", "<i2"), ("", "V8"), ("above", "S8"), ("", "V6")])
 _ENDS, _SIDES = [("v1", "<u2"), ("v2", "<u2")], [("front", "<u2"), ("back", "<u2")]
@@ -138,7 +140,7 @@ def _from_tables(lumps: Mapping[str, bytes]) -> Geometry:
         lines["args"][:, 0] if is_hexen else lines["tag"],
         sectors["floor"].astype(float),
         sectors["ceiling"].astype(float),
-        np.char.upper(sectors["above"].astype("S6")) == b"F_SKY1",
+        np.char.upper(sectors["above"].astype("S6")) == SKY_FLAT.encode(),
     )
 
 
@@ -158,6 +160,7 @@ def _from_udmf(textmap: bytes) -> Geometry:
     def flag(*fields: str) -> np.ndarray:
         return np.array([any(x.get(f) == "true" for f in fields) for x in blocks["linedef"]], bool)
 
+    sky = f'"{SKY_FLAT.lower()}"'
     vertices = np.stack([numbers("vertex", "x"), numbers("vertex", "y")], axis=1)
     sector_of_side = np.append(numbers("sidedef", "sector").astype(int), -1)
     if dict(_UDMF_FIELD.findall(text.partition("{")[0])).get("namespace", "").strip('"') in (
@@ -178,7 +181,7 @@ def _from_udmf(textmap: bytes) -> Geometry:
         whole("arg0"),
         numbers("sector", "heightfloor"),
         numbers("sector", "heightceiling"),
-        np.array([x.get("textureceiling") == '"f_sky1"' for x in blocks["sector"]], bool),
+        np.array([x.get("textureceiling") == sky for x in blocks["sector"]], bool),
     )
 
 

@@ -18,6 +18,7 @@ from envwrappers.doom.tasks.level import TaskLevel
 from envwrappers.doom.tasks.scene import Camera, Point, Rect
 from envwrappers.doom.tasks.udmf import arena
 from envwrappers.goals import Interaction
+from envwrappers.practice import Tour
 
 #: For each frame on the way: the shares of the way between which it lies, and its error of aim.
 _STOPS = (((0.15, 0.6), 28), ((0.6, 1.0), 16))
@@ -39,15 +40,9 @@ class Shown(NamedTuple):
     teacher: dict[Interaction, Action]
 
 
-class Tour(NamedTuple):
-    verb: Interaction
-    views: list[Shown]
-    frames: list[Shown]
-
-
 def tour_map(
     game: vzd.DoomGame, level: MapLevel, teach: Teach, targets: int, rng: np.random.Generator
-) -> list[Tour]:
+) -> list[Tour[Shown]]:
     """Tour the level's scene, and then more in the same map, since loading it takes long."""
     tours = []
     with level.frozen(game):
@@ -75,7 +70,7 @@ def _cameras_in_map(level: MapLevel, rng: np.random.Generator) -> list[Camera]:
 
 def tour_task(
     game: vzd.DoomGame, level: TaskLevel, teach: Teach, seed: int, rng: np.random.Generator
-) -> list[Tour]:
+) -> list[Tour[Shown]]:
     """Tour the scene of one of the twelve tasks, whose episode has begun from ``first``."""
     scene, geometry = level.world.scene, read_geometry(arena(level.task, level.world.scene).lumps())
 

@@ -30,8 +30,8 @@ from envwrappers.doom.varied import VariedDoomEnv
 from envwrappers.doom.varied.film import Film
 from envwrappers.doom.wad import pack_wad
 from envwrappers.errors import SceneSkipped
-from envwrappers.goals import Interaction, as_interaction
-from envwrappers.practice import Sight, Toured
+from envwrappers.goals import Interaction
+from envwrappers.practice import Sight, Tour
 from envwrappers.tasks import INTERACTION12
 
 #: Of Freedoom Phase 2. Checkpoints are chosen on these, so nothing trains on them.
@@ -130,7 +130,6 @@ class Practice(gym.Wrapper[Observation, Action, Observation, Action]):
             info["goal_instances"] if "goal_instances" in info else self._doom.goal_object_map()
         )
         views.insert(0, (obs["goal_view"], own))
-        self._verbs = [as_interaction(verb) for verb in info["verbs"]]
         views = [(self._coloured(picture), instances) for picture, instances in views]
         self._goal_view = views[0][0]
         return self._labelled(obs, info | {"goal_views": views})
@@ -140,20 +139,15 @@ class Practice(gym.Wrapper[Observation, Action, Observation, Action]):
         obs, info = self._labelled(obs, info)
         return obs, reward, terminated, truncated, info
 
-    def tours(self, seed: int, grid_size: tuple[int, int]) -> list[Toured]:
+    def tours(self, seed: int, grid_size: tuple[int, int]) -> list[Tour[Sight]]:
         """Return one seed's scenes, as pictures from a few cameras. The next step needs a reset.
 
         Args:
             grid_size: the (columns, rows) of the cells whose ``points`` are wanted.
         """
         rng, doom = np.random.default_rng([seed, 4]), self._doom
-        level, options = doom.level, {"viewpoint": "first"}
+        level, options, teach = doom.level, {"viewpoint": "first"}, self._teach
         assert isinstance(level, MapLevel | TaskLevel)
-
-        def teach() -> dict[Interaction, Action]:
-            verbs = [*level.verbs_allowed]
-            return dict(zip(verbs, self._teacher.actions(verbs), strict=True))
-
         try:
             if isinstance(level, MapLevel):
                 targets = _TARGETS_IN_A_ROOM if isinstance(level, _Rooms) else _TARGETS_IN_A_MAP
@@ -165,44 +159,53 @@ class Practice(gym.Wrapper[Observation, Action, Observation, Action]):
                 tours = doom.with_game(lambda game: tour_task(game, level, teach, seed, rng))
         except SceneSkipped:
             return []
-        toured = []
+        cells = np.stack(np.meshgrid(*map(np.arange, grid_size)), axis=-1)
+        middles, toured = (cells + 0.5) / grid_size, []
         for verb, views, frames in tours:
             self._colours = _draw_colours(rng) if self._recolours else None
-            goals = [self._sight(x, seed, camera, grid_size) for camera, x in enumerate(views, 1)]
-            toured.append(Toured(verb, goals, [self._sight(x, seed, 0, grid_size) for x in frames]))
+            goals = [self._sight(x, middles, seed, camera) for camera, x in enumerate(views, 1)]
+            toured.append(Tour(verb, goals, [self._sight(x, middles, seed, 0) for x in frames]))
         return toured
 
-    def _sight(self, shown: Shown, seed: int, camera: int, grid_size: tuple[int, int]) -> Sight:
-        picture, instances, size = (
-            self._coloured(shown.picture),
-            shown.instances,
-            shown.view.lens.size,
-        )
-        cells = np.stack(np.meshgrid(*map(np.arange, grid_size)), axis=-1).reshape(-1, 2)
-        pixels = (cells + 0.5) / grid_size * size
-        if isinstance(self._doom, VariedDoomEnv):
-            film = Film.draw(seed, size, camera)
-            picture, instances = film.picture(picture, size), film.labels(instances)
-            pixels = film.sources(pixels).clip(0, np.subtract(size, 1))
-        points = shown.view.points(*pixels.astype(int).T).reshape(*grid_size[::-1], 4)
-        return Sight(picture, instances, points, shown.teacher)
+    def _sight(self, shown: Shown, middles: np.ndarray, seed: int, camera: int) -> Sight:
+        """``middles`` are the cells' (x, y), in fractions. Camera 0 is the agent's."""
+        columns, rows = np.moveaxis((middles * shown.view.lens.size).astype(int), -1, 0)
+        points = shown.view.points(columns.ravel(), rows.ravel()).reshape(*rows.shape, 4)
+        return Sight(self._coloured(shown.picture), shown.instances, points, shown.teacher)
 
     def ask_for(self, verb: Interaction) -> None:
         """Judge another of ``info["verbs"]`` with the same target."""
         self._doom.retarget(1, verb)
 
     def _labelled(self, obs: Observation, info: Info) -> tuple[Observation, Info]:
-        teacher = dict(zip(self._verbs, self._teacher.actions(self._verbs), strict=True))
         instances = info["instances"].copy if "instances" in info else self._doom.object_map
-        labels = {"teacher": teacher, "instances": instances}
+        labels = {"teacher": self._teach(), "instances": instances}
         pictures = {"pov": self._coloured(obs["pov"]), "goal_view": self._goal_view}
         return obs | pictures, info | labels
+
+    def _teach(self) -> dict[Interaction, Action]:
+        level = self._doom.level
+        assert isinstance(level, MapLevel | TaskLevel)
+        verbs = [*level.verbs_allowed]
+        return dict(zip(verbs, self._teacher.actions(verbs), strict=True))
 
     def _coloured(self, picture: np.ndarray) -> np.ndarray:
         if self._colours is None:
             return picture
         mixing, curve = self._colours
         return cv2.LUT(cv2.transform(picture, mixing), curve)
+
+
+class _FilmedPractice(Practice):
+    """A ``VariedDoomEnv`` films only its own steps, so a tour's pictures are filmed here."""
+
+    def _sight(self, shown: Shown, middles: np.ndarray, seed: int, camera: int) -> Sight:
+        film = Film.draw(seed, size := shown.view.lens.size, camera)
+        filmed = shown._replace(
+            picture=film.picture(shown.picture, size), instances=film.labels(shown.instances)
+        )
+        sources = film.sources((middles * size).reshape(-1, 2)).clip(0, np.subtract(size, 1))
+        return super()._sight(filmed, sources.reshape(middles.shape) / size, seed, camera)
 
 
 def _click(level: MapLevel, rng: np.random.Generator) -> None:
@@ -240,7 +243,7 @@ def practice_world(kind: str, seed: int, avoiding: Collection[str] = ()) -> Prac
     if kind in ("twelve", task):
         return Practice(DoomEnv(task, instance_masks=True))
     if kind == "varied":
-        return Practice(VariedDoomEnv(task))
+        return _FilmedPractice(VariedDoomEnv(task))
     if kind not in _LEVELS:
         kinds = ", ".join(_LEVELS)
         raise ValueError(f"Unknown kind of world {kind!r}; choose {kinds}, twelve or varied.")

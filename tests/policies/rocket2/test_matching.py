@@ -1,6 +1,7 @@
 """Learning where each patch of one picture lies in another."""
 
 import math
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -108,3 +109,13 @@ def test_only_the_latest_rounds_are_drawn_from(stage):
     trainer.add([late])
     drawn = trainer.draw(0).pairs.points.nan_to_num().numpy()
     assert all((x == np.nan_to_num(late.rows["points"])).all((1, 2)).any() for x in drawn)
+
+
+def test_an_earlier_round_past_the_replay_is_not_read(stage, tmp_path, monkeypatch):
+    for name in ("round-0001", "round-0002"):
+        shutil.copytree(stage / "scenes/round-0001", tmp_path / "earlier/scenes" / name)
+    added, add = [], GeneralTrainer.add
+    monkeypatch.setattr(GeneralTrainer, "add", lambda *args: added.append(add(*args)))
+    later = replace(TOURED, tours=0, replay_rounds=1)
+    train_general(practice_world, later, tmp_path / "later", earlier=[tmp_path / "earlier"])
+    assert len(added) == 1

@@ -21,6 +21,7 @@ from policies import CheckpointError, GeneralSettings, Rocket2Policy, checkpoint
 from policies.blocks.initial import zeroed
 from policies.blocks.vit import ViTSize
 from policies.rocket2 import PRESETS
+from policies.rocket2.detail import Detail
 from policies.rocket2.fusion import Glimpse
 from policies.rocket2.heat_map import HeatMap
 from policies.rocket2.network import ACTION_VECTOR_SIZE, Rocket2Network, action_vector
@@ -153,6 +154,16 @@ def test_added_layers_change_nothing_and_an_added_detail_only_through_its_head(n
     np.testing.assert_allclose(after.camera_logp, before.camera_logp, atol=1e-4)
     with pytest.raises(ValueError, match="Only a network with a similarity"):
         grown(starting_network("nano", "nano", 0), 1, None, seed=0)
+
+
+def test_the_detail_reads_every_level_of_light_in_bfloat16_as_in_float32():
+    views = torch.arange(32 * 32 * 3).remainder(256).byte().view(1, 32, 32, 3)
+    detail, read = Detail(8, 8, 1), []
+    detail.stem.register_forward_pre_hook(lambda _, inputs: read.append(inputs[0]))
+    detail(views)
+    with torch.autocast("cpu", torch.bfloat16):
+        detail(views)
+    assert torch.equal(read[0].bfloat16(), read[1])
 
 
 def test_a_masks_cells_are_those_in_which_the_detail_reads_its_pixels(network):

@@ -37,7 +37,7 @@ from policies.training.trainer import TrainingPrecision
 
 #: Makes an environment, given a kind of world and a seed. Its ``info`` is as ``Taught`` describes.
 #: It may heed ``options={"viewpoint": ...}``, and has ``ask_for(verb)`` if it teaches several.
-#: To be toured, it has ``tours(seed, grid_size)``, which returns a list of ``Toured``.
+#: To be toured, it has ``tours(seed, grid_size)``, which returns a list of ``Tour[Sight]``.
 WorldFactory = Callable[[str, int], gym.Env[Any, Any]]
 
 _VIEWPOINT_SHARES = {"first": 0.25, "side": 0.4, "opposite": 0.1, "hidden": 0.25}

@@ -135,13 +135,15 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
     def prepare(self, run: Run, resources: contextlib.ExitStack) -> None:
         collector = Collector(run, run.folder / _SCENES, self._play, self.schedule.rounds)
         self._collector = resources.enter_context(collector)
-        for folder in track(self._earlier, "Reading earlier scenes"):
+        replayed = [*deque(self._earlier, self._replay.maxlen)]
+        for folder in track(replayed, "Reading earlier scenes"):
             self.add(read_round(folder))
 
     def add(self, scenes: Sequence[Scene]) -> None:
         """Learn from these too. Their episodes are glimpsed now, by the fusion as it stands."""
         settings, similarity = self._settings, self._vision.similarity
-        rng = np.random.default_rng([settings.seed, len(self._scenes)])
+        # Seeded by the scenes, as a resumed run has added fewer rounds before them.
+        rng = np.random.default_rng([settings.seed, sum(len(scene.rows) for scene in scenes)])
         if similarity is not None and not similarity.mean.any():
             sample = np.concatenate([x.rows[[0, -1]] for x in scenes[:_CALIBRATION_SCENES]])
             similarity.calibrate(inputs_of(sample, self.device)[0])
