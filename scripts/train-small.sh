@@ -1,5 +1,5 @@
 #!/bin/sh
-# Trains the shipped small, in about eight hours of two cores and with 120 GB of scenes.
+# Trains the shipped small, in about ten hours of two cores and with 160 GB of scenes.
 # Repeat it to resume. Then copy runs/small/policy to policies/weights/small.
 set -eu
 train="crossview train general"
@@ -115,7 +115,20 @@ $train --out runs/small-rejoined --checkpoint runs/small-toured-acting/policy --
     --consistency-weight 1.5 --visibility-weight 1.5
 
 # The memory forgets any task that its last stage lacks, so this plays all twelve.
-$memory --out runs/small --checkpoint runs/small-rejoined/policy \
+$memory --out runs/small-twelve --checkpoint runs/small-rejoined/policy \
     --earlier $played runs/small-played-5 --seed 26 --rounds 1 --episodes 9 \
     --worlds $(yes twelve | head -n 12) --updates-per-round 1300 --learning-rate 0.002 \
     --decay-rounds 1
+
+# More tours, among enough episodes that the fusion keeps what acting needs.
+$train --out runs/small-toured-2 --checkpoint runs/small-twelve/policy --seed 27 \
+    --worlds maps maps maps maps redecorated redecorated rooms rooms twelve twelve varied navigate_ocean \
+    --rounds 20 --tours 44 --episodes 7 --replay-rounds 8 --updates-per-round 330 \
+    --scenes-per-update 8 --episodes-per-update 3 --summary-dropout 0.6 --weight-decay 0.1 \
+    --learning-rate 0.0012 --decay-rounds 17 \
+    --consistency-weight 3 --visibility-weight 4.5 --matching-weight 2
+
+# More weight decay lowers the loss in held-back maps, and yet wins less there.
+$memory --out runs/small --checkpoint runs/small-toured-2/policy \
+    --earlier runs/small-twelve runs/small-toured-2 --seed 28 --rounds 4 --episodes 0 \
+    --goals-per-episode 2 --updates-per-round 900 --learning-rate 0.002 --decay-rounds 3
