@@ -128,7 +128,7 @@ $train --out runs/small-toured-2 --checkpoint runs/small-twelve/policy --seed 27
     --learning-rate 0.0012 --decay-rounds 17 \
     --consistency-weight 3 --visibility-weight 4.5 --matching-weight 2
 
-# More weight decay lowers the loss in held-back maps, and yet wins less there.
+# Shorter runs, with more weight decay and episodes, had a lower held-back loss and yet won less.
 $memory --out runs/small --checkpoint runs/small-toured-2/policy \
     --earlier runs/small-twelve runs/small-toured-2 --seed 28 --rounds 4 --episodes 0 \
     --goals-per-episode 2 --updates-per-round 900 --learning-rate 0.002 --decay-rounds 3
