@@ -60,6 +60,10 @@ _TRAININGS = {
         "Train the paper's ROCKET-2, small or full size, in many Doom worlds.",
         "crossview.commands.train:train_general_rocket2",
     ),
+    "streaming": Command(
+        "Train it there on a GPU, from scenes that many workers play meanwhile.",
+        "crossview.commands.train:train_streaming_rocket2",
+    ),
     "ppo": Command(
         "Fine-tune ROCKET-2 on the judge's reward.", "crossview.commands.train:train_ppo"
     ),

@@ -15,6 +15,7 @@ from policies.rocket2 import Rocket2Policy
 from policies.rocket2.training.general import GeneralSettings, train_general
 from policies.rocket2.training.settings import TrainingSettings as Rocket2TrainingSettings
 from policies.rocket2.training.start import pretrained_backbones
+from policies.rocket2.training.streaming import StreamingSettings, train_streaming
 from policies.rocket2.training.train import train_rocket2
 from policies.rocket2.training.tuning import TuningSettings, tune_rocket2
 from policies.sbc import LatentIndex, SBCPolicy, SBCSettings
@@ -41,6 +42,7 @@ __all__ = [
     "SBCPolicy",
     "SBCSettings",
     "Steve1Policy",
+    "StreamingSettings",
     "TuningSettings",
     "VPTEncoder",
     "VPTPolicy",
@@ -51,5 +53,6 @@ __all__ = [
     "train_general",
     "train_ppo",
     "train_rocket2",
+    "train_streaming",
     "tune_rocket2",
 ]

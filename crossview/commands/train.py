@@ -169,6 +169,20 @@ def train_general_rocket2(
         _announce(policies.train_general(practice_world, settings, run.out, run.device, earlier))
 
 
+def train_streaming_rocket2(
+    settings: OmitArgPrefixes[policies.StreamingSettings],
+    workers: int = 2,
+    run: OmitArgPrefixes[RunFlags] = RunFlags(out=Path("runs/streaming")),
+) -> None:
+    """Train small or paper for a set time, on a GPU with many cores. Run it again to resume.
+
+    Args:
+        workers: Processes that play. They often wait, so three for every two cores are best.
+    """
+    with run.training():
+        _announce(policies.train_streaming(practice_world, settings, run.out, run.device, workers))
+
+
 def train_small_rocket1(
     settings: OmitArgPrefixes[Rocket1TrainingSettings],
     run: OmitArgPrefixes[RunFlags] = RunFlags(out=Path("runs/rocket1")),

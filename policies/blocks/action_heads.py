@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -68,7 +69,11 @@ class FactoredHead(nn.Module):
         """Return the log-probabilities of the given classes, without listing all the others."""
         inventory, *digits, pitch, yaw = self.factors(latent, temperature)
         opens_inventory = buttons == INVENTORY_INDEX
-        values = torch.unravel_index(buttons.masked_fill(opens_inventory, 0), DIGIT_SIZES)
+        # torch.unravel_index copies the sizes from the host, which a GPU's graph cannot.
+        values = [
+            buttons // math.prod(DIGIT_SIZES[place + 1 :]) % size
+            for place, size in enumerate(DIGIT_SIZES)
+        ]
         pressed = torch.stack([*map(_pick, digits, values)]).sum(0)
         return (
             _pick(inventory, opens_inventory.long()) + pressed.masked_fill(opens_inventory, 0),

@@ -36,17 +36,20 @@ class Muon(torch.optim.Optimizer):
             for weight in (each for each in group["params"] if each.grad is not None):
                 by_shape[weight.shape].append(weight)
             for weights in by_shape.values():
-                updates = orthogonalised(torch.stack([*map(self._direction, weights)]))
+                updates = orthogonalised(self._directions(weights))
                 scale = 0.2 * max(updates.shape[1:]) ** 0.5
-                for weight, update in zip(weights, updates, strict=True):
-                    weight.mul_(1 - group["lr"] * group["weight_decay"])
-                    weight.sub_(update.reshape(weight.shape), alpha=group["lr"] * scale)
+                updates = updates.to(weights[0].dtype).reshape(-1, *weights[0].shape)
+                torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+                torch._foreach_sub_(weights, updates.unbind(), alpha=group["lr"] * scale)
 
-    def _direction(self, weight: Tensor) -> Tensor:
-        assert weight.grad is not None
-        momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
-        momentum.lerp_(weight.grad, 1 - _MOMENTUM)
-        return weight.grad.lerp(momentum, _MOMENTUM).flatten(1).to(self._dtype)
+    def _directions(self, weights: list[Tensor]) -> Tensor:
+        for weight in (each for each in weights if not self.state[each]):
+            self.state[weight]["momentum"] = torch.zeros_like(weight)
+        momenta = [self.state[each]["momentum"] for each in weights]
+        gradients = [each.grad for each in weights if each.grad is not None]
+        torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+        directions = torch._foreach_lerp(gradients, momenta, _MOMENTUM)
+        return torch.stack(directions).flatten(2).to(self._dtype)
 
 
 def muon_with_adam(

@@ -16,13 +16,18 @@ def has_graphs(device: torch.device) -> bool:
     return device.type == "cuda"
 
 
-def captured(compute: Callable[[], _Outputs], device: torch.device) -> Callable[[], _Outputs]:
+def captured(
+    compute: Callable[[], _Outputs], device: torch.device, learns: bool = False
+) -> Callable[[], _Outputs]:
     """Return a function that replays ``compute``, each time into the same output tensors.
 
     ``compute`` runs a few times here, and its Python never runs again. So it must take all that
     varies from tensors that are changed in place, copy nothing from the host, and read no value.
+
+    Args:
+        learns: it computes gradients.
     """
-    compute = torch.inference_mode()(compute)
+    compute = torch.inference_mode(not learns)(compute)
     # A capture gives CUDA's generator tensors that outlive it, and that training must update.
     with torch.inference_mode(False), torch.cuda.device(device):
         stream = torch.cuda.Stream()

@@ -40,7 +40,7 @@ from policies.rocket2.fusion import FusionVision, Glimpse
 from policies.rocket2.network import Rocket2Network
 from policies.rocket2.policy import save_network
 from policies.rocket2.prediction import Prediction
-from policies.rocket2.training.general.collection import WorldFactory, require_worlds, turns_of
+from policies.rocket2.training.general.playing import WorldFactory, require_worlds, turns_of
 from policies.rocket2.training.tuning.start import fusion_checkpoint
 from policies.training.distributed import single_process_device
 from policies.training.loop import fit

@@ -10,7 +10,7 @@ import numpy as np
 from envwrappers.actions import Action
 from envwrappers.base import Info, Observation
 from envwrappers.errors import SceneSkipped
-from policies.rocket2.training.general.collection import WorldFactory, open_scene
+from policies.rocket2.training.general.playing import WorldFactory, open_scene
 
 _SCENES_TRIED = 64
 

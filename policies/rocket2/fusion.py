@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from policies.blocks.initial import normal_parameter
 from policies.blocks.vit import PATCH_PIXELS, PostNormLayer, ViT, normalised_rgb
 from policies.rocket2.detail import by_square
-from policies.rocket2.heat_map import PEAKS, HeatMap
+from policies.rocket2.heat_map import PEAK_SIZE, PEAKS, HeatMap
 from policies.rocket2.prediction import Prediction, ReadOut
 from policies.rocket2.settings import FusionSettings
 from policies.rocket2.similarity import Similarity
@@ -53,8 +53,13 @@ class FusionVision(nn.Module):
             self.image_size[1] // PATCH_PIXELS,
         )
         self.reads_pixels = settings.detail_width is not None
-        self._mask_size = (2 * columns, 2 * rows) if self.reads_pixels else self.grid_size
+        cells = (2 * columns, 2 * rows) if self.reads_pixels else self.grid_size
+        #: The (columns, rows) of ``resize_mask``.
+        self.mask_size = cells if settings.patch_width else self.image_size
         self.token_count, self._width = settings.view_tokens, width
+        #: The channels of a ``Glimpse``'s code, and of its first part, which is all but the peaks.
+        self.summary_size = settings.view_tokens * width
+        self.code_size = self.summary_size + (PEAKS * PEAK_SIZE if settings.patch_width else 0)
         if settings.backbone is None:
             self.view_backbone = ViT(settings.view, 3, self.image_size).requires_grad_(False)
         self.similarity: Similarity | None = None
@@ -93,7 +98,7 @@ class FusionVision(nn.Module):
         """Stretch a 0/1 uint8 mask as the release's demo does, or give each cell's coverage."""
         if self.similarity is None:
             return self.resize_view(mask).astype(np.float32)
-        return coverage_of(mask, self._mask_size)
+        return coverage_of(mask, self.mask_size)
 
     def frozen_features(self, views: Tensor) -> Tensor:
         """Turn uint8 (image, height, width, 3) into (image, patch, channel)."""
@@ -150,7 +155,7 @@ class FusionVision(nn.Module):
 
     def recall(self, glimpse: Glimpse) -> tuple[Tensor, ReadOut]:
         """Return what ``fuse`` does."""
-        summary, peaks = glimpse.code.tensor_split([self.token_count * self._width], dim=-1)
+        summary, peaks = glimpse.code.tensor_split([self.summary_size], dim=-1)
         tokens = summary.to(self.view_cls_tokens.dtype).unflatten(-1, (self.token_count, -1))
         if self.heat_map is None:
             return tokens, self._read_out

@@ -17,7 +17,6 @@ PEAKS = 6
 #: A peak's place, its log-probability and its features.
 PEAK_SIZE = 6 + 1 + 16
 
-_PEAK_WIDTH = 48
 _LISTED_PEAKS = 3
 _OFFSET_SCALE = 0.05
 # The camera's bins are finest near the crosshair, so positions are shown at several scales.
@@ -38,11 +37,12 @@ class HeatMap(nn.Module):
         self.context = context_layers(further_layers, patch_width, grid_size)
         self.patch_head = nn.Linear(patch_width, PEAK_SIZE)
         described = PEAK_SIZE - 7 + 4 + 2 * len(_POSITION_GAINS) + 4
-        self.peak = _mlp(described, 2 * _PEAK_WIDTH, _PEAK_WIDTH)
-        self.token = nn.Linear((_LISTED_PEAKS + 1) * _PEAK_WIDTH, width)
-        self.asking = nn.Linear(width, _PEAK_WIDTH)
-        self.choice_head = _mlp(_PEAK_WIDTH, _PEAK_WIDTH, 1)
-        self.control = nn.Sequential(_mlp(2 * width + _PEAK_WIDTH, 2 * width, width), nn.GELU())
+        peak_width = width // 2
+        self.peak = _mlp(described, 2 * peak_width, peak_width)
+        self.token = nn.Linear((_LISTED_PEAKS + 1) * peak_width, width)
+        self.asking = nn.Linear(width, peak_width)
+        self.choice_head = _mlp(peak_width, peak_width, 1)
+        self.control = nn.Sequential(_mlp(2 * width + peak_width, 2 * width, width), nn.GELU())
         self.visibility_head = nn.Linear(width, 1)
 
     def forward(self, patches: Tensor, likeness_logits: Tensor | float) -> tuple[Tensor, ...]:

@@ -38,7 +38,7 @@ class LocalBlock(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         images = x.reshape(-1, *self._grid, x.shape[-1]).permute(0, 3, 1, 2)
         # On a CPU this layer's gradient takes longer in bfloat16.
-        with torch.autocast(x.device.type, enabled=False):
+        with torch.autocast("cpu", enabled=False):
             spread = self.spread(images.to(self.spread.weight.dtype))
         return x + self.mlp(x + spread.to(x.dtype).permute(0, 2, 3, 1).reshape(x.shape))
 

@@ -26,10 +26,10 @@ def fit(trainer: Trainer[Any], out: str | Path, settings: Mapping[str, Any]) -> 
         if not trainer.is_finished(run.log):
             with contextlib.ExitStack() as resources:
                 trainer.prepare(run, resources)
-                schedule, done = trainer.schedule, len(run.log)
-                board = resources.enter_context(open_board(run, done * schedule.updates_per_round))
-                for number in range(done, schedule.rounds):
-                    record = _train_round(trainer, schedule.round(number), board)
+                updates_done = len(run.log) * trainer.schedule.updates_per_round
+                board = resources.enter_context(open_board(run, updates_done))
+                while len(run.log) < trainer.schedule.rounds:
+                    record = _train_round(trainer, trainer.schedule.round(len(run.log)), board)
                     print(run.finish_round(record), file=sys.stderr, flush=True)
         if trainer.cache_name:
             run.delete(run.folder / trainer.cache_name)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import math
 from abc import ABC, abstractmethod
-from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,7 +64,7 @@ class Trainer(ABC, Generic[_Batch]):
 
     Attributes:
         schedule: set it at the start or, if it depends on the data, in ``prepare``. Then also
-            write ``is_finished``.
+            write ``is_finished``. It is read anew for each round.
         group: the processes that train together.
         cache_name: a subfolder of the run, which is deleted once the run is finished.
     """
@@ -152,26 +151,32 @@ class NetworkTrainer(Trainer[_Batch], Generic[_Network, _Batch]):
     def learning_rate(self, update: int) -> float:
         """Return the rate of every optimiser, at this update of the run."""
 
-    @flushing_denormals()
-    def update(self, batch: _Batch, number: int) -> Figures:
-        sums = defaultdict[str, float](float)
+    def backpropagate(self, batch: _Batch) -> dict[str, Tensor]:
+        """Give the parameters their gradients, and return the figures of the ``losses``."""
+        sums: dict[str, Tensor] = {}
         with contextlib.closing(self.losses(batch)) as losses:
             for loss in losses:
                 loss.value.backward()
                 for name, value in loss.figures.items():
-                    sums[name] += value.item()
+                    sums[name] = value.detach().double() + sums.get(name, 0)
+        return sums
+
+    @flushing_denormals()
+    def update(self, batch: _Batch, number: int) -> Figures:
+        sums = self.backpropagate(batch)
         self.group.sum_gradients(self._parameters)
         norm = nn.utils.clip_grad_norm_(self._parameters, self.max_gradient_norm)
-        if not norm.isfinite():
-            raise ValueError("Training diverged. Start a new run with a lower learning_rate.")
         rate = self.learning_rate(number)
         for optimiser in self._optimisers:
             for parameters in optimiser.param_groups:
                 parameters["lr"] = rate
             optimiser.step()
             optimiser.zero_grad()
+        # Only now is a value read, so that a GPU is given the whole update before it is waited for.
+        if not norm.isfinite():
+            raise ValueError("Training diverged. Start a new run with a lower learning_rate.")
         step = {"optimiser/rate": rate, "optimiser/gradient_norm": norm.item()}
-        return self.group.sum_figures(sums) | step
+        return self.group.sum_figures({name: x.item() for name, x in sums.items()}) | step
 
     def state_dict(self) -> dict[str, Any]:
         optimisers = [optimiser.state_dict() for optimiser in self._optimisers]

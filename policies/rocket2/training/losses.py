@@ -22,7 +22,7 @@ from torch import Tensor
 from policies.blocks.action_heads import cloning_loss
 from policies.rocket2.network import Rocket2Network
 from policies.rocket2.pointer import CellParts, PointerVision
-from policies.rocket2.training.objective import PLACE_WEIGHTS, cell_divergence, visibility_errors
+from policies.rocket2.training.objective import cell_divergence, place_errors, visibility_errors
 from policies.rocket2.training.replay import GOAL_VIEWS_PER_CLIP, Batch
 from policies.training.distributed import SINGLE_PROCESS, ProcessGroup
 
@@ -124,8 +124,8 @@ def _mean_where(group: ProcessGroup, values: Tensor, counted: Tensor) -> Tensor:
 def _place_loss(votes: Tensor, place: Tensor, objects: _Masks, mean: _Mean) -> Tensor:
     """Return the error of the votes of the cells that each object covers."""
     clip, image, which, cell = covered = objects.shares.nonzero(as_tuple=True)
-    error = (votes[clip, image, cell] - place[clip, image, which]).abs()
-    return mean(error @ error.new_tensor(PLACE_WEIGHTS), objects.shares[covered])
+    errors = place_errors(votes[clip, image, cell], place[clip, image, which])
+    return mean(errors, objects.shares[covered])
 
 
 def _pairing_loss(cells: CellParts, objects: _Masks, landmarks: _Masks, mean: _Mean) -> Tensor:

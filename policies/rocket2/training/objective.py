@@ -17,7 +17,7 @@ from envwrappers.codec import STILL_CAMERA_INDEX
 from policies.rocket2.network import Rocket2Network
 from policies.rocket2.prediction import Prediction
 
-PLACE_WEIGHTS = (10.0, 10.0, 2.0, 2.0, 2.0, 2.0)  # The centre, then the box.
+_CENTRE_WEIGHT, _BOX_WEIGHT = 10.0, 2.0
 _BOX_MARGIN = 0.015  # Of the frame. A peak this near the target's box is on it.
 
 
@@ -57,8 +57,8 @@ def step_losses(
         columns, rows = network.vision.grid_size
         coverage = F.adaptive_avg_pool2d(labels.masks, (rows, columns))
         shares = F.normalize(coverage.flatten(2), p=1, dim=-1)
-        errors = (prediction.votes - labels.places[:, :, None]).abs()
-        misplaced = misplaced + (shares * (errors @ errors.new_tensor(PLACE_WEIGHTS))).sum(-1)
+        errors = place_errors(prediction.votes, labels.places[:, :, None])
+        misplaced = misplaced + (shares * errors).sum(-1)
         misplaced = misplaced + cell_divergence(prediction.cell_logits, shares)
         if prediction.choices is not None:  # A heat map also says whether the target is there.
             unseen = unseen + visibility_errors(
@@ -70,6 +70,12 @@ def step_losses(
         on_target = (logits.softmax(-1) * right).sum(-1)
         misplaced = misplaced - right.any(-1) * (on_target + 1e-6).log()
     return {"cloning": cloning, "consistency": misplaced * labels.visible, "visibility": unseen}
+
+
+def place_errors(guesses: Tensor, places: Tensor) -> Tensor:
+    """Return the weighted L1 error of each (..., 6): a centre, and then a box."""
+    centre, box = (guesses - places).abs().tensor_split([2], dim=-1)
+    return _CENTRE_WEIGHT * centre.sum(-1) + _BOX_WEIGHT * box.sum(-1)
 
 
 def lies_on(points: Tensor, places: Tensor) -> Tensor:

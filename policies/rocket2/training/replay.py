@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from envwrappers.codec import BUTTON_GROUPS, CAMERA_BINS, DIGIT_SIZES
 from envwrappers.tasks import LANDMARK_OFFSET
 from policies.rocket2.network import EMBEDDED_BUTTONS
 from policies.rocket2.pointer import PointerVision
+from policies.rocket2.training.mirroring import mirrored_classes, mirrored_vectors
 from policies.training.cache import read_entry, write_entry
 
 #: Objects labelled in each image: the target, then its look-alikes.
@@ -26,8 +26,6 @@ _IMAGES_PER_PASS = 8
 _NO_GOAL_SHARE = 0.03
 _EARLIER_FRAME_GOAL_SHARE = 0.12
 _FIRST_FRAME_GOAL_SHARE = 0.2
-_SIDEWAYS_DIGIT = BUTTON_GROUPS.index(("left", "right"))
-_SIDEWAYS_KEYS = [EMBEDDED_BUTTONS.index(key) for key in ("left", "right")]
 
 
 def labelled_image(vision: PointerVision, image: np.ndarray, instances: np.ndarray) -> np.ndarray:
@@ -75,18 +73,8 @@ def mirrored(rows: np.ndarray) -> np.ndarray:
     for name in ("coverage", "landmarks"):
         flipped[name] = rows[name][..., ::-1]
     flipped["place"][..., [0, 2, 4]] = 1 - rows["place"][..., [0, 4, 2]]
-
-    flipped["previous_action"][..., _SIDEWAYS_KEYS] = rows["previous_action"][
-        ..., _SIDEWAYS_KEYS[::-1]
-    ]
-    flipped["previous_action"][..., -1] *= -1
-
-    buttons, camera = np.moveaxis(rows["teacher_action"], -1, 0)
-    digits = list(np.unravel_index(buttons, DIGIT_SIZES))
-    digits[_SIDEWAYS_DIGIT] = -digits[_SIDEWAYS_DIGIT] % 3  # Swaps 1 and 2, and leaves 0.
-    pitch_bin, yaw_bin = np.divmod(camera, CAMERA_BINS)
-    flipped["teacher_action"][..., 0] = np.ravel_multi_index(digits, DIGIT_SIZES)
-    flipped["teacher_action"][..., 1] = CAMERA_BINS * pitch_bin + CAMERA_BINS - 1 - yaw_bin
+    flipped["previous_action"] = mirrored_vectors(rows["previous_action"])
+    flipped["teacher_action"] = mirrored_classes(rows["teacher_action"])
     return flipped
 
 

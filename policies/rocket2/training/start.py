@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from torch import Tensor
-from torch.nn import functional as F
 
 from policies import checkpoints
 from policies.blocks.vit import ViT
@@ -14,7 +11,7 @@ from policies.rocket2.backbone import attach_backbone, load_timm_weights
 from policies.rocket2.fusion import FusionVision
 from policies.rocket2.loading import load_network
 from policies.rocket2.network import Rocket2Network
-from policies.rocket2.settings import PRESETS, FusionSettings
+from policies.rocket2.settings import PRESETS
 from policies.training.trainer import seeded
 
 RANDOM_BACKBONE = "random"
@@ -41,30 +38,6 @@ def starting_network(
         _load_backbone(vision.view_backbone, view_backbone, "--view-backbone", vision.grid_size)
         _load_backbone(vision.mask_backbone, mask_backbone, "--mask-backbone", vision.grid_size)
     return network
-
-
-def grown(
-    network: Rocket2Network, layers: int, detail_width: int | None, seed: int
-) -> Rocket2Network:
-    """Return a network with more context layers, which begin as no change, or with a detail."""
-    vision = network.settings.vision
-    if not (isinstance(vision, FusionSettings) and vision.patch_width):
-        raise ValueError("Only a network with a similarity, such as small, can take more layers.")
-    if detail_width and vision.detail_width:
-        raise ValueError("This network reads the pixels already, so leave out added_detail.")
-    vision = replace(
-        vision,
-        context_layers=vision.context_layers + layers,
-        detail_width=detail_width or vision.detail_width,
-    )
-    with seeded(seed):
-        larger = Rocket2Network(replace(network.settings, vision=vision))
-    attach_backbone(larger)
-    tensors = larger.state_dict()
-    for name, old in network.state_dict().items():  # A layer's new inputs count for nothing.
-        tensors[name] = F.pad(old, (0, tensors[name].shape[-1] - old.shape[-1]))
-    larger.load_state_dict(tensors)
-    return larger
 
 
 def pretrained_backbones() -> dict[str, Tensor]:

@@ -107,7 +107,7 @@ def test_only_the_latest_rounds_are_drawn_from(stage):
     trainer = trainer_of(replace(TOURED, replay_rounds=1, scenes_per_update=6))
     trainer.add([early])
     trainer.add([late])
-    drawn = trainer.draw(0).pairs.points.nan_to_num().numpy()
+    drawn = trainer.draw(0).pairs.pictures.points.flatten(0, 1).nan_to_num().numpy()
     assert all((x == np.nan_to_num(late.rows["points"])).all((1, 2)).any() for x in drawn)
 
 

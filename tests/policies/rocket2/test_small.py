@@ -33,10 +33,13 @@ from policies.rocket2.training.general.batches import (
     draw_pairs,
     draw_scenes,
 )
-from policies.rocket2.training.general.collection import Play, Player
+from policies.rocket2.training.general.collection import Player
+from policies.rocket2.training.general.growth import with_context
+from policies.rocket2.training.general.losses import Losses
+from policies.rocket2.training.general.playing import Play
 from policies.rocket2.training.general.store import Scene, read_round, row_type
 from policies.rocket2.training.general.train import GeneralTrainer
-from policies.rocket2.training.start import MASK_BACKBONE, grown, starting_network
+from policies.rocket2.training.start import MASK_BACKBONE, starting_network
 from tests import hub
 
 CPU = torch.device("cpu")
@@ -144,7 +147,7 @@ def test_the_shipped_small_points_at_its_target_and_acts_alike_in_bfloat16(netwo
 
 
 def test_added_layers_change_nothing_and_an_added_detail_only_through_its_head(network):
-    larger = grown(network, 1, 16, seed=0)
+    larger = with_context(network, 1, 16)
     assert sum(map(torch.numel, larger.parameters())) > sum(map(torch.numel, network.parameters()))
     zeroed(larger.vision.similarity.detail.cell_head)
     with gym.make("CrossView-Doom-v0", scenario="basic", task="hunt") as env:
@@ -153,7 +156,7 @@ def test_added_layers_change_nothing_and_an_added_detail_only_through_its_head(n
     before, after = (Rocket2Policy(copy.deepcopy(x)).infer(obs) for x in (network, larger))
     np.testing.assert_allclose(after.camera_logp, before.camera_logp, atol=1e-4)
     with pytest.raises(ValueError, match="Only a network with a similarity"):
-        grown(starting_network("nano", "nano", 0), 1, None, seed=0)
+        with_context(starting_network("nano", "nano", 0), 1, None)
 
 
 def test_the_detail_reads_every_level_of_light_in_bfloat16_as_in_float32():
@@ -167,7 +170,7 @@ def test_the_detail_reads_every_level_of_light_in_bfloat16_as_in_float32():
 
 
 def test_a_masks_cells_are_those_in_which_the_detail_reads_its_pixels(network):
-    vision = grown(network, 0, 16, seed=0).vision
+    vision = with_context(network, 0, 16).vision
     mask, views = np.zeros((192, 320), np.uint8), torch.zeros(2, 192, 320, 3, dtype=torch.uint8)
     # The lower left quarter of the patch in row 2 and column 3.
     mask[40:48, 48:56] = 1
@@ -180,7 +183,7 @@ def test_a_masks_cells_are_those_in_which_the_detail_reads_its_pixels(network):
 
 
 def test_the_similaritys_logits_in_training_are_those_that_it_plays_by(network):
-    similarity = grown(network, 0, 16, seed=0).vision.similarity
+    similarity = with_context(network, 0, 16).vision.similarity
     views = torch.randint(256, (2, 192, 320, 3), dtype=torch.uint8)
     patches, coverage = similarity(torch.randn(2, 240, 192), views), torch.rand(2, 3, 240, 4) ** 9
     by_cell = similarity.logits(patches[None], coverage[None])[0, 0, 1, 2].unflatten(0, (240, 4))
@@ -206,7 +209,7 @@ def test_an_added_detail_learns_alone_and_refuses_scenes_without_pixels(stage, t
     moved = {x for x in before if not torch.equal(before[x], after[x][..., : before[x].shape[-1]])}
     assert moved == {"vision.similarity.log_sharpness"}
     with pytest.raises(ValueError, match="reads the pixels already"):
-        grown(Rocket2Policy.load(trained).network, 0, 16, seed=0)
+        with_context(Rocket2Policy.load(trained).network, 0, 16)
 
 
 def test_no_held_back_map_is_trained_on():
@@ -254,11 +257,11 @@ def test_bfloat16_gives_nearly_the_losses_of_float32(stage):
 
 
 def test_a_step_whose_target_is_out_of_view_counts_for_less_in_cloning(network):
-    trainer = GeneralTrainer(practice_world, network, replace(TINY, unseen_weight=0.25), CPU)
+    weighing = Losses(network, replace(TINY, unseen_weight=0.25))
     losses = dict.fromkeys(("cloning", "consistency", "visibility"), torch.tensor([[1.0, 6.0]]))
     labels = SimpleNamespace(visible=torch.tensor([[True, False]]), places=torch.zeros(1, 2, 6))
     every = torch.ones(1, 2, dtype=torch.bool)
-    means = trainer._means(
+    means = weighing._means(
         losses, SimpleNamespace(point=torch.zeros(1, 2, 2)), labels, every, every
     )
     assert means["cloning"] == (1 + 6 / 4) / 1.25 and means["visibility"] == 3.5
@@ -316,7 +319,7 @@ def test_an_episode_after_a_change_of_goal_follows_the_end_of_another(network):
     scene = Scene(rows, 0, Interaction.HUNT, True, -1, "rooms")
     episode = Glimpsed(scene, torch.arange(4.0)[:, None], rows)
     batch = draw_episodes([episode], 1, np.random.default_rng(0), earlier_steps=2)
-    assert batch.codes[0, :, 0].tolist() == [2, 3, 0, 1, 2, 3]
+    assert batch.glimpse.code[0, :, 0].tolist() == [2, 3, 0, 1, 2, 3]
     assert batch.real[0].tolist() == [False] * 2 + [True] * 4
     assert batch.previous_actions[0, 2].tolist() == action_vector(last_action).tolist()
     assert not rows["previous_action"].any()

@@ -27,7 +27,8 @@ from policies import TuningSettings, checkpoints, tune_rocket2
 from policies.rocket2 import PRESETS
 from policies.rocket2.fusion import FusionVision
 from policies.rocket2.loading import load_network
-from policies.rocket2.training.general.collection import Play, Player
+from policies.rocket2.training.general.collection import Player
+from policies.rocket2.training.general.playing import Play
 from policies.rocket2.training.general.store import UNLABELLED
 from policies.rocket2.training.tuning import scenes as scenes_module
 from policies.rocket2.training.tuning import train

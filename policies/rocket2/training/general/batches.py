@@ -11,45 +11,20 @@ from numpy.lib.recfunctions import repack_fields
 from torch import Tensor
 
 from envwrappers.codec import decode_action
-from policies.rocket2.fusion import FusionVision
+from policies.rocket2.fusion import FusionVision, Glimpse
 from policies.rocket2.network import action_vector
+from policies.rocket2.training.general.pairs import ANY_VERB_SHARE, VIEWS, Pairs, Pictures, pairs_in
 from policies.rocket2.training.general.store import Scene, inputs_of
 from policies.rocket2.training.objective import Labels
 
-_VIEWS, _FRAMES = 2, 3
-_TARGET_PAIRS, _OTHER_PAIRS = 3, 2
-_SAME_PICTURE_SHARE = 0.06
+_FRAMES, _OTHER_PAIRS = 3, 2
 _OPENING_SHARE, _OPENING_STEPS = 0.3, 10
 _CLOSE_UP_SHARE = 0.7
 _MOST_TELLING_STEPS = 48
-_SHOWN_ODDS = 3.0  # Of a picture that shows the object, against one that does not.
-_ANY_VERB_SHARE = 0.5
 _FRAMES_PER_PASS = 32
-
-
-@dataclass(frozen=True)
-class Pairs:
-    """A few pictures of each scene, and pairs of them, of which one is the goal view.
-
-    Attributes:
-        features: (scene, picture, patch, channel).
-        views: uint8 (scene, picture, height, width, 3), or empty if only the ViT reads them.
-        masks: (scene, picture, object, row, column).
-        points: (picture, patch, 4) of all the pictures, as a ``Sight``'s.
-        goals: (pair,) indices into all the pictures, as are ``frames``.
-        acts: (pair, 1); the pair's object is the teacher's, so its action counts.
-    """
-
-    features: Tensor
-    views: Tensor
-    masks: Tensor
-    points: Tensor
-    goals: Tensor
-    frames: Tensor
-    goal_masks: Tensor
-    verbs: Tensor
-    acts: Tensor
-    labels: Labels
+#: The least and the most steps of another episode that come before a change of goal.
+EARLIER_GOAL_STEPS = (10, 40)
+HIDDEN_ACTION_SHARE = 0.1
 
 
 def draw_scenes(scenes: Sequence[Scene], count: int, rng: np.random.Generator) -> list[Scene]:
@@ -60,36 +35,22 @@ def draw_scenes(scenes: Sequence[Scene], count: int, rng: np.random.Generator) -
 
 def draw_pairs(scenes: Sequence[Scene], rng: np.random.Generator, device: torch.device) -> Pairs:
     rows = np.stack([scene.rows[_pictures_of(scene, rng)] for scene in scenes])
-    chosen = [
-        (index * rows.shape[1] + goal, index * rows.shape[1] + frame, which, _verb(scene, rng))
-        for index, scene in enumerate(scenes)
-        for goal, frame, which in _pairs_in(rows[index]["visible"], rng)
-    ]
-    goals, frames, objects, verbs = np.array(chosen).T
-    flat = rows.ravel()
-    actions = flat["teacher"][frames, verbs].astype(np.int64)
 
     def tensor(array: np.ndarray) -> Tensor:
         moved = torch.as_tensor(array.copy(), device=device)
         return moved.float() if moved.is_floating_point() else moved
 
-    labelled = (flat[name][frames, objects] for name in ("visible", "places", "masks"))
-    return Pairs(
-        *inputs_of(rows, device),
-        masks=tensor(rows["masks"]),
-        points=tensor(flat["points"]),
-        goals=tensor(goals),
-        frames=tensor(frames),
-        goal_masks=tensor(flat["masks"][goals, objects]),
-        verbs=tensor(verbs),
-        acts=tensor((objects == 0) & (actions[:, 0] >= 0))[:, None],
-        labels=Labels(*(tensor(x)[:, None] for x in (actions.clip(0), *labelled))),
-    )
+    labels = (tensor(rows[name]) for name in ("masks", "places", "visible", "teacher"))
+    pictures = Pictures(*inputs_of(rows, device), *labels)
+    if not np.isnan(rows["points"]).all():
+        pictures = pictures._replace(points=tensor(rows["points"]))
+    verbs = tensor(np.array([scene.verb for scene in scenes]))
+    return pairs_in(pictures, verbs, _OTHER_PAIRS, lambda shape: tensor(rng.random(shape)))
 
 
 def _pictures_of(scene: Scene, rng: np.random.Generator) -> np.ndarray:
     steps = len(scene.rows) - scene.views
-    views = rng.choice(scene.views, _VIEWS, replace=scene.views < _VIEWS)
+    views = rng.choice(scene.views, VIEWS, replace=scene.views < VIEWS)
     # Late in an episode the target is large and in the middle, which teaches little pointing.
     odds = 1 / (np.arange(steps) + _OPENING_STEPS)
     frames = rng.choice(steps, _FRAMES, replace=steps < _FRAMES, p=odds / odds.sum())
@@ -104,31 +65,15 @@ def _pictures_of(scene: Scene, rng: np.random.Generator) -> np.ndarray:
     return np.concatenate([views, scene.views + frames])
 
 
-def _pairs_in(visible: np.ndarray, rng: np.random.Generator) -> list[tuple[int, int, int]]:
-    """Return (goal picture, current picture, object), given (picture, object)."""
-    pairs = []
-    for number in range(_TARGET_PAIRS + _OTHER_PAIRS):
-        is_target = number < _TARGET_PAIRS
-        which = 0 if is_target else _weighted(visible.sum(0) ** 2.0, rng)
-        shown = visible[:, which]
-        frame = _VIEWS + number if is_target else _weighted(1 + (_SHOWN_ODDS - 1) * shown, rng)
-        odds = shown.astype(float)
-        odds[frame] *= _SAME_PICTURE_SHARE * odds.sum()
-        pairs.append((_weighted(odds, rng), frame, which))
-    return pairs
-
-
 def _weighted(odds: np.ndarray, rng: np.random.Generator) -> int:
     return int(rng.choice(len(odds), p=odds / odds.sum()))
 
 
-def _verb(scene: Scene, rng: np.random.Generator) -> int:
+def draw_verb(scene: Scene, rng: np.random.Generator) -> int:
     """Return the interaction that was played, or now and then any that the teacher labelled."""
     possible = np.flatnonzero(scene.rows["teacher"][-1, :, 0] >= 0)
     return (
-        int(rng.choice(possible))
-        if rng.random() < _ANY_VERB_SHARE and len(possible)
-        else scene.verb
+        int(rng.choice(possible)) if rng.random() < ANY_VERB_SHARE and len(possible) else scene.verb
     )
 
 
@@ -163,7 +108,7 @@ def glimpse_episode(
 class Episodes:
     """Leading axes are (episode, step). ``real`` is false on padding and before the goal."""
 
-    codes: Tensor
+    glimpse: Glimpse
     verbs: Tensor
     previous_actions: Tensor
     real: Tensor
@@ -185,7 +130,7 @@ def draw_episodes(
     lengths = np.array([len(each.rows) for each in chosen])
     positions = np.arange(lengths.max())
     codes, rows = _at_steps(chosen, np.minimum(positions, lengths[:, None] - 1))
-    verbs = np.array([[_verb(each.scene, rng)] for each in chosen]).repeat(len(positions), 1)
+    verbs = np.array([[draw_verb(each.scene, rng)] for each in chosen]).repeat(len(positions), 1)
     real = positions < lengths[:, None]
     if earlier_steps:
         before = [by_length[each] for each in rng.integers(len(by_length), size=count)]
@@ -200,7 +145,7 @@ def draw_episodes(
     arrays = [verbs, rows["previous_action"], real, actions.astype(np.int64)]
     arrays += [rows["visible"][..., 0], rows["places"][..., 0, :]]
     tensors = [torch.as_tensor(each.copy(), device=codes.device) for each in arrays]
-    return Episodes(codes, tensors[0], tensors[1], tensors[2], Labels(*tensors[3:]))
+    return Episodes(Glimpse(codes), tensors[0], tensors[1], tensors[2], Labels(*tensors[3:]))
 
 
 def _at_steps(episodes: Sequence[Glimpsed], steps: np.ndarray) -> tuple[Tensor, np.ndarray]:

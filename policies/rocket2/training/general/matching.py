@@ -31,8 +31,10 @@ def true_matches(frame_points: Tensor, goal_points: Tensor) -> Tensor:
 
 def matching_loss(logits: Tensor, matches: Tensor) -> Tensor:
     """Return the mean cross-entropy of finding any match, over the rows that have one."""
-    matches = matches.flatten(0, -2).view(torch.uint8)
-    rows = matches.amax(-1).nonzero()[:, 0]
-    chances = logits.flatten(0, -2).index_select(0, rows).softmax(-1, dtype=torch.float32)
-    found = (chances * matches.index_select(0, rows)).sum(-1)
-    return -(found + 1e-6).log().sum() / max(len(rows), 1)
+    logits, matches = logits.flatten(0, -2), matches.flatten(0, -2).view(torch.uint8)
+    counted = matches.amax(-1)
+    if logits.is_cpu:  # Most rows have none. A GPU would have to wait to learn which.
+        rows = counted.nonzero()[:, 0]
+        logits, matches, counted = (x.index_select(0, rows) for x in (logits, matches, counted))
+    found = (logits.softmax(-1, dtype=torch.float32) * matches).sum(-1)
+    return -(counted * (found + 1e-6).log()).sum() / counted.sum().clamp(min=1)

@@ -10,8 +10,8 @@ from policies.training.trainer import TrainingPrecision
 
 
 @dataclass(frozen=True)
-class GeneralSettings:
-    """A stage runs in rounds. Each learns from all the scenes so far, while more are played."""
+class LearningSettings:
+    """What a stage of either kind starts from, where it plays and how it learns."""
 
     preset: Literal["small", "paper"] | None = None
     """The size to train from scratch. Without it or a checkpoint, small."""
@@ -21,12 +21,58 @@ class GeneralSettings:
     """Deepen the similarity and the heat map by this many layers, which begin as no change."""
     added_detail: int | None = None
     """Let the similarity read pixels too, with this many channels. It then needs training."""
+    added_fusion_layers: int = 0
+    """Deepen the fusion by this many layers, which begin as no change."""
+    doubled: bool = False
+    """Double the width of all but the ViTs and the detail. That begins as no change too."""
+    worlds: tuple[str, ...] = (*["maps"] * 4, *["rooms"] * 2, *["twelve"] * 2, "varied")
+    """The kinds of world. One that is named twice is played twice as much."""
+    handover_steps: int | None = None
+    """The teacher takes over from the learner, at a step that is drawn evenly up to this one."""
+    goal_change_share: float = 0.0
+    """Share of updates whose episodes each follow the end of another, as a plan's goals do."""
+    summary_dropout: float = 0.15
+    """Share of the fusion's summary hidden in an episode, by which it could be learned by heart."""
+    unseen_weight: float = 1.0
+    """Weight of cloning a step whose target is out of view. Under 1, a doubtful target is tried."""
+    learning_rate: float = 4e-3
+    """The peak rate. It warms up, holds, and falls to zero."""
+    weight_decay: float = 0.05
+    """Decay of the hidden matrices."""
+    consistency_weight: float = 1.0
+    """Weight of the cross-view consistency loss, against 1 for cloning."""
+    visibility_weight: float = 1.0
+    """Weight of the target visibility loss."""
+    matching_weight: float = 1.0
+    """Weight of finding each patch of a tour's picture in another."""
+    seed: int = 0
+    """Fixes the first weights, the scenes and the batches. Give each stage its own."""
+    precision: TrainingPrecision = "float32"
+    """bfloat16 is mixed precision, for a GPU or a CPU that has it. Weights stay in float32."""
+
+    def __post_init__(self) -> None:
+        if self.preset is not None and self.checkpoint is not None:
+            raise ValueError("A checkpoint brings its own network, so leave out the preset.")
+        checks.require_counts(self, "added_layers", "added_fusion_layers", "seed", least=0)
+        checks.require_positive(self, "learning_rate", "unseen_weight")
+        checks.require_not_negative(self, "weight_decay", "consistency_weight", "visibility_weight")
+        checks.require_not_negative(self, "matching_weight")
+        checks.require_shares(self, "goal_change_share")
+        checks.require_below_one(self, "summary_dropout")
+        if self.handover_steps is not None:
+            checks.require_counts(self, "handover_steps")
+        if not self.worlds:
+            raise ValueError("Name at least one kind of world.")
+
+
+@dataclass(frozen=True)
+class GeneralSettings(LearningSettings):
+    """A stage runs in rounds. Each learns from all the scenes so far, while more are played."""
+
     detail_alone: bool = False
     """Train nothing but the detail, in a quarter of the time. A whole stage must follow."""
-    worlds: tuple[str, ...] = (*["maps"] * 4, *["rooms"] * 2, *["twelve"] * 2, "varied")
-    """An engine is started for each, in every round."""
     rounds: int = 20
-    """How many rounds to run."""
+    """How many rounds to run. Each starts an engine for each of the worlds."""
     stills: int = 6
     """Scenes in each engine that the teacher walks, keeping a few frames. They teach pointing."""
     looks: int = 0
@@ -39,8 +85,6 @@ class GeneralSettings:
     """Mirrored or zoomed copies of each scene's stills, which cost far less than a new scene."""
     teacher_rounds: int = 2
     """Rounds whose episodes the teacher plays. After them the learner plays, and it labels."""
-    handover_steps: int | None = None
-    """The teacher takes over from the learner, at a step that is drawn evenly up to this one."""
     updates_per_round: int = 160
     """Gradient steps in each round."""
     scenes_per_update: int = 6
@@ -49,54 +93,23 @@ class GeneralSettings:
     """Episodes that train the memory and the heads. With both at 0, the stage only plays."""
     goals_per_episode: int = 1
     """Goal views with which each episode is learned. The first is the one that it had."""
-    goal_change_share: float = 0.0
-    """Share of updates whose episodes each follow the end of another, as a plan's goals do."""
-    summary_dropout: float = 0.15
-    """Share of the fusion's summary hidden in an episode, by which it could be learned by heart."""
-    unseen_weight: float = 1.0
-    """Weight of cloning a step whose target is out of view. Under 1, a doubtful target is tried."""
-    learning_rate: float = 4e-3
-    """The peak rate. It warms up, holds, and falls to zero."""
     decay_rounds: int = 8
     """The last rounds, over which the rate falls. With 0 it holds, for a later stage."""
-    weight_decay: float = 0.05
-    """Decay of the hidden matrices."""
-    consistency_weight: float = 1.0
-    """Weight of the cross-view consistency loss, against 1 for cloning."""
-    visibility_weight: float = 1.0
-    """Weight of the target visibility loss."""
-    matching_weight: float = 1.0
-    """Weight of finding each patch of a tour's picture in another."""
     replay_rounds: int | None = None
     """Learn from only so many of the latest rounds. By default, from all."""
-    seed: int = 0
-    """Fixes the first weights, the scenes and the batches. Give each stage its own."""
-    precision: TrainingPrecision = "float32"
-    """bfloat16 is mixed precision, for a GPU or a CPU that has it. Weights stay in float32."""
 
     @property
     def plays(self) -> bool:
         return bool(self.stills + self.looks + self.tours + self.episodes)
 
     def __post_init__(self) -> None:
-        if self.preset is not None and self.checkpoint is not None:
-            raise ValueError("A checkpoint brings its own network, so leave out the preset.")
+        super().__post_init__()
         checks.require_counts(self, "rounds", "updates_per_round", "goals_per_episode")
-        checks.require_counts(self, "stills", "episodes", "teacher_rounds", "seed", least=0)
+        checks.require_counts(self, "stills", "looks", "tours", "episodes", "copies", least=0)
         checks.require_counts(self, "scenes_per_update", "episodes_per_update", least=0)
-        checks.require_counts(self, "decay_rounds", "copies", "looks", "added_layers", least=0)
-        checks.require_counts(self, "tours", least=0)
-        checks.require_positive(self, "learning_rate", "unseen_weight")
-        checks.require_not_negative(self, "weight_decay", "consistency_weight", "visibility_weight")
-        checks.require_not_negative(self, "matching_weight")
-        checks.require_shares(self, "goal_change_share")
-        checks.require_below_one(self, "summary_dropout")
+        checks.require_counts(self, "teacher_rounds", "decay_rounds", least=0)
+        checks.require_counts(self, "replay_rounds")
         if not (self.plays or self.scenes_per_update + self.episodes_per_update):
             raise ValueError("This stage neither plays nor learns. Set one of their counts.")
         if self.detail_alone and self.episodes_per_update:
             raise ValueError("detail_alone trains no memory, so set episodes_per_update to 0.")
-        for name in ("handover_steps", "replay_rounds"):
-            if getattr(self, name) is not None:
-                checks.require_counts(self, name)
-        if not self.worlds:
-            raise ValueError("Name at least one kind of world.")

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 import torch
@@ -24,6 +25,7 @@ OBJECTS = 8
 UNLABELLED = -1
 
 _MIN_OTHER_OBJECT_PIXELS = 12
+_PICTURES_PER_PASS = 8
 _SCENE = np.dtype(
     [
         *((name, int) for name in ("first_row", "views", "steps", "verb")),
@@ -38,16 +40,17 @@ _SCENE = np.dtype(
 class Picture:
     """A goal view, or a frame with the teacher's action for each interaction.
 
-    ``view`` is the pixels at the network's size, and ``features`` what the frozen ViT makes of it.
+    ``view`` is the pixels at the network's size, and ``features`` what the frozen ViT makes of it,
+    once that is known.
     """
 
     pixels: np.ndarray
     view: np.ndarray
-    features: Tensor
     instances: np.ndarray
     previous_action: Action = field(default_factory=noop_action)
     teacher: dict[Interaction, Action] = field(default_factory=dict)
     points: np.ndarray | None = None
+    features: Tensor | None = None
 
 
 @dataclass
@@ -60,6 +63,20 @@ class PlayedScene:
     views: list[Picture]
     frames: list[Picture] = field(default_factory=list)
     learner_won: bool | None = None
+
+    @property
+    def pictures(self) -> list[Picture]:
+        return [*self.views, *self.frames]
+
+    def chief_objects(self, count: int) -> list[int]:
+        """Return the numbers in ``instances`` of the target, and of what else shows most often."""
+        pictures = self.pictures
+        # The first frames and the goal views differ most, so they count most.
+        counted = pictures[:: 1 + len(pictures) // 12] + pictures[:4]
+        shown = np.concatenate([_numbers_shown(each.instances) for each in counted])
+        numbers, counts = np.unique(shown, return_counts=True)
+        others = numbers[np.argsort(-counts, kind="stable")]
+        return [1, *others[others != 1]][:count]
 
 
 @dataclass(frozen=True)
@@ -74,18 +91,28 @@ class Scene:
     world: str
 
 
+def success_by_world(scenes: Sequence[Scene]) -> dict[str, float]:
+    """Return how often the learner won the scenes that it played alone, in each kind of world."""
+    played = [scene for scene in scenes if scene.learner_won >= 0]
+    worlds = sorted({scene.world for scene in played})
+    return {f"success_{x}": fmean(s.learner_won for s in played if s.world == x) for x in worlds}
+
+
+def objects_labelled(vision: FusionVision) -> int:
+    """The release's masks are as large as its pictures, and so only the target's is kept."""
+    return OBJECTS if vision.similarity is not None else 1
+
+
 def row_type(vision: FusionVision) -> np.dtype:
     _, tokens, width = vision.view_backbone.pos_embed.shape
     patches = tokens - 1
-    mask_shape = vision.resize_mask(np.ones((1, 1), np.uint8)).shape
-    # The release's masks are as large as its pictures, and so only the target's is kept.
-    objects = OBJECTS if vision.similarity is not None else 1
+    objects = objects_labelled(vision)
     return np.dtype(
         [
             ("features", np.int8, (patches, width)),
             ("feature_steps", np.float32, (patches, 1)),
             ("view", np.uint8, (*vision.image_size[::-1], 3) if vision.reads_pixels else 0),
-            ("masks", np.float16, (objects, *mask_shape)),
+            ("masks", np.float16, (objects, *vision.mask_size[::-1])),
             ("places", np.float32, (objects, 6)),
             ("visible", bool, (objects,)),
             ("points", np.float32, (patches, 4)),  # As a ``Sight``'s.
@@ -96,20 +123,15 @@ def row_type(vision: FusionVision) -> np.dtype:
 
 
 def stored(scene: PlayedScene, vision: FusionVision) -> Scene:
-    pictures = [*scene.views, *scene.frames]
-    features = torch.stack([each.features for each in pictures]).float()
+    pictures = scene.pictures
+    features = _features_of(pictures, vision).float()
     steps = features.abs().amax(-1, keepdim=True).clamp(min=1e-3) / 127
     rows = np.zeros(len(pictures), row_type(vision))
     rows["features"], rows["feature_steps"] = (features / steps).round().numpy(), steps.numpy()
-    rows["teacher"] = -1
-    shown = [_numbers_shown(each.instances) for each in pictures]
-    # The first frames and the goal views differ most, so they count most.
-    numbers, counts = np.unique(
-        np.concatenate(shown[:: 1 + len(shown) // 12] + shown[:4]), return_counts=True
-    )
-    others = numbers[np.argsort(-counts, kind="stable")]
+    rows["teacher"] = teacher_classes(pictures)
+    numbers = scene.chief_objects(objects_labelled(vision))
     for row, picture in zip(rows, pictures, strict=True):
-        for index, number in enumerate([1, *others[others != 1]][: len(row["visible"])]):
+        for index, number in enumerate(numbers):
             mask = (picture.instances == number).view(np.uint8)
             if mask.any():
                 row["masks"][index], row["places"][index] = vision.resize_mask(mask), place_of(mask)
@@ -118,10 +140,28 @@ def stored(scene: PlayedScene, vision: FusionVision) -> Scene:
             row["view"] = picture.view
         row["points"] = np.nan if picture.points is None else picture.points.reshape(-1, 4)
         row["previous_action"] = action_vector(picture.previous_action)
-        for verb, action in picture.teacher.items():
-            row["teacher"][verb] = encode_action(action)
     won = -1 if scene.learner_won is None else int(scene.learner_won)
     return Scene(rows, len(scene.views), scene.verb, scene.is_episode, won, scene.world)
+
+
+def teacher_classes(pictures: Sequence[Picture]) -> np.ndarray:
+    """Return (picture, interaction, 2): the buttons and the camera, or -1 where not possible."""
+    classes = np.full((len(pictures), len(Interaction), 2), -1, np.int16)
+    for row, picture in zip(classes, pictures, strict=True):
+        for verb, action in picture.teacher.items():
+            row[verb] = encode_action(action)
+    return classes
+
+
+@torch.inference_mode()
+def _features_of(pictures: Sequence[Picture], vision: FusionVision) -> Tensor:
+    unknown = [each for each in pictures if each.features is None]
+    for first in range(0, len(unknown), _PICTURES_PER_PASS):
+        batch = unknown[first : first + _PICTURES_PER_PASS]
+        found = vision.frozen_features(torch.from_numpy(np.stack([x.view for x in batch])))
+        for picture, features in zip(batch, found, strict=True):
+            picture.features = features
+    return torch.stack([each.features for each in pictures if each.features is not None])
 
 
 def inputs_of(rows: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor]:

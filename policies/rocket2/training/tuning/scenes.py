@@ -20,7 +20,8 @@ from envwrappers.demos.problems import OnProblem
 from envwrappers.goals import Goal, binary_mask
 from envwrappers.runtime.progress import track
 from policies.relabelling.origin import origin_of
-from policies.rocket2.training.general.collection import Play, Player, WorldFactory, turns_of
+from policies.rocket2.training.general.collection import Player
+from policies.rocket2.training.general.playing import Play, WorldFactory, turns_of
 from policies.rocket2.training.general.store import (
     UNLABELLED,
     PlayedScene,

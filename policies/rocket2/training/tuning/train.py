@@ -32,22 +32,19 @@ from policies.rocket2.training.clips.sources import describe_clips, find_clips
 from policies.rocket2.training.general.batches import (
     Episodes,
     Glimpsed,
-    Pairs,
     draw_episodes,
     draw_pairs,
     draw_scenes,
     glimpse_episode,
 )
-from policies.rocket2.training.general.collection import Player, WorldFactory, require_worlds
+from policies.rocket2.training.general.collection import Player
+from policies.rocket2.training.general.losses import predict_episodes, predict_pairs
+from policies.rocket2.training.general.pairs import Pairs
+from policies.rocket2.training.general.playing import WorldFactory, require_worlds
 from policies.rocket2.training.general.settings import GeneralSettings
 from policies.rocket2.training.general.store import UNLABELLED, Scene, read_round, write_round
-from policies.rocket2.training.general.train import (
-    Batch,
-    GeneralTrainer,
-    predict_episodes,
-    predict_pairs,
-)
-from policies.rocket2.training.objective import PLACE_WEIGHTS
+from policies.rocket2.training.general.train import Batch, GeneralTrainer
+from policies.rocket2.training.objective import place_errors
 from policies.rocket2.training.tuning.scenes import LEVEL, MakeLevel, play_scenes, recorded_scenes
 from policies.rocket2.training.tuning.settings import TuningSettings
 from policies.rocket2.training.tuning.start import fusion_checkpoint
@@ -224,7 +221,7 @@ def _pointing_drift(start: Prediction, now: Prediction) -> Tensor:
     drift = kl(start.visibility_logit[..., None], now.visibility_logit[..., None])
     if start.cell_logits is not None and now.cell_logits is not None:
         assert start.votes is not None and now.votes is not None
-        errors = (now.votes - start.votes).abs() @ now.votes.new_tensor(PLACE_WEIGHTS)
+        errors = place_errors(now.votes, start.votes)
         chances = F.pad(start.cell_logits.float(), (0, 1)).softmax(-1)[..., :-1]
         return drift + kl(start.cell_logits, now.cell_logits) + (chances * errors).sum(-1)
     if start.choices is not None and now.choices is not None:

@@ -1,0 +1,154 @@
+"""Workers that tour and play without end. They hold no weights, and ask for each action."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import queue
+import sys
+from collections.abc import Generator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import cv2
+import gymnasium as gym
+import numpy as np
+import torch
+
+from envwrappers.actions import Action
+from envwrappers.errors import ATTEMPTS_PER_EPISODE, EngineCrashed
+from envwrappers.runtime.workers import Work
+from envwrappers.runtime.workers.messages import request, result_of
+from envwrappers.runtime.workers.process import PATIENCE_S, WorkerProcess
+from envwrappers.tasks import FIRST_EVALUATION_SEED
+from policies.rocket2.fusion import FusionVision
+from policies.rocket2.network import Rocket2Network, action_vector
+from policies.rocket2.settings import Rocket2Settings
+from policies.rocket2.training.general.playing import Play, ScenePlayer, WorldFactory
+from policies.rocket2.training.general.store import PlayedScene
+from policies.rocket2.training.streaming.acting import Actor, Question
+from policies.rocket2.training.streaming.settings import MAX_STEPS, StreamingSettings
+from policies.rocket2.training.streaming.store import PackedScene, packed
+
+_EPISODES_PER_ENGINE = 12
+_SCENES_WAITING = 256
+_NICENESS = 10  # The one process that learns must never wait for a core.
+
+_Messages = Generator[Question | list[PackedScene], Any, None]
+
+
+class Playing(Work[Action | None, Question | list[PackedScene]]):
+    """A job is the answer to the last question, and its result the next one, or some scenes."""
+
+    def __init__(
+        self,
+        make_world: WorldFactory,
+        settings: StreamingSettings,
+        sizes: Rocket2Settings,
+        seed: list[int],
+    ) -> None:
+        self._make_world, self._settings, self._sizes = make_world, settings, sizes
+        self._rng = np.random.default_rng(seed)
+        self._messages: _Messages | None = None
+
+    def do(self, job: Action | None) -> Question | list[PackedScene]:
+        if self._messages is None:
+            self._messages = self._play()
+        return self._messages.send(job)
+
+    def close(self) -> None:
+        if self._messages is not None:
+            self._messages.close()
+
+    def _play(self) -> _Messages:
+        cv2.setNumThreads(1)
+        with torch.device("meta"):
+            vision = Rocket2Network(self._sizes).vision
+        assert isinstance(vision, FusionVision)
+        player, crashes = ScenePlayer(vision, MAX_STEPS), 0
+        while True:
+            kind = str(self._rng.choice(self._settings.worlds))
+            try:
+                with self._make_world(kind, int(self._rng.integers(FIRST_EVALUATION_SEED))) as env:
+                    for _ in range(_EPISODES_PER_ENGINE):
+                        yield from self._play_in(env, kind, player)
+                        crashes = 0
+            except EngineCrashed as crash:
+                if (crashes := crashes + 1) == ATTEMPTS_PER_EPISODE:
+                    raise
+                print(f"A scene is left out: {crash}".splitlines()[0], file=sys.stderr)
+
+    def _play_in(self, env: gym.Env[Any, Any], kind: str, player: ScenePlayer) -> _Messages:
+        settings, rng = self._settings, self._rng
+        scenes = [*player.tour(env, kind, settings.tours_per_episode, rng)]
+        handover = None if rng.random() < settings.unaided_share else settings.handover_steps
+        walk = player.walk(env, kind, Play.LEARNER, rng, handover)
+        try:
+            turn = next(walk)
+            while True:
+                turn = walk.send((yield _question(turn.scene, player.vision)))
+        except StopIteration as end:
+            scenes += filter(None, [end.value])
+        yield [packed(scene, player.vision) for scene in scenes]
+
+
+def _question(scene: PlayedScene, vision: FusionVision) -> Question:
+    step, frame, goal = len(scene.frames) - 1, scene.frames[-1], None
+    if step == 0:
+        marked = (scene.views[0].instances == 1).view(np.uint8)
+        goal = scene.views[0].view, vision.resize_mask(marked)
+    return Question(step, frame.view, action_vector(frame.previous_action), scene.verb, goal)
+
+
+class Crew(contextlib.ExitStack):
+    """The workers, which begin to load at once, and a thread for each."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        self._scenes = queue.Queue[list[PackedScene]](_SCENES_WAITING)
+        self._ended = Future[Any]()
+        self._workers = [WorkerProcess(1, PATIENCE_S) for _ in range(count)]
+        for worker in self._workers:
+            self.callback(worker.close)
+        self._threads = self.enter_context(ThreadPoolExecutor(count + 1))
+        self._running: list[Future[None]] = []
+        self.callback(self._stop)
+
+    def start(self, actor: Actor, works: list[Playing]) -> None:
+        self.callback(actor.stop)
+        self._running.append(self._threads.submit(actor.serve))
+        for row, work in enumerate(works):
+            self._running.append(self._threads.submit(self._attend, row, work, actor))
+
+    def arrivals(self, wait_s: float = 0) -> list[PackedScene]:
+        """Return the scenes since the last call, or raise what has stopped a worker."""
+        for ended in wait(self._running, wait_s, FIRST_COMPLETED).done:
+            ended.result()
+        return self._take_all()
+
+    def _take_all(self) -> list[PackedScene]:
+        return [x for _ in range(self._scenes.qsize()) for x in self._scenes.get()]
+
+    def _attend(self, row: int, work: Playing, actor: Actor) -> None:
+        def ask(method: str, *arguments: Any) -> Any:
+            return result_of(self._workers[row].ask(request(method, *arguments)))
+
+        ask("begin", cloudpickle.dumps(work), Path.cwd(), [])
+        ask("call", os.nice, _NICENESS)
+        action = None
+        while not self._ended.done():
+            message, action = ask("do", action), None
+            if isinstance(message, Question):
+                answers = [actor.act(row, message), self._ended]
+                action = wait(answers, return_when=FIRST_COMPLETED).done.pop().result()
+            else:
+                self._scenes.put(message)
+
+    def _stop(self) -> None:
+        self._ended.set_result(None)
+        for worker in self._workers:
+            worker.kill()
+        while wait(self._running, 0.05).not_done:
+            self._take_all()  # A thread may be waiting for room.
