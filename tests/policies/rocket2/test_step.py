@@ -11,6 +11,7 @@ from envwrappers import noop_action
 from policies import Rocket2Policy
 from policies.fast import graphs
 from policies.rocket2.network import action_vector
+from tests import hub
 from tests.policies.rocket2.test_policy import tiny_paper
 
 MAKERS = {"nano": Rocket2Policy.load, "tiny paper": tiny_paper}
@@ -110,6 +111,8 @@ def test_a_gpu_acts_like_the_cpu(guidance, precision, tolerance):
 @needs_gpu
 @pytest.mark.parametrize("name", ["nano", "dino"])
 def test_a_gpus_graph_acts_like_its_plain_calls(name, monkeypatch):
+    if name == "dino":
+        hub.require(hub.DINOV2)
     replayed = eventful_play(Rocket2Policy.load(name, "cuda", guidance=1.5), 20)
     monkeypatch.setattr(graphs, "has_graphs", lambda _: False)
     plain = eventful_play(Rocket2Policy.load(name, "cuda", guidance=1.5), 20)

@@ -6,7 +6,6 @@ made of its frames, and the causal transformer reads all of that anew, which cos
 
 from __future__ import annotations
 
-import contextlib
 import queue
 from concurrent.futures import Future
 from typing import Any, NamedTuple
@@ -77,7 +76,7 @@ class Actor:
 
     def serve(self) -> None:
         """Answer until ``stop``. On a GPU, that goes ahead of the training's work."""
-        with torch.cuda.Stream(self._device, -1) if self._is_gpu else contextlib.nullcontext():
+        with torch.cuda.stream(torch.cuda.Stream(self._device, -1) if self._is_gpu else None):
             while True:
                 asked = [self._waiting.get()]
                 asked += [self._waiting.get() for _ in range(self._waiting.qsize())]
