@@ -23,8 +23,9 @@ def attend(
     queries: Tensor, keys: Tensor, values: Tensor, scale: float, bias: Tensor | None = None
 ) -> Tensor:
     """Take and return (batch, head, token, channel)."""
-    if queries.is_cpu and torch.is_autocast_enabled("cpu"):
-        # In bfloat16, the fused kernel's gradient takes four times as long as these.
+    if (queries.is_cpu and torch.is_autocast_enabled("cpu")) or keys.shape[2] == 1:
+        # In bfloat16, a CPU's fused gradient takes four times as long as these. One key has
+        # nothing to fuse.
         scores = (queries * scale) @ keys.mT
         return (scores if bias is None else scores + bias).softmax(-1) @ values
     is_rough = queries.dtype == torch.bfloat16 and torch.is_inference_mode_enabled()

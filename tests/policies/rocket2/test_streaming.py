@@ -224,7 +224,8 @@ def test_an_update_and_a_step_exchange_no_value_with_the_host(network, scenes, m
 
 @every_device
 def test_a_run_learns_ends_on_time_and_leaves_no_worker(network, tmp_path, device):
-    folder = train_streaming(practice_world, TINY, tmp_path, device, workers=1)
+    settings = replace(TINY, precision="bfloat16" if device == "cuda" else "float32")
+    folder = train_streaming(practice_world, settings, tmp_path, device, workers=1)
     [line] = map(json.loads, (tmp_path / "log.jsonl").read_text().splitlines())
     assert line["tours"] and line["episodes"] and line["pair_fusion_matching"] > 0
     before, after = network.state_dict(), checkpoints.read_tensors(folder / "model.safetensors")
@@ -233,7 +234,7 @@ def test_a_run_learns_ends_on_time_and_leaves_no_worker(network, tmp_path, devic
         "vision.similarity.scale",
     }
     assert not own_workers()
-    train_streaming(practice_world, TINY, tmp_path, device, workers=1)
+    train_streaming(practice_world, settings, tmp_path, device, workers=1)
     assert checkpoints.read_config(folder)["training"]["rounds_done"] == 1
 
 

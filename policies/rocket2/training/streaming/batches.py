@@ -28,7 +28,7 @@ _FRAMES, _OTHER_PAIRS = 5, 3
 _PAIRED_EPISODE_SHARE = 0.2
 _OWN_GOAL_SHARE = 0.6
 _CROPPED_SHARE, _CROPPED_GOAL_SHARE = 0.35, 0.2
-_SHORT_EPISODE_STEPS = 32
+_SHORT_EPISODE_STEPS = 36
 # An episode's frames are much alike, so their gradient is far noisier than that of as many pairs.
 _SHARE_REACHING_THE_FUSION = 0.25
 

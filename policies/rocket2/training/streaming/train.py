@@ -46,7 +46,7 @@ from policies.training.runs import Run
 from policies.training.trainer import Figures, Loss, NetworkTrainer, Round, Schedule
 
 # Of the store. Learning begins at the first share, and reaches its whole rate at the second.
-_FIRST_SHARE, _WARM_SHARE = 0.01, 0.25
+_FIRST_SHARE, _WARM_SHARE = 0.01, 0.15
 _GUESSED_UPDATES_PER_SECOND = 10
 _CALIBRATION_PICTURES = 512
 
