@@ -16,7 +16,7 @@ from envwrappers.actions import make_action_space, noop_action
 from envwrappers.base import CrossViewEnv, Info, Observation
 from envwrappers.camera import wrap_degrees
 from envwrappers.errors import SceneSkipped
-from envwrappers.goals import Goal, Interaction
+from envwrappers.goals import Goal, Interaction, mask_iou
 from envwrappers.own_task import Task, TaskRules
 from envwrappers.registry import make
 from envwrappers.rollout import Rollout
@@ -138,7 +138,7 @@ def _check_target_mask(env: gym.Env[Any, Any], rules: TaskRules, seed: int) -> N
     obs = env.reset(seed=seed)[0]
     ours, goals = np.asarray(rules.object_map() == 1), obs["goal_mask"] > 0
     if goals.any() and np.array_equal(obs["goal_view"], obs["pov"]):
-        shared = (ours & goals).sum() / (ours | goals).sum()
+        shared = mask_iou(ours, goals)
         cause = f"in seed {seed}'s first frame, it marks something else than the goal does."
         _expect_of(rules, "target_mask", shared >= _LEAST_MASK_IOU, cause)
 

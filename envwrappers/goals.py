@@ -79,6 +79,15 @@ def resize_mask(mask: np.ndarray, width: int, height: int) -> np.ndarray:
     return (coverage > coverage.max() / 2).astype(np.uint8)
 
 
+def mask_iou(mask: np.ndarray, other: np.ndarray) -> float:
+    """Return the intersection over the union, which is 0 for two empty masks.
+
+    >>> mask_iou(np.array([1, 1, 0, 0]), np.array([0, 1, 1, 1]))
+    0.25
+    """
+    return float(np.logical_and(mask, other).sum() / max(np.logical_or(mask, other).sum(), 1))
+
+
 def as_interaction(value: Any) -> Interaction:
     """Return the ``Interaction`` with this number or name."""
     try:

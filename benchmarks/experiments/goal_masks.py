@@ -22,6 +22,7 @@ from benchmarks.core.settings import (
     require_known_tasks,
 )
 from envwrappers import INTERACTION12, GoalNotFound
+from envwrappers.goals import mask_iou
 from envwrappers.minestudio.scenes import SCENES
 from envwrappers.runtime.identity import identity_of
 from envwrappers.runtime.progress import track
@@ -73,10 +74,6 @@ class Measure:
     absent_found: int
 
 
-def iou(first: np.ndarray, second: np.ndarray) -> float:
-    return float(np.logical_and(first, second).sum() / np.logical_or(first, second).sum())
-
-
 def innermost_point(mask: np.ndarray) -> tuple[int, int]:
     """Return the (x, y) furthest from the mask's edge, which is the usual stand-in for a click."""
     depth = ndimage.distance_transform_edt(np.pad(mask, 1))[1:-1, 1:-1]
@@ -108,12 +105,12 @@ def measure(prompter: GoalPrompter, task: str, seed: int) -> Measure:
     if marks := pointed_at(_WORDS[task]):
         mask = mask_from(marks)
         alike = [number for number in np.unique(instances) if 0 < number < LANDMARK_OFFSET]
-        text_iou = max(iou(mask, instances == number) for number in alike)
+        text_iou = max(mask_iou(mask, instances == number) for number in alike)
     return Measure(
         task,
         seed,
-        click_iou=iou(mask_from(Marks(innermost_point(target))), target),
-        box_iou=iou(mask_from(Marks(box=bounds)), target),
+        click_iou=mask_iou(mask_from(Marks(innermost_point(target))), target),
+        box_iou=mask_iou(mask_from(Marks(box=bounds)), target),
         text_iou=text_iou,
         absent_found=sum(pointed_at(words) is not None for words in _ABSENT_WORDS),
     )

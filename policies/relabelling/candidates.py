@@ -14,6 +14,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from envwrappers.goals import mask_iou
+
 #: (x, y), in fractions of the frame.
 Point = tuple[float, float]
 
@@ -82,7 +84,7 @@ def standing_object(ask: Ask, aim: Point, boxes: Sequence[Sequence[float]]) -> A
     agreed = [
         answer
         for answer in by_box
-        if any(_iou(answer.logits > 0, mask) >= _LEAST_AGREEMENT for mask in by_point)
+        if any(mask_iou(answer.logits > 0, mask) >= _LEAST_AGREEMENT for mask in by_point)
     ]
     return max(agreed, key=lambda answer: (answer.logits > 0).sum(), default=None)
 
@@ -120,10 +122,6 @@ def _box_round(answer: Answer, margin: float) -> np.ndarray:
     left, top, width, height = cv2.boundingRect(kept.view(np.uint8))
     corners = np.add([left, top], np.outer([-margin, 1 + margin], [width, height]))
     return np.clip(corners / pieces.shape[::-1], 0, 1)
-
-
-def _iou(mask: np.ndarray, other: np.ndarray) -> float:
-    return float((mask & other).sum() / max((mask | other).sum(), 1))
 
 
 def _is_wide(answer: Answer) -> bool:

@@ -140,7 +140,7 @@ def _from_tables(lumps: Mapping[str, bytes]) -> Geometry:
         lines["args"][:, 0] if is_hexen else lines["tag"],
         sectors["floor"].astype(float),
         sectors["ceiling"].astype(float),
-        np.char.upper(sectors["above"].astype("S6")) == SKY_FLAT.encode(),
+        np.char.upper(sectors["above"].astype(f"S{len(SKY_FLAT)}")) == SKY_FLAT.encode(),
     )
 
 

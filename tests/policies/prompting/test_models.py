@@ -11,8 +11,9 @@ import torch
 import transformers
 
 from benchmarks import goal_masks
-from benchmarks.experiments.goal_masks import innermost_point, iou
+from benchmarks.experiments.goal_masks import innermost_point
 from envwrappers import GoalNotFound
+from envwrappers.goals import mask_iou
 from envwrappers.minestudio.scenes import SCENES
 from policies import CheckpointError
 from policies.prompting import GoalPrompter, Marks, OwlPointer, PromptSettings, Segmenter
@@ -42,7 +43,7 @@ def test_a_click_marks_the_sheep_under_it(prompter, scene):
     view, sheep = scene
     for each in sheep:
         goal = prompter.from_click(view, innermost_point(each), "hunt")
-        assert iou(goal.mask, each) > 0.7
+        assert mask_iou(goal.mask, each) > 0.7
     np.testing.assert_array_equal(goal.view, view)
 
 
@@ -50,13 +51,13 @@ def test_a_box_may_be_dragged_backwards(prompter, scene):
     view, sheep = scene
     rows, columns = sheep[0].nonzero()
     box = columns.max() + 3, rows.max() + 3, columns.min() - 2, rows.min() - 2
-    assert iou(prompter.from_box(view, box, "hunt").mask, sheep[0]) > 0.7
+    assert mask_iou(prompter.from_box(view, box, "hunt").mask, sheep[0]) > 0.7
 
 
 def test_an_excluded_click_is_left_out(prompter, scene):
     view, (first, second, *_) = scene
     marks = Marks(innermost_point(first), excluded=innermost_point(second))
-    assert iou(prompter.from_marks(view, marks, "hunt").mask, first) > 0.7
+    assert mask_iou(prompter.from_marks(view, marks, "hunt").mask, first) > 0.7
 
 
 def test_words_choose_the_left_or_the_right_sheep(prompter, scene, monkeypatch):
@@ -65,7 +66,7 @@ def test_words_choose_the_left_or_the_right_sheep(prompter, scene, monkeypatch):
     monkeypatch.setattr("policies.prompting.owl._RIVAL_SHARE", 0.32)
     view, sheep = scene
     for words, wanted in [("the sheep on the left", sheep[0]), ("Rightmost sheep.", sheep[-1])]:
-        assert iou(prompter.from_text(view, words, "hunt").mask, wanted) > 0.7
+        assert mask_iou(prompter.from_text(view, words, "hunt").mask, wanted) > 0.7
 
 
 def test_what_is_absent_is_not_found(prompter, scene):

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from envwrappers.doom.practice import practice_world
 from policies import GeneralSettings, train_general
 from policies.blocks.vit import PostNormLayer
-from policies.rocket2.training.general import collection
+from policies.rocket2.training.general import collection, train
 from policies.rocket2.training.general.matching import matching_loss, true_matches
 from policies.rocket2.training.general.store import read_round
 from policies.rocket2.training.general.train import GeneralTrainer
@@ -114,8 +114,8 @@ def test_only_the_latest_rounds_are_drawn_from(stage):
 def test_an_earlier_round_past_the_replay_is_not_read(stage, tmp_path, monkeypatch):
     for name in ("round-0001", "round-0002"):
         shutil.copytree(stage / "scenes/round-0001", tmp_path / "earlier/scenes" / name)
-    added, add = [], GeneralTrainer.add
-    monkeypatch.setattr(GeneralTrainer, "add", lambda *args: added.append(add(*args)))
+    checked = []
+    monkeypatch.setattr(train, "is_whole", lambda folder: not checked.append(folder.name))
     later = replace(TOURED, tours=0, replay_rounds=1)
     train_general(practice_world, later, tmp_path / "later", earlier=[tmp_path / "earlier"])
-    assert len(added) == 1
+    assert checked == ["round-0002"]
