@@ -30,7 +30,8 @@ def captured(
     compute = torch.inference_mode(not learns)(compute)
     # A capture gives CUDA's generator tensors that outlive it, and that training must update.
     with torch.inference_mode(False), torch.cuda.device(device):
-        stream = torch.cuda.Stream()
+        # A step that a game waits for goes ahead of any learning.
+        stream = torch.cuda.Stream(priority=0 if learns else -1)
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
             # Libraries choose kernels and make workspaces on first use, which cannot be captured.
