@@ -88,8 +88,9 @@ class Trainer(ABC, Generic[_Batch]):
         """Learn from the run's ``number``-th batch, and return what was measured."""
 
     def summarise(self, round: Round, measured: Sequence[Figures]) -> Figures:
-        """Return the round's line of the log, given the figures of its updates."""
-        return {name: fmean(each[name] for each in measured) for name in measured[0]}
+        """Return the round's line of the log: each figure's mean over the updates that have it."""
+        names = dict.fromkeys(name for each in measured for name in each)
+        return {name: fmean(each[name] for each in measured if name in each) for name in names}
 
     def evaluate(self, round: Round) -> Figures:
         """Return scores for the log, after the round's last update."""

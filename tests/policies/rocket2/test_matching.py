@@ -102,6 +102,12 @@ def test_the_similarity_and_the_fusion_both_learn_to_match(stage):
         assert last[name] < 0.85 * first[name]
 
 
+def test_a_round_is_logged_though_some_of_its_batches_had_no_tour(stage):
+    measured = [{"cloning": 1, "matching": 2}, {"cloning": 2}, {"cloning": 6, "matching": 4}]
+    for some in (measured, measured[1:] + measured[:1]):
+        assert trainer_of(TOURED).summarise(None, some) == {"cloning": 3, "matching": 3}
+
+
 def test_only_the_latest_rounds_are_drawn_from(stage):
     early, late = read_round(stage / "scenes/round-0001")[:2]
     trainer = trainer_of(replace(TOURED, replay_rounds=1, scenes_per_update=6))
