@@ -177,7 +177,7 @@ def train_streaming_rocket2(
     """Train small or paper for a set time, on a GPU with many cores. Run it again to resume.
 
     Args:
-        workers: Processes that play. They often wait, so three for every two cores are best.
+        workers: Processes that play. They often wait for an action, so give more than the cores.
     """
     with run.training():
         _announce(policies.train_streaming(practice_world, settings, run.out, run.device, workers))

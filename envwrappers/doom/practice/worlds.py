@@ -17,7 +17,7 @@ from envwrappers.doom.configs import game_for
 from envwrappers.doom.env import DoomEnv
 from envwrappers.doom.level import Opening
 from envwrappers.doom.levels.geometry import read_geometry
-from envwrappers.doom.levels.level import LEVEL_TASKS, MapLevel
+from envwrappers.doom.levels.level import MapLevel
 from envwrappers.doom.levels.teacher import LevelTeacher
 from envwrappers.doom.practice.redecorating import redecorated
 from envwrappers.doom.practice.rooms import draw_room
@@ -43,8 +43,6 @@ _OTHER_LENS_SHARE, _FOV_DEGREES = 0.25, (70, 100)
 _RECOLOURED_SHARE = 0.25
 _NO_BANNERS_SHARE = 0.2
 _PLACES_SHARE = 0.04
-# Monsters move, stand in crowds and hide each other, so hunts take the most learning.
-_VERBS_DRAWN = (Interaction.HUNT, *LEVEL_TASKS["any"])
 _TARGETS_IN_A_MAP, _TARGETS_IN_A_ROOM = 6, 2  # That are toured before the next is loaded.
 # As (row, column), in fractions. Any lower is under the camera, where no other view looks.
 _CLICKED_CORNERS = (0.5, 0.1), (0.72, 0.9)
@@ -56,7 +54,6 @@ class _VariedMap(MapLevel):
         varies = rng.random() < _OTHER_LENS_SHARE
         self.fov_degrees = int(rng.integers(*_FOV_DEGREES)) if varies else 90
         self.target_name = "Place" if rng.random() < _PLACES_SHARE else None
-        self.verbs = _VERBS_DRAWN
         return super().begin(game, seed, options)
 
 

@@ -19,7 +19,9 @@ from envwrappers.doom.practice import practice_world
 from envwrappers.goals import Interaction
 from envwrappers.runtime.workers.process import own_workers
 from policies import Rocket2Policy, StreamingSettings, checkpoints, train_streaming
-from policies.rocket2.network import action_vector
+from policies.rocket2 import PRESETS
+from policies.rocket2.backbone import attach_backbone
+from policies.rocket2.network import Rocket2Network, action_vector
 from policies.rocket2.training.general.losses import predict_episodes
 from policies.rocket2.training.general.matching import true_matches
 from policies.rocket2.training.general.playing import Play, ScenePlayer
@@ -236,6 +238,19 @@ def test_a_run_learns_ends_on_time_and_leaves_no_worker(network, tmp_path, devic
     assert not own_workers()
     train_streaming(practice_world, settings, tmp_path, device, workers=1)
     assert checkpoints.read_config(folder)["training"]["rounds_done"] == 1
+
+
+def test_it_takes_the_papers_network_too(network, scenes):
+    """With no similarity or heat map, and narrow enough for a test."""
+    vision = replace(PRESETS["small"].vision, patch_width=None, view_tokens=2)
+    paper = Rocket2Network(replace(PRESETS["paper"], vision=vision, width=32, temporal_layers=1))
+    attach_backbone(paper)
+    trainer = StreamingTrainer(practice_world, paper, TINY, CPU, 1)
+    trainer._store = store_of(scenes, paper.vision)
+    trainer._compute, before = trainer._gradients, paper.vision.updim_cross.weight.clone()
+    trainer.update(draw_slots(trainer._store, TINY, np.random.default_rng(0)), 0)
+    assert not torch.equal(paper.vision.updim_cross.weight, before)
+    assert Actor(paper, 1, "float32", 0)._compute().shape == (1, 2)
 
 
 def test_it_plans_the_rounds_that_fit_its_time_also_after_a_resume(network, monkeypatch):

@@ -1,7 +1,7 @@
 """Learns from scenes as they are played, for a set time.
 
-A GPU learns faster than any number of cores here can play, so each picture is drawn about ten
-times, and altered each time. Episodes train the whole network, the fusion too.
+A GPU can learn faster than its machine's cores can play, so each picture is drawn many times, and
+altered each time. Episodes train the whole network, the fusion too.
 """
 
 from __future__ import annotations
