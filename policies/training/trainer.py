@@ -152,19 +152,19 @@ class NetworkTrainer(Trainer[_Batch], Generic[_Network, _Batch]):
     def learning_rate(self, update: int) -> float:
         """Return the rate of every optimiser, at this update of the run."""
 
-    def backpropagate(self, batch: _Batch) -> dict[str, Tensor]:
-        """Give the parameters their gradients, and return the figures of the ``losses``."""
-        sums: dict[str, Tensor] = {}
+    def backpropagate(self, batch: _Batch) -> dict[str, list[Tensor]]:
+        """Give the parameters their gradients, and return the terms of each of the figures."""
+        terms: dict[str, list[Tensor]] = {}
         with contextlib.closing(self.losses(batch)) as losses:
             for loss in losses:
                 loss.value.backward()
                 for name, value in loss.figures.items():
-                    sums[name] = value.detach().double() + sums.get(name, 0)
-        return sums
+                    terms.setdefault(name, []).append(value.detach())
+        return terms
 
     @flushing_denormals()
     def update(self, batch: _Batch, number: int) -> Figures:
-        sums = self.backpropagate(batch)
+        terms = self.backpropagate(batch)
         self.group.sum_gradients(self._parameters)
         norm = nn.utils.clip_grad_norm_(self._parameters, self.max_gradient_norm)
         rate = self.learning_rate(number)
@@ -177,7 +177,8 @@ class NetworkTrainer(Trainer[_Batch], Generic[_Network, _Batch]):
         if not norm.isfinite():
             raise ValueError("Training diverged. Start a new run with a lower learning_rate.")
         step = {"optimiser/rate": rate, "optimiser/gradient_norm": norm.item()}
-        return self.group.sum_figures({name: x.item() for name, x in sums.items()}) | step
+        sums = {name: sum(float(x) for x in each) for name, each in terms.items()}
+        return self.group.sum_figures(sums) | step
 
     def state_dict(self) -> dict[str, Any]:
         optimisers = [optimiser.state_dict() for optimiser in self._optimisers]

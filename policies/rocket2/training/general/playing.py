@@ -35,7 +35,7 @@ WorldFactory = Callable[[str, int], gym.Env[Any, Any]]
 _VIEWPOINT_SHARES = {"first": 0.25, "side": 0.4, "opposite": 0.1, "hidden": 0.25}
 _OTHER_VERB_SHARE = 0.2
 # A whole episode keeps every frame. Stills can afford to follow the teacher to the end.
-MAX_STEPS, _MAX_STEPS_OF_STILLS = 100, 600
+_MAX_STEPS, _MAX_STEPS_OF_STILLS = 100, 600
 _FRAMES_OF_A_LOOK = 5
 _LABEL_SIZE = (320, 192)
 # A teacher takes about a third of an episode's limit, so this keeps five or six of its frames.
@@ -62,7 +62,7 @@ class Turn(NamedTuple):
 class ScenePlayer:
     """Plays scenes for a network, of which it needs only the sizes."""
 
-    def __init__(self, vision: FusionVision, max_steps: int = MAX_STEPS) -> None:
+    def __init__(self, vision: FusionVision, max_steps: int = _MAX_STEPS) -> None:
         self.vision, self._max_steps = vision, max_steps
 
     def walk(

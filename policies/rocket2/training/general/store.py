@@ -68,6 +68,10 @@ class PlayedScene:
     def pictures(self) -> list[Picture]:
         return [*self.views, *self.frames]
 
+    def with_rows(self, rows: np.ndarray) -> Scene:
+        won = -1 if self.learner_won is None else int(self.learner_won)
+        return Scene(rows, len(self.views), self.verb, self.is_episode, won, self.world)
+
     def chief_objects(self, count: int) -> list[int]:
         """Return the numbers in ``instances`` of the target, and of what else shows most often."""
         pictures = self.pictures
@@ -140,8 +144,7 @@ def stored(scene: PlayedScene, vision: FusionVision) -> Scene:
             row["view"] = picture.view
         row["points"] = np.nan if picture.points is None else picture.points.reshape(-1, 4)
         row["previous_action"] = action_vector(picture.previous_action)
-    won = -1 if scene.learner_won is None else int(scene.learner_won)
-    return Scene(rows, len(scene.views), scene.verb, scene.is_episode, won, scene.world)
+    return scene.with_rows(rows)
 
 
 def teacher_classes(pictures: Sequence[Picture]) -> np.ndarray:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 from collections import deque
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import asdict
@@ -71,8 +72,7 @@ def train_general(
     """
     place = single_process_device(device, "A general agent")
     require_worlds(make_world, settings.worlds)
-    played = [each for stage in earlier for each in _rounds_in(Path(stage))]
-    kept = [*filter(is_whole, deque(played, settings.replay_rounds))]
+    kept = _latest_rounds(earlier, settings.replay_rounds)
     if not (kept or settings.plays):
         raise ValueError("There is nothing to learn from: play some scenes, or name a stage.")
     trainer = GeneralTrainer(make_world, first_network(settings), settings, place, kept)
@@ -195,8 +195,12 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
         save_network(self.network, folder, training=training)
 
 
-def _rounds_in(stage: Path) -> list[Path]:
-    rounds = sorted((stage / _SCENES).glob("round-????"))
-    if not rounds:
-        raise ValueError(f"{stage} holds no scenes of an earlier stage.")
-    return rounds
+def _latest_rounds(stages: Sequence[Path], count: int | None) -> list[Path]:
+    """Return the last so many whole rounds. Checksums are slow, so they go from the newest."""
+    by_stage = []
+    for stage in map(Path, stages):
+        whole = filter(is_whole, sorted((stage / _SCENES).glob("round-????"), reverse=True))
+        if (newest := next(whole, None)) is None:
+            raise ValueError(f"{stage} holds no scenes of an earlier stage.")
+        by_stage.append(itertools.chain([newest], whole))
+    return [*itertools.islice(itertools.chain(*by_stage[::-1]), count)][::-1]

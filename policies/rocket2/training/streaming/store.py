@@ -55,9 +55,7 @@ def packed(scene: PlayedScene, vision: FusionVision) -> PackedScene:
         "teacher": np.stack([rows["teacher"], _teacher_in_a_mirror(rows)], axis=1),
         "previous_actions": np.stack([previous, mirrored_vectors(previous)], axis=1),
     }
-    won = -1 if scene.learner_won is None else int(scene.learner_won)
-    described = Scene(rows, len(scene.views), scene.verb, scene.is_episode, won, scene.world)
-    return PackedScene(described, arrays)
+    return PackedScene(scene.with_rows(rows), arrays)
 
 
 def _teacher_in_a_mirror(rows: np.ndarray) -> np.ndarray:

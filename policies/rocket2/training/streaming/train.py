@@ -99,7 +99,9 @@ class StreamingTrainer(NetworkTrainer[Rocket2Network, Slots[Any]]):
             cause = f"{self.device} has no room for {settings.pictures:,} pictures. Keep fewer."
             raise ValueError(cause) from error
         # A graph cannot be captured while another thread replays one.
-        self._compute: Callable[[], tuple[dict[str, Tensor], list[Tensor | None]]] = self._gradients
+        self._compute: Callable[[], tuple[dict[str, list[Tensor]], list[Tensor | None]]] = (
+            self._gradients
+        )
         if graphs.has_graphs(self.device):
             self._compute = graphs.captured(self._gradients, self.device, learns=True)
         actor = Actor(self.network, self._workers, settings.precision, settings.seed)
@@ -119,7 +121,7 @@ class StreamingTrainer(NetworkTrainer[Rocket2Network, Slots[Any]]):
             rng = np.random.default_rng([self._settings.seed, number])
             yield draw_slots(self._store, self._settings, rng)
 
-    def backpropagate(self, batch: Slots[np.ndarray]) -> dict[str, Tensor]:
+    def backpropagate(self, batch: Slots[np.ndarray]) -> dict[str, list[Tensor]]:
         for held, drawn in zip(self._slots, batch, strict=True):
             held.copy_(torch.from_numpy(drawn))
         figures, gradients = self._compute()
@@ -164,7 +166,7 @@ class StreamingTrainer(NetworkTrainer[Rocket2Network, Slots[Any]]):
     def save_policy(self, folder: Path, training: Mapping[str, Any]) -> None:
         save_network(self.network, folder, training=training)
 
-    def _gradients(self) -> tuple[dict[str, Tensor], list[Tensor | None]]:
+    def _gradients(self) -> tuple[dict[str, list[Tensor]], list[Tensor | None]]:
         self.network.zero_grad()
         return super().backpropagate(self._slots), [each.grad for each in self._parameters]
 
