@@ -28,6 +28,7 @@ from envwrappers.doom.tasks.loader import MapLoader
 from envwrappers.doom.tasks.teacher import Teacher
 from envwrappers.doom.varied import VariedDoomEnv
 from envwrappers.doom.varied.film import Film
+from envwrappers.doom.varied.inventions import REINVENTED_TASKS
 from envwrappers.doom.wad import pack_wad
 from envwrappers.errors import SceneSkipped
 from envwrappers.goals import Interaction
@@ -230,7 +231,8 @@ def practice_world(kind: str, seed: int, avoiding: Collection[str] = ()) -> Prac
 
     Args:
         kind: ``"maps"`` of Freedoom Phase 2, those ``"redecorated"``, generated ``"rooms"``, the
-            ``"twelve"`` tasks, one of them by name, or those in ``"varied"`` art.
+            ``"twelve"`` tasks, one of them by name, those in ``"varied"`` art, or some of
+            them with ``"invented"`` objects.
         avoiding: tasks and maps that get no turn. A kind that is left with none gives rooms.
     """
     tasks, maps = (
@@ -244,9 +246,12 @@ def practice_world(kind: str, seed: int, avoiding: Collection[str] = ()) -> Prac
         return Practice(DoomEnv(task, instance_masks=True))
     if kind == "varied":
         return _FilmedPractice(VariedDoomEnv(task))
+    if kind == "invented":
+        task = REINVENTED_TASKS[seed % len(REINVENTED_TASKS)]
+        return _FilmedPractice(VariedDoomEnv(task, invents=True))
     if kind not in _LEVELS:
-        kinds = ", ".join(_LEVELS)
-        raise ValueError(f"Unknown kind of world {kind!r}; choose {kinds}, twelve or varied.")
+        kinds = ", ".join([*_LEVELS, "twelve", "varied"])
+        raise ValueError(f"Unknown kind of world {kind!r}; choose {kinds} or invented.")
     name = TRAINING_MAPS[0] if kind == "rooms" else maps[seed % len(maps)]
     env = DoomEnv("any", scenario="freedoom2", map=name)
     env.level = _LEVELS[kind](game_for("freedoom2", name), "any", None, "side")

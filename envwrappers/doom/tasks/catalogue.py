@@ -70,6 +70,8 @@ class Task:
             ``arrival_units`` of the site's centre.
         hotbar: the items in slots 1, 2, ...; the agent starts with the first in hand.
         paddock_half_width: size of a fence round the agent and all the sites, if any.
+        aim_margin_share: the teacher keeps its view level if that meets the target, leaving out
+            this share of its height at the top and at the bottom.
     """
 
     name: str
@@ -86,6 +88,7 @@ class Task:
     arrival_units: int = 0
     look_alikes: int = 3
     step_limit: int = 150
+    aim_margin_share: float = 0.0
 
     @property
     def site_half_width(self) -> int:

@@ -84,12 +84,12 @@ class Teacher:
         world, barrier = self._level.world, self._level.task.barrier
         if stage is None:
             return _WATCH_THE_GROUND_DEGREES if barrier and barrier.deadly else 0.0
-        if target.z < EYE_HEIGHT_UNITS < target.z + target.kind.height:
+        drop = EYE_HEIGHT_UNITS - (target.z + target.kind.height / 2)
+        if abs(drop) < (0.5 - self._level.task.aim_margin_share) * target.kind.height:
             return 0.0
         distance = world.player.distance_to(*world.position(target))
         if distance > _AIM_WITHIN_UNITS:
             return 0.0
-        drop = EYE_HEIGHT_UNITS - (target.z + target.kind.height / 2)
         return math.degrees(math.atan2(drop, distance))
 
     def _would_hit(self, target: Thing, camera_move: np.ndarray, reach: float) -> bool:

@@ -15,7 +15,7 @@ from envwrappers.doom.varied.level import VariedLevel
 from envwrappers.goals import Goal
 
 # New props need a new engine, which takes as long as several episodes.
-_SCENES_PER_ENGINE = 12
+_SCENES_PER_ENGINE, _SCENES_PER_INVENTION = 12, 2
 
 
 class VariedDoomEnv(DoomEnv):
@@ -23,18 +23,24 @@ class VariedDoomEnv(DoomEnv):
 
     Each seed has its own colours, light, field of view and obstacles. Shapes and textures change
     every few scenes, so a scene also depends on the seeds that came before it.
+
+    Args:
+        invents: also draw the target's shape, size and height, for one of ``REINVENTED_TASKS``.
     """
 
     level: VariedLevel
 
-    def __init__(self, task: str, resolution: tuple[int, int] = DEFAULT_RESOLUTION) -> None:
+    def __init__(
+        self, task: str, resolution: tuple[int, int] = DEFAULT_RESOLUTION, invents: bool = False
+    ) -> None:
         super().__init__(task, resolution=resolution, instance_masks=True)
-        self.level = VariedLevel(task)
+        self.level = VariedLevel(task, invents)
+        self._scenes_per_engine = _SCENES_PER_INVENTION if invents else _SCENES_PER_ENGINE
         self._seeds_in_these_props: set[int] = set()
 
     def _begin(self, seed: int, options: Mapping[str, Any]) -> Frame:
         seen = self._seeds_in_these_props
-        if not seen or (seed not in seen and len(seen) == _SCENES_PER_ENGINE):
+        if not seen or (seed not in seen and len(seen) == self._scenes_per_engine):
             seen.clear()
             self._stop()
             self.level.dress(seed)

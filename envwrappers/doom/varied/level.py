@@ -13,6 +13,7 @@ from envwrappers.doom.tasks.layout import polar
 from envwrappers.doom.tasks.level import TaskLevel
 from envwrappers.doom.tasks.loader import MapLoader
 from envwrappers.doom.tasks.scene import Camera, Plot, Rect, Scene
+from envwrappers.doom.varied.inventions import reinvented
 from envwrappers.doom.varied.props import draw_task, draw_textures
 from envwrappers.goals import Goal
 
@@ -22,14 +23,15 @@ _BARRIER_ATTEMPTS = 10
 
 
 class VariedLevel(TaskLevel):
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, invents: bool) -> None:
         super().__init__(name, "side")
-        self._plain_task = self.task
+        self._plain_task, self._invents = self.task, invents
 
     def dress(self, seed: int) -> None:
         """Draw the props that the next engine starts with."""
         rng = np.random.default_rng(seed)
-        self.task = draw_task(self._plain_task, rng)
+        task = reinvented(self._plain_task, rng) if self._invents else self._plain_task
+        self.task = draw_task(task, rng)
         self._editor_numbers = editor_numbers(self.task)
         self._wad = textured_task_wad(self.task, draw_textures(rng))
 

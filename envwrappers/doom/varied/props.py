@@ -19,7 +19,7 @@ from envwrappers.doom.wad import Lump
 
 _WATER = "XWATER"
 _BRICK_SIZES = ((8, 8), (16, 8), (16, 16), (32, 16), (64, 8), (8, 64))
-_EMPTY_HAND = Item("Hand", Model((slab(1, (-90, -89), "skin"),)))  # Below the screen's edge.
+EMPTY_HAND = Item("Hand", Model((slab(1, (-90, -89), "skin"),)))  # Below the screen's edge.
 
 
 def draw_textures(rng: np.random.Generator) -> list[Lump]:
@@ -39,7 +39,7 @@ def draw_task(task: Task, rng: np.random.Generator) -> Task:
     if task.name == "navigate_ocean":
         task = replace(task, site=_pond(rng))
     if not task.stages and rng.random() < 0.7:
-        task = replace(task, hotbar=(_EMPTY_HAND,))
+        task = replace(task, hotbar=(EMPTY_HAND,))
     return task
 
 
