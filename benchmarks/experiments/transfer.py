@@ -32,9 +32,8 @@ from envwrappers.registry import EnvFactory
 from policies.prompting import PromptSettings
 from policies.prompting.marks import checked_text
 
-_CONTROLS: tuple[Control, ...] = ("decoy", "mask-only", "random")
 # These choose who plays which episodes, and where they are played and kept.
-_CHOICES = ("policy", "task", "episodes", "seed", "controls", "workers", "ray")
+_CHOICES = ("policy", "task", "episodes", "seed", "controls", "control", "workers", "ray")
 _MINETEST_CAVEAT = (
     "These are crossview's own tasks, played in real time in Minetest, where a policy that needs "
     "more than 50 ms a step sees fewer frames. The shipped small and dino saw no Minetest frame or "
@@ -60,7 +59,9 @@ class Settings(EngineSettings, NetworkSettings, WorkerSettings):
     episodes: int = 32
     """Episodes of each task, for each player."""
     controls: bool = True
-    """Also run random play and, in Minetest, the decoy mask and the mask-only script."""
+    """Also run the controls."""
+    control: tuple[Literal["decoy", "mask-only", "random"], ...] = ("decoy", "mask-only", "random")
+    """Which controls. The first two need an engine with goals, such as Minetest."""
     text: str | None = None
     """In an engine without goals, the object in words, such as "the apple"."""
     interaction: str = "approach"
@@ -73,7 +74,7 @@ class Settings(EngineSettings, NetworkSettings, WorkerSettings):
         super().__post_init__()
         require_at_least(self, renew_every=1)
         game = self.profile.game
-        if not (self.policy or self.controls):
+        if not (self.policy or self.played_controls):
             raise ValueError("There is nothing to run: name a policy, or keep the controls.")
         if self.viewpoint != Settings.viewpoint and not self.takes("viewpoint"):
             raise ValueError(f"{game} has no use for --viewpoint.")
@@ -89,15 +90,20 @@ class Settings(EngineSettings, NetworkSettings, WorkerSettings):
         else:
             checked_text(self.text)
 
+    @property
+    def played_controls(self) -> list[Control]:
+        chosen = dict.fromkeys(self.control if self.controls else ())
+        return [control for control in chosen if self.policy or control != "decoy"]
+
 
 def run(settings: Settings, out: Path | None = None) -> Report:
     """Play the episodes that the folder lacks, and return the report of all."""
     # One thread each, as a game in real time needs the other cores and does not wait for them.
     options, has_words = network_options(settings), settings.text is not None
     players = [Player(source, options, threads=1) for source in dict.fromkeys(settings.policy)]
-    columns = [Column(Player("random"), x) for x in _CONTROLS[1:]]
+    columns = [Column(Player("random"), x) for x in settings.played_controls]
     if players:
-        columns = columns_of(players, _CONTROLS if settings.controls else ())
+        columns = columns_of(players, settings.played_controls)
     trials = [trial for column in columns for trial in _plan_trials(settings, column)]
     with settings.make_workers() as workers:
         episodes = evaluate(trials, workers, journal_in(out))

@@ -28,6 +28,7 @@ def test_minetest_plays_only_the_conditions_that_the_folder_lacks(tmp_path):
     journal = (tmp_path / "episodes.jsonl").read_text()
     assert len({json.loads(line)["identity"] for line in journal.splitlines()}) == 4
     assert results_of(f"{flags} --no-controls", tmp_path)["episodes"] == whole["episodes"][:1]
+    assert results_of(f"{flags} --control decoy", tmp_path)["episodes"] == whole["episodes"][:2]
     assert (tmp_path / "episodes.jsonl").read_text() == journal
 
 
@@ -74,6 +75,7 @@ def test_only_intervals_that_do_not_overlap_are_called_clear():
         ("--env dmlab", "--text"),
         ("--env unreal --text man --interaction none", "needs an interaction"),
         ("--policy --no-controls", "nothing to run"),
+        ("--policy --control decoy", "nothing to run"),
         ("--policy nanno", "no such file"),
     ],
 )

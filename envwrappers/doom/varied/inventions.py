@@ -10,23 +10,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from envwrappers.doom.art.models import box, pair, slab
+from envwrappers.doom.art.models import Span, box, pair, slab
 from envwrappers.doom.art.palette import COLOURS, Paint
 from envwrappers.doom.art.sprites import Model
 from envwrappers.doom.art.textures import SURFACES
 from envwrappers.doom.tasks import sites
-from envwrappers.doom.tasks.catalogue import CAVE, DESERT, PLAINS, Task
+from envwrappers.doom.tasks.catalogue import CAVE, DESERT, PLAINS, Spacing, Task
 from envwrappers.doom.tasks.kinds import BANNER_COLOURS, Kind
 from envwrappers.doom.tasks.scene import Plot, Rect, Site
 from envwrappers.doom.varied.props import EMPTY_HAND
 
-#: Those whose work is done on one object that stands alone.
+#: Those whose target is one object that stands alone.
 REINVENTED_TASKS = (
     *("mine_emerald", "interact_chest", "mine_coal"),
-    *("hunt_cowonly", "tool_lava", "place_door"),
+    *("hunt_cowonly", "tool_lava", "place_door", "navigate_village"),
 )
 
-_RADIUS_UNITS, _HEIGHT_UNITS = (11, 30), (9, 84)
+# Each is a range of radii and one of heights, in units.
+_SMALL, _LARGE = ((11, 30), (9, 84)), ((34, 76), (40, 180))
+_AMONG_LARGE = Spacing(76, (190, 260), (480, 640), (460, 600), 768)
 _PEDESTAL_UNITS = (12, 64)  # The engine cannot look far enough up to aim at a higher one.
 _PEDESTAL_SHARE, _EMPTY_HAND_SHARE = 0.4, 0.4
 _AIM_MARGIN_SHARE = 0.35
@@ -37,18 +39,22 @@ _GROUNDS = [name for name in SURFACES if name != "XLAVA"]
 
 def reinvented(task: Task, rng: np.random.Generator) -> Task:
     """Return a task with the same interaction, and other objects in another place."""
+    biome = (PLAINS, DESERT, CAVE)[rng.integers(3 if task.stages else 2)]
+    task = replace(task, biome=replace(biome, floor=str(rng.choice(_GROUNDS))))
+    if not task.stages:  # It is won by contact, when the target may fill the view.
+        large = replace(_kind("Invented", _LARGE, rng), units_per_pixel=2)
+        site = sites.alone(large)
+        return replace(task, site=site, spacing=_AMONG_LARGE, barrier=None, arrival_units=0)
     (stage,) = task.stages
-    kind = _kind("Invented", rng, stage.kind.roams)
+    kind = replace(_kind("Invented", _SMALL, rng), roams=stage.kind.roams)
     if len(task.hotbar) == 1 and rng.random() < _EMPTY_HAND_SHARE:
         task, stage = replace(task, hotbar=(EMPTY_HAND,)), replace(stage, item=EMPTY_HAND)
     hits = int(rng.integers(2, _MOST_HITS + 1)) if stage.button == "attack" else 1
-    biome = (PLAINS, DESERT, CAVE)[rng.integers(3)]
     return replace(
         task,
         site=sites.alone(kind) if kind.roams else _at_any_height(kind),
         stages=(replace(stage, kind=kind, hits=hits),),
-        bystanders=(_kind("Bystander", rng, roams=False),) * int(rng.integers(3)),
-        biome=replace(biome, floor=str(rng.choice(_GROUNDS))),
+        bystanders=(_kind("Bystander", _SMALL, rng),) * int(rng.integers(3)),
         aim_margin_share=_AIM_MARGIN_SHARE,
     )
 
@@ -64,10 +70,9 @@ def _at_any_height(kind: Kind) -> sites.SiteBuilder:
     return build
 
 
-def _kind(name: str, rng: np.random.Generator, roams: bool) -> Kind:
-    radius = int(rng.integers(*_RADIUS_UNITS))
-    height = round(np.exp(rng.uniform(*np.log(_HEIGHT_UNITS))))
-    return Kind(name, _model(radius, height, rng), radius, height, roams=roams)
+def _kind(name: str, sizes: tuple[Span, Span], rng: np.random.Generator) -> Kind:
+    radius, height = round(rng.uniform(*sizes[0])), round(np.exp(rng.uniform(*np.log(sizes[1]))))
+    return Kind(name, _model(radius, height, rng), radius, height)
 
 
 def _model(radius: int, height: int, rng: np.random.Generator) -> Model:

@@ -30,8 +30,8 @@ class VariedLevel(TaskLevel):
     def dress(self, seed: int) -> None:
         """Draw the props that the next engine starts with."""
         rng = np.random.default_rng(seed)
-        task = reinvented(self._plain_task, rng) if self._invents else self._plain_task
-        self.task = draw_task(task, rng)
+        task = draw_task(self._plain_task, rng)
+        self.task = reinvented(task, rng) if self._invents else task
         self._editor_numbers = editor_numbers(self.task)
         self._wad = textured_task_wad(self.task, draw_textures(rng))
 

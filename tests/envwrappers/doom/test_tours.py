@@ -37,7 +37,7 @@ def test_a_pixels_depth_is_what_the_engines_own_buffer_has(monkeypatch):
             assert np.mean(np.abs(ours - engines)[known] < 12 + 0.05 * ours[known]) > 0.9
 
 
-@pytest.mark.parametrize("kind", ["maps", "rooms", "interact_chest", "varied"])
+@pytest.mark.parametrize("kind", ["maps", "rooms", "interact_chest", "varied", "invented"])
 def test_the_target_is_at_one_place_in_every_picture_of_a_tour(kind):
     with practice_world(kind, 4) as env:
         tours = [x for seed in (1, 2) for x in env.tours(seed, GRID)]

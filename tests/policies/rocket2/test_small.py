@@ -2,6 +2,7 @@
 
 import copy
 import json
+import shutil
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -350,6 +351,14 @@ def test_a_later_stage_keeps_a_frozen_fusion_and_learns_from_the_earlier_scenes(
         train_general(practice_world, later, tmp_path / "empty")
     with pytest.raises(ValueError, match="not a pointer"):
         train_general(practice_world, replace(TINY, checkpoint="nano"), tmp_path / "nano")
+
+
+def test_an_earlier_stage_whose_scenes_are_all_damaged_is_refused(stage, tmp_path):
+    damaged = shutil.copytree(stage, tmp_path / "damaged")
+    (rows,) = damaged.glob("scenes/*/rows.npy")
+    rows.write_bytes(rows.read_bytes()[:-1])
+    with pytest.raises(ValueError, match="damaged holds no scenes"):
+        train_general(practice_world, TINY, tmp_path / "later", earlier=[stage, damaged])
 
 
 def test_the_same_trainer_takes_the_papers_network(network, tmp_path):
