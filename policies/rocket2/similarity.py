@@ -108,6 +108,10 @@ class Similarity(nn.Module):
         self.log_sharpness = nn.Parameter(torch.full((2,), 2.5))
         self.detail = Detail(detail_width, width, key_size + 1) if detail_width else None
 
+    @property
+    def is_calibrated(self) -> bool:
+        return bool(self.mean.any())
+
     @torch.no_grad()
     def calibrate(self, features: Tensor) -> None:
         """Take what a patch usually holds, such as its position, from (image, patch, channel)."""

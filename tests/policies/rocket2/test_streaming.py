@@ -64,7 +64,7 @@ def scenes(network):
     with practice_world("rooms", 0) as env:
         tour = next(player.tour(env, "rooms", 1, rng))
         with pytest.raises(StopIteration) as end:
-            next(player.walk(env, "rooms", Play.TEACHER, rng))
+            next(player.walk(env, "rooms", Play.TEACHER, rng, ask=None))
     return tour, end.value.value
 
 

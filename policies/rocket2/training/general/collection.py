@@ -13,6 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from envwrappers.actions import Action
+from envwrappers.base import Observation
 from policies.fast.linears import has_native_bfloat16
 from policies.rocket2.fusion import FusionVision
 from policies.rocket2.loading import load_network
@@ -60,14 +62,12 @@ class Player(ScenePlayer):
     ) -> PlayedScene | None:
         if way is Play.LOOK:
             return self.look_round(env, world, rng)
-        walk = self.walk(env, world, way, rng, handover_steps)
+        walk = self.walk(env, world, way, rng, self._act, handover_steps)
         self.learner.reset(rng)
         try:
-            turn = next(walk)
-            while True:
-                action = self.learner.act(turn.obs)
-                turn.scene.frames[-1].features = self._features
-                turn = walk.send(action)
+            action = next(walk)
+            while True:  # The learner is at hand, so each question is already its answer.
+                action = walk.send(action)
         except StopIteration as end:
             return end.value
 
@@ -105,6 +105,11 @@ class Player(ScenePlayer):
         views, frames = [*map(copied, scene.views)], [copied(scene.frames[each]) for each in kept]
         shows_target = (views[0].instances == 1).any()
         return PlayedScene(scene.world, scene.verb, False, views, frames) if shows_target else None
+
+    def _act(self, scene: PlayedScene, obs: Observation) -> Action:
+        action = self.learner.act(obs)
+        scene.frames[-1].features = self._features
+        return action
 
     def _keep_features(self, _: object, __: object, features: Tensor) -> None:
         self._features = features[0]

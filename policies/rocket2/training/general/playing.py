@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
 import cv2
 import gymnasium as gym
@@ -41,6 +41,7 @@ _LABEL_SIZE = (320, 192)
 # A teacher takes about a third of an episode's limit, so this keeps five or six of its frames.
 _STILLS_PER_STEP_LIMIT = 20
 _LONGEST_TELLING_LIMIT_STEPS = 250  # A longer one says little of how long the teacher takes.
+_Question = TypeVar("_Question")
 
 
 class Play(Enum):
@@ -50,13 +51,6 @@ class Play(Enum):
     STILLS = auto()
     TEACHER = auto()
     LEARNER = auto()
-
-
-class Turn(NamedTuple):
-    """Asks the learner for an action. The scene's last frame is that of ``obs``."""
-
-    scene: PlayedScene
-    obs: Observation
 
 
 class ScenePlayer:
@@ -71,9 +65,14 @@ class ScenePlayer:
         world: str,
         way: Play,
         rng: np.random.Generator,
+        ask: Callable[[PlayedScene, Observation], _Question],
         handover_steps: int | None = None,
-    ) -> Generator[Turn, Action, PlayedScene | None]:
-        """Yield each of the learner's turns, take its action, and at last return the scene."""
+    ) -> Generator[_Question, Action, PlayedScene | None]:
+        """At each of the learner's turns, yield a question and take the action. Return the scene.
+
+        Args:
+            ask: makes the question from the scene so far, and its last frame's observation.
+        """
         is_episode, learner_plays = way is not Play.STILLS, way is Play.LEARNER
         rollout, scene = self._open(env, world, is_episode, rng)
         if scene is None:
@@ -88,7 +87,7 @@ class ScenePlayer:
                 frame = self.picture(obs["pov"], info["instances"]())
                 scene.frames.append(replace(frame, previous_action=action, teacher=info["teacher"]))
             if learner_plays and rollout.steps < handover:
-                action = yield Turn(scene, obs | {"interaction": np.int64(scene.verb)})
+                action = yield ask(scene, obs | {"interaction": np.int64(scene.verb)})
             else:
                 action = noise.perturb(decode_action(*encode_action(info["teacher"][scene.verb])))
             rollout.step(action)

@@ -129,7 +129,7 @@ class GeneralTrainer(NetworkTrainer[Rocket2Network, Batch]):
         settings, similarity = self._settings, self._vision.similarity
         # Seeded by the scenes, as a resumed run has added fewer rounds before them.
         rng = np.random.default_rng([settings.seed, sum(len(scene.rows) for scene in scenes)])
-        if similarity is not None and not similarity.mean.any():
+        if similarity is not None and not similarity.is_calibrated:
             sample = np.concatenate([x.rows[[0, -1]] for x in scenes[:_CALIBRATION_SCENES]])
             similarity.calibrate(inputs_of(sample, self.device)[0])
         glimpsed = []

@@ -84,13 +84,10 @@ class Playing(Work[Action | None, Question | list[PackedScene]]):
         settings, rng = self._settings, self._rng
         scenes = [*player.tour(env, kind, settings.tours_per_episode, rng)]
         handover = None if rng.random() < settings.unaided_share else settings.handover_steps
-        walk = player.walk(env, kind, Play.LEARNER, rng, handover)
-        try:
-            turn = next(walk)
-            while True:
-                turn = walk.send((yield _question(turn.scene, player.vision)))
-        except StopIteration as end:
-            scenes += filter(None, [end.value])
+        episode = yield from player.walk(
+            env, kind, Play.LEARNER, rng, lambda x, _: _question(x, player.vision), handover
+        )
+        scenes += filter(None, [episode])
         yield [packed(scene, player.vision) for scene in scenes]
 
 

@@ -110,7 +110,7 @@ class StreamingTrainer(NetworkTrainer[Rocket2Network, Slots[Any]]):
         self._crew, self._newest = crew, list[Scene]()
         print("Playing the first scenes", file=sys.stderr)
         self._take_scenes()
-        if (similarity := self._vision.similarity) is not None and not similarity.mean.any():
+        if (similarity := self._vision.similarity) is not None and not similarity.is_calibrated:
             views = self._store.views[: min(self._store.written, _CALIBRATION_PICTURES)]
             similarity.calibrate(self._vision.frozen_features(views))
         self._round_began = time.perf_counter()
