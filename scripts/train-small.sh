@@ -51,8 +51,9 @@ $acting --out runs/small-deep-acting --checkpoint runs/small-deep/policy \
     --teacher-rounds 2 --goals-per-episode 2 --updates-per-round 550 --decay-rounds 6
 
 # From here the similarity also reads the pixels, which no scene so far has kept.
-# Empty this on a CPU without bfloat16, where it is several times slower than float32.
-precision="--precision bfloat16"
+# A CPU without bfloat16 would emulate it, many times slower than float32.
+precision=$(python -c 'from policies.fast.linears import has_native_bfloat16 as has
+print("--precision", "bfloat16" if has() else "float32")')
 train="$train $precision"
 
 # These stages only play.

@@ -21,7 +21,7 @@ from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.demos import Demo, record_episodes
 from envwrappers.doom.practice import practice_world
 from policies.checkpoints import as_source
-from policies.prompting.pretrained import PromptPrecision
+from policies.fast.precision import MixedPrecision
 from policies.relabelling import RelabelSettings, relabel
 from policies.relabelling.origin import Origin
 
@@ -37,7 +37,7 @@ class Settings(EngineSettings, WorkerSettings):
     relabelling: tyro.conf.OmitArgPrefixes[RelabelSettings] = RelabelSettings()
     episodes: int = 1
     """Episodes of each task."""
-    precision: PromptPrecision = "float32"
+    precision: MixedPrecision = "float32"
     """What SAM 2 computes in."""
     out: Path | None = Path("runs/relabelling")
     """The folder for the recordings, the clips and the contact sheet."""

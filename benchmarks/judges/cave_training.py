@@ -32,19 +32,12 @@ from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.demos import Demo, find_demos
 from envwrappers.runtime.identity import identity_of
 from envwrappers.runtime.progress import track
+from policies.fast.precision import MixedPrecision
 from policies.training.cache import cached
 from policies.training.distributed import single_process_device
 from policies.training.loop import fit
 from policies.training.runs import Log, Run
-from policies.training.trainer import (
-    Figures,
-    Loss,
-    NetworkTrainer,
-    Round,
-    Schedule,
-    TrainingPrecision,
-    seeded,
-)
+from policies.training.trainer import Figures, Loss, NetworkTrainer, Round, Schedule, seeded
 
 _VALIDATE_ONE_IN = 10
 _DOOM_EPISODES = 45
@@ -73,7 +66,7 @@ class CaveSettings:
     batch_size: int = 32
     learning_rate: float = 5e-4
     seed: int = 0
-    precision: TrainingPrecision = "float32"
+    precision: MixedPrecision = "float32"
 
     def __post_init__(self) -> None:
         require_at_least(self, episodes=2, epochs=1, batch_size=1, seed=0)

@@ -13,7 +13,7 @@ from crossview.commands.demos import printable
 from envwrappers.runtime.commands import resumable_work
 from envwrappers.workers import Workers
 from policies import relabelling
-from policies.prompting.pretrained import PromptPrecision
+from policies.fast.precision import MixedPrecision
 from policies.relabelling.origin import Origin
 
 
@@ -24,7 +24,7 @@ def relabel(
     limit: int | None = None,
     compact: bool = False,
     device: str = "cpu",
-    precision: PromptPrecision = "float32",
+    precision: MixedPrecision = "float32",
     threads: int | None = None,
     workers: int | None = None,
     ray: str | None = None,

@@ -14,6 +14,8 @@ from policies.fast.int8 import Int8Linear
 from policies.fast.linears import has_native_bfloat16, has_onednn_on_x86, replace_linears
 
 Precision = Literal["float32", "bfloat16", "int8"]
+#: For training, and for models that keep their weights in float32.
+MixedPrecision = Literal["float32", "bfloat16"]
 
 
 def checked_device(device: str | torch.device) -> torch.device:
@@ -59,14 +61,31 @@ def prepare_for_inference(network: nn.Module, device: torch.device, precision: P
             "precision='int8' would change this network's actions, as a pretrained ViT has "
             "outliers that 8 bits cannot hold. Use 'float32' or 'bfloat16'."
         )
-    if not is_native(precision, device):
-        message = f"This {device.type} device has no {precision} arithmetic, so float32 is faster."
-        warnings.warn(message, stacklevel=2)
+    _warn_if_emulated(precision, device)
     network.eval().to(device, torch.float32)
     if precision == "bfloat16":
         getattr(network, "bfloat16_part", network).to(torch.bfloat16)
     if precision == "int8":
         replace_linears(network, Int8Linear)
+
+
+def checked_mixed_precision(device: torch.device, precision: MixedPrecision) -> MixedPrecision:
+    if precision not in (choices := get_args(MixedPrecision)):
+        raise ValueError(f"Unknown precision {precision!r}; choose from {choices}.")
+    _warn_if_emulated(precision, device)
+    return precision
+
+
+def mixed_precision(device: torch.device, precision: MixedPrecision) -> torch.autocast:
+    """Return a reusable context. bfloat16 has float32's range, so a loss needs no scaling."""
+    is_mixed = checked_mixed_precision(device, precision) == "bfloat16"
+    return torch.autocast(device.type, torch.bfloat16, enabled=is_mixed)
+
+
+def _warn_if_emulated(precision: Precision, device: torch.device) -> None:
+    if not is_native(precision, device):
+        message = f"This {device.type} device has no {precision} arithmetic, so float32 is faster."
+        warnings.warn(message, stacklevel=1)  # From one place, it shows once in a process.
 
 
 @contextlib.contextmanager

@@ -15,8 +15,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnvWrapper
 from envwrappers.codec import decode_action
 from envwrappers.tasks import FIRST_EVALUATION_SEED
 from policies.blocks.temporal import Memory
+from policies.fast.precision import MixedPrecision, mixed_precision
 from policies.gail.repertoire import Repertoire
-from policies.training.trainer import TrainingPrecision, mixed_precision
 from policies.vpt.network import VPTNetwork
 
 
@@ -66,7 +66,7 @@ class LatentEnvs(VecEnvWrapper):
         envs: Sequence[gym.Env[Any, Any]],
         network: VPTNetwork,
         repertoire: Repertoire,
-        precision: TrainingPrecision = "float32",
+        precision: MixedPrecision = "float32",
     ) -> None:
         frames = DummyVecEnv([functools.partial(FramesOnly, x, network, repertoire) for x in envs])
         super().__init__(frames, spaces.Box(-np.inf, np.inf, (network.settings.width,), np.float32))

@@ -22,13 +22,14 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from envwrappers.demos import Demo
+from policies.fast.precision import mixed_precision
 from policies.gail.envs import LatentEnvs
 from policies.gail.network import Discriminator, HeadActorCritic
 from policies.gail.policy import POLICY_NAME
 from policies.gail.repertoire import Repertoire
 from policies.gail.settings import GAILSettings
 from policies.training.runs import Log, Run
-from policies.training.trainer import Figures, Round, Schedule, Trainer, mixed_precision, seeded
+from policies.training.trainer import Figures, Round, Schedule, Trainer, seeded
 from policies.tuning.demos import DecodedDemos
 from policies.tuning.settings import rate_at_width
 from policies.vpt.loading import save_network

@@ -20,6 +20,7 @@ from torch.distributions import kl_divergence
 
 from envwrappers.tasks import INTERACTION12
 from policies.blocks.action_heads import cloning_loss
+from policies.fast.precision import MixedPrecision
 from policies.groot.loading import POLICY_NAME
 from policies.groot.settings import SMALL
 from policies.groot.small import KEY_FRAMES, Pointing, SmallGrootNetwork
@@ -32,11 +33,7 @@ from policies.training import checks
 from policies.training.cache import read_entry
 from policies.training.distributed import single_process_device
 from policies.training.loop import fit
-from policies.training.trainer import (
-    Loss,
-    Round,
-    TrainingPrecision,
-)
+from policies.training.trainer import Loss, Round
 
 _CLIP_STEPS = 5
 _PLACE_WEIGHT = 10.0
@@ -66,7 +63,7 @@ class GrootTrainingSettings:
     """Weight of the loss for the target's place."""
     seed: int = 0
     """Fixes the first weights, the scenes and the batches."""
-    precision: TrainingPrecision = "float32"
+    precision: MixedPrecision = "float32"
     """bfloat16 is mixed precision. The weights stay in float32."""
 
     def __post_init__(self) -> None:

@@ -20,12 +20,12 @@ from envwrappers.errors import ATTEMPTS_PER_EPISODE
 from envwrappers.goals import Goal, binary_mask
 from envwrappers.rollout import Rollout
 from envwrappers.runtime.workers import Work
+from policies.fast.precision import MixedPrecision, mixed_precision
 from policies.rocket2.fusion import FusionVision, Glimpse
 from policies.rocket2.loading import load_network
 from policies.rocket2.network import action_vector
 from policies.rocket2.policy import Rocket2Policy
 from policies.rocket2.training.replay import place_of
-from policies.training.trainer import TrainingPrecision, mixed_precision
 
 MakeEnv = Callable[[], gym.Env[Any, Any]]
 
@@ -66,7 +66,7 @@ class Playing(Work[Sequence[Turn], list[Played]]):
         temperature: float,
         max_steps: int,
         device: str = "cpu",
-        precision: TrainingPrecision = "float32",
+        precision: MixedPrecision = "float32",
     ) -> None:
         self._games, self._checkpoint, self._device = games, checkpoint, device
         self._temperature, self._max_steps, self._precision = temperature, max_steps, precision

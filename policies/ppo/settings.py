@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from policies.fast.precision import MixedPrecision
 from policies.rocket2.training.tuning.settings import REHEARSED_WORLDS
 from policies.training import checks
-from policies.training.trainer import TrainingPrecision
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class PPOSettings:
     """End an episode here, if its game would go on."""
     seed: int = 0
     """Fixes the scenes, the actions and the batches."""
-    precision: TrainingPrecision = "float32"
+    precision: MixedPrecision = "float32"
     """Of the frozen fusion as it plays. bfloat16 is faster on a GPU, or a CPU that has it."""
 
     def __post_init__(self) -> None:

@@ -15,10 +15,14 @@ from torch import Tensor
 from envwrappers.renewal import GoalNotFound
 from policies import hub_models
 from policies.checkpoints import CheckpointError
-from policies.fast.precision import checked_device
+from policies.fast.precision import (
+    MixedPrecision,
+    checked_device,
+    checked_mixed_precision,
+    mixed_precision,
+)
 from policies.prompting import pretrained
 from policies.prompting.marks import Marks, checked_text
-from policies.prompting.pretrained import PromptPrecision
 
 OWL_HUB_ID = "google/owlvit-base-patch32"
 #: Game art scores far below photographs, for which 0.1 is usual. Below this most matches are
@@ -52,14 +56,14 @@ class OwlPointer:
         model: Any,
         tokenizer: Any,
         device: str | torch.device = "cpu",
-        precision: PromptPrecision = "float32",
+        precision: MixedPrecision = "float32",
         threshold: float = DEFAULT_THRESHOLD,
     ) -> None:
         if not 0 <= threshold <= 1:
             raise ValueError(f"OWL-ViT's threshold is from 0 to 1, not {threshold}.")
         self.threshold = threshold
         self._device = checked_device(device)
-        self._precision = pretrained.checked_precision(precision)
+        self._precision = checked_mixed_precision(self._device, precision)
         self._model = model.to(self._device)
         self._tokenizer = tokenizer
         self._encoded: tuple[np.ndarray, Tensor, np.ndarray] | None = None
@@ -69,7 +73,7 @@ class OwlPointer:
         cls,
         source: str | Path = OWL_HUB_ID,
         device: str | torch.device = "cpu",
-        precision: PromptPrecision = "float32",
+        precision: MixedPrecision = "float32",
         threshold: float = DEFAULT_THRESHOLD,
     ) -> Self:
         """Open an OWL-ViT from a hub id, or a folder that also has its tokenizer."""
@@ -127,7 +131,8 @@ class OwlPointer:
                 Image.fromarray(pixels), (side, side), color=_GREY, centering=(0, 0)
             )
             inputs = pretrained.normalised(square, _CLIP_MEAN, _CLIP_STD).to(self._device)
-            with pretrained.computing_in(self._precision, self._device):
+            # Only here: bfloat16 is too coarse for coordinates.
+            with mixed_precision(self._device, self._precision):
                 grid = self._model.image_embedder(inputs)[0].float()
             features = grid.flatten(1, 2)
             shares = self._model.box_predictor(features, grid)[0].cpu().numpy()

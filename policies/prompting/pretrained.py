@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Literal, get_args
 
 import numpy as np
 import torch
@@ -12,19 +11,6 @@ from PIL import Image
 from torch import Tensor
 
 from envwrappers.goals import Goal, Interaction
-
-PromptPrecision = Literal["float32", "bfloat16"]
-
-
-def checked_precision(precision: PromptPrecision) -> PromptPrecision:
-    if precision not in (choices := get_args(PromptPrecision)):
-        raise ValueError(f"Unknown precision {precision!r}; choose from {choices}.")
-    return precision
-
-
-def computing_in(precision: PromptPrecision, device: torch.device) -> Any:
-    """For the image encoders only: bfloat16 is too coarse for coordinates."""
-    return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bfloat16")
 
 
 def checked_image(image: ArrayLike) -> np.ndarray:

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 
 from envwrappers.base import Info, Observation
 from envwrappers.goals import Goal, as_interaction
+from policies.fast.precision import MixedPrecision
 from policies.prompting.endpoint import DEFAULT_TIMEOUT_S
 from policies.prompting.marks import Marks, Pointer
 from policies.prompting.molmo import MolmoPointer
 from policies.prompting.owl import DEFAULT_THRESHOLD, OWL_HUB_ID, OwlPointer
-from policies.prompting.pretrained import PromptPrecision
 from policies.prompting.segmenter import SEGMENTER_HUB_ID, Segmenter
 
 
@@ -36,7 +36,7 @@ class PromptSettings:
     """How long that server may take to answer."""
     prompt_device: str = "cpu"
     """Where SAM 2 and OWL-ViT run."""
-    prompt_precision: PromptPrecision = "float32"
+    prompt_precision: MixedPrecision = "float32"
     """Their precision."""
 
     def check(self) -> None:

@@ -14,10 +14,14 @@ from torch.nn import functional as F
 
 from envwrappers.renewal import GoalNotFound
 from policies import hub_models
-from policies.fast.precision import checked_device
+from policies.fast.precision import (
+    MixedPrecision,
+    checked_device,
+    checked_mixed_precision,
+    mixed_precision,
+)
 from policies.prompting import pretrained
 from policies.prompting.marks import Marks
-from policies.prompting.pretrained import PromptPrecision
 
 SEGMENTER_HUB_ID = "facebook/sam2.1-hiera-tiny"
 
@@ -32,10 +36,10 @@ class Segmenter:
         self,
         model: Any,
         device: str | torch.device = "cpu",
-        precision: PromptPrecision = "float32",
+        precision: MixedPrecision = "float32",
     ) -> None:
         self._device = checked_device(device)
-        self._precision = pretrained.checked_precision(precision)
+        self._precision = checked_mixed_precision(self._device, precision)
         self._model = model.to(self._device)
         self._side = model.config.prompt_encoder_config.image_size
         self._encoded: tuple[np.ndarray, list[Tensor]] | None = None
@@ -45,7 +49,7 @@ class Segmenter:
         cls,
         source: str | Path = SEGMENTER_HUB_ID,
         device: str | torch.device = "cpu",
-        precision: PromptPrecision = "float32",
+        precision: MixedPrecision = "float32",
     ) -> Self:
         """Open a SAM 2 in transformers' layout, from a hub id or a folder."""
         model = hub_models.load_model(source, "Sam2Model", ("sam2", "sam2_video"))
@@ -74,7 +78,8 @@ class Segmenter:
         if encoded is None or not np.array_equal(encoded[0], pixels):
             square = Image.fromarray(pixels).resize((self._side,) * 2, Image.Resampling.BILINEAR)
             inputs = pretrained.normalised(square, _IMAGENET_MEAN, _IMAGENET_STD)
-            with pretrained.computing_in(self._precision, self._device):
+            # Only here: bfloat16 is too coarse for coordinates.
+            with mixed_precision(self._device, self._precision):
                 levels = self._model.get_image_embeddings(inputs.to(self._device))
             self._encoded = encoded = pixels, [level.float() for level in levels]
         return encoded[1]

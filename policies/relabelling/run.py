@@ -17,7 +17,7 @@ from envwrappers.demos.problems import OnProblem, warn
 from envwrappers.demos.step_events import read_step_events
 from envwrappers.runtime.outputs import owning
 from envwrappers.workers import Workers
-from policies.prompting.pretrained import PromptPrecision
+from policies.fast.precision import MixedPrecision
 from policies.relabelling.contact_sheet import write_contact_sheet
 from policies.relabelling.cutting import Cuts, Cutting
 from policies.relabelling.ledger import LEDGER_FOLDER, Ledger, names_of, whole_clips
@@ -45,7 +45,7 @@ def relabel(
     *,
     limit: int | None = None,
     device: str = "cpu",
-    precision: PromptPrecision = "float32",
+    precision: MixedPrecision = "float32",
     lossless: bool = True,
     on_problem: OnProblem = warn,
     workers: int | Workers = 1,

@@ -15,9 +15,12 @@ from torch import Tensor
 
 from policies import hub_models
 from policies.blocks.vit import normalised_rgb
-from policies.fast.precision import checked_device
-from policies.prompting import pretrained
-from policies.prompting.pretrained import PromptPrecision
+from policies.fast.precision import (
+    MixedPrecision,
+    checked_device,
+    checked_mixed_precision,
+    mixed_precision,
+)
 from policies.relabelling.candidates import (
     Answer,
     Point,
@@ -37,11 +40,11 @@ class Tracker:
     """SAM 2's video model, run on frames stretched to a square of ``size`` pixels."""
 
     def __init__(
-        self, source: str | Path, size: int, device: str, precision: PromptPrecision
+        self, source: str | Path, size: int, device: str, precision: MixedPrecision
     ) -> None:
         self._device = checked_device(device)
         self._size = size
-        self._precision = pretrained.checked_precision(precision)
+        self._precision = checked_mixed_precision(self._device, precision)
         self._model = _load_model(source, size).to(self._device)
 
     @torch.inference_mode()
@@ -96,7 +99,7 @@ class Tracker:
             yield track.advance(frame, None if turns is None else turns[index])
 
     def _autocast(self) -> torch.autocast:
-        return pretrained.computing_in(self._precision, self._device)
+        return mixed_precision(self._device, self._precision)
 
     def _pixels(self, frame: np.ndarray) -> Tensor:
         square = cv2.resize(frame, (self._size, self._size), interpolation=cv2.INTER_AREA)

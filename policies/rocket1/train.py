@@ -17,6 +17,7 @@ from torch import Tensor
 from envwrappers.goals import Interaction
 from envwrappers.tasks import INTERACTION12
 from policies.blocks.action_heads import cloning_loss
+from policies.fast.precision import MixedPrecision
 from policies.rocket1.baseline import BaselineTrainer
 from policies.rocket1.loading import POLICY_NAME
 from policies.rocket1.settings import NANO, ConvolutionSize
@@ -27,11 +28,7 @@ from policies.rocket2.training.settings import TrainingSettings
 from policies.training import checks
 from policies.training.distributed import single_process_device
 from policies.training.loop import fit
-from policies.training.trainer import (
-    Loss,
-    Round,
-    TrainingPrecision,
-)
+from policies.training.trainer import Loss, Round
 
 _CLIP_STEPS = 9
 # Steps from one mask to the next, with their shares. The paper's ROCKET-1 (3) gets none between.
@@ -61,7 +58,7 @@ class Rocket1TrainingSettings:
     """Decay of the hidden matrices."""
     seed: int = 0
     """Fixes the first weights, the scenes and the batches."""
-    precision: TrainingPrecision = "float32"
+    precision: MixedPrecision = "float32"
     """bfloat16 is mixed precision, for a GPU. The weights stay in float32."""
 
     def __post_init__(self) -> None:

@@ -9,16 +9,15 @@ from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar, get_args
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from policies.fast.precision import flushing_denormals
+from policies.fast.precision import MixedPrecision, flushing_denormals, mixed_precision
 from policies.training.distributed import SINGLE_PROCESS, ProcessGroup, sync_batch_norms
 from policies.training.runs import Log, Run
 
-TrainingPrecision = Literal["float32", "bfloat16"]
 #: Measurements by name. One named ``section/name`` goes only to TensorBoard, and not to the log.
 Figures = dict[str, float]
 
@@ -132,7 +131,7 @@ class NetworkTrainer(Trainer[_Batch], Generic[_Network, _Batch]):
         self,
         network: _Network,
         optimisers: Sequence[torch.optim.Optimizer],
-        precision: TrainingPrecision = "float32",
+        precision: MixedPrecision = "float32",
         group: ProcessGroup = SINGLE_PROCESS,
     ) -> None:
         """Take a network that is on its device already."""
@@ -188,13 +187,6 @@ class NetworkTrainer(Trainer[_Batch], Generic[_Network, _Batch]):
         self.network.load_state_dict(state["network"])
         for optimiser, saved in zip(self._optimisers, state["optimisers"], strict=True):
             optimiser.load_state_dict(saved)
-
-
-def mixed_precision(device: torch.device, precision: TrainingPrecision) -> torch.autocast:
-    """Return a reusable context. bfloat16 has float32's range, so the loss needs no scaling."""
-    if precision not in (choices := get_args(TrainingPrecision)):
-        raise ValueError(f"precision is one of {choices}, not {precision!r}.")
-    return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bfloat16")
 
 
 @contextlib.contextmanager

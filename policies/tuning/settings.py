@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, get_args
 
+from policies.fast.precision import MixedPrecision
 from policies.selection import Reason, checked_keep
 from policies.training import checks
-from policies.training.trainer import TrainingPrecision
 
 NullActions = Literal["auto", "keep", "skip"]
 
@@ -27,7 +27,7 @@ class ImitatorSettings:
     """Steps that do nothing. auto skips them in BASALT's recordings, as VPT does, not in ours."""
     seed: int = 0
     """Fixes every random choice."""
-    precision: TrainingPrecision = "float32"
+    precision: MixedPrecision = "float32"
     """bfloat16 is mixed precision, for a GPU. The weights stay in float32."""
     keep: tuple[Reason, ...] = field(default=(), kw_only=True)
     """Also learn from recordings on evaluation seeds, that failed, or that were cut short."""

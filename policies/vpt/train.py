@@ -25,6 +25,7 @@ from envwrappers.rollout import Rollout
 from envwrappers.tasks import FIRST_EVALUATION_SEED
 from policies.blocks.action_heads import FactoredHead, JointHead, cloning_loss
 from policies.blocks.muon import muon_with_adam, scheduled_rate
+from policies.fast.precision import MixedPrecision
 from policies.frames import resize_frames
 from policies.training import checks
 from policies.training.cache import Collector, read_entry, write_entry
@@ -32,14 +33,7 @@ from policies.training.distributed import single_process_device
 from policies.training.loop import fit
 from policies.training.noise import ActionNoise
 from policies.training.runs import Run
-from policies.training.trainer import (
-    Loss,
-    NetworkTrainer,
-    Round,
-    Schedule,
-    TrainingPrecision,
-    seeded,
-)
+from policies.training.trainer import Loss, NetworkTrainer, Round, Schedule, seeded
 from policies.vpt.loading import save_network
 from policies.vpt.network import VPTNetwork
 from policies.vpt.settings import VPTSettings
@@ -98,7 +92,7 @@ class PretrainingSettings:
     """Weight of predicting what each teacher would have done, against 1 for the action played."""
     seed: int = 0
     """Fixes the first weights, the scenes and the batches."""
-    precision: TrainingPrecision = "float32"
+    precision: MixedPrecision = "float32"
     """bfloat16 is mixed precision, for a GPU. The weights stay in float32."""
 
     def __post_init__(self) -> None:

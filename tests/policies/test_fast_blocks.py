@@ -1,6 +1,7 @@
 """Each shortcut of inference, against the plain computation."""
 
 import copy
+import functools
 import os
 import pickle
 import platform
@@ -21,7 +22,7 @@ from policies.blocks.temporal import TemporalTransformer
 from policies.blocks.vit import PostNormLayer
 from policies.fast import int8, kernels
 from policies.fast.linears import PackedLinear, has_native_bfloat16, pack_linears
-from policies.fast.precision import checked_device, prepare_for_inference
+from policies.fast.precision import checked_device, mixed_precision, prepare_for_inference
 
 is_x86 = platform.machine() == "x86_64"
 
@@ -208,9 +209,12 @@ def test_an_int8_networks_long_memory_is_bfloat16_and_stays_close(monkeypatch):
     torch.testing.assert_close(found, expected, rtol=0, atol=0.03)
 
 
-def test_a_precision_that_the_device_would_emulate_is_warned_of(monkeypatch, recwarn):
+@pytest.mark.parametrize(
+    "use", [functools.partial(prepare_for_inference, nn.Linear(2, 2)), mixed_precision]
+)
+def test_a_precision_that_the_device_would_emulate_is_warned_of(use, monkeypatch, recwarn):
     monkeypatch.setattr("policies.fast.precision.has_native_bfloat16", lambda: False)
-    prepare_for_inference(nn.Linear(2, 2), torch.device("cpu"), "float32")
+    use(torch.device("cpu"), "float32")
     assert not recwarn
     with pytest.warns(UserWarning, match="no bfloat16 arithmetic"):
-        prepare_for_inference(nn.Linear(2, 2), torch.device("cpu"), "bfloat16")
+        use(torch.device("cpu"), "bfloat16")

@@ -24,7 +24,7 @@ from envwrappers.minedojo import SBC_TASKS
 from envwrappers.minetest.tasks import IMITATION_TASKS as MINETEST_TASKS
 from envwrappers.registry import EnvFactory, engine_name
 from envwrappers.tasks import seed_range
-from policies.training.trainer import TrainingPrecision
+from policies.fast.precision import MixedPrecision
 
 CAVE_TASK = "find_cave"
 #: One seed gives these the same scene in Doom.
@@ -150,7 +150,7 @@ class Settings(EngineSettings, WorkerSettings):
     """BC's passes over the demonstrations."""
     gail_steps: int | None = None
     """GAIL's environment steps, for each agent."""
-    precision: TrainingPrecision = "float32"
+    precision: MixedPrecision = "float32"
     """Of S-BC's encoder, and of BC's and GAIL's training."""
     swap: bool = True
     """In Doom, also give S-BC each harvest task with the other's folder."""

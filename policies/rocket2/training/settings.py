@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 from envwrappers.runtime.identity import identity_of
 from envwrappers.tasks import FIRST_EVALUATION_SEED, INTERACTION12
+from policies.fast.precision import MixedPrecision
 from policies.rocket2.settings import PRESETS, PointerSettings, Rocket2Settings
 from policies.training import checks
-from policies.training.trainer import TrainingPrecision
 
 GENERAL_ADVICE = "For small or paper, add --scenario LEVEL, or run: crossview train general"
 
@@ -61,7 +61,7 @@ class TrainingSettings:
     """Weight of the target visibility loss."""
     seed: int = 0
     """Fixes the first weights, the scenes and the batches."""
-    precision: TrainingPrecision = "float32"
+    precision: MixedPrecision = "float32"
     """bfloat16 is mixed precision, for a GPU. The weights stay in float32."""
 
     def __post_init__(self) -> None:

@@ -143,6 +143,6 @@ def test_a_run_that_diverges_says_so_and_saves_no_ruined_weights(training, data,
 
 @every_training
 def test_an_unknown_precision_leaves_no_run(training, data, tmp_path):
-    with pytest.raises(ValueError, match="precision is one of"):
+    with pytest.raises(ValueError, match="Unknown precision"):
         training(data, tmp_path / "run", precision="int8")
     assert not (tmp_path / "run").exists()

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import asdict, dataclass, fields, replace
 
+from policies.fast.precision import MixedPrecision
 from policies.relabelling.settings import MAX_CLIP_STEPS
 from policies.rocket2.network import Rocket2Network
 from policies.rocket2.settings import PRESETS, FusionSettings, Rocket2Settings
 from policies.rocket2.training.start import MASK_BACKBONE, VIEW_BACKBONE, starting_network
 from policies.training import checks
-from policies.training.trainer import TrainingPrecision
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Recipe:
     window_steps: int
     consistency_weight: float
     visibility_weight: float
-    precision: TrainingPrecision
+    precision: MixedPrecision
     loss_scale: float = 1.0
     decay_share: float = 0.0
     fusion_dropout: float = 0.0
@@ -116,7 +116,7 @@ class ClipSettings:
     """Weight of the cross-view consistency loss, against 1 for cloning."""
     visibility_weight: float | None = None
     """Weight of the target visibility loss."""
-    precision: TrainingPrecision | None = None
+    precision: MixedPrecision | None = None
     """bfloat16 is slow on CPUs that lack it. The weights stay in float32."""
     seed: int = 0
     """Fixes the first weights, the held-out recordings and the batches."""

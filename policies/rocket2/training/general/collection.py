@@ -16,13 +16,13 @@ from torch import Tensor
 from envwrappers.actions import Action
 from envwrappers.base import Observation
 from policies.fast.linears import has_native_bfloat16
+from policies.fast.precision import MixedPrecision
 from policies.rocket2.fusion import FusionVision
 from policies.rocket2.loading import load_network
 from policies.rocket2.policy import Rocket2Policy
 from policies.rocket2.training.general.playing import Play, ScenePlayer, WorldFactory, turns_of
 from policies.rocket2.training.general.settings import GeneralSettings
 from policies.rocket2.training.general.store import Picture, PlayedScene, Scene, stored, write_round
-from policies.training.trainer import TrainingPrecision
 
 _MIRRORED_TOUR_SHARE = 0.3
 _COPIED_FRAMES, _MAX_COPY_ZOOM, _COPY_BRIGHTNESS = 4, 1.35, (0.8, 1.4)
@@ -31,7 +31,7 @@ _COPIED_FRAMES, _MAX_COPY_ZOOM, _COPY_BRIGHTNESS = 4, 1.35, (0.8, 1.4)
 class Player(ScenePlayer):
     """Plays the learner's turns itself."""
 
-    def __init__(self, learner_folder: Path, precision: TrainingPrecision) -> None:
+    def __init__(self, learner_folder: Path, precision: MixedPrecision) -> None:
         precision = precision if has_native_bfloat16() else "float32"  # It plays on the CPU.
         self.learner = Rocket2Policy(load_network(learner_folder)[0], precision=precision)
         vision = self.learner.network.vision

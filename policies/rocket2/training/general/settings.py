@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+from policies.fast.precision import MixedPrecision
 from policies.training import checks
-from policies.training.trainer import TrainingPrecision
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class LearningSettings:
     """Weight of finding each patch of a tour's picture in another."""
     seed: int = 0
     """Fixes the first weights, the scenes and the batches. Give each stage its own."""
-    precision: TrainingPrecision = "float32"
+    precision: MixedPrecision = "float32"
     """bfloat16 is mixed precision, for a GPU or a CPU that has it. Weights stay in float32."""
 
     def __post_init__(self) -> None:

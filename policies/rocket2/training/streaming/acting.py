@@ -17,10 +17,10 @@ from torch import Tensor
 from envwrappers.actions import Action
 from envwrappers.codec import decode_action
 from policies.fast import graphs
+from policies.fast.precision import MixedPrecision, mixed_precision
 from policies.rocket2.fusion import FusionVision, Glimpse
 from policies.rocket2.network import ACTION_VECTOR_SIZE, Rocket2Network
 from policies.rocket2.training.streaming.settings import MAX_STEPS
-from policies.training.trainer import TrainingPrecision, mixed_precision
 
 
 class Question(NamedTuple):
@@ -37,7 +37,7 @@ class Actor:
     """One thread runs ``serve``, and each worker's own thread calls ``act``."""
 
     def __init__(
-        self, network: Rocket2Network, rows: int, precision: TrainingPrecision, seed: int
+        self, network: Rocket2Network, rows: int, precision: MixedPrecision, seed: int
     ) -> None:
         assert isinstance(network.vision, FusionVision)
         self._network, self._vision = network, network.vision

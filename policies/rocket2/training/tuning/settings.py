@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from policies.fast.precision import MixedPrecision
 from policies.training import checks
-from policies.training.trainer import TrainingPrecision
 
 REHEARSED_WORLDS = ("maps", "maps", "maps", "rooms", "twelve", "twelve")
 
@@ -34,7 +34,7 @@ class TuningSettings:
     """The peak rate. In each kind of round it warms up, and falls to zero."""
     seed: int = 0
     """Fixes the scenes and the batches."""
-    precision: TrainingPrecision = "float32"
+    precision: MixedPrecision = "float32"
     """bfloat16 is mixed precision, for a GPU or a CPU that has it. The weights stay in float32."""
 
     def __post_init__(self) -> None:
