@@ -235,10 +235,9 @@ def practice_world(kind: str, seed: int, avoiding: Collection[str] = ()) -> Prac
             them with ``"invented"`` objects.
         avoiding: tasks and maps that get no turn. A kind that is left with none gives rooms.
     """
-    tasks, maps = (
-        [x for x in each if x not in avoiding] for each in (INTERACTION12, TRAINING_MAPS)
-    )
-    if (kind == "twelve" and not tasks) or (kind == "maps" and not maps):
+    named = REINVENTED_TASKS if kind == "invented" else INTERACTION12
+    tasks, maps = ([x for x in each if x not in avoiding] for each in (named, TRAINING_MAPS))
+    if (kind in ("twelve", "invented") and not tasks) or (kind == "maps" and not maps):
         kind = "rooms"
     tasks, maps = tasks or [*INTERACTION12], maps or [*TRAINING_MAPS]
     task = kind if kind in INTERACTION12 else tasks[seed % len(tasks)]
@@ -247,7 +246,6 @@ def practice_world(kind: str, seed: int, avoiding: Collection[str] = ()) -> Prac
     if kind == "varied":
         return _FilmedPractice(VariedDoomEnv(task))
     if kind == "invented":
-        task = REINVENTED_TASKS[seed % len(REINVENTED_TASKS)]
         return _FilmedPractice(VariedDoomEnv(task, invents=True))
     if kind not in _LEVELS:
         kinds = ", ".join([*_LEVELS, "twelve", "varied"])

@@ -21,6 +21,7 @@ from benchmarks.experiments.tuning import ReportSizes, _trials, change_section, 
 from crossview.commands.train_flags import TuningGame
 from envwrappers.demos import find_demos
 from envwrappers.doom.practice import TRAINING_MAPS, practice_world
+from envwrappers.doom.varied.inventions import REINVENTED_TASKS
 from envwrappers.practice import Taught
 from envwrappers.tasks import INTERACTION12
 from policies import TuningSettings, checkpoints, tune_rocket2
@@ -191,7 +192,10 @@ def test_what_is_taught_is_neither_rehearsed_nor_reported_as_old():
     rehearsed = {practice_world("twelve", x, taught).unwrapped.task_name for x in range(12)}
     assert rehearsed == {*INTERACTION12} - taught
     assert practice_world("maps", 1, taught).unwrapped.level._map_name == "MAP03"
-    assert practice_world("twelve", 0, INTERACTION12).unwrapped.task_name == "any"
+    invented = {practice_world("invented", x, taught).unwrapped.task_name for x in range(7)}
+    assert invented == {*REINVENTED_TASKS} - taught
+    for kind in ("twelve", "invented"):
+        assert practice_world(kind, 0, INTERACTION12).unwrapped.task_name == "any"
 
 
 def test_each_viewpoint_is_a_row_whose_games_draw_their_goals_from_it():

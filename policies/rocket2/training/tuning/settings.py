@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from policies.fast.precision import MixedPrecision
 from policies.training import checks
 
-REHEARSED_WORLDS = ("maps", "maps", "maps", "rooms", "twelve", "twelve")
+REHEARSED_WORLDS = ("maps", "maps", "maps", "rooms", "twelve", "twelve", "invented")
 
 
 @dataclass(frozen=True)
