@@ -1,5 +1,5 @@
 #!/bin/sh
-# Trains the shipped small, in about ten hours of two cores and with 160 GB of scenes.
+# Trains the shipped small, in about eleven hours of two cores and with 190 GB of scenes.
 # Repeat it to resume. Then copy runs/small/policy to policies/weights/small.
 set -eu
 train="crossview train general"
@@ -130,6 +130,28 @@ $train --out runs/small-toured-2 --checkpoint runs/small-twelve/policy --seed 27
     --consistency-weight 3 --visibility-weight 4.5 --matching-weight 2
 
 # Shorter runs, with more weight decay and episodes, had a lower held-back loss and yet won less.
-$memory --out runs/small --checkpoint runs/small-toured-2/policy \
+$memory --out runs/small-toured-2-acting --checkpoint runs/small-toured-2/policy \
     --earlier runs/small-twelve runs/small-toured-2 --seed 28 --rounds 4 --episodes 0 \
     --goals-per-episode 2 --updates-per-round 900 --learning-rate 0.002 --decay-rounds 3
+
+# So far it aims up or down only at objects that it knows. Invented ones teach it to aim at any.
+$train --out runs/small-invented --checkpoint runs/small-toured-2-acting/policy --seed 32 \
+    --worlds maps maps maps maps redecorated rooms twelve twelve varied $(yes invented | head -n 4) \
+    --rounds 12 --tours 24 --episodes 9 --replay-rounds 10 --updates-per-round 340 \
+    --scenes-per-update 8 --episodes-per-update 5 --goal-change-share 0.2 --summary-dropout 0.6 \
+    --weight-decay 0.1 --learning-rate 0.0007 --decay-rounds 11 \
+    --consistency-weight 3 --visibility-weight 4.5 --matching-weight 2
+memory="$memory --episodes 0 --goals-per-episode 2"
+$memory --out runs/small-invented-acting --checkpoint runs/small-invented/policy \
+    --earlier runs/small-invented --seed 33 --rounds 3 --updates-per-round 700 \
+    --learning-rate 0.0012 --decay-rounds 3
+
+# That costs wins in the maps, which the memory regains from more episodes of them.
+play="$train --checkpoint runs/small-invented-acting/policy --rounds 1 --updates-per-round 1
+    --scenes-per-update 0 --episodes-per-update 0 --episodes 18
+    --worlds $(yes maps | head -n 20) rooms rooms navigate_ocean interact_house"
+$play --out runs/small-played-6 --seed 34
+$play --out runs/small-played-7 --seed 35
+$memory --out runs/small --checkpoint runs/small-invented-acting/policy \
+    --earlier runs/small-invented runs/small-played-6 runs/small-played-7 --seed 36 --rounds 4 \
+    --updates-per-round 900 --learning-rate 0.0015 --decay-rounds 3

@@ -37,7 +37,8 @@ _CHOICES = ("policy", "task", "episodes", "seed", "controls", "control", "worker
 _MINETEST_CAVEAT = (
     "These are crossview's own tasks, played in real time in Minetest, where a policy that needs "
     "more than 50 ms a step sees fewer frames. The shipped small and dino saw no Minetest frame or "
-    "art, but their varied Doom scenes were designed with these tasks in view. dino differs from "
+    "art, but their varied Doom scenes were designed with these tasks in view, and small's "
+    "invented objects after its failures here, so this is not a blind test. dino differs from "
     "nano in that training as well as in its backbone, so their gap does not measure DINO."
 )
 _WORDS_CAVEAT = (

@@ -1,6 +1,7 @@
 """The small preset's own parts, and its trainer on a tiny budget in real Doom."""
 
 import copy
+import itertools
 import json
 import shutil
 from dataclasses import replace
@@ -16,6 +17,7 @@ import torch
 from envwrappers.actions import noop_action
 from envwrappers.codec import encode_action
 from envwrappers.doom.practice import HELD_BACK_MAPS, TRAINING_MAPS, practice_world
+from envwrappers.doom.varied import VariedDoomEnv
 from envwrappers.goals import Interaction
 from envwrappers.rollout import play
 from policies import CheckpointError, GeneralSettings, Rocket2Policy, checkpoints, train_general
@@ -44,6 +46,7 @@ from policies.rocket2.training.start import MASK_BACKBONE, starting_network
 from tests import hub
 
 CPU = torch.device("cpu")
+EYE_UNITS = 41
 TINY = GeneralSettings(
     worlds=("rooms",),
     rounds=1,
@@ -133,6 +136,19 @@ def test_the_shipped_small_does_as_asked_in_a_level_that_it_never_saw(network, t
     with gym.make("CrossView-Doom-v0", scenario="basic", task=task, target="Cacodemon") as env:
         wins = [play(env, policy, 1_000_000 + number).success for number in range(4)]
     assert sum(wins) >= 3
+
+
+def test_the_shipped_small_aims_down_at_low_objects_that_it_never_saw(network):
+    policy, wins = Rocket2Policy.load("small"), []
+    with VariedDoomEnv("mine_emerald", invents=True) as env:
+        for seed in itertools.count(1_000_000):
+            env.reset(seed=seed)
+            target = env.level.judge.site.parts[0]
+            if target.z + target.kind.height < EYE_UNITS:
+                wins.append(play(env, policy, seed).success)
+            if len(wins) == 8:
+                break
+    assert sum(wins) >= 5
 
 
 @pytest.mark.filterwarnings("ignore:This cpu device has no")
