@@ -114,6 +114,9 @@ class MapLevel:
         shot = scene.shots[viewpoint]
         if viewpoint == "first":
             shot = Shot(start, state.screen_buffer, self.view)
+            # Only an earlier picture from the start is known to show the target.
+            if not shot.view.mask(scene.target).any():
+                raise SceneSkipped(f"{self._map_name} hid the {scene.target.name} during set-up.")
 
         def marked_in(scene: Scene, shot: Shot) -> Target:
             if not options.get("decoy"):

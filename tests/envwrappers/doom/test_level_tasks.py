@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
@@ -305,6 +306,21 @@ def test_a_target_that_the_level_removes_during_set_up_is_not_asked_for(tmp_path
             else:
                 assert env.object_mask("DoomImp").any()
     assert "MAP01 took the DoomImp away during set-up." in causes and len(causes) < 8
+
+
+def test_a_first_frame_that_no_longer_shows_the_target_skips_its_seed(tmp_path, monkeypatch):
+    with DoomEnv("hunt", scenario=hall_with_a_trap(tmp_path, special=0), viewpoint="first") as env:
+        assert env.reset(seed=0)[0]["goal_mask"].any()
+        draw = env.level._draw
+
+        def facing_away(*arguments):
+            (scene,) = draw(*arguments)
+            scene.shots["first"] = replace(scene.shots["first"], camera=scene.hidden_start)
+            return [scene]
+
+        monkeypatch.setattr(env.level, "_draw", facing_away)
+        with pytest.raises(SceneSkipped, match="hid the DoomImp during set-up"):
+            env.reset(seed=0)
 
 
 def test_a_spot_that_ends_the_level_costs_only_its_own_seed(tmp_path):
