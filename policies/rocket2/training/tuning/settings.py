@@ -16,7 +16,7 @@ class TuningSettings:
 
     checkpoint: str = "small"
     """Start from this one, and keep its skills: a shipped name, a path or a hub id."""
-    pointing_rounds: int = 17
+    pointing_rounds: int = 9
     """Rounds that train the fusion, on pairs of views."""
     acting_rounds: int = 0
     """Rounds after those, which train the memory and the heads. They cost some old skill."""
@@ -30,8 +30,8 @@ class TuningSettings:
     """The kinds of old world, as in train general. Each gives a few scenes in every round."""
     rehearsal_weight: float = 2.0
     """Weight of acting and pointing there as the checkpoint did. With 0, nothing is rehearsed."""
-    learning_rate: float = 1e-3
-    """The peak rate. In each kind of round it warms up, and falls to zero."""
+    learning_rate: float = 5e-4
+    """The peak rate in each kind of round. Higher ones drift further in the old worlds."""
     seed: int = 0
     """Fixes the scenes and the batches."""
     precision: MixedPrecision = "float32"

@@ -57,7 +57,6 @@ from policies.training.trainer import Figures, Loss, Round
 _NEW_SCENES, _OLD_SCENES = 4, 2  # In a pointing update.
 _NEW_EPISODES, _OLD_EPISODES = 8, 8  # In an acting one.
 _SUMMARY_DROPOUT, _UNSEEN_WEIGHT, _GOAL_CHANGE_SHARE = 0.3, 0.3, 0.2
-_ACTING_RATE_SHARE = 0.5
 #: The parameters that make a ``Glimpse``. The others act on it.
 _OF_THE_FUSION = re.compile(r"vision\.(?!aux_head|heat_map\.(?!local|context|patch_head))")
 
@@ -189,7 +188,6 @@ class TuningTrainer(GeneralTrainer):
     def learning_rate(self, update: int) -> float:
         rate, updates = self._tuning.learning_rate, self._pointing_updates
         if update >= updates:
-            rate *= _ACTING_RATE_SHARE
             update, updates = update - updates, self.schedule.updates - updates
         return scheduled_rate(rate, update, updates, max(updates // 2, 1))
 
