@@ -28,7 +28,6 @@ from envwrappers import CrossViewEnv
 from envwrappers.doom import training_envs
 from envwrappers.doom.practice import practice_world
 from envwrappers.doom.practice.own_level import practice_level
-from envwrappers.practice import Redrawing
 from envwrappers.registry import EnvFactory, engine_name
 from envwrappers.runtime.commands import resumable_work
 from envwrappers.workers import Workers
@@ -148,8 +147,7 @@ def train_ppo(
     """Fine-tune ROCKET-2 on a reward, keep its old skills, and report. Run it again to resume."""
     with run.training(), run.make_workers(game.env) as workers:
         rows = game.rows()
-        masked = map(_with_target_masks, itertools.chain(*rows.values()))
-        games = [lambda make=x: Redrawing(make()) for x in masked]
+        games = [*map(_with_target_masks, itertools.chain(*rows.values()))]
         make_old_world = functools.partial(practice_world, avoiding=taught_in(rows))
         policies.train_ppo(games, run.out, settings, run.device, workers, make_old_world)
         run.report(settings.checkpoint, rows, sizes, workers)

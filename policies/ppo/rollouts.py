@@ -18,6 +18,7 @@ from envwrappers.base import Observation
 from envwrappers.codec import decode_action
 from envwrappers.errors import ATTEMPTS_PER_EPISODE
 from envwrappers.goals import Goal, binary_mask
+from envwrappers.practice import Redrawing
 from envwrappers.rollout import Rollout
 from envwrappers.runtime.workers import Work
 from policies.fast.precision import MixedPrecision, mixed_precision
@@ -79,7 +80,7 @@ class Playing(Work[Sequence[Turn], list[Played]]):
             self._envs.pop(key).close()
         for row, game in wanted:
             if (row, game) not in self._envs:
-                self._envs[row, game] = self._games[game]()
+                self._envs[row, game] = Redrawing(self._games[game]())
         if self._policy is None:
             network, _ = load_network(self._checkpoint)
             # The memory and the heads draw the actions, so they must be just what is learned.

@@ -64,7 +64,8 @@ def train_ppo(
     """Train, or resume the run in ``out``, and return the checkpoint's path.
 
     Args:
-        games: each makes an environment. They share every round's episodes.
+        games: each makes an environment. They share every round's episodes. A seed that has no
+            scene gives way to another.
         workers: those that play. Their number does not change the result.
         make_old_world: as ``practice_world``. Without it, nothing is rehearsed.
     """

@@ -12,8 +12,6 @@ from envwrappers.base import Info, Observation
 from envwrappers.errors import SceneSkipped
 from policies.rocket2.training.general.playing import WorldFactory, open_scene
 
-_SCENES_TRIED = 64
-
 
 class WorldGame(gym.Wrapper[Observation, Action, Observation, Action]):
     """A seed also draws the viewpoint and the interaction, as general training does."""
@@ -24,13 +22,11 @@ class WorldGame(gym.Wrapper[Observation, Action, Observation, Action]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, Info]:
-        rng = np.random.default_rng(seed)
-        for _ in range(_SCENES_TRIED):
-            rollout, verb = open_scene(self.env, rng)
-            if verb is not None and rollout.obs["goal_mask"].any():
-                self._verb = verb
-                return self._as_asked(rollout.obs, rollout.info)
-        raise SceneSkipped(f"None of {_SCENES_TRIED} seeds has a scene in this world.")
+        rollout, verb = open_scene(self.env, np.random.default_rng(seed))
+        if verb is None or not rollout.obs["goal_mask"].any():
+            raise SceneSkipped(f"Seed {seed} has no scene in this world.")
+        self._verb = verb
+        return self._as_asked(rollout.obs, rollout.info)
 
     def step(self, action: Action) -> tuple[Observation, Any, bool, bool, Info]:
         obs, reward, terminated, truncated, info = self.env.step(action)

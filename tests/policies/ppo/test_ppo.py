@@ -11,6 +11,7 @@ import torch
 from crossview.cli import main
 from envwrappers import Goal
 from envwrappers.codec import decode_action
+from envwrappers.errors import SceneSkipped
 from policies import Rocket2Policy, checkpoints, train_ppo
 from policies.blocks.action_heads import FactoredHead, JointHead, divergence
 from policies.ppo import train
@@ -106,6 +107,19 @@ def test_a_steps_place_is_that_of_the_frame_before_its_action(start):
     np.testing.assert_allclose(won.places[0], [1 / 8, 1 / 6, 0, 0, 1 / 4, 1 / 3])
     assert won.places[-1, 0] == 3 / 8  # One pace short of the door.
     assert not playing.do([Turn(1, 0)])[0].places.any()
+
+
+def test_a_seed_without_a_scene_gives_way_to_another(start):
+    class Picky(PayingCorridor):
+        def _begin(self, seed, options):
+            if seed == 3:
+                raise SceneSkipped("Seed 3 has no scene.")
+            return super()._begin(seed, options)
+
+    found, expected = (
+        Playing([x], Path(start), 1.0, 4).do([Turn(0, 3)])[0] for x in (Picky, PayingCorridor)
+    )
+    np.testing.assert_array_equal(found.actions, expected.actions)
 
 
 def test_an_episode_is_the_same_alone_and_in_a_batch(start):
