@@ -2,6 +2,7 @@
 
 import copy
 import json
+import os
 import re
 import threading
 from dataclasses import replace
@@ -17,7 +18,7 @@ from envwrappers.actions import noop_action
 from envwrappers.codec import decode_action, encode_action
 from envwrappers.doom.practice import practice_world
 from envwrappers.goals import Interaction
-from envwrappers.runtime.workers.process import own_workers
+from envwrappers.runtime.workers.process import WorkerLost, own_workers
 from policies import Rocket2Policy, StreamingSettings, checkpoints, train_streaming
 from policies.rocket2 import PRESETS
 from policies.rocket2.backbone import attach_backbone
@@ -270,5 +271,28 @@ def test_a_workers_error_ends_the_run(network, tmp_path):
         return practice_world(kind if seed == 0 else "nowhere", seed)
 
     with pytest.raises(ValueError, match="Unknown kind of world 'nowhere'"):
+        train_streaming(make_world, TINY, tmp_path, workers=1)
+    assert not own_workers()
+
+
+def test_a_lost_worker_is_replaced_by_one_with_other_scenes(network, tmp_path, capsys):
+    def make_world(kind, seed):
+        if seed and not (tmp_path / "fatal").exists():
+            (tmp_path / "fatal").write_text(str(seed))
+        if seed and seed == int((tmp_path / "fatal").read_text()):
+            os._exit(7)
+        return practice_world(kind, seed)
+
+    folder = train_streaming(make_world, TINY, tmp_path / "run", workers=1)
+    assert checkpoints.read_config(folder)["training"]["rounds_done"] == 1
+    assert capsys.readouterr().err.count("is replaced: it exited with status 7") == 1
+    assert not own_workers()
+
+
+def test_a_worker_that_is_always_lost_ends_the_run(network, tmp_path):
+    def make_world(kind, seed):
+        return os._exit(7) if seed else practice_world(kind, seed)
+
+    with pytest.raises(WorkerLost, match=r"3 times in a row.*status 7"):
         train_streaming(make_world, TINY, tmp_path, workers=1)
     assert not own_workers()

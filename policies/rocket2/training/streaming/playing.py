@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import queue
 import sys
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
@@ -21,8 +22,9 @@ from envwrappers.actions import Action
 from envwrappers.errors import ATTEMPTS_PER_EPISODE, EngineCrashed
 from envwrappers.runtime.workers import Work
 from envwrappers.runtime.workers.messages import request, result_of
-from envwrappers.runtime.workers.process import PATIENCE_S, WorkerProcess
+from envwrappers.runtime.workers.process import PATIENCE_S, WorkerLost, WorkerProcess
 from envwrappers.tasks import FIRST_EVALUATION_SEED
+from envwrappers.workers import ATTEMPTS
 from policies.rocket2.fusion import FusionVision
 from policies.rocket2.network import Rocket2Network, action_vector
 from policies.rocket2.settings import Rocket2Settings
@@ -100,24 +102,26 @@ def _question(scene: PlayedScene, vision: FusionVision) -> Question:
 
 
 class Crew(contextlib.ExitStack):
-    """The workers, which begin to load at once, and a thread for each."""
+    """The workers, which begin to load at once, and a thread for each. A lost one is replaced."""
 
     def __init__(self, count: int) -> None:
         super().__init__()
         self._scenes = queue.Queue[list[PackedScene]](_SCENES_WAITING)
         self._ended = Future[Any]()
         self._workers = [WorkerProcess(1, PATIENCE_S) for _ in range(count)]
-        for worker in self._workers:
-            self.callback(worker.close)
+        for row in range(count):
+            self.callback(self._close, row)
         self._threads = self.enter_context(ThreadPoolExecutor(count + 1))
         self._running: list[Future[None]] = []
         self.callback(self._stop)
 
-    def start(self, actor: Actor, works: list[Playing]) -> None:
+    def start(self, actor: Actor, make_work: Callable[[int], Playing]) -> None:
+        """No two workers' work gets the same number, or one would replay another's scenes."""
         self.callback(actor.stop)
         self._running.append(self._threads.submit(actor.serve))
-        for row, work in enumerate(works):
-            self._running.append(self._threads.submit(self._attend, row, work, actor))
+        for row in range(count := len(self._workers)):
+            works = map(make_work, itertools.count(row, count))
+            self._running.append(self._threads.submit(self._attend, row, works, actor))
 
     def arrivals(self, wait_s: float = 0) -> list[PackedScene]:
         """Return the scenes since the last call, or raise what has stopped a worker."""
@@ -128,7 +132,25 @@ class Crew(contextlib.ExitStack):
     def _take_all(self) -> list[PackedScene]:
         return [x for _ in range(self._scenes.qsize()) for x in self._scenes.get()]
 
-    def _attend(self, row: int, work: Playing, actor: Actor) -> None:
+    def _attend(self, row: int, works: Iterator[Playing], actor: Actor) -> None:
+        losses = 0
+        while not self._ended.done():
+            try:
+                for scenes in self._play(row, next(works), actor):
+                    self._scenes.put(scenes)
+                    losses = 0
+            except WorkerLost as loss:
+                if self._ended.done():
+                    return
+                if (losses := losses + 1) == ATTEMPTS:
+                    raise WorkerLost(
+                        f"A worker was lost {ATTEMPTS} times in a row. The last time, {loss}."
+                    ) from None
+                print(f"A worker was lost, and is replaced: {loss}", file=sys.stderr)
+                self._close(row)
+                self._workers[row] = WorkerProcess(1, PATIENCE_S)
+
+    def _play(self, row: int, work: Playing, actor: Actor) -> Iterator[list[PackedScene]]:
         def ask(method: str, *arguments: Any) -> Any:
             return result_of(self._workers[row].ask(request(method, *arguments)))
 
@@ -141,7 +163,10 @@ class Crew(contextlib.ExitStack):
                 answers = [actor.act(row, message), self._ended]
                 action = wait(answers, return_when=FIRST_COMPLETED).done.pop().result()
             else:
-                self._scenes.put(message)
+                yield message
+
+    def _close(self, row: int) -> None:
+        self._workers[row].close()
 
     def _stop(self) -> None:
         self._ended.set_result(None)
