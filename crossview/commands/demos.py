@@ -17,7 +17,7 @@ from envwrappers.demos import Problem, export_minari, find_demos
 from envwrappers.demos.folders import is_undecided, scan
 from envwrappers.demos.outcomes import NOT_JUDGED
 from envwrappers.demos.survey import Survey, survey
-from envwrappers.runtime.commands import reporting_errors
+from envwrappers.runtime.commands import printable, reporting_errors
 
 
 def demos(
@@ -98,8 +98,3 @@ def _origins(totals: Survey) -> Iterator[tuple[str, str]]:
 
 def _counted(counts: Counter[str]) -> str:
     return ", ".join(f"{name} ({count:,})" for name, count in counts.most_common())
-
-
-def printable(text: str) -> str:
-    """Escape what a file's name or a side file could use to command the terminal."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

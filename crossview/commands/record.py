@@ -11,11 +11,10 @@ from statistics import fmean
 import tyro
 
 from benchmarks.core.settings import parse_options
-from crossview.commands.demos import printable
 from crossview.playing import Game, Player, make_agent
 from envwrappers import FIRST_EVALUATION_SEED
 from envwrappers.demos import record_episodes
-from envwrappers.runtime.commands import resumable_work
+from envwrappers.runtime.commands import printable, resumable_work
 from envwrappers.runtime.workers import Pinned
 from envwrappers.tasks import seed_range
 from envwrappers.workers import Workers

@@ -9,8 +9,7 @@ from pathlib import Path
 import torch
 import tyro
 
-from crossview.commands.demos import printable
-from envwrappers.runtime.commands import resumable_work
+from envwrappers.runtime.commands import printable, resumable_work
 from envwrappers.workers import Workers
 from policies import relabelling
 from policies.fast.precision import MixedPrecision

@@ -123,3 +123,19 @@ def test_an_outside_package_adds_an_engine_and_a_policy_by_entry_point(tmp_path)
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(tmp_path), str(ROOT)])}
     said = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
     assert said.startswith("9.0") and "the pose turned 30.0" in said
+
+
+def test_warnings_and_errors_are_plain_lines_that_cannot_command_the_terminal():
+    program = (
+        "import warnings\n"
+        "from envwrappers.runtime.commands import reporting_errors\n"
+        "with reporting_errors():\n"
+        "    warnings.warn('a\\x1b[2J.mp4 is skipped.')\n"
+        "    raise ValueError('b\\x07.mp4 is damaged:\\n\\tat its end')\n"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stderr.splitlines() == [
+        r"Warning: a\x1b[2J.mp4 is skipped.",
+        r"Error: b\x07.mp4 is damaged:",
+        "        at its end",
+    ]
