@@ -46,7 +46,7 @@ def resumable_work(advice: str = "Run the same command again to resume.") -> Ite
             # ffmpeg and safetensors give no errno, only its words.
             if not any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
                 raise
-            sys.exit(f"Error: {error}\nThe disk is full, so make room. {advice}")
+            sys.exit(f"{_shown(f'Error: {error}')}\nThe disk is full, so make room. {advice}")
 
 
 def without_repeats(arguments: list[str] | None) -> list[str]:

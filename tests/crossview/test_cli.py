@@ -8,6 +8,7 @@ from crossview.cli import COMMANDS, main
 from envwrappers import engines
 from envwrappers.bridge.interpreters import remembered_pythons
 from envwrappers.mapping import CONTROLS
+from envwrappers.runtime.commands import resumable_work
 from tests.conftest import ROOT
 
 
@@ -138,4 +139,13 @@ def test_warnings_and_errors_are_plain_lines_that_cannot_command_the_terminal():
         r"Warning: a\x1b[2J.mp4 is skipped.",
         r"Error: b\x07.mp4 is damaged:",
         "        at its end",
+    ]
+
+
+def test_a_full_disks_error_is_escaped_too():
+    with pytest.raises(SystemExit) as end, resumable_work("Try again."):
+        raise OSError("b\x07.mp4: No space left on device")
+    assert end.value.code.splitlines() == [
+        r"Error: b\x07.mp4: No space left on device",
+        "The disk is full, so make room. Try again.",
     ]
