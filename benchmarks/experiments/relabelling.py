@@ -9,7 +9,6 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
-import torch
 import tyro
 
 import policies
@@ -117,7 +116,6 @@ def run(settings: Settings, out: Path) -> None:
 
 def _score_agents(settings: Settings, folders: Mapping[str, Path], out: Path) -> None:
     """Fine-tune on each folder alike, and play both agents and their start on the same seeds."""
-    torch.set_num_threads(1)  # A worker plays meanwhile, and threads that share its core stall.
     players, options = {}, {"device": settings.device}
     players["start"] = Player(settings.tuning.checkpoint, options)
     for name, folder in folders.items():

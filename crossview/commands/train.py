@@ -45,7 +45,7 @@ class RunFlags(DeviceSettings):
     out: Path = Path("runs")
     """The run's folder. The checkpoint is its policy/ folder."""
     threads: int = 1
-    """CPU threads for learning. A worker that plays meanwhile takes one more core."""
+    """CPU threads for learning. Where a worker plays meanwhile, one core is left to it."""
 
     @contextlib.contextmanager
     def training(self) -> Iterator[None]:

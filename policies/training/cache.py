@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+import torch
 
 from envwrappers.runtime.files import partial_of
 from envwrappers.runtime.identity import file_digest, identity_of
@@ -130,7 +131,8 @@ class Collector(contextlib.ExitStack):
                 missing.result()
         self._run.group.barrier()
         upcoming = self._start(number + 1)
-        yield [self.folder_of(each) for each in kept]
+        with _leaving_a_core():
+            yield [self.folder_of(each) for each in kept]
         if upcoming:
             upcoming.result()
 
@@ -144,3 +146,16 @@ class Collector(contextlib.ExitStack):
         if not self._run.group.is_main or number >= self._rounds or is_whole(folder):
             return None
         return self._worker.submit(self._play, number, self._run.policy_folder, folder)
+
+
+@contextlib.contextmanager
+def _leaving_a_core() -> Iterator[None]:
+    """Torch's threads wait for each other, so all of them stall if one shares the worker's core."""
+    import joblib  # It is slow to import.
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(max(1, min(threads, joblib.cpu_count() - 1)))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

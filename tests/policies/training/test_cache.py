@@ -1,9 +1,13 @@
 """The one cache of episodes."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
+import torch
 
-from policies.training.cache import cached, is_whole, read_entry, write_entry
+from policies.training.cache import Collector, cached, is_whole, read_entry, write_entry
+from policies.training.distributed import SINGLE_PROCESS
 
 ROW = np.dtype([("image", np.uint8, (2, 3)), ("won", bool)])
 
@@ -45,3 +49,18 @@ def test_a_failed_write_leaves_the_old_entry_and_nothing_else(tmp_path):
         write_entry(tmp_path / "a", failing())
     assert is_whole(tmp_path / "a") and read_entry(tmp_path / "a")["x"].tolist() == [0]
     assert [each.name for each in tmp_path.iterdir()] == ["a"]
+
+
+@pytest.mark.parametrize(("cores", "while_learning"), [(1, 1), (2, 1), (4, 3), (16, 4)])
+def test_learning_leaves_a_core_to_the_worker(cores, while_learning, tmp_path, monkeypatch):
+    monkeypatch.setattr("joblib.cpu_count", lambda **_: cores)
+    run, before = SimpleNamespace(group=SINGLE_PROCESS), torch.get_num_threads()
+    torch.set_num_threads(4)
+    try:
+        with Collector(run, tmp_path, print, rounds=1) as collector:
+            write_entry(collector.folder_of(0), [{"x": np.zeros(1)}])
+            with collector.latest(0, 1):
+                assert torch.get_num_threads() == while_learning
+        assert torch.get_num_threads() == 4
+    finally:
+        torch.set_num_threads(before)
