@@ -104,6 +104,27 @@ def test_rehearsal_holds_the_old_scenes_while_the_new_are_learned(settings, clip
     assert held[-1]["cloning"] < held[16]["cloning"]
 
 
+def test_holding_the_features_keeps_them_nearer_than_holding_the_outputs_alone(
+    settings, clips, monkeypatch
+):
+    scenes, drifts = scenes_in(clips, settings), []
+    for weight in (train._FEATURE_WEIGHT, 0):
+        monkeypatch.setattr(train, "_FEATURE_WEIGHT", weight)
+        network = load_network(Path(settings.checkpoint))[0]
+        tuning = replace(settings, updates_per_round=16)
+        trainer = train.TuningTrainer([], None, network, tuning, torch.device("cpu"))
+        trainer.add([*scenes[:4], *(replace(each, world="old") for each in scenes[4:])])
+        drifts.append([trainer.update(trainer.draw(x), x)["feature_drift"] for x in range(16)])
+    held, free = drifts
+    assert held[0] == pytest.approx(0, abs=1e-6) and held[-1] < free[-1] / 2
+
+
+def test_hand_worked_relative_error():
+    before = torch.tensor([[0.0, 5.0], [2.0, 5.0]])  # The variances are 2 and 0.
+    assert train._relative_error(before, before + 3) == pytest.approx(9)
+    assert train._relative_error(before[:, 1], before[:, 1] + 3).isfinite()
+
+
 def test_each_kind_of_round_trains_its_own_part_and_a_run_resumes(
     settings, clips, tmp_path, monkeypatch
 ):

@@ -2,7 +2,8 @@
 
 Rehearsing a teacher's labels would teach the few old scenes by heart. Rehearsing the starting
 network's own outputs asks for no change at all. It holds only near the scenes that are rehearsed,
-so every round plays new ones.
+so every round plays new ones. A few outputs leave most of the network free to move, so the
+features behind them are held too.
 """
 
 from __future__ import annotations
@@ -26,6 +27,7 @@ from envwrappers.demos import Demo
 from envwrappers.demos.problems import OnProblem, warn
 from policies.blocks.action_heads import divergence
 from policies.blocks.muon import scheduled_rate
+from policies.rocket2.fusion import Glimpse
 from policies.rocket2.network import Rocket2Network
 from policies.rocket2.prediction import Prediction
 from policies.rocket2.training.clips.sources import describe_clips, find_clips
@@ -57,6 +59,8 @@ from policies.training.trainer import Figures, Loss, Round
 _NEW_SCENES, _OLD_SCENES = 4, 2  # In a pointing update.
 _NEW_EPISODES, _OLD_EPISODES = 8, 8  # In an acting one.
 _SUMMARY_DROPOUT, _UNSEEN_WEIGHT, _GOAL_CHANGE_SHARE = 0.3, 0.3, 0.2
+_FEATURE_WEIGHT = 5.0  # Against 1 for the outputs.
+_LEAST_VARIANCE = 1e-3  # The pictures of a batch may all be alike.
 #: The parameters that make a ``Glimpse``. The others act on it.
 _OF_THE_FUSION = re.compile(r"vision\.(?!aux_head|heat_map\.(?!local|context|patch_head))")
 
@@ -169,21 +173,34 @@ class TuningTrainer(GeneralTrainer):
         yield from super().losses(batch)
         if self._held is not None:
             with self.autocast:
-                drift = self.drift(self._held)
-            yield Loss(self._tuning.rehearsal_weight * drift, {"drift": drift})
+                drifts = self.drifts(self._held)
+            loss = drifts["drift"] + _FEATURE_WEIGHT * drifts.get("feature_drift", 0)
+            yield Loss(self._tuning.rehearsal_weight * loss, drifts)
 
-    def drift(self, batch: Pairs | Episodes) -> Tensor:
-        """Return how far the network's outputs are from the starting one's, which is 0 at first."""
+    def drifts(self, batch: Pairs | Episodes) -> dict[str, Tensor]:
+        """Return how far the network is from the starting one, which is 0 at first."""
         networks = self._start, self.network
-        if isinstance(batch, Pairs):
-            start, now = (predict_pairs(each, batch)[0] for each in networks)
-        else:
-            start, now = (predict_episodes(each, batch) for each in networks)
-        factors = (
-            x.action_head.factors(y.latent) for x, y in zip(networks, (start, now), strict=True)
-        )
-        drift = divergence(*factors) + _pointing_drift(start, now)
-        return (drift if isinstance(batch, Pairs) else drift[batch.real]).mean()
+        if isinstance(batch, Episodes):
+            drift = self._output_drift(*(predict_episodes(each, batch) for each in networks))
+            return {"drift": drift[batch.real].mean()}
+        start, now = (predict_pairs(each, batch) for each in networks)
+        features = zip(self._features(*start[1:]), self._features(*now[1:]), strict=True)
+        return {
+            "drift": self._output_drift(start[0], now[0]).mean(),
+            "feature_drift": torch.stack([_relative_error(*each) for each in features]).sum(),
+        }
+
+    def _output_drift(self, start: Prediction, now: Prediction) -> Tensor:
+        before = self._start.action_head.factors(start.latent)
+        after = self.network.action_head.factors(now.latent)
+        return divergence(before, after) + _pointing_drift(start, now)
+
+    def _features(self, patches: Tensor, glimpse: Glimpse) -> list[Tensor]:
+        """Return the summary and, where they are learned, the patches and the fused tokens."""
+        summary = glimpse.code[..., : self._vision.summary_size]
+        if (similarity := self._vision.similarity) is None:
+            return [summary]
+        return [summary, glimpse.layer_inputs[-1], similarity.own_features(patches).flatten(0, 1)]
 
     def learning_rate(self, update: int) -> float:
         rate, updates = self._tuning.learning_rate, self._pointing_updates
@@ -207,6 +224,12 @@ class TuningTrainer(GeneralTrainer):
         self._unglimpsed.clear()
         for episodes in (self._episodes, self._old_episodes):
             episodes.sort(key=lambda each: len(each.rows))
+
+
+def _relative_error(before: Tensor, after: Tensor) -> Tensor:
+    """Return the mean square error, as a share of the variance along the first axis."""
+    before, after = before.float(), after.float()
+    return F.mse_loss(after, before) / before.var(0).mean().clamp(min=_LEAST_VARIANCE)
 
 
 def _pointing_drift(start: Prediction, now: Prediction) -> Tensor:
